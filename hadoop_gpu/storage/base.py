@@ -1,0 +1,117 @@
+"""What every file system offers. All urls are qualified, and every failure is an `Error`."""
+
+from __future__ import annotations
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, NamedTuple, Self
+
+from hadoop_gpu.errors import Error
+
+
+class Unreachable(Error):
+    """Python cannot get at this data from here, though Hadoop's Java client may."""
+
+
+class FileStatus(NamedTuple):
+    url: str
+    size: int
+    block_size: int
+    is_dir: bool
+
+
+class RandomAccessFile(ABC):
+    """An open file that many threads may read at once."""
+
+    def __init__(self, url: str, size: int) -> None:
+        self.url = url
+        self.size = size
+
+    def read_into(self, offset: int, view: memoryview) -> None:
+        """Fills the whole view with the bytes from `offset` on."""
+        if not view.nbytes:
+            return
+        rest = view.cast("B")
+        end = offset + len(rest)
+        while rest:
+            count = self._read_some(end - len(rest), rest)
+            if not count:
+                raise Error(f"cannot read {self.url}: it ends before byte {end}; did it change while in use?")
+            rest = rest[count:]
+
+    @abstractmethod
+    def _read_some(self, offset: int, view: memoryview) -> int:
+        """Fills a prefix of the view and returns its length: 0 only at the end of the file."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class FileSystem(ABC):
+    @abstractmethod
+    def status(self, url: str) -> FileStatus | None:
+        """Returns None if nothing is there."""
+
+    @abstractmethod
+    def list(self, url: str) -> list[FileStatus]:
+        """Returns a folder's entries, hidden ones included, sorted by name."""
+
+    @abstractmethod
+    def open(self, url: str) -> RandomAccessFile: ...
+
+    @abstractmethod
+    def create(self, url: str) -> AbstractContextManager[FileWriter]:
+        """Creates a file and its missing parents. Fails if the file exists."""
+
+    @abstractmethod
+    def make_folder(self, url: str) -> None:
+        """Creates a folder and its missing parents. Fails if the folder exists."""
+
+    @abstractmethod
+    def rename(self, src: str, dst: str) -> None:
+        """Gives a file or folder the name `dst`. Fails if `dst` exists."""
+
+    @abstractmethod
+    def delete(self, url: str) -> None:
+        """Removes a file, or a folder with all it holds. A missing one is not a failure."""
+
+
+class FileWriter(io.RawIOBase):
+    """A new file. Each write takes all it is given."""
+
+    def __init__(self, stream: Any, reporting: Callable[[], AbstractContextManager[None]]) -> None:
+        self._stream = stream
+        self._reporting = reporting
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        with self._reporting():
+            self._stream.write(data)
+        return memoryview(data).nbytes
+
+
+@contextmanager
+def writing(
+    open_stream: Callable[[], Any], reporting: Callable[[], AbstractContextManager[None]]
+) -> Iterator[FileWriter]:
+    """Reports the stream's own failures through `reporting`, and lets the caller's pass unchanged."""
+    with reporting():
+        stream = open_stream()
+    try:
+        yield FileWriter(stream, reporting)
+    except BaseException:
+        with suppress(Exception):  # the first failure is the one worth telling
+            stream.close()
+        raise
+    with reporting():
+        stream.close()
