@@ -37,6 +37,7 @@ _ARTIFACTS = (
     "hadoop-hdfs-client",
     "hadoop-yarn-server-resourcemanager",
     "hadoop-yarn-server-nodemanager",
+    "hadoop-yarn-server-timelineservice",
     "hadoop-mapreduce-client-app",
     "hadoop-mapreduce-client-jobclient",
     "hadoop-mapreduce-client-shuffle",

@@ -129,16 +129,13 @@ log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{2}: %m%n
 log4j.logger.org.apache.hadoop.util.NativeCodeLoader=ERROR
 """
 
-# By default a client notices up to five seconds late that its job has ended.
-QUICK_CLIENT_SETTINGS = {
-    "mapreduce.client.completion.pollinterval": "50",
-    "mapreduce.client.progressmonitor.pollinterval": "50",
-}
-_LOCAL_RUNNER_SETTINGS = {
+LOCAL_RUNNER_SETTINGS = {
     "mapreduce.framework.name": "local",
     # The default, under /tmp/hadoop, belongs to whichever user ran a job first.
     "mapreduce.jobtracker.staging.root.dir": "${hadoop.tmp.dir}/mapred/staging",
-    **QUICK_CLIENT_SETTINGS,
+    # By default a client notices up to five seconds late that its job has ended.
+    "mapreduce.client.completion.pollinterval": "50",
+    "mapreduce.client.progressmonitor.pollinterval": "50",
 }
 
 
@@ -148,7 +145,7 @@ def home_files() -> dict[str, str]:
         **{f"bin/{program}": _launcher(program) for program in _COMMANDS},
         ARCHIVE_CLASSES: _with_folders(_ARCHIVE_CLASSES),
         "etc/hadoop/core-site.xml": site_xml({"fs.defaultFS": "file:///"}),
-        "etc/hadoop/mapred-site.xml": site_xml(_LOCAL_RUNNER_SETTINGS),
+        "etc/hadoop/mapred-site.xml": site_xml(LOCAL_RUNNER_SETTINGS),
         "etc/hadoop/log4j.properties": LOG4J_PROPERTIES,
         "etc/logging/log4j.properties": LOG4J_PROPERTIES,
     }
