@@ -1,0 +1,166 @@
+package hadoop_gpu;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.net.URI;
+import java.nio.charset.StandardCharsets;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.apache.hadoop.io.BytesWritable;
+import org.apache.hadoop.io.Text;
+import org.apache.hadoop.io.compress.CompressionCodec;
+import org.apache.hadoop.io.compress.CompressionCodecFactory;
+import org.apache.hadoop.mapred.FileSplit;
+import org.apache.hadoop.mapred.JobConf;
+import org.apache.hadoop.mapred.RecordReader;
+
+/**
+ * Turns a task's pieces of files into frames. A frame's key is {@code KIND OFFSET SIZE VALUE_BYTES URL}, with the
+ * url percent-encoded. The value's length is in the key because Streaming's text framing escapes nothing.
+ *
+ * <pre>
+ * head 0 0            the file's first bytes, decompressed; opens each piece that is sent as blocks
+ * block OFFSET 0      whole records with their terminators; OFFSET is -1 where it cannot be known
+ * range START LENGTH  no value: the task reads that split itself
+ * ask START LENGTH    can the task read this file system? See {@link Question}
+ * wait 0 0            padding, sent while there is no answer; writing it fails if the task has died
+ * </pre>
+ */
+final class FrameReader implements RecordReader<Text, BytesWritable> {
+    private static final int HEAD_BYTES = 256 << 10;
+
+    private final JobConf job;
+    private final List<FileSplit> splits;
+    private final boolean offersRanges;
+    private final CompressionCodecFactory codecs;
+    private final Map<URI, Boolean> taskCanRead = new HashMap<>();
+    private final long totalBytes;
+    private long finishedBytes;
+    private int finishedSplits;
+    private Question question;
+    private Blocks blocks;
+
+    FrameReader(JobConf job, List<FileSplit> splits, boolean offersRanges) {
+        this.job = job;
+        this.splits = splits;
+        this.offersRanges = offersRanges;
+        codecs = new CompressionCodecFactory(job);
+        totalBytes = splits.stream().mapToLong(FileSplit::getLength).sum();
+    }
+
+    @Override
+    public boolean next(Text key, BytesWritable value) throws IOException {
+        while (finishedSplits < splits.size()) {
+            FileSplit split = splits.get(finishedSplits);
+            String frame;
+            try {
+                frame = blocks == null ? beginPiece(split, value) : nextBlock(split, value);
+            } catch (IOException | RuntimeException error) { // codecs meet damage with unchecked exceptions too
+                String cause = error.getClass() == IOException.class ? error.getMessage() : error.toString();
+                throw new IOException("cannot read " + split.getPath() + ": " + cause, error);
+            }
+            if (frame != null) {
+                key.set(frame + " " + value.getLength() + " " + percentEncode(split.getPath().toString()));
+                return true;
+            }
+        }
+        return false;
+    }
+
+    private String beginPiece(FileSplit split, BytesWritable value) throws IOException {
+        CompressionCodec codec = codecs.getCodec(split.getPath());
+        if (offersRanges && codec == null) {
+            String range = split.getStart() + " " + split.getLength();
+            URI fileSystem = split.getPath().getFileSystem(job).getUri();
+            if (!"file".equals(fileSystem.getScheme()) && !taskCanRead.containsKey(fileSystem)) {
+                if (question == null) {
+                    question = new Question();
+                    question.writeTo(value);
+                    return "ask " + range;
+                }
+                if (!question.awaitAnswer()) {
+                    Question.writePadding(value);
+                    return "wait 0 0";
+                }
+                taskCanRead.put(fileSystem, question.taskReadsDirectly());
+                close();
+            }
+            if (taskCanRead.getOrDefault(fileSystem, true)) {
+                value.setSize(0);
+                finish(split);
+                return "range " + range;
+            }
+        }
+        Piece piece = new Piece(job, split, codec);
+        blocks = piece.openBlocks();
+        try (InputStream head = piece.openFromTop()) {
+            value.setSize(0);
+            Piece.fill(head, value, HEAD_BYTES);
+        }
+        return "head 0 0";
+    }
+
+    private String nextBlock(FileSplit split, BytesWritable value) throws IOException {
+        long offset = blocks.offset();
+        if (blocks.next(value)) {
+            return "block " + offset + " 0";
+        }
+        finish(split);
+        return null;
+    }
+
+    private void finish(FileSplit split) throws IOException {
+        close();
+        finishedSplits++;
+        finishedBytes += split.getLength();
+    }
+
+    private static String percentEncode(String url) {
+        StringBuilder encoded = new StringBuilder();
+        for (byte b : url.getBytes(StandardCharsets.UTF_8)) {
+            if (b > ' ' && b <= '~' && b != '%') {
+                encoded.append((char) b);
+            } else {
+                encoded.append(String.format("%%%02X", b & 0xff));
+            }
+        }
+        return encoded.toString();
+    }
+
+    @Override
+    public Text createKey() {
+        return new Text();
+    }
+
+    @Override
+    public BytesWritable createValue() {
+        return new BytesWritable();
+    }
+
+    @Override
+    public long getPos() throws IOException {
+        if (blocks == null) {
+            return finishedBytes;
+        }
+        FileSplit split = splits.get(finishedSplits);
+        return finishedBytes + Math.max(0, Math.min(split.getLength(), blocks.filePosition() - split.getStart()));
+    }
+
+    @Override
+    public float getProgress() throws IOException {
+        return totalBytes == 0 ? 1 : (float) getPos() / totalBytes;
+    }
+
+    @Override
+    public void close() throws IOException {
+        if (question != null) {
+            question.close();
+            question = null;
+        }
+        if (blocks != null) {
+            blocks.close();
+            blocks = null;
+        }
+    }
+}
