@@ -1,0 +1,39 @@
+"""Run Hadoop jobs on GPUs: one Python function per record.
+
+The names in `__all__` are the public API. Every submodule is private, `hadoop_gpu.jobs` excepted.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from hadoop_gpu.cli import run_job_file as main
+    from hadoop_gpu.errors import Error
+    from hadoop_gpu.runners.dataset import Dataset
+    from hadoop_gpu.wsp.batch_mapper import nearest
+    from hadoop_gpu.wsp.job import Lines, Rows, batch_mapper, mapper
+
+__all__ = ["Dataset", "Error", "Lines", "Rows", "batch_mapper", "main", "mapper", "nearest"]
+
+# Names are imported on first use, so that a task loads only what it runs.
+_HOMES = {
+    "Dataset": "runners.dataset.Dataset",
+    "Error": "errors.Error",
+    "Lines": "wsp.job.Lines",
+    "Rows": "wsp.job.Rows",
+    "batch_mapper": "wsp.job.batch_mapper",
+    "main": "cli.run_job_file",
+    "mapper": "wsp.job.mapper",
+    "nearest": "wsp.batch_mapper.nearest",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'hadoop_gpu' has no attribute {name!r}")
+        module, _, attribute = _HOMES[name].rpartition(".")
+        globals()[name] = getattr(__import__(f"hadoop_gpu.{module}", fromlist=[attribute]), attribute)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Compiles, caches and launches kernels on a CUDA device or on CPU threads."""

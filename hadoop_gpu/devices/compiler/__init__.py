@@ -1,0 +1,1 @@
+"""The only modules that import Numba. A task with a warm cache never loads them."""

@@ -1,0 +1,165 @@
+"""What the engine asks of any device: memory, copies and launches."""
+
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from hadoop_gpu.errors import Error
+
+Kernel = Any
+Reader = Callable[[int, memoryview], None]
+
+
+class Block:
+    """Device memory, which goes back to its pool when the last array over it is gone."""
+
+    __slots__ = ("_handle", "_pool", "address")
+
+    def __init__(self, address: int, handle: Any, pool: list[tuple[int, Any]]) -> None:
+        self.address, self._handle, self._pool = address, handle, pool
+
+    def __del__(self) -> None:
+        self._pool.append((self.address, self._handle))
+
+
+class Array:
+    """A C-contiguous array in a device's memory."""
+
+    __slots__ = ("address", "device", "dtype", "owner", "shape")
+
+    def __init__(
+        self, device: "Device", owner: Any, address: int, shape: tuple[int, ...], dtype: Any
+    ) -> None:
+        self.device, self.owner, self.address = device, owner, address
+        self.shape, self.dtype = shape, np.dtype(dtype)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def part(self, start: int, stop: int) -> "Array":
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        shape = (stop - start, *self.shape[1:])
+        return Array(self.device, self.owner, self.address + start * row_bytes, shape, self.dtype)
+
+    def to_host(self) -> np.ndarray:
+        """The contents, once earlier launches have ended. On the CPU this is a view, not a copy."""
+        return self.device.download(self)
+
+    def interface(self, read_only: bool = False) -> dict[str, Any]:
+        return {
+            "shape": self.shape,
+            "typestr": self.dtype.str,
+            "data": (self.address, read_only),
+            "version": 3,
+        }
+
+
+class Device(ABC):
+    kind: str
+    name: str
+
+    def __init__(self) -> None:
+        self._pools: dict[int, list[tuple[int, Any]]] = defaultdict(list)
+        self._loaded: dict[Kernel, Any] = {}
+        self._loading = threading.Lock()
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
+        shape = (shape,) if isinstance(shape, int) else shape
+        size = _size_class(math.prod(shape) * np.dtype(dtype).itemsize)
+        pool = self._pools[size]
+        try:
+            address, handle = pool.pop()
+        except IndexError:
+            address, handle = self._allocate(size)
+        return Array(self, Block(address, handle, pool), address, shape, dtype)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
+        array = self.empty(shape, dtype)
+        self.clear(array)
+        return array
+
+    def from_host(self, values: np.ndarray) -> Array:
+        array = self.empty(values.shape, values.dtype)
+        self.upload(array, np.asarray(values, order="C"))
+        return array
+
+    def adopt(self, values: Any, dtype: Any) -> Array:
+        """An array of job code's as one of this device's, copied only where it must be."""
+        return self.from_host(host_values(values, dtype))
+
+    def prepare(self, kernels: Iterable[Kernel]) -> None:
+        with self._loading:
+            for kernel in kernels:
+                if kernel not in self._loaded:
+                    self._loaded[kernel] = self._load(kernel)
+
+    def launch(self, kernel: Kernel, threads: int, *arguments: Array | int) -> None:
+        """Runs a kernel that has work for so many threads; it may be given more or fewer."""
+        if threads > 0:
+            if kernel not in self._loaded:
+                self.prepare([kernel])
+            words = [value.address if isinstance(value, Array) else value for value in arguments]
+            self._launch(self._loaded[kernel], threads, words)
+
+    def trim(self) -> None:
+        """Gives pooled memory back to the system."""
+        for pool in list(self._pools.values()):
+            while pool:
+                self._free(pool.pop()[0])
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Waits for every launch so far."""
+
+    @abstractmethod
+    def clear(self, array: Array) -> None: ...
+
+    @abstractmethod
+    def upload(self, array: Array, values: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def download(self, array: Array) -> np.ndarray: ...
+
+    @abstractmethod
+    def fill(self, array: Array, read: Reader, offset: int) -> None:
+        """Fills a byte array through `read(offset, view)`. Many threads may do so beside running kernels."""
+
+    @abstractmethod
+    def export(self, array: Array) -> Any:
+        """The array as job code sees it."""
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
+    def _allocate(self, size: int) -> tuple[int, Any]:
+        """Returns an address, aligned to 64 bytes, and whatever keeps it valid."""
+
+    def _free(self, address: int) -> None:  # noqa: B027
+        pass
+
+    @abstractmethod
+    def _load(self, kernel: Kernel) -> Any: ...
+
+    @abstractmethod
+    def _launch(self, function: Any, threads: int, words: list[int]) -> None: ...
+
+
+def host_values(values: Any, dtype: Any) -> np.ndarray:
+    values = np.asarray(values)
+    if values.size and not np.can_cast(values.dtype, dtype, "same_kind"):
+        raise Error(f"{np.dtype(dtype)} values are needed here, not {values.dtype}")
+    return np.asarray(values, dtype, order="C")
+
+
+def _size_class(size: int) -> int:
+    step = 1 << max(8, size.bit_length() - 4)
+    return (size // step + 1) * step

@@ -1,0 +1,99 @@
+"""Compiled kernels on disk, shared by every task on a machine.
+
+A kernel has one portable form (PTX or LLVM bitcode) and a native form for each processor that has run it.
+"""
+
+import contextlib
+import fcntl
+import functools
+import hashlib
+import importlib.util
+import json
+import os
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hadoop_gpu.folders import cache_folder
+
+# Kernels that came with the job. They are found whatever compiler this machine has, if any.
+SHIPPED_VARIABLE = "HADOOP_GPU_KERNELS"
+_COMPILERS = ("numba-", "numba_cuda-", "llvmlite-", "nvidia_nvvm-", "nvidia_nvjitlink", "nvidia_cuda_nvcc")
+
+
+class Code(NamedTuple):
+    entry: str
+    image: bytes
+    needs_numba: bool = False
+
+
+def fetch(name: str, build: Callable[[], Code]) -> Code:
+    """Returns the named entry. Of many tasks that miss at once, one builds it and the rest wait."""
+    shipped = os.environ.get(SHIPPED_VARIABLE)
+    if shipped and (code := _read(shipped, name)):
+        return code
+    folder = _folder()
+    if code := _read(folder, name):
+        return code
+    with open(os.path.join(folder, f"{name}.lock"), "wb") as lock:
+        with contextlib.suppress(OSError):  # Without locks, as on some NFS mounts, each task builds.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (code := _read(folder, name)):
+            code = build()
+            with contextlib.suppress(OSError):  # A full disk costs the next task a build, no more.
+                write(folder, name, code)
+    return code
+
+
+def write(folder: str, name: str, code: Code) -> None:
+    body = json.dumps([code.entry, code.needs_numba]).encode() + b"\n" + code.image
+    draft = os.path.join(folder, f".{name}.{os.urandom(8).hex()}")
+    try:
+        with open(draft, "wb") as file:
+            file.write(_seal(name, body) + body)
+        os.replace(draft, os.path.join(folder, name))
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+@functools.cache
+def compiler_revision() -> str:
+    """Changes with the toolkit's own compiler and with Python's bytecode."""
+    digest = hashlib.sha256(repr(sys.version_info[:2]).encode())
+    folder = os.path.join(os.path.dirname(__file__), "compiler")
+    for name in sorted(os.listdir(folder)):
+        if name.endswith(".py"):
+            with open(os.path.join(folder, name), "rb") as file:
+                digest.update(file.read())
+    return digest.hexdigest()[:8]
+
+
+def _read(folder: str, name: str) -> Code | None:
+    try:
+        with open(os.path.join(folder, name), "rb") as file:
+            seal, body = file.read(32), file.read()
+    except OSError:
+        return None
+    if seal != _seal(name, body):
+        return None
+    header, _, image = body.partition(b"\n")
+    entry, needs_numba = json.loads(header)
+    return Code(entry, image, needs_numba)
+
+
+def _seal(name: str, body: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + body).digest()
+
+
+def _folder() -> str:
+    return cache_folder("kernels", _toolchain())
+
+
+@functools.cache
+def _toolchain() -> str:
+    # Reading versions off the installers' folder names spares a task the import of importlib.metadata.
+    spec = importlib.util.find_spec("llvmlite")
+    packages = os.listdir(os.path.dirname(os.path.dirname(spec.origin))) if spec and spec.origin else []
+    versions = sorted(name for name in packages if name.startswith(_COMPILERS))
+    return hashlib.sha256(repr(versions).encode()).hexdigest()[:12]

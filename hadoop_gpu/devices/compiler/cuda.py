@@ -1,0 +1,99 @@
+"""Compiles a kernel to PTX with Numba CUDA. It needs no GPU."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+if not hasattr(np, "row_stack"):  # NumPy 2.5 dropped it, and numba-cuda 0.30 still looks it up.
+    np.row_stack = np.vstack  # type: ignore[attr-defined,unused-ignore]
+
+import numba_cuda  # noqa: F401  Without it, `numba.cuda` is the outdated copy inside Numba.
+from numba import cuda, types
+from numba.cuda import dispatcher, extending
+from numba.cuda.cudadrv import nvvm
+
+from hadoop_gpu.devices import language
+from hadoop_gpu.devices.cache import Code
+from hadoop_gpu.devices.compiler import intrinsics
+from hadoop_gpu.devices.compiler.binding import Target, parameter_types
+from hadoop_gpu.devices.compiler.intrinsics import I32, I64, call, on_cell, simple
+from hadoop_gpu.devices.compiler.messages import short_errors
+from hadoop_gpu.errors import DeviceError
+
+# Turing, the oldest that CUDA 13 builds for. PTX for it runs on every later GPU.
+_CAPABILITY = (7, 5)
+
+
+def compile_to_ptx(kernel: FunctionType) -> Code:
+    if not nvvm.is_available():
+        raise DeviceError("compiling for a GPU needs the `cuda` extra of hadoop_gpu (libNVVM was not found)")
+    with _without_a_device(), short_errors(kernel, "GPU"):
+        function = _target().copy(kernel)
+        ptx, _ = cuda.compile(function, parameter_types(kernel), device=False, abi="numba", cc=_CAPABILITY)
+    return Code(re.findall(r"\.entry\s+([\w$]+)", ptx)[0], ptx.encode())
+
+
+@contextlib.contextmanager
+def _without_a_device() -> Iterator[None]:
+    real = dispatcher.get_current_device
+    dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=_CAPABILITY)
+    try:
+        yield
+    finally:
+        dispatcher.get_current_device = real
+
+
+def _register(builder: Any, name: str) -> Any:
+    return builder.zext(call(builder, f"llvm.nvvm.read.ptx.sreg.{name}.x", I32), I64)
+
+
+def _first_thread(builder: Any) -> Any:
+    return builder.add(
+        builder.mul(_register(builder, "ctaid"), _register(builder, "ntid")), _register(builder, "tid")
+    )
+
+
+def _thread_count(builder: Any) -> Any:
+    return builder.mul(_register(builder, "nctaid"), _register(builder, "ntid"))
+
+
+def _add(builder: Any, address: Any, amount: Any) -> Any:
+    return builder.atomic_rmw("add", address, amount, "monotonic")
+
+
+def _accumulate(builder: Any, address: Any, amount: Any) -> None:
+    with builder.if_then(builder.icmp_signed("!=", amount, I64(0))):
+        _add(builder, address, amount)
+
+
+def _unsigned_max(builder: Any, address: Any, value: Any) -> None:
+    # A stale reading is too low at worst, and most values lose without touching the contended cell.
+    with builder.if_then(builder.icmp_unsigned("<", builder.load(address), value)):
+        builder.atomic_rmw("umax", address, value, "monotonic")
+
+
+def _call_unchecked(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
+    return compiled.fndesc.call_conv.call_internal_no_propagate(
+        builder, compiled.fndesc, signature, arguments
+    )[0]
+
+
+@functools.cache
+def _target() -> Target:
+    primitives = {
+        language.first_thread: simple(types.int64(), _first_thread),
+        language.thread_count: simple(types.int64(), _thread_count),
+        language.atomic_add: on_cell(types.int64, _add),
+        language.accumulate: on_cell(types.void, _accumulate),
+        language.atomic_unsigned_max: on_cell(types.void, _unsigned_max),
+        language.unsigned_multiply_high: simple(
+            types.int64(types.int64, types.int64), lambda b, x, y: call(b, "llvm.nvvm.mulhi.ull", I64, x, y)
+        ),
+        language.raises: intrinsics.raises(_call_unchecked),
+    }
+    return Target(extending, cuda.jit(device=True, forceinline=True), primitives)

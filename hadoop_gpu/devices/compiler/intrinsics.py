@@ -1,0 +1,226 @@
+"""The primitives of `language` whose LLVM code is the same on every device."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from hadoop_gpu.devices import language
+from hadoop_gpu.devices.compiler.messages import refusal
+
+I1, I32, I64, I128, F64 = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.IntType(128), ir.DoubleType()
+Definition = Callable[..., Any]
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def simple(signature: Any, emit: Callable[..., Any]) -> Definition:
+    """A primitive with one signature, from `emit(builder, *arguments)`."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        value = emit(builder, *arguments)
+        return context.get_dummy_value() if signature.return_type == types.void else value
+
+    # Numba reads the number of arguments off the definition.
+    by_count: list[Definition] = [
+        lambda _: (signature, generate),
+        lambda _, a: (signature, generate),
+        lambda _, a, b: (signature, generate),
+        lambda _, a, b, c: (signature, generate),
+    ]
+    return by_count[len(signature.args)]
+
+
+def on_cell(result: Any, emit: Callable[..., Any]) -> Definition:
+    """A primitive on one 64-bit cell, from `emit(builder, address, operand)`."""
+    signature = result(types.CPointer(types.int64), types.int64, types.int64)
+    return simple(signature, lambda b, cells, index, operand: emit(b, b.gep(cells, [index]), operand))
+
+
+def _multiply_high(builder: Any, a: Any, b: Any) -> Any:
+    product = builder.mul(builder.zext(a, I128), builder.zext(b, I128))
+    return builder.trunc(builder.lshr(product, I128(64)), I64)
+
+
+def _stack_words(_: Any, count: Any) -> Any:
+    if not isinstance(count, types.IntegerLiteral):
+        return None  # Numba asks again, with the literal.
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words = cgutils.alloca_once(builder, ir.ArrayType(I32, count.literal_value))
+        return builder.bitcast(words, I32.as_pointer())
+
+    return types.CPointer(types.int32)(count), generate
+
+
+def _read_only(dtype: Any, dimensions: int) -> Any:
+    return types.Array(dtype, dimensions, "C", readonly=True)
+
+
+def _make_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    array = context.make_array(kind)(context, builder)
+    size = I64(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    strides, items = [], I64(1)
+    for length in reversed(shape):
+        strides.insert(0, builder.mul(items, size))
+        items = builder.mul(items, length)
+    array.data, array.itemsize, array.nitems = data, size, items
+    array.shape, array.strides = cgutils.pack_array(builder, shape), cgutils.pack_array(builder, strides)
+    return array._getvalue()
+
+
+def _array_view(_: Any, pointer: Any, start: Any, length: Any) -> Any:
+    kind = _read_only(pointer.dtype, 1)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _make_array(context, builder, kind, builder.gep(arguments[0], [arguments[1]]), [arguments[2]])
+
+    return kind(pointer, types.int64, types.int64), generate
+
+
+def _integer(_: Any, value: Any) -> Any:
+    if not isinstance(value, types.Integer | types.Boolean):
+        raise refusal(f"an integer is needed here, not {_spell(value)}")
+    return types.int64(types.int64), lambda context, builder, signature, arguments: arguments[0]
+
+
+def _spell(kind: Any) -> str:
+    return (
+        "a string" if isinstance(kind, types.StringLiteral | types.UnicodeType) else f"a value of type {kind}"
+    )
+
+
+def _number_types(kind: Any) -> list[Any]:
+    if isinstance(kind, types.BaseTuple):
+        return [number for item in kind for number in _number_types(item)]
+    if isinstance(kind, types.Array) and kind.ndim == 1:
+        return _number_types(kind.dtype)
+    if isinstance(kind, types.Integer | types.Float | types.Boolean):
+        return [kind]
+    raise refusal(f"a value must be a number, a 1-D array or a tuple of those, not {_spell(kind)}")
+
+
+def _walk(context: Any, builder: Any, kind: Any, value: Any, at: Any, store: Any) -> Any:
+    """Passes each number to `store(index, kind, number)`, if given, and returns the index after the last."""
+    if isinstance(kind, types.BaseTuple):
+        for place, item in enumerate(kind):
+            at = _walk(context, builder, item, builder.extract_value(value, place), at, store)
+        return at
+    if not isinstance(kind, types.Array):
+        if store:
+            store(at, kind, value)
+        return builder.add(at, I64(1))
+    array = context.make_array(kind)(context, builder, value)
+    length = builder.extract_value(array.shape, 0)
+    if store:
+        with cgutils.for_range(builder, length) as loop:
+            item = cgutils.get_item_pointer(context, builder, kind, array, [loop.index])
+            store(builder.add(at, loop.index), kind.dtype, context.unpack_value(builder, kind.dtype, item))
+    return builder.add(at, length)
+
+
+def _flat_length(_: Any, value: Any) -> Any:
+    _number_types(value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _walk(context, builder, value, arguments[0], I64(0), None)
+
+    return types.int64(value), generate
+
+
+def _flat_store(_: Any, cells: Any, index: Any, value: Any) -> Any:
+    if isinstance(cells.dtype, types.Integer) and any(
+        isinstance(n, types.Float) for n in _number_types(value)
+    ):
+        raise refusal("the job declares integer values, but emits a float")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def store(at: Any, kind: Any, number: Any) -> None:
+            builder.store(context.cast(builder, number, kind, cells.dtype), builder.gep(arguments[0], [at]))
+
+        _walk(context, builder, value, arguments[2], arguments[1], store)
+        return context.get_dummy_value()
+
+    return types.void(cells, types.int64, value), generate
+
+
+def name_index(names: tuple[str, ...]) -> Definition:
+    def define(_: Any, name: Any) -> Any:
+        if not isinstance(name, types.StringLiteral) or name.literal_value not in names:
+            raise refusal(f"the name must be written out, and be one of those declared: {list(names)}")
+        return types.int64(name), lambda *_: I64(names.index(name.literal_value))
+
+    return define
+
+
+def unpack(kinds: tuple[tuple[str, int], ...]) -> Definition:
+    items = [
+        _read_only(getattr(types, dtype), count) if count else getattr(types, dtype) for dtype, count in kinds
+    ]
+    result = types.Tuple(items)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, at = [], 0
+        for item, (_, dimensions) in zip(items, kinds, strict=True):
+            first, *shape = (
+                builder.load(builder.gep(arguments[0], [I64(at + i)])) for i in range(dimensions + 1)
+            )
+            if dimensions:
+                data = builder.inttoptr(first, context.get_data_type(item.dtype).as_pointer())
+                values.append(_make_array(context, builder, item, data, shape))
+            else:
+                values.append(builder.bitcast(first, F64) if item == types.float64 else first)
+            at += 1 + dimensions
+        return context.make_tuple(builder, result, values)
+
+    return lambda _, words: (result(words), generate)
+
+
+def raises(call_unchecked: Callable[..., Any]) -> Definition:
+    """From `call_unchecked(context, builder, compiled, signature, arguments)`, which returns Numba's status."""
+
+    def define(typing: Any, function: Any, arguments: Any) -> Any:
+        inner = function.get_call_type(typing, tuple(arguments), {})
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            compiled = function.dispatcher.overloads[tuple(inner.args)]
+            context.add_linking_libs([compiled.library])
+            unpacked = cgutils.unpack_tuple(builder, values[1], len(arguments))
+            given = [
+                context.cast(builder, *each) for each in zip(unpacked, arguments, inner.args, strict=True)
+            ]
+            return call_unchecked(context, builder, compiled, inner, given).is_error
+
+        return types.boolean(function, arguments), generate
+
+    return define
+
+
+_UNARY, _BINARY = types.int64(types.int64), types.int64(types.int64, types.int64)
+
+PORTABLE: dict[Any, Definition] = {
+    language.wrapping_add: simple(_BINARY, lambda b, x, y: b.add(x, y)),
+    language.wrapping_multiply: simple(_BINARY, lambda b, x, y: b.mul(x, y)),
+    language.unsigned_multiply_high: simple(_BINARY, _multiply_high),
+    language.unsigned_less: simple(types.boolean(*_BINARY.args), lambda b, x, y: b.icmp_unsigned("<", x, y)),
+    language.shift_left: simple(_BINARY, lambda b, x, y: b.shl(x, y)),
+    language.unsigned_shift_right: simple(_BINARY, lambda b, x, y: b.lshr(x, y)),
+    language.leading_zeros: simple(_UNARY, lambda b, x: b.ctlz(x, I1(0))),
+    language.trailing_zeros: simple(_UNARY, lambda b, x: b.cttz(x, I1(0))),
+    language.bit_count: simple(_UNARY, lambda b, x: b.ctpop(x)),
+    language.float_to_bits: simple(types.int64(types.float64), lambda b, x: b.bitcast(x, I64)),
+    language.bits_to_float: simple(types.float64(types.int64), lambda b, x: b.bitcast(x, F64)),
+    language.fused_multiply_add: simple(
+        types.float64(*[types.float64] * 3), lambda b, *operands: call(b, "llvm.fma.f64", F64, *operands)
+    ),
+    language.stack_words: _stack_words,
+    language.array_view: _array_view,
+    language.integer: _integer,
+    language.flat_length: _flat_length,
+    language.flat_store: _flat_store,
+}

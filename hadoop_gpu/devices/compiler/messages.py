@@ -1,0 +1,85 @@
+"""Cuts Numba's pages of errors down to the user's line and one reason."""
+
+import contextlib
+import linecache
+import os
+import re
+import traceback
+import warnings
+from collections.abc import Iterator
+from types import FunctionType
+
+from numba.core.errors import TypingError
+
+from hadoop_gpu.errors import CompileError, DeviceError
+
+_TOOLKIT = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:at|from) (\S.*?\.py) \((\d+)\)')
+_NOISE = re.compile(r"Failed in |During: |Pass |File \"|\s|$")
+_PLAINER = (
+    (r"Refused: (.*)", r"\1"),
+    (r"NRT required|Only accept returning of array", "job code cannot allocate arrays, lists or strings"),
+    (r"Untyped global name '(\w+)'", r"`\1` is not available in job code"),
+    (r"name '(\w+)' is not defined", r"`\1` is not defined"),
+    (r"Unknown attribute '(\w+)' of type Output", r"`out` has `emit` and `count`, but no `\1`"),
+    (r"Cannot modify readonly array|setitem\(readonly", "records and parameters are read-only"),
+    (
+        r"No implementation of function Function\(<(?:[\w-]+ )+?(\w+)(?: at \w+)?>\) found for signature:\s+>>> (.*)",
+        r"unsupported: \2",
+    ),
+)
+
+
+def refusal(reason: str) -> Exception:
+    """An error for a primitive to raise while it is typed. The user sees just the reason."""
+    return TypingError(f"Refused: {reason}")
+
+
+@contextlib.contextmanager
+def short_errors(kernel: FunctionType, device: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except DeviceError:
+        raise
+    except Exception as error:
+        text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+        if isinstance(error, RecursionError):
+            text = "job code cannot be recursive"
+        path, line = _users_place(text, error) or _users_function(kernel)
+        source = linecache.getline(path, line).strip()
+        raise CompileError(
+            f"{path}:{line}: cannot compile for the {device}: {_reason(text)}\n    {source}"
+        ) from error
+
+
+def _users_place(text: str, error: BaseException) -> tuple[str, int] | None:
+    places = [(match[1] or match[3], int(match[2] or match[4])) for match in _PLACE.finditer(text)]
+    # An error raised while typing a call carries no text of Numba's, but its frames hold the location.
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        location = getattr(frame.f_locals.get("self"), "loc", None)
+        if location is not None and getattr(location, "line", None):
+            places.append((location.filename, location.line))
+    for path, line in places:
+        path = os.path.abspath(path)
+        if (
+            os.path.exists(path)
+            and not path.startswith(_TOOLKIT)
+            and not re.search(r"/(numba|llvmlite)\w*/", path)
+        ):
+            return path, line
+    return None
+
+
+def _users_function(kernel: FunctionType) -> tuple[str, int]:
+    held = [cell.cell_contents for cell in kernel.__closure__ or ()]
+    code = next((value for value in held if isinstance(value, FunctionType)), kernel).__code__
+    return code.co_filename, code.co_firstlineno
+
+
+def _reason(text: str) -> str:
+    for pattern, plainer in _PLAINER:
+        if matches := list(re.finditer(pattern, text)):
+            return matches[-1].expand(plainer)[:200]
+    return next((line for line in text.splitlines() if not _NOISE.match(line)), text)[:200]

@@ -1,0 +1,127 @@
+"""Runs kernels as native code on the calling thread, with the interpreter's lock released."""
+
+import ctypes
+import functools
+import hashlib
+import os
+from typing import Any
+
+import numpy as np
+
+from hadoop_gpu.devices import cache
+from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, host_values
+from hadoop_gpu.devices.references import fingerprint
+from hadoop_gpu.errors import DeviceError
+
+
+class _HostView:
+    """Keeps an array's memory out of the pool while NumPy looks at it."""
+
+    def __init__(self, array: Array, read_only: bool = False) -> None:
+        self.array = array
+        self.__array_interface__ = array.interface(read_only)
+
+
+class CpuDevice(Device):
+    kind = "cpu"
+    name = "CPU"
+
+    def clear(self, array: Array) -> None:
+        ctypes.memset(array.address, 0, array.nbytes)
+
+    def upload(self, array: Array, values: np.ndarray) -> None:
+        ctypes.memmove(array.address, values.ctypes.data, values.nbytes)
+
+    def download(self, array: Array) -> np.ndarray:
+        return np.asarray(_HostView(array))
+
+    def fill(self, array: Array, read: Reader, offset: int) -> None:
+        read(offset, self.download(array).data)
+
+    def adopt(self, values: Any, dtype: Any) -> Array:
+        values = host_values(values, dtype)
+        return Array(self, values, values.ctypes.data, values.shape, dtype)
+
+    def export(self, array: Array) -> Any:
+        return np.asarray(_HostView(array, read_only=True))
+
+    def free_bytes(self) -> int:
+        limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2]
+        for path, label, unit in (
+            ("/proc/meminfo", "MemAvailable:", 1024),
+            ("/sys/fs/cgroup/memory.max", "", 1),
+        ):
+            try:
+                with open(path) as file:
+                    limits.append(int(file.read().split(label or None)[-1].split()[0]) * unit)
+            except (OSError, ValueError):
+                continue
+        return min(limits[1:] or limits)
+
+    def _allocate(self, size: int) -> tuple[int, Any]:
+        memory = np.empty(size + 64, np.uint8)
+        return (memory.ctypes.data + 63) & ~63, memory
+
+    def _load(self, kernel: Kernel) -> Any:
+        llvm = _llvm()
+        code = entries(kernel)[1][1]
+        if code.needs_numba:
+            from hadoop_gpu.devices.compiler.cpu import install_runtime
+
+            install_runtime()
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code.image))
+        engine.finalize_object()
+        # Numba's convention puts places for the result and for an exception before the arguments.
+        words = [ctypes.c_int64] * (kernel.__code__.co_argcount + 2)
+        return ctypes.CFUNCTYPE(ctypes.c_int32, *words)(engine.get_function_address(code.entry)), engine
+
+    def _launch(self, function: Any, threads: int, words: list[int]) -> None:
+        if function[0](_IGNORED_ADDRESS, _IGNORED_ADDRESS, *words) not in _RETURNED:
+            raise DeviceError("a kernel raised an exception on the CPU")
+
+
+_RETURNED = (0, -2)
+_IGNORED = ctypes.create_string_buffer(64)
+_IGNORED_ADDRESS = ctypes.addressof(_IGNORED)
+
+
+def entries(kernel: Kernel) -> list[tuple[str, cache.Code]]:
+    """The kernel's cache entries, portable and then native, built if need be."""
+    stem = f"{fingerprint(kernel)}-{cache.compiler_revision()}.{os.uname().machine}"
+
+    def compile_portable() -> cache.Code:
+        try:
+            from hadoop_gpu.devices.compiler.cpu import compile_to_bitcode
+        except ImportError as error:
+            raise DeviceError(f"a kernel must be compiled here, but {error}") from None
+        return compile_to_bitcode(kernel)
+
+    def compile_native() -> cache.Code:
+        return portable._replace(image=_target_machine().emit_object(_llvm().parse_bitcode(portable.image)))
+
+    portable = cache.fetch(f"{stem}.bc", compile_portable)
+    native_name = f"{stem}.{hashlib.sha256(repr(_processor()).encode()).hexdigest()[:12]}.o"
+    return [(f"{stem}.bc", portable), (native_name, cache.fetch(native_name, compile_native))]
+
+
+@functools.cache
+def _llvm() -> Any:
+    try:
+        import llvmlite.binding as llvm
+    except ImportError as error:
+        raise DeviceError(f"running on the CPU needs llvmlite: {error}") from None
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@functools.cache
+def _processor() -> tuple[str, str]:
+    return _llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten()
+
+
+def _target_machine() -> Any:
+    name, features = _processor()
+    target = _llvm().Target.from_triple(_llvm().get_process_triple())
+    return target.create_target_machine(cpu=name, features=features, opt=3, codemodel="jitdefault", jit=True)

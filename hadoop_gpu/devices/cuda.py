@@ -1,0 +1,203 @@
+"""Runs kernels on an NVIDIA GPU.
+
+Kernels run in order on the default stream, which other CUDA libraries in the process share. Input arrives
+beside them, on a stream for each reading thread.
+"""
+
+import ctypes
+import math
+import mmap
+import re
+from typing import Any
+
+import numpy as np
+
+from hadoop_gpu.devices import cache
+from hadoop_gpu.devices.base import Array, Device, Kernel, Reader
+from hadoop_gpu.devices.driver import OUT_OF_MEMORY, Driver, DriverError, open_driver
+from hadoop_gpu.devices.references import fingerprint
+from hadoop_gpu.errors import DeviceError, Error
+
+BLOCK_THREADS = 128
+_BLOCKS_PER_MULTIPROCESSOR = 64
+_HUGE_PAGE = 2 << 20
+_PINNING_PAYS_FROM = 1 << 20
+_NON_BLOCKING = 1
+
+
+class GpuArray:
+    """A batch's array as job code sees it. CuPy, PyTorch and Numba take it as it is; `np.asarray` copies it."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+        self.shape, self.dtype = array.shape, array.dtype
+        self.__cuda_array_interface__ = array.interface() | {"stream": 1}
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self._array.to_host(), dtype)
+
+
+class _Staging:
+    """One thread's two pinned buffers: it reads into one while the other is copied to the GPU."""
+
+    def __init__(self, driver: Driver) -> None:
+        driver.enter()
+        # Registering huge pages is several times quicker than asking the driver for pinned memory.
+        memory = mmap.mmap(-1, 3 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+        pages = np.frombuffer(memory, np.uint8)
+        skip = -pages.ctypes.data % _HUGE_PAGE
+        try:  # noqa: SIM105
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        except OSError:
+            pass
+        self.buffers = pages[skip : skip + 2 * _HUGE_PAGE].reshape(2, _HUGE_PAGE)
+        self.buffers[:, 0] = 0
+        driver.call("cuMemHostRegister_v2", self.buffers.ctypes.data, self.buffers.nbytes, 0)
+        self.stream = driver.get("cuStreamCreate", ctypes.c_void_p, _NON_BLOCKING)
+
+
+# Registered memory must outlive its registration, so these are reused and never dropped.
+_idle_staging: list[_Staging] = []
+
+
+class CudaDevice(Device):
+    kind = "gpu"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._driver = open_driver()
+        self._call = self._driver.call
+        self.name = self._driver.name
+
+    def clear(self, array: Array) -> None:
+        self._call("cuMemsetD8_v2", array.address, 0, array.nbytes)
+
+    def upload(self, array: Array, values: np.ndarray) -> None:
+        self._call("cuMemcpyHtoD_v2", array.address, values.ctypes.data, values.nbytes)
+
+    def download(self, array: Array) -> np.ndarray:
+        values = np.empty(array.shape, array.dtype)
+        self._call("cuMemcpyDtoH_v2", values.ctypes.data, array.address, values.nbytes)
+        return values
+
+    def fill(self, array: Array, read: Reader, offset: int) -> None:
+        self._driver.enter()
+        if len(array) < _PINNING_PAYS_FROM and not _idle_staging:
+            values = np.empty(len(array), np.uint8)
+            read(offset, values.data)
+            self.upload(array, values)
+            return
+        try:
+            staging = _idle_staging.pop()
+        except IndexError:
+            staging = _Staging(self._driver)
+        try:
+            for turn, start in enumerate(range(0, len(array), _HUGE_PAGE)):
+                buffer = staging.buffers[turn % 2, : len(array) - start]
+                read(offset + start, buffer.data)
+                if turn:
+                    self._call("cuStreamSynchronize", staging.stream)
+                target = array.address + start
+                self._call("cuMemcpyHtoDAsync_v2", target, buffer.ctypes.data, len(buffer), staging.stream)
+        finally:
+            _idle_staging.append(self._drained(staging))
+
+    def _drained(self, staging: _Staging) -> _Staging:
+        self._call("cuStreamSynchronize", staging.stream)
+        return staging
+
+    def export(self, array: Array) -> Any:
+        return GpuArray(array)
+
+    def synchronize(self) -> None:
+        self._call("cuStreamSynchronize", 0)
+
+    def adopt(self, values: Any, dtype: Any) -> Array:
+        interface = getattr(values, "__cuda_array_interface__", None)
+        if interface is None:
+            return super().adopt(values, dtype)
+        found, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+        packed = tuple(found.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        if found != dtype or tuple(interface.get("strides") or packed) != packed:
+            raise Error(
+                f"a GPU array must be C-contiguous {np.dtype(dtype)} here; this one is {found}, or strided"
+            )
+        if not isinstance(values, GpuArray):
+            self._call("cuCtxSynchronize")  # Its maker may use any stream.
+        return Array(self, values, interface["data"][0], shape, dtype)
+
+    def free_bytes(self) -> int:
+        self._driver.enter()
+        return self._driver.get("cuMemGetInfo_v2", ctypes.c_size_t, ctypes.byref(ctypes.c_size_t()))
+
+    def _allocate(self, size: int) -> tuple[int, Any]:
+        for _ in range(2):
+            try:
+                return self._driver.get("cuMemAlloc_v2", ctypes.c_uint64, size), None
+            except DriverError as error:
+                if error.status != OUT_OF_MEMORY:
+                    raise
+                self.trim()
+        raise DeviceError(
+            f"{self.name} has no room for {size >> 20} MiB more; lower hadoop_gpu.batch.bytes or use --device cpu"
+        )
+
+    def _free(self, address: int) -> None:
+        self._call("cuMemFree_v2", address)
+
+    def _load(self, kernel: Kernel) -> Any:
+        portable, code = (code for _, code in entries(kernel, [self._driver.architecture]))
+        try:
+            module = self._driver.get("cuModuleLoadData", ctypes.c_void_p, code.image + b"\0")
+            return self._driver.get("cuModuleGetFunction", ctypes.c_void_p, module, code.entry.encode())
+        except DriverError as error:
+            release = re.search(rb"release (\d+\.\d+)", portable.image)
+            raise DeviceError(
+                f"the driver, which supports CUDA {self._driver.version}, cannot load kernels built with CUDA "
+                f"{release[1].decode() if release else 'of another version'} on {self.name}: {error}"
+            ) from None
+
+    def _launch(self, function: Any, threads: int, words: list[int]) -> None:
+        blocks = min(-(-threads // BLOCK_THREADS), self._driver.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR)
+        values = (ctypes.c_int64 * len(words))(*words)
+        first = ctypes.addressof(values)
+        pointers = (ctypes.c_int64 * len(words))(*range(first, first + 8 * len(words), 8))
+        self._call("cuLaunchKernel", function, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, 0, pointers, 0)
+
+
+class _NoLinker(Exception):
+    pass
+
+
+def entries(kernel: Kernel, architectures: list[int]) -> list[tuple[str, cache.Code]]:
+    """The kernel's cache entries, PTX and then a binary for each architecture, built if need be."""
+    stem = f"{fingerprint(kernel)}-{cache.compiler_revision()}"
+
+    def compile_portable() -> cache.Code:
+        try:
+            from hadoop_gpu.devices.compiler.cuda import compile_to_ptx
+        except ImportError as error:
+            raise DeviceError(f"compiling for a GPU needs the `cuda` extra of hadoop_gpu ({error})") from None
+        return compile_to_ptx(kernel)
+
+    def native(architecture: int) -> tuple[str, cache.Code]:
+        name = f"{stem}.sm_{architecture}"
+        try:
+            return name, cache.fetch(name, lambda: _link(portable, architecture))
+        except _NoLinker:
+            return f"{stem}.ptx", portable  # The driver compiles it, if it is new enough.
+
+    portable = cache.fetch(f"{stem}.ptx", compile_portable)
+    return [(f"{stem}.ptx", portable), *map(native, architectures)]
+
+
+def _link(portable: cache.Code, architecture: int) -> cache.Code:
+    try:
+        from hadoop_gpu.devices.compiler.linker import link
+
+        return portable._replace(image=link(portable.image, architecture))
+    except (ImportError, DeviceError):
+        raise _NoLinker from None
