@@ -1,0 +1,68 @@
+"""Brings pieces' bytes into a GPU's memory ahead of the kernels, with many reading threads."""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from hadoop_gpu.devices.base import Array, Device
+from hadoop_gpu.wsp.pieces import Piece
+
+_PIECES_AHEAD = 2
+_CHUNK_BYTES = 8 << 20
+
+
+class _Chunk:
+    def __init__(self, piece: Piece, text: Array, start: int) -> None:
+        self.piece, self.text, self.start = piece, text, start
+        self.error: BaseException | None = None
+        self.done = threading.Event()
+
+    def load(self) -> None:
+        try:
+            part = self.text.part(self.start, min(self.start + _CHUNK_BYTES, len(self.text)))
+            part.device.fill(part, self.piece.read, self.start)
+        except BaseException as error:
+            self.error = error
+        self.done.set()
+
+
+def load_ahead(device: Device, pieces: Iterable[Piece], threads: int) -> Iterator[tuple[Piece, Array]]:
+    waiting: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
+    readers: list[threading.Thread] = []
+    under_way: deque[list[_Chunk]] = deque()
+
+    def read() -> None:
+        while chunk := waiting.get():
+            chunk.load()
+            del chunk  # Or an idle thread would keep the piece's memory.
+
+    def oldest() -> tuple[Piece, Array]:
+        chunks = under_way.popleft()
+        for chunk in chunks:
+            chunk.done.wait()
+            if chunk.error:
+                raise chunk.error
+        return chunks[0].piece, chunks[0].text
+
+    try:
+        for piece in pieces:
+            text = device.empty(piece.size, np.uint8)
+            device.synchronize()  # A kernel may still be using the memory just taken from the pool.
+            under_way.append([_Chunk(piece, text, start) for start in range(0, piece.size, _CHUNK_BYTES)])
+            for chunk in under_way[-1]:
+                waiting.put(chunk)
+                if len(readers) < threads:
+                    readers.append(threading.Thread(target=read, daemon=True))
+                    readers[-1].start()
+            if len(under_way) > _PIECES_AHEAD:
+                yield oldest()
+        while under_way:
+            yield oldest()
+    finally:
+        for _ in readers:
+            waiting.put(None)
+        for reader in readers:
+            reader.join()

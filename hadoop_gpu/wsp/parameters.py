@@ -1,0 +1,91 @@
+"""A mapper's parameters and side inputs: their types, and their values from Python or from text."""
+
+import inspect
+import operator
+import os
+from collections.abc import Mapping
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hadoop_gpu.errors import Error
+
+_KINDS: dict[str, type] = {"bool": bool, "int": int, "float": float, "bytes": bytes, "ndarray": np.ndarray}
+_TRUTHS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_REQUIRED = inspect.Parameter.empty
+
+
+class Parameter(NamedTuple):
+    kind: type
+    default: Any
+
+
+def declared(function: FunctionType) -> dict[str, Parameter]:
+    found = {}
+    for name, parameter in list(inspect.signature(function).parameters.items())[2:]:
+        hint = type(parameter.default) if parameter.annotation is _REQUIRED else parameter.annotation
+        spelling = (
+            hint.partition("[")[0].rpartition(".")[2]
+            if isinstance(hint, str)
+            else getattr(hint, "__name__", "")
+        )
+        kind = _KINDS.get({"NDArray": "ndarray"}.get(spelling, spelling))
+        if kind is None:
+            raise Error(
+                f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}: parameter `{name}` needs an "
+                "annotation or a default that is a bool, int, float, bytes or np.ndarray"
+            )
+        found[name] = Parameter(kind, parameter.default)
+    return found
+
+
+def bind(job_name: str, parameters: Mapping[str, Parameter], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Every parameter's value, in order. Text is converted; for an array it is a file's path."""
+    for name in given:
+        if name not in parameters:
+            raise Error(f"{job_name} has no parameter {name!r}; it takes: {', '.join(parameters) or 'none'}")
+    values = {}
+    for name, (kind, default) in parameters.items():
+        value = given.get(name, default)
+        if value is _REQUIRED:
+            raise Error(f"{job_name} needs --param {name}={'FILE' if kind is np.ndarray else 'VALUE'}")
+        try:
+            values[name] = _convert(kind, value)
+        except (ValueError, TypeError, KeyError, OverflowError):
+            raise Error(
+                f"parameter {name} of {job_name} must be of type {kind.__name__}, not {value!r}"
+            ) from None
+    return values
+
+
+def _convert(kind: type, value: Any) -> Any:
+    if kind is np.ndarray:
+        array = np.array(
+            load_array(os.fspath(value)) if isinstance(value, str | os.PathLike) else value, order="C"
+        )
+        if array.dtype.kind not in "iufb" or array.ndim == 0:
+            raise TypeError
+        array = array.astype(np.float32 if array.dtype == np.float16 else array.dtype.name, copy=False)
+        array.flags.writeable = False
+        return array
+    if kind is bytes:
+        return value.encode(errors="surrogateescape") if isinstance(value, str) else bytes(memoryview(value))
+    if kind is bool:
+        return _TRUTHS[str(value).lower()]
+    if kind is int:
+        return int(np.int64(int(value) if isinstance(value, str) else operator.index(value)))
+    return float(value)
+
+
+def load_array(path: str) -> np.ndarray:
+    """Reads a `.npy` file, or a table of numbers in any form that `Rows` takes."""
+    from hadoop_gpu.wsp.dialect import read_table
+
+    try:
+        if path.endswith(".npy"):
+            return np.load(path, allow_pickle=False)
+        with open(path, "rb") as file:
+            return read_table(path, file.read())
+    except (OSError, ValueError, EOFError) as error:
+        raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None

@@ -1,0 +1,161 @@
+"""Parses records into rows of numbers on the device, one thread per record."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hadoop_gpu.devices.base import Array
+from hadoop_gpu.devices.language import (
+    Bytes,
+    Float64s,
+    Int32s,
+    Int64s,
+    accumulate,
+    first_thread,
+    thread_count,
+)
+from hadoop_gpu.wsp.dialect import Dialect
+from hadoop_gpu.wsp.numbers import parse_float
+from hadoop_gpu.wsp.records import Records
+
+GOOD, BLANK, BAD = range(3)
+_TAB, _SPACE, _QUOTE = b'\t "'
+# Stands in for a file whose top is blank. Any later row is then reported, not guessed at.
+NO_COLUMNS = Dialect(",", ".", 0, (), None, 0)
+
+
+class Parsed(NamedTuple):
+    rows: Array
+    # Each record's GOOD, BLANK or BAD, unless all are good.
+    states: np.ndarray | None
+
+
+def parse_rows(records: Records, dialect: Dialect) -> Parsed:
+    device, count, width = records.text.device, len(records), len(dialect.columns)
+    rows, states = device.empty((count, width), np.float64), device.empty(count, np.uint8)
+    left_out = device.zeros(1, np.int64)
+    layout = (
+        device.adopt(_targets(dialect), np.int32),
+        dialect.cells,
+        ord(dialect.delimiter),
+        ord(dialect.decimal),
+    )
+    device.launch(_parse, count, *records, count, *layout, rows, width, states, left_out)
+    if not left_out.to_host()[0]:
+        return Parsed(rows, None)
+    found = states.to_host()
+    good = device.from_host(np.flatnonzero(found == GOOD))
+    kept = device.empty((len(good), width), np.float64)
+    device.launch(_gather, len(good), rows, good, len(good), width, kept)
+    return Parsed(kept, found)
+
+
+@functools.lru_cache(maxsize=8)
+def _targets(dialect: Dialect) -> np.ndarray:
+    targets = np.full(dialect.cells + 1, -1, np.int32)
+    targets[list(dialect.columns)] = range(len(dialect.columns))
+    return targets
+
+
+def _skip_padding(text: Any, at: int, end: int, delimiter: int) -> int:
+    while at < end and (text[at] == _SPACE or (text[at] == _TAB and delimiter != _TAB)):
+        at += 1
+    return at
+
+
+def _ends_cell(byte: int, delimiter: int) -> bool:
+    return byte == delimiter or (byte == _TAB and delimiter == _SPACE)
+
+
+def _skip_cell(text: Any, at: int, end: int, delimiter: int) -> int:
+    """The place after a cell that is not wanted, or -1 if its quote is never closed."""
+    if at < end and text[at] == _QUOTE:
+        while at < end and text[at] == _QUOTE:
+            at += 1
+            while at < end and text[at] != _QUOTE:
+                at += 1
+            if at == end:
+                return -1
+            at += 1
+    while at < end and not _ends_cell(text[at], delimiter):
+        at += 1
+    return at
+
+
+def _is_blank(text: Any, at: int, end: int, delimiter: int) -> bool:
+    while at < end and (
+        text[at] == delimiter or text[at] == _SPACE or text[at] == _TAB or text[at] == _QUOTE
+    ):
+        at += 1
+    return at == end
+
+
+def _parse_row(
+    text: Any, at: int, end: int, targets: Any, cells: int, delimiter: int, point: int, rows: Any, first: int
+) -> bool:
+    for cell in range(cells):
+        if at > end:
+            return False
+        quoted = False
+        if at < end and text[at] <= _QUOTE:
+            at = _skip_padding(text, at, end, delimiter)
+            quoted = at < end and text[at] == _QUOTE
+        target = targets[cell]
+        if target < 0:
+            if at == end and delimiter == _SPACE:
+                return False
+            at = _skip_cell(text, at, end, delimiter)
+            if at < 0:
+                return False
+        else:
+            if quoted:
+                at = _skip_padding(text, at + 1, end, delimiter)
+            value, at = parse_float(text, at, end, point)
+            if at < 0 or abs(value) == math.inf:
+                return False
+            rows[first + target] = value
+            if quoted:
+                at = _skip_padding(text, at, end, delimiter)
+                if at == end or text[at] != _QUOTE:
+                    return False
+                at += 1
+            if at < end and not _ends_cell(text[at], delimiter):
+                at = _skip_padding(text, at, end, delimiter)
+                if at < end and (text[at] != delimiter or delimiter == _SPACE):
+                    return False
+        at += 1
+    return at >= end or _is_blank(text, at, end, delimiter)
+
+
+def _parse(
+    text: Bytes,
+    starts: Int32s,
+    ends: Int32s,
+    count: int,
+    targets: Int32s,
+    cells: int,
+    delimiter: int,
+    point: int,
+    rows: Float64s,
+    width: int,
+    states: Bytes,
+    left_out: Int64s,
+) -> None:
+    for record in range(first_thread(), count, thread_count()):
+        start, end = starts[record] + 0, ends[record] + 0
+        if width > 0 and _parse_row(text, start, end, targets, cells, delimiter, point, rows, record * width):
+            states[record] = GOOD
+        else:
+            states[record] = BLANK if _is_blank(text, start, end, delimiter) else BAD
+            accumulate(left_out, 0, 1)
+
+
+def _gather(rows: Float64s, chosen: Int64s, count: int, width: int, kept: Float64s) -> None:
+    for row in range(first_thread(), count, thread_count()):
+        for column in range(width):
+            kept[row * width + column] = rows[chosen[row] * width + column]
+
+
+KERNELS = (_parse, _gather)

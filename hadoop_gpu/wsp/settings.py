@@ -1,0 +1,93 @@
+"""The toolkit's own settings, each spelled `hadoop_gpu.NAME` among Hadoop's."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from hadoop_gpu.errors import Error
+
+PREFIX = "hadoop_gpu."
+PARAMETER_PREFIX = "hadoop_gpu.param."
+RECORD_DELIMITER = "textinputformat.record.delimiter"
+MAX_BATCH_BYTES = 1 << 30
+
+
+class Settings(NamedTuple):
+    device: str = "auto"
+    route: str = "auto"
+    on_bad_record: str = "fail"
+    threads: int = 0
+    batch_bytes: int = 0
+    batch_timeout: int = 3600
+    resident_bytes: int = -1
+    columns: str = ""
+    delimiter: str = ""
+    decimal: str = ""
+    header: str = "auto"
+    # Set by the runners: the columns chosen from the first file, for every other file to follow.
+    first_file_columns: str = ""
+    record_delimiter: bytes = b""
+
+
+def byte_count(text: str) -> int:
+    match = re.fullmatch(r"(\d+)\s*(?:([kmgt])i?)?b?", text.strip().lower())
+    if not match:
+        raise ValueError("a number of bytes, such as 4096, 64k, 128m or 2g")
+    return int(match[1]) << 10 * " kmgt".index(match[2] or " ")
+
+
+def _batch_bytes(text: str) -> int:
+    if byte_count(text) > MAX_BATCH_BYTES:
+        raise ValueError("at most 1g")
+    return byte_count(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ValueError("a whole number")
+    return int(text)
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if text not in choices:
+            raise ValueError("one of " + ", ".join(map(repr, choices)))
+        return text
+
+    return check
+
+
+def _delimiter(text: str) -> str:
+    text = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "ctrl-a": "\x01"}.get(text, text)
+    if len(text) != 1 or not text.isascii() or text.isalnum() or text in '"+-.\r\n':
+        raise ValueError("one ASCII sign, or tab, space, comma or ctrl-a")
+    return text
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "device": _one_of("auto", "gpu", "cpu"),
+    "route": _one_of("auto", "direct", "blocks", "lines"),
+    "on.bad.record": _one_of("fail", "skip"),
+    "threads": _count,
+    "batch.bytes": _batch_bytes,
+    "batch.timeout": _count,
+    "resident.bytes": byte_count,
+    "columns": str,
+    "delimiter": _delimiter,
+    "decimal": _one_of(".", ","),
+    "header": _one_of("auto", "true", "false"),
+    "first.file.columns": str,
+}
+NAMES = tuple(PREFIX + name for name in _READERS)
+
+
+def read_settings(configuration: Mapping[str, str]) -> Settings:
+    values = {}
+    for name, read in _READERS.items():
+        if text := configuration.get(PREFIX + name):
+            try:
+                values[name.replace(".", "_")] = read(text)
+            except ValueError as error:
+                raise Error(f"{PREFIX}{name} is {text!r}, but must be {error}") from None
+    delimiter = configuration.get(RECORD_DELIMITER, "").encode(errors="surrogateescape")
+    return Settings(**values, record_delimiter=delimiter)

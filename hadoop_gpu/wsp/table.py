@@ -1,0 +1,203 @@
+"""Combines pairs on the device, in a table with a row for each key. `totals` describes the cells."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hadoop_gpu.devices.base import Array, Device, Kernel
+from hadoop_gpu.devices.language import (
+    Bytes,
+    Int64s,
+    accumulate,
+    atomic_unsigned_max,
+    first_thread,
+    shift_left,
+    thread_count,
+)
+from hadoop_gpu.errors import Error
+from hadoop_gpu.wsp.totals import LIMB_BITS, LIMB_MASK, SIGN_BIT, Collector, Combiner, Totals, uneven_values
+
+# A float is added to the limb of its lowest bit and to the next two. These hold 2**-30 to 2**65.
+_USUAL_LIMBS = (31, 34)
+_LIMBS_END = 64
+_NO_LIMBS = (0, 0)
+_ADDS_BEFORE_CARRY = 1 << 29
+# A GPU gets copies of a small table, up to this many cells in all, so that its threads seldom collide.
+_SPREAD_CELLS = 1 << 17
+_KEY_END, _BELOW, _ABOVE, _NOT_FINITE = range(4)
+
+
+class Columns(NamedTuple):
+    """Some of the numbers in each value. With a stride of 0 they are the same for every pair."""
+
+    values: Array
+    width: int
+    stride: int
+
+
+def kernels(combiner: Combiner) -> list[Kernel]:
+    return [_find_largest_key, _fold_kernel(combiner)]
+
+
+class Table:
+    def __init__(self, device: Device, combiner: Combiner) -> None:
+        self._device, self._combiner = device, combiner
+        self._collector = Collector(combiner)
+        self._cells: Array | None = None
+        self._capacity = self._width = self._adds = 0
+        self._exact_floats = combiner == ("sum", float)
+        self._window = _USUAL_LIMBS if self._exact_floats else _NO_LIMBS
+
+    def add(self, keys: Array, parts: Sequence[Columns]) -> None:
+        count, width = len(keys), sum(part.width for part in parts)
+        if not count:
+            return
+        if self._width and width != self._width:
+            raise uneven_values(self._width, width)
+        self._width = width
+        notes = self._device.zeros(4, np.int64)
+        self._device.launch(_find_largest_key, count // 16 + 1, keys, count, notes)
+        largest = int(notes.to_host()[_KEY_END])
+        if 0 <= largest < max(self._capacity, 2 * count, (1 << 16) // width):
+            if largest >= self._capacity or self._adds + count > _ADDS_BEFORE_CARRY:
+                self._flush()
+                self._capacity = max(self._capacity, (largest + largest // 8 | 7) + 1)
+            self._fold(keys, parts, notes, None)
+        else:
+            # Keys too sparse to be row numbers are numbered on the host.
+            self._flush()
+            names, slots = np.unique(keys.to_host(), return_inverse=True)
+            self._capacity = len(names)
+            self._fold(self._device.adopt(slots, np.int64), parts, notes, names)
+            self._flush(names)
+            self._capacity = 0
+
+    def finish(self) -> list[Totals]:
+        self._flush()
+        return self._collector.parts()
+
+    def _fold(self, slots: Array, parts: Sequence[Columns], notes: Array, names: np.ndarray | None) -> None:
+        self._launch(slots, parts, notes, _NO_LIMBS)
+        if self._combiner.number is int:
+            return
+        _, below, above, not_finite = notes.to_host().tolist()
+        if not_finite:
+            slot = int(slots.part(not_finite - 1, not_finite).to_host()[0])
+            raise Error(f"the value for key {slot if names is None else names[slot]} is infinite or NaN")
+        if below or above:
+            done = self._window
+            self._flush(names)
+            self._window = min(done[0], _LIMBS_END - below), max(done[1], above)
+            self._launch(slots, parts, notes, done)
+
+    def _launch(self, slots: Array, parts: Sequence[Columns], notes: Array, done: tuple[int, int]) -> None:
+        device, count, window = self._device, len(slots), self._window
+        on_gpu = device.kind == "gpu"
+        if self._cells is None:
+            limbs = window[1] - window[0] + 2 if self._combiner.operation == "sum" else 1
+            copies = _SPREAD_CELLS // (self._capacity * limbs * self._width) if on_gpu else 1
+            copies = 1 << max(min(copies, count // 64), 1).bit_length() - 1
+            self._cells = device.zeros((copies, self._capacity, limbs, self._width), np.int64)
+            self._seen = device.zeros(self._capacity, np.uint8)
+        self._adds += count
+        column = 0
+        for part in parts:
+            # Neighbouring threads take neighbouring columns of one pair.
+            spread = min(part.width.bit_length() - 1, 5) if on_gpu and part.width else 0
+            table = self._cells, *self._cells.shape, self._seen
+            device.launch(
+                _fold_kernel(self._combiner), count << spread, slots, count, *part, spread, column, *table,
+                *window, *done, notes,
+            )  # fmt: skip
+            column += part.width
+
+    def _flush(self, names: np.ndarray | None = None) -> None:
+        if self._cells is None:
+            return
+        cells, used = self._cells.to_host(), np.flatnonzero(self._seen.to_host())
+        if len(cells) == 1:
+            merged = cells[0]
+        elif self._combiner.operation == "sum":
+            merged = cells.sum(axis=0)
+        else:
+            merged = cells.view(np.uint64).max(axis=0).view(np.int64)
+        self._collector.add(
+            Totals(self._combiner, used if names is None else names[used], merged[used], self._window[0])
+        )
+        self._cells, self._adds = None, 0
+
+
+def _find_largest_key(keys: Int64s, count: int, notes: Int64s) -> None:
+    largest = smallest = 0
+    for pair in range(first_thread(), count, thread_count()):
+        largest, smallest = max(largest, keys[pair]), min(smallest, keys[pair])
+    atomic_unsigned_max(notes, _KEY_END, -1 if smallest < 0 else largest)
+
+
+@functools.cache
+def _fold_kernel(combiner: Combiner) -> Kernel:
+    is_float, is_sum, is_min = (
+        combiner.number is float,
+        combiner.operation == "sum",
+        combiner.operation == "min",
+    )
+
+    def fold(
+        slots: Int64s,
+        count: int,
+        values: Int64s,
+        part_width: int,
+        stride: int,
+        spread: int,
+        first_column: int,
+        cells: Int64s,
+        copies: int,
+        capacity: int,
+        limbs: int,
+        width: int,
+        seen: Bytes,
+        low: int,
+        high: int,
+        done_low: int,
+        done_high: int,
+        notes: Int64s,
+    ) -> None:
+        lane = first_thread() & (1 << spread) - 1
+        pair = first_thread() >> spread
+        while pair < count:
+            slot = slots[pair]
+            if not seen[slot]:
+                seen[slot] = 1
+            row = ((pair & copies - 1) * capacity + slot) * limbs * width + first_column
+            column = lane
+            while column < part_width:
+                bits, cell = values[pair * stride + column], row + column
+                column += 1 << spread
+                exponent = bits >> 52 & 0x7FF
+                if is_float and exponent == 0x7FF:
+                    atomic_unsigned_max(notes, _NOT_FINITE, pair + 1)
+                elif not is_sum:
+                    ordered = bits ^ (bits >> 63 & ~SIGN_BIT) if is_float else bits
+                    atomic_unsigned_max(cells, cell, ~(ordered ^ SIGN_BIT) if is_min else ordered ^ SIGN_BIT)
+                elif not is_float:
+                    accumulate(cells, cell, bits & LIMB_MASK)
+                    accumulate(cells, cell + width, bits >> LIMB_BITS)
+                elif bits & ~SIGN_BIT:
+                    place = max(exponent - 1, 0)
+                    limb, shift = place // LIMB_BITS, place % LIMB_BITS
+                    if limb < low or limb >= high:
+                        atomic_unsigned_max(notes, _BELOW, _LIMBS_END - limb)
+                        atomic_unsigned_max(notes, _ABOVE, limb + 1)
+                    elif limb < done_low or limb >= done_high:
+                        mantissa = bits & (1 << 52) - 1 | min(exponent, 1) << 52
+                        mantissa = (mantissa ^ bits >> 63) - (bits >> 63)
+                        upper = mantissa >> LIMB_BITS - shift
+                        cell += (limb - low) * width
+                        accumulate(cells, cell, shift_left(mantissa, shift) & LIMB_MASK)
+                        accumulate(cells, cell + width, upper & LIMB_MASK)
+                        accumulate(cells, cell + 2 * width, upper >> LIMB_BITS)
+            pair += thread_count() >> spread
+
+    return fold

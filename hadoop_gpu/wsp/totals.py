@@ -1,0 +1,184 @@
+"""Combined values on the host, which merge without loss and in any order.
+
+A sum is a long integer cut into 32-bit limbs, each held in 64 bits so that carries can wait. For floats,
+limb 0 counts the smallest subnormal, which makes every sum exact until it is rounded for output. A minimum
+or maximum is one word, mapped so that the winner is the largest as an unsigned integer.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hadoop_gpu.errors import Error
+
+LIMB_BITS = 32
+LIMB_MASK = (1 << LIMB_BITS) - 1
+SIGN_BIT = -(1 << 63)
+
+
+class Combiner(NamedTuple):
+    operation: str
+    number: type
+
+
+class Totals(NamedTuple):
+    combiner: Combiner
+    keys: np.ndarray
+    cells: np.ndarray  # key, limb, column
+    first_limb: int = 0
+
+    @property
+    def width(self) -> int:
+        return self.cells.shape[2]
+
+    def values(self) -> np.ndarray:
+        """One row per key. Integers come as Python's own where 64 bits would not hold them."""
+        operation, number = self.combiner
+        if operation != "sum":
+            ordered = (self.cells[:, 0] if operation == "max" else ~self.cells[:, 0]) ^ SIGN_BIT
+            return _flip_negatives(ordered).view(np.float64) if number is float else ordered
+        if number is float:
+            return _round(self.cells, self.first_limb)
+        cells = _carried(self.cells)
+        low = cells[:, 0] | cells[:, 1] << LIMB_BITS
+        if (cells[:, 2:-1] == (low >> 63 & LIMB_MASK)[:, None]).all() and (cells[:, -1] == low >> 63).all():
+            return low
+        return np.sum(
+            [cells[:, limb].astype(object) << LIMB_BITS * limb for limb in range(cells.shape[1])], axis=0
+        )
+
+    def exact_terms(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Keys and values that combine to exactly these totals. A float sum may take a few terms."""
+        rest = self
+        while len(rest.keys):
+            values = rest.values()
+            yield rest.keys, values
+            if self.combiner != ("sum", float):
+                return
+            rest = merge([rest, from_values(self.combiner, rest.keys, -values)])
+            left = rest.cells.any(axis=(1, 2))
+            rest = rest._replace(keys=rest.keys[left], cells=rest.cells[left])
+
+
+def empty(combiner: Combiner) -> Totals:
+    return Totals(combiner, np.zeros(0, np.int64), np.zeros((0, 2, 0), np.int64))
+
+
+def from_values(combiner: Combiner, keys: np.ndarray, values: np.ndarray) -> Totals:
+    """Keys may repeat until the result is merged."""
+    if combiner.operation != "sum":
+        ordered = (
+            _flip_negatives(values.view(np.int64)) if combiner.number is float else values.astype(np.int64)
+        )
+        ordered = ordered ^ SIGN_BIT
+        return Totals(combiner, keys, (ordered if combiner.operation == "max" else ~ordered)[:, None])
+    if combiner.number is int:
+        count = 2 if values.dtype != object else max(int(abs(values).max()).bit_length() // LIMB_BITS + 1, 2)
+        limbs = [values >> LIMB_BITS * limb & LIMB_MASK for limb in range(count - 1)]
+        return Totals(
+            combiner, keys, np.stack([*limbs, values >> LIMB_BITS * (count - 1)], axis=1).astype(np.int64)
+        )
+    bits = values.view(np.int64)
+    exponent = bits >> 52 & 0x7FF
+    mantissa = bits & (1 << 52) - 1 | (exponent > 0).astype(np.int64) << 52
+    limb, shift = np.divmod(np.maximum(exponent - 1, 0), LIMB_BITS)
+    used = limb[mantissa != 0]
+    first, last = (int(used.min()), int(used.max())) if len(used) else (32, 32)
+    limb = np.clip(limb, first, last) - first
+    upper = mantissa >> LIMB_BITS - shift
+    cells = np.zeros((len(keys), last - first + 3, values.shape[1]), np.int64)
+    for step, part in enumerate((mantissa << shift & LIMB_MASK, upper & LIMB_MASK, upper >> LIMB_BITS)):
+        np.put_along_axis(cells, limb[:, None] + step, np.where(bits < 0, -part, part)[:, None], axis=1)
+    return Totals(combiner, keys, cells, first)
+
+
+def merge(parts: Sequence[Totals]) -> Totals:
+    """One row for each key, in ascending order."""
+    combiner = parts[0].combiner
+    parts = [part for part in parts if len(part.keys)]
+    if not parts:
+        return empty(combiner)
+    if len(widths := {part.width for part in parts}) > 1:
+        raise uneven_values(*sorted(widths)[:2])
+    first = min(part.first_limb for part in parts)
+    limbs = max(part.first_limb + part.cells.shape[1] for part in parts) - first
+    keys = np.unique(np.concatenate([part.keys for part in parts]))
+    cells = np.zeros((len(keys), limbs, parts[0].width), np.int64)
+    target, fold = (cells, np.add) if combiner.operation == "sum" else (cells.view(np.uint64), np.maximum)
+    for part in parts:
+        own_keys, own = part.keys, part.cells.view(target.dtype)
+        if not (own_keys[1:] > own_keys[:-1]).all():
+            order = np.argsort(own_keys)
+            own_keys, starts = np.unique(own_keys[order], return_index=True)
+            own = fold.reduceat(own[order], starts)
+        rows = slice(None) if len(own_keys) == len(keys) else np.searchsorted(keys, own_keys)
+        place = rows, slice(part.first_limb - first, part.first_limb - first + own.shape[1])
+        target[place] = fold(target[place], own)
+    if combiner.operation == "sum":
+        cells = _carried(cells)
+        while cells.shape[1] > 2 and (cells[:, -1] == cells[:, -2] << LIMB_BITS >> 63).all():
+            cells[:, -2] += cells[:, -1] << LIMB_BITS
+            cells = cells[:, :-1]
+    return Totals(combiner, keys, cells, first)
+
+
+class Collector:
+    """Takes totals one after another, in memory and time proportional to the keys."""
+
+    def __init__(self, combiner: Combiner) -> None:
+        self._parts = [empty(combiner)]
+        self._waiting = 0
+
+    def add(self, totals: Totals) -> None:
+        self._parts.append(totals)
+        self._waiting += totals.cells.size
+        if self._waiting > max(self._parts[0].cells.size, 1 << 20):
+            self.result()
+
+    def parts(self) -> list[Totals]:
+        return self._parts
+
+    def result(self) -> Totals:
+        self._parts, self._waiting = [merge(self._parts)], 0
+        return self._parts[0]
+
+
+def uneven_values(one: int, other: int) -> Error:
+    return Error(
+        f"a job's values must all have the same length, but some have {one} numbers and some {other}"
+    )
+
+
+def _flip_negatives(bits: np.ndarray) -> np.ndarray:
+    """Makes floats' bits order as integers do, and back."""
+    return bits ^ (bits >> 63 & ~SIGN_BIT)
+
+
+def _carried(cells: np.ndarray) -> np.ndarray:
+    """The same sums with one more limb, which takes the sign; the others are left in [0, 2**32)."""
+    cells = np.concatenate([cells, np.zeros_like(cells[:, :1])], axis=1)
+    for limb in range(cells.shape[1] - 1):
+        cells[:, limb + 1] += cells[:, limb] >> LIMB_BITS
+        cells[:, limb] &= LIMB_MASK
+    return cells
+
+
+def _round(cells: np.ndarray, first_limb: int) -> np.ndarray:
+    negative = _carried(cells)[:, -1] < 0
+    limbs = np.pad(_carried(np.where(negative[:, None], -cells, cells)), ((0, 0), (2, 0), (0, 0)))
+    used = limbs != 0
+    top = np.maximum(limbs.shape[1] - 1 - used[:, ::-1].argmax(axis=1), 2)
+    high, middle, low = (np.take_along_axis(limbs, top[:, None] - step, axis=1)[:, 0] for step in range(3))
+    # Keep the leading 62 bits, and let the last stand for all below, so that the conversion rounds rightly.
+    length = np.maximum(np.frexp(high)[1], 1).astype(np.int64)
+    tail = (middle << 31 | low >> 1) >> length + 1
+    inexact = (
+        (tail << length + 1 != (middle << 31 | low >> 1)) | (low & 1 == 1) | (used.argmax(axis=1) < top - 2)
+    )
+    leading = np.where(high == 0, 0, high << 62 - length | tail | inexact)
+    with np.errstate(over="ignore"):
+        values = np.ldexp(leading.astype(np.float64), (top - 2 + first_limb) * LIMB_BITS + length - 62 - 1074)
+    if np.isinf(values).any():
+        raise Error("a sum is too large for a 64-bit float")
+    return np.where(negative, -values, values)
