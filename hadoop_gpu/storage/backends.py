@@ -11,4 +11,8 @@ def file_system(url: str, conf: Configuration) -> FileSystem:
     scheme = split_url(url)[0]
     if scheme in ("", "file"):
         return LocalFileSystem(conf)
+    if scheme in ("hdfs", "webhdfs", "swebhdfs"):
+        from hadoop_gpu.storage.connecting import connect
+
+        return connect(url, conf)
     raise Unreachable(f"cannot reach {url}: Python has no client for {scheme}: urls")

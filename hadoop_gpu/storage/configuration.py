@@ -56,6 +56,13 @@ def integer_setting(conf: Configuration, name: str, default: int) -> int:
         raise Error(f"{name} must be a whole number, not {text!r}") from None
 
 
+def size_setting(conf: Configuration, name: str, default: int) -> int:
+    """Reads a number of bytes, which may end in k, m, g or t."""
+    text = (conf.get(name) or "").strip()
+    power = "kmgt".find(text[-1:].lower() or "?") + 1
+    return integer_setting({name: text[:-1] if power else text}, name, default) << 10 * power
+
+
 def _parse(path: str) -> Element:
     from xml.etree import ElementTree
 

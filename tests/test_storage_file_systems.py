@@ -1,0 +1,146 @@
+"""One body of tests for every file system."""
+
+import gzip
+import random
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from hadoop_gpu.errors import Error
+from hadoop_gpu.storage import file_system, list_inputs, open_decompressed
+from hadoop_gpu.storage.connecting import CLIENT
+from hadoop_gpu.storage.libhdfs import ArrowFileSystem
+
+pytest_plugins = ["cluster_fixtures"]
+
+ON_CLUSTER = [pytest.mark.cluster, pytest.mark.slow]
+KINDS = ["local", "pyarrow", *(pytest.param(kind, marks=ON_CLUSTER) for kind in ("hdfs-native", "webhdfs"))]
+
+
+@pytest.fixture(params=KINDS)
+def place(request, tmp_path):
+    """A file system, and the url of a folder on it that does not exist yet."""
+    if request.param == "local":
+        return file_system("file:/", {}), f"file:{tmp_path}/new"
+    if request.param == "pyarrow":  # Maven has no libhdfs, so the adapter runs on pyarrow's local files
+        return ArrowFileSystem(
+            pytest.importorskip("pyarrow.fs").LocalFileSystem(), 1 << 20
+        ), f"file:{tmp_path}/new"
+    cluster = request.getfixturevalue("cluster")
+    root = f"{cluster.webhdfs_url if request.param == 'webhdfs' else cluster.hdfs_url}/{uuid.uuid4()}"
+    return file_system(root, {CLIENT: request.param}), root
+
+
+def write(files, url, data=b"x"):
+    with files.create(url) as file:
+        assert file.write(data) == len(data)
+
+
+def read(files, url):
+    with files.open(url) as file:
+        data = bytearray(file.size)
+        file.read_into(0, memoryview(data))
+    return data
+
+
+def test_threads_read_what_was_written(place):
+    files, root = place
+    data, piece = random.Random(0).randbytes(3_000_000), 100_003
+    with files.create(f"{root}/a/f") as writer:
+        reused = bytearray(1_000_000)
+        for start in range(0, len(data), len(reused)):
+            reused[:] = data[start : start + len(reused)]
+            writer.write(memoryview(reused))
+    status = files.status(f"{root}/a/f")
+    assert (status.url, status.size, status.is_dir) == (f"{root}/a/f", len(data), False) and status.block_size
+    target = memoryview(bytearray(len(data)))
+    with files.open(status.url) as file, ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda at: file.read_into(at, target[at : at + piece]), range(0, len(data), piece)))
+        assert target == data
+        for offset in (len(data) - 1, len(data), len(data) + 5):
+            with pytest.raises(Error, match="a/f: it ends before"):
+                file.read_into(offset, target[:2])
+
+
+def test_odd_names_and_empty_files(place):
+    files, root = place
+    names = sorted(
+        ["a b", "a+b", "a%20b", "100%", "café 日本", "a#LATEST", "a?b=c&d", "a;b", "{a,b}", "x.gz"]
+    )
+    for name in names:
+        write(files, f"{root}/{name}", name.encode())
+        files.rename(f"{root}/{name}", f"{root}/{name}{name}")
+    listed = files.list(root)
+    assert [(entry.url, read(files, entry.url)) for entry in listed] == [
+        (f"{root}/{name}{name}", name.encode()) for name in names
+    ]
+    write(files, f"{root}/empty", b"")
+    assert read(files, f"{root}/empty") == b""
+
+
+def test_nothing_is_overwritten(place):
+    files, root = place
+    write(files, f"{root}/file", b"kept")
+    write(files, f"{root}/other")
+    files.make_folder(f"{root}/deep/folder")
+    for taken in (f"{root}/file", f"{root}/deep/folder"):
+        with pytest.raises(Error, match="already exists"):
+            write(files, taken)
+        with pytest.raises(Error, match="already exists"):
+            files.make_folder(taken)
+        with pytest.raises(Error, match="already exists"):
+            files.rename(f"{root}/other", taken)
+    assert read(files, f"{root}/file") == b"kept"
+    assert files.list(f"{root}/deep/folder") == []
+
+
+@pytest.mark.parametrize("place", [kind for kind in KINDS if kind != "pyarrow"], indirect=True)
+def test_one_of_many_makes_the_folder(place):
+    files, root = place
+    with ThreadPoolExecutor(8) as pool:
+        attempts = [pool.submit(files.make_folder, f"{root}/out") for _ in range(8)]
+    failures = [str(attempt.exception()) for attempt in attempts if attempt.exception()]
+    assert failures == [f"cannot create {root}/out: it already exists"] * 7
+    assert [entry.url for entry in files.list(root)] == [f"{root}/out"]
+    assert files.list(f"{root}/out") == []
+
+
+def test_failures_name_the_url_on_one_line(place):
+    files, root = place
+    write(files, f"{root}/file")
+    assert files.status(f"{root}/gone") is None and files.status(f"{root}/file/below") is None
+    for action, url in [
+        (files.open, f"{root}/gone"),
+        (files.open, root),
+        (files.list, f"{root}/gone"),
+        (files.list, f"{root}/file"),
+        (files.make_folder, f"{root}/file/below"),
+        (lambda url: write(files, url), f"{root}/file/below"),
+        (lambda url: files.rename(url, f"{root}/new"), f"{root}/gone"),
+    ]:
+        with pytest.raises(Error) as failure:
+            action(url)
+        assert failure.type is Error and url in str(failure.value) and "\tat " not in str(failure.value)
+
+
+def test_folders_are_renamed_and_deleted_whole(place):
+    files, root = place
+    write(files, f"{root}/a/b/c")
+    files.rename(f"{root}/a", f"{root}/z")
+    assert read(files, f"{root}/z/b/c") == b"x"
+    files.delete(f"{root}/z")
+    files.delete(f"{root}/z")
+    assert files.list(root) == []
+
+
+def test_globs_and_compressed_files(place):
+    files, root = place
+    for name in ("1/a.gz", "1/_SUCCESS", "2/b.gz", "x/c.gz"):
+        write(files, f"{root}/{name}", gzip.compress(name.encode()))
+    found = list_inputs([f"{root}/[0-9]"], {}, lambda *_: files)
+    contents = []
+    for entry in found:
+        with open_decompressed(entry.url, {}) as stream:
+            contents.append(stream.read())
+    assert contents == [b"1/a.gz", b"2/b.gz"]
