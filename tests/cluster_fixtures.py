@@ -1,4 +1,7 @@
-"""Real pseudo-clusters for tests. A test module gets them with `pytest_plugins = ["cluster_fixtures"]`."""
+"""Real pseudo-clusters for tests. A test module gets them with `pytest_plugins = ["cluster_fixtures"]`.
+
+PYTEST_DONT_REWRITE, so that it may be imported as well.
+"""
 
 import contextlib
 import os
