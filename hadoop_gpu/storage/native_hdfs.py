@@ -75,10 +75,13 @@ class _NativeFile(RandomAccessFile):
         wanted = min(len(view), self.size - offset)  # the library panics past the end
         if wanted <= 0:
             return 0
+        filled = 0
         with self._files.reporting("read", self.url):
-            data = self._reader.read_range(offset, wanted)
-        view[: len(data)] = data
-        return len(data)
+            # read_range takes three times as long: it gathers the packets in fresh memory, and copies that.
+            for packet in self._reader.read_range_stream(offset, wanted):
+                view[filled : filled + len(packet)] = packet
+                filled += len(packet)
+        return filled
 
     def close(self) -> None:
         self._reader.close()
