@@ -12,12 +12,13 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hadoop_gpu.folders import cache_folder
 
 # Kernels that came with the job. They are found whatever compiler this machine has, if any.
 SHIPPED_VARIABLE = "HADOOP_GPU_KERNELS"
+COMPILER_MODULES = ("binding", "cpu", "cuda", "intrinsics", "linker", "scores")
 _COMPILERS = ("numba-", "numba_cuda-", "llvmlite-", "nvidia_nvvm-", "nvidia_nvjitlink", "nvidia_cuda_nvcc")
 
 
@@ -29,8 +30,7 @@ class Code(NamedTuple):
 
 def fetch(name: str, build: Callable[[], Code]) -> Code:
     """Returns the named entry. Of many tasks that miss at once, one builds it and the rest wait."""
-    shipped = os.environ.get(SHIPPED_VARIABLE)
-    if shipped and (code := _read(shipped, name)):
+    if code := shipped(name):
         return code
     folder = _folder()
     if code := _read(folder, name):
@@ -41,16 +41,25 @@ def fetch(name: str, build: Callable[[], Code]) -> Code:
         if not (code := _read(folder, name)):
             code = build()
             with contextlib.suppress(OSError):  # A full disk costs the next task a build, no more.
-                write(folder, name, code)
+                _write(folder, name, code)
     return code
 
 
-def write(folder: str, name: str, code: Code) -> None:
+def shipped(name: str) -> Code | None:
+    folder = os.environ.get(SHIPPED_VARIABLE)
+    return _read(folder, name) if folder else None
+
+
+def encode(name: str, code: Code) -> bytes:
     body = json.dumps([code.entry, code.needs_numba]).encode() + b"\n" + code.image
+    return _seal(name, body) + body
+
+
+def _write(folder: str, name: str, code: Code) -> None:
     draft = os.path.join(folder, f".{name}.{os.urandom(8).hex()}")
     try:
         with open(draft, "wb") as file:
-            file.write(_seal(name, body) + body)
+            file.write(encode(name, code))
         os.replace(draft, os.path.join(folder, name))
     finally:
         with contextlib.suppress(FileNotFoundError):
@@ -61,11 +70,9 @@ def write(folder: str, name: str, code: Code) -> None:
 def compiler_revision() -> str:
     """Changes with the toolkit's own compiler and with Python's bytecode."""
     digest = hashlib.sha256(repr(sys.version_info[:2]).encode())
-    folder = os.path.join(os.path.dirname(__file__), "compiler")
-    for name in sorted(os.listdir(folder)):
-        if name.endswith(".py"):
-            with open(os.path.join(folder, name), "rb") as file:
-                digest.update(file.read())
+    loader: Any = __spec__.loader  # The toolkit reaches workers as a zip file.
+    for name in COMPILER_MODULES:
+        digest.update(loader.get_data(os.path.join(os.path.dirname(__file__), "compiler", f"{name}.py")))
     return digest.hexdigest()[:8]
 
 

@@ -185,6 +185,9 @@ def entries(kernel: Kernel, architectures: list[int]) -> list[tuple[str, cache.C
 
     def native(architecture: int) -> tuple[str, cache.Code]:
         name = f"{stem}.sm_{architecture}"
+        # A binary for the first GPU of a generation runs on the later ones.
+        if code := cache.shipped(name) or cache.shipped(name[:-1] + "0"):
+            return name, code
         try:
             return name, cache.fetch(name, lambda: _link(portable, architecture))
         except _NoLinker:

@@ -1,0 +1,1 @@
+"""The task host for Hadoop Pipes."""

@@ -52,6 +52,8 @@ class Job:
         self._number, self._is_vector = _VALUES[value]
         self._combine, self._counters = combine, tuple(counters)
         self._parameters = parameters.declared(function)
+        if per_record and any(each.kind is parameters.FILE for each in self._parameters.values()):
+            raise Error(f"{self._name}: compiled code cannot open a Path; use an array, or a batch mapper")
         self.__doc__ = function.__doc__
 
     def _bind(self, given: Mapping[str, Any]) -> dict[str, Any]:

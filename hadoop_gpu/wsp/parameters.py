@@ -11,7 +11,17 @@ import numpy as np
 
 from hadoop_gpu.errors import Error
 
-_KINDS: dict[str, type] = {"bool": bool, "int": int, "float": float, "bytes": bytes, "ndarray": np.ndarray}
+# A Path parameter is a file that travels with the job. Its kind stands in for pathlib, which is slow to import.
+FILE = os.PathLike
+_KINDS: dict[str, type] = {
+    "bool": bool,
+    "int": int,
+    "float": float,
+    "bytes": bytes,
+    "ndarray": np.ndarray,
+    "NDArray": np.ndarray,
+    "Path": FILE,
+}
 _TRUTHS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _REQUIRED = inspect.Parameter.empty
 
@@ -30,11 +40,11 @@ def declared(function: FunctionType) -> dict[str, Parameter]:
             if isinstance(hint, str)
             else getattr(hint, "__name__", "")
         )
-        kind = _KINDS.get({"NDArray": "ndarray"}.get(spelling, spelling))
+        kind = _KINDS.get(spelling)
         if kind is None:
             raise Error(
                 f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}: parameter `{name}` needs an "
-                "annotation or a default that is a bool, int, float, bytes or np.ndarray"
+                "annotation or a default that is a bool, int, float, bytes, np.ndarray or Path"
             )
         found[name] = Parameter(kind, parameter.default)
     return found
@@ -49,7 +59,9 @@ def bind(job_name: str, parameters: Mapping[str, Parameter], given: Mapping[str,
     for name, (kind, default) in parameters.items():
         value = given.get(name, default)
         if value is _REQUIRED:
-            raise Error(f"{job_name} needs --param {name}={'FILE' if kind is np.ndarray else 'VALUE'}")
+            raise Error(
+                f"{job_name} needs --param {name}={'FILE' if kind in (np.ndarray, FILE) else 'VALUE'}"
+            )
         try:
             values[name] = _convert(kind, value)
         except (ValueError, TypeError, KeyError, OverflowError):
@@ -69,6 +81,12 @@ def _convert(kind: type, value: Any) -> Any:
         array = array.astype(np.float32 if array.dtype == np.float16 else array.dtype.name, copy=False)
         array.flags.writeable = False
         return array
+    if kind is FILE:
+        from pathlib import Path
+
+        if not os.path.isfile(value):
+            raise Error(f"{value} is not a file")
+        return Path(value).absolute()
     if kind is bytes:
         return value.encode(errors="surrogateescape") if isinstance(value, str) else bytes(memoryview(value))
     if kind is bool:

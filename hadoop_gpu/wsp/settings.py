@@ -24,6 +24,10 @@ class Settings(NamedTuple):
     delimiter: str = ""
     decimal: str = ""
     header: str = "auto"
+    split_bytes: int = 0
+    python: str = ""
+    environment: str = ""
+    staging: str = ""
     # Set by the runners: the columns chosen from the first file, for every other file to follow.
     first_file_columns: str = ""
     record_delimiter: bytes = b""
@@ -76,6 +80,10 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "delimiter": _delimiter,
     "decimal": _one_of(".", ","),
     "header": _one_of("auto", "true", "false"),
+    "split.bytes": byte_count,
+    "python": str,
+    "environment": str,
+    "staging": str,
     "first.file.columns": str,
 }
 NAMES = tuple(PREFIX + name for name in _READERS)

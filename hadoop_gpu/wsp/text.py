@@ -51,11 +51,6 @@ def parse_pairs(
     raise totals.uneven_values(*sorted({value.count(b",") + 1 for value in values})[:2])
 
 
-def parse_lines(combiner: Combiner, is_vector: bool, lines: Sequence[bytes]) -> Totals:
-    parts = [line.partition(b"\t") for line in lines]
-    return parse_pairs(combiner, is_vector, [part[0] for part in parts], [part[2] for part in parts])
-
-
 def _parse(combiner: Combiner, is_vector: bool, keys: Sequence[bytes], values: Sequence[bytes]) -> Totals:
     width = values[0].count(b",") + 1 if is_vector else 1
     joined = b",".join(values)

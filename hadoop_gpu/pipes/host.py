@@ -1,0 +1,76 @@
+"""Map and reduce tasks over a Pipes connection."""
+
+import struct
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from hadoop_gpu.errors import Error
+from hadoop_gpu.pipes import codec
+from hadoop_gpu.pipes.connection import Connection
+from hadoop_gpu.task import phases, routes
+from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.pieces import Cutter, Piece, Read
+
+_LONG = "org.apache.hadoop.io.LongWritable"
+_BARE = ("org.apache.hadoop.io.Text", "org.apache.hadoop.io.BytesWritable")
+
+
+def run(
+    job: Job, configuration: Mapping[str, str], connection: Connection, task: codec.RunMap | codec.RunReduce
+) -> None:
+    if configuration.get("mapreduce.pipes.isjavarecordwriter") != "true":
+        raise Error("the job would have no output: pass -D mapreduce.pipes.isjavarecordwriter=true")
+    if isinstance(task, codec.RunReduce):
+        phases.run_reduce(job, configuration, connection, connection.batches())
+    else:
+        phases.run_map(job, configuration, connection, lambda *given: _route(connection, task, *given))
+
+
+def _route(
+    connection: Connection, task: codec.RunMap, cutter: Cutter, counters: Counter[str]
+) -> Iterator[Piece]:
+    if not task.java_reader:
+        connection.watch_parent()
+        return routes.direct(cutter, codec.decode_file_split(task.split), counters)
+    types = next(connection.events)
+    assert isinstance(types, codec.InputTypes)
+    input_format = cutter.configuration.get("mapred.input.format.class", routes.TEXT_FORMAT)
+    if input_format in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT):
+        return routes.framed(cutter, _frames(connection), counters, input_format == routes.DIRECT_FORMAT)
+    if types.value_class not in _BARE or types.key_class not in (_LONG, *_BARE):
+        raise Error(
+            f"the job needs text records, but {input_format} gives {types.key_class}, {types.value_class}"
+        )
+    keyed = types.key_class == _LONG
+    return routes.lines(
+        cutter, _as_lines(connection, keyed), counters, keyed, input_format == routes.TEXT_FORMAT
+    )
+
+
+def _frames(connection: Connection) -> Iterator[routes.Frame]:
+    # Only direct frames, which are few and small, can be read ahead. That lets the parent be watched meanwhile.
+    ranges: list[routes.Frame] = []
+    for keys, values in connection.batches():
+        for frame in zip(map(routes.parse_key, keys), values, strict=True):
+            if frame[0].kind == "range":
+                ranges.append(frame)
+            else:
+                yield frame
+    yield from ranges
+
+
+def _as_lines(connection: Connection, keyed: bool) -> Read:
+    """The items as Streaming would write them."""
+    items = connection.batches()
+
+    def read(_: int) -> bytes:
+        keys, values = next(items, ([], []))
+        labels = struct.unpack(f">{len(keys)}q", b"".join(keys)) if keyed else keys
+        data = b"".join(
+            map((b"%d\t%b\n" if keyed else b"%b\t%b\n").__mod__, zip(labels, values, strict=True))
+        )
+        if data.count(b"\n") != len(keys) or b"\r" in data:
+            raise Error("a record holds a line break, which the lines route cannot carry")
+        return data
+
+    return read

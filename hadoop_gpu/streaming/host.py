@@ -1,0 +1,83 @@
+"""Map and reduce tasks that read standard input."""
+
+import contextlib
+import fcntl
+import io
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hadoop_gpu.errors import Error
+from hadoop_gpu.streaming.output import StreamingHost
+from hadoop_gpu.task import phases, routes
+from hadoop_gpu.wsp.boundaries import MAX_RECORD_BYTES
+from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.pieces import Cutter, Piece
+
+_PIPE_BYTES = 1 << 20
+_MAX_KEY_BYTES = 1 << 16
+
+
+def run_map(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> None:
+    _require_text(configuration, "map")
+    stdin = _open_stdin()
+    input_format = configuration.get("mapred.input.format.class", routes.TEXT_FORMAT)
+
+    def route(cutter: Cutter, counters: Counter[str]) -> Iterator[Piece]:
+        if input_format in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT):
+            return routes.framed(cutter, read_frames(stdin), counters, input_format == routes.DIRECT_FORMAT)
+        is_text_file = input_format == routes.TEXT_FORMAT
+        keyed = is_text_file and configuration.get("stream.map.input.ignoreKey") == "false"
+        return routes.lines(cutter, stdin.read, counters, keyed, is_text_file)
+
+    phases.run_map(job, configuration, host, route)
+
+
+def run_reduce(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> None:
+    _require_text(configuration, "reduce")
+    stdin = _open_stdin()
+
+    def batches() -> Iterator[tuple[list[bytes], list[bytes]]]:
+        while lines := stdin.readlines(4 * _PIPE_BYTES):
+            parts = [line.rstrip(b"\r\n").partition(b"\t") for line in lines]
+            yield [part[0] for part in parts], [part[2] for part in parts]
+
+    phases.run_reduce(job, configuration, host, batches())
+
+
+def read_frames(stdin: io.BufferedReader) -> Iterator[routes.Frame]:
+    while key := _read_key(stdin):
+        frame = routes.parse_key(key)
+        if frame.value_bytes > 4 * MAX_RECORD_BYTES:
+            raise Error(
+                f"a block of {frame.value_bytes} bytes is over the limit; lower hadoop_gpu.block.bytes"
+            )
+        value = stdin.read(frame.value_bytes)
+        if len(value) < frame.value_bytes:
+            raise Error(f"the input ended inside a block of {frame.url}")
+        # Hadoop holds the line feed back until it has more to send, which may depend on this frame's answer.
+        yield frame, value
+        if stdin.read(1) != b"\n":
+            raise Error(f"a block of {frame.url} is not as long as its key says")
+
+
+def _read_key(stdin: io.BufferedReader) -> bytes:
+    key = b""
+    while len(key) < _MAX_KEY_BYTES and (ahead := stdin.peek(1)):
+        tab = ahead.find(b"\t")
+        if tab >= 0:
+            return key + stdin.read(tab + 1)[:-1] or b"\t"
+        key += stdin.read(len(ahead))
+    return key
+
+
+def _open_stdin() -> Any:
+    with contextlib.suppress(OSError, AttributeError):
+        fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return open(0, "rb", closefd=False)
+
+
+def _require_text(configuration: Mapping[str, str], phase: str) -> None:
+    for name in (f"stream.{phase}.input", f"stream.{phase}.output"):
+        if configuration.get(name, "text").lower() in ("rawbytes", "typedbytes", "keyonlytext"):
+            raise Error(f"{name} is {configuration[name]}, but the task speaks text; leave it and -io unset")

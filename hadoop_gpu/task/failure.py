@@ -1,0 +1,43 @@
+"""Words a failure for the user, and gets the words from a worker back to whoever submitted the job."""
+
+import os
+import sys
+from typing import NoReturn
+
+from hadoop_gpu.errors import BadRecordError, CompileError, Error
+
+# A shell script that stores its standard input where the submitter looks.
+REPORTER_VARIABLE = "HADOOP_GPU_REPORTER"
+# Starts the report of a failure that another attempt would only repeat.
+PERMANENT = "permanent\n"
+_TOOLKIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, Error):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError):
+        return f"{sys.executable} lacks the module {error.name}; install it there, or ship it with --env"
+    import traceback
+
+    report = traceback.TracebackException.from_exception(error)
+    own = [frame for frame in report.stack if not frame.filename.startswith((_TOOLKIT, "<frozen"))]
+    if own or isinstance(error, SyntaxError):
+        report.stack[:] = own
+    return "".join(report.format()).rstrip()
+
+
+def fail_task(error: BaseException | str) -> NoReturn:
+    """Ends the process at once, so that no other thread or exit handler can make it look a success."""
+    try:
+        text = error if isinstance(error, str) else describe(error)
+        # Streaming would obey a line of the message that starts with its prefix.
+        print(f"hadoop-gpu: {text}".replace("\nreporter:", "\n reporter:"), file=sys.stderr, flush=True)
+        if reporter := os.environ.get(REPORTER_VARIABLE):
+            import subprocess
+
+            mark = PERMANENT if isinstance(error, BadRecordError | CompileError) else ""
+            report = f"{mark}on {os.uname().nodename}: {text}\n".encode(errors="backslashreplace")
+            subprocess.run(["bash", reporter, "report"], input=report, timeout=60, check=False)
+    finally:
+        os._exit(1)

@@ -1,0 +1,68 @@
+"""Finds a job from the name that a user gave it, and names it for a worker."""
+
+import importlib
+import os
+import sys
+from types import ModuleType
+
+from hadoop_gpu.errors import Error
+from hadoop_gpu.wsp.job import Job
+
+_SHIPPED = "hadoop_gpu.jobs"
+
+
+def load_job(reference: str) -> Job:
+    """From a shipped job's name or a file's path. `:NAME` after either picks one of several."""
+    place, name = reference, ""
+    if not os.path.isfile(reference) and ":" in reference:
+        place, _, name = reference.rpartition(":")
+    module = _shipped_module(place) or _run_file(place)
+    jobs = {key: value for key, value in vars(module).items() if isinstance(value, Job)}
+    if name in jobs:
+        return jobs[name]
+    if not name and len(set(jobs.values())) == 1:
+        return next(iter(jobs.values()))
+    if not jobs:
+        raise Error(f"{place} defines no job: no function has @hg.mapper or @hg.batch_mapper")
+    raise Error(f"choose a job as {place}:NAME, where NAME is one of {', '.join(jobs)}")
+
+
+def locate(job: Job) -> tuple[str | None, str]:
+    """The file to ship, unless the job comes with the toolkit, and the job's reference on a worker."""
+    scope = job._function.__globals__
+    name = next((key for key, value in scope.items() if value is job), None)
+    if name and scope["__name__"].startswith(_SHIPPED + "."):
+        return None, f"{scope['__name__'].removeprefix(_SHIPPED + '.')}:{name}"
+    path = scope.get("__file__")
+    if not name or not path or not os.path.isfile(path):
+        raise Error(f"to run under Hadoop, {job._name} must be defined at the top level of a file")
+    return os.path.abspath(path), name
+
+
+def _shipped_module(name: str) -> ModuleType | None:
+    if not all(map(str.isidentifier, name.split("."))) or name.endswith(".py"):
+        return None
+    try:
+        return importlib.import_module(f"{_SHIPPED}.{name}")
+    except ModuleNotFoundError as error:
+        if (error.name or "").startswith(_SHIPPED + "."):
+            return None
+        raise
+
+
+def _run_file(path: str) -> ModuleType:
+    if not os.path.isfile(path):
+        import pkgutil
+
+        shipped = ", ".join(
+            each.name for each in pkgutil.iter_modules(importlib.import_module(_SHIPPED).__path__)
+        )
+        raise Error(f"{path} is neither a file nor a shipped job ({shipped})")
+    path, name = os.path.abspath(path), "hadoop_gpu_job"
+    sys.path.insert(0, os.path.dirname(path))
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = path
+    # Compiled afresh: a .pyc file misses an edit made within the same second.
+    with open(path, "rb") as file:
+        exec(compile(file.read(), path, "exec", dont_inherit=True), vars(module))
+    return module
