@@ -1,0 +1,1 @@
+"""Runs jobs: in this process, or by submitting them to Hadoop."""

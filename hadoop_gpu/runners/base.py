@@ -1,0 +1,93 @@
+"""What the runners have in common."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hadoop_gpu import storage
+from hadoop_gpu.errors import Error
+from hadoop_gpu.runners.console import Console
+from hadoop_gpu.storage.configuration import integer_setting
+from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.pieces import Cutter
+from hadoop_gpu.wsp.settings import read_settings
+
+MIN_SPLIT, MAPS = "mapreduce.input.fileinputformat.split.minsize", "mapreduce.job.maps"
+WHOLE_FILES = 1 << 60
+
+
+class Summary(NamedTuple):
+    records: int
+    skipped: int
+    counters: dict[str, int]
+    device: str
+
+
+class DryRun(Exception):
+    """Carries the commands that would have run."""
+
+
+class Runner(ABC):
+    def __init__(
+        self, inputs: Sequence[str], site: Mapping[str, str], given: Mapping[str, str], console: Console
+    ) -> None:
+        self.given, self.console = dict(given), console
+        self.configuration = {**site, **given}
+        self.settings = read_settings(self.configuration)
+        self.files = storage.list_inputs(inputs, self.configuration, lambda url, _: self.file_system(url))
+        self.total_bytes = sum(file.size for file in self.files)
+
+    def file_system(self, url: str) -> storage.FileSystem:
+        return storage.file_system(url, self.configuration)
+
+    def head(self, url: str) -> bytes:
+        return Cutter(self.settings, self.configuration, True, 1).head(url)
+
+    def split_settings(self, default_bytes: int) -> dict[str, str]:
+        """Hadoop's settings for splits of the size asked for, whether that is above a block or below."""
+        if size := self.settings.split_bytes:
+            return {MIN_SPLIT: str(size), MAPS: str(min(self.total_bytes // size + 1, 2**31 - 1))}
+        return {} if MIN_SPLIT in self.given or MAPS in self.given else {MIN_SPLIT: str(default_bytes)}
+
+    def default_reducers(self) -> int:
+        return integer_setting(self.given, "mapreduce.job.reduces", 1)
+
+    def rehearse(self) -> None:
+        """Makes the next job raise DryRun in place of running."""
+        raise Error("--dry-run prints a Hadoop command, so it needs --on streaming or --on pipes")
+
+    def check_is_new(self, output: str) -> str:
+        url = storage.qualify(output, self.configuration)
+        if self.file_system(url).status(url):
+            raise Error(f"the output {output} exists already; choose another, or remove it")
+        return url
+
+    @contextlib.contextmanager
+    def new_output(self, output: str) -> Iterator[str]:
+        """Claims the folder at once. It ends up with `_SUCCESS` in it, or is removed again."""
+        url = self.check_is_new(output)
+        self.file_system(url).make_folder(url)
+        try:
+            yield url
+            self.write_file(f"{url}/_SUCCESS", b"")
+        except BaseException:
+            with contextlib.suppress(Error):
+                self.file_system(url).delete(url)
+            raise
+
+    def write_file(self, url: str, data: bytes) -> None:
+        with self.file_system(url).create(url) as file:
+            file.write(data)
+
+    @abstractmethod
+    def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:
+        """Returns the keys in ascending order, and a row of values for each."""
+
+    @abstractmethod
+    def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary: ...
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Submits jobs to Hadoop, through Streaming or Pipes."""

@@ -1,0 +1,128 @@
+"""The files that travel to the workers through Hadoop's distributed cache."""
+
+import hashlib
+import importlib
+import importlib.util
+import json
+import marshal
+import os
+import shlex
+import sys
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+
+import hadoop_gpu
+from hadoop_gpu.devices import cache
+from hadoop_gpu.errors import Error
+from hadoop_gpu.folders import cache_folder
+from hadoop_gpu.task.job_files import locate
+from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.settings import PARAMETER_PREFIX
+
+LAUNCHER, TOOLKIT, JOB, ENVIRONMENT = (
+    "hadoop-gpu-launch",
+    "hadoop-gpu-toolkit.zip",
+    "hadoop-gpu-job",
+    "hadoop-gpu-env",
+)
+PACKAGE = os.path.dirname(hadoop_gpu.__file__)
+INPUT_FORMAT_JAR = os.path.join(PACKAGE, "task", "hadoop-gpu.jar")
+# The header of a .pyc that Python does not check against its source.
+_UNCHECKED_PYC = (1).to_bytes(4, "little") + bytes(8)
+
+
+def launcher(pythons: Sequence[str], reports: str) -> bytes:
+    with open(os.path.join(os.path.dirname(__file__), "launch.sh")) as file:
+        first_line, rest = file.readline(), file.read()
+    return os.fsencode(f"{first_line}pythons=({shlex.join(pythons)})\nreports={shlex.quote(reports)}\n{rest}")
+
+
+def toolkit_zip() -> str:
+    """The toolkit with its bytecode, for Python to import as it is. It is built once for each version."""
+    jobs = importlib.import_module("hadoop_gpu.jobs").__path__[0]
+    sources = dict(_sources(PACKAGE, "hadoop_gpu")) | dict(_sources(jobs, "hadoop_gpu/jobs"))
+    digest = hashlib.sha256(importlib.util.MAGIC_NUMBER + repr(sorted(sources.items())).encode())
+    path = os.path.join(cache_folder("toolkit"), f"{digest.hexdigest()[:16]}.zip")
+    if not os.path.exists(path):
+        draft = f"{path}.{os.urandom(8).hex()}"
+        with zipfile.ZipFile(draft, "w") as archive:
+            for name, source in sources.items():
+                code = compile(source, f"{TOOLKIT}/{name}", "exec", dont_inherit=True)
+                archive.writestr(name, source)
+                archive.writestr(
+                    f"{name}c", importlib.util.MAGIC_NUMBER + _UNCHECKED_PYC + marshal.dumps(code)
+                )
+        os.replace(draft, path)
+    return path
+
+
+def write_job(
+    path: str,
+    job: Job | None,
+    parameters: Mapping[str, Any],
+    settings: Mapping[str, str],
+    kernels: Mapping[str, cache.Code],
+) -> None:
+    """With no job, the tasks check their machines instead."""
+    settings = dict(settings)
+    with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+        reference = _add_code(archive, job) if job else None
+        for name, value in parameters.items():
+            settings[PARAMETER_PREFIX + name] = _add_parameter(archive, name, value)
+        for name, code in kernels.items():
+            archive.writestr(f"kernels/{name}", cache.encode(name, code))
+        archive.writestr("task.json", json.dumps({"job": reference, "settings": settings}))
+
+
+def pack_environment(path: str) -> None:
+    """Packs the environment that this process runs in."""
+    is_conda = os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
+    tool = "conda_pack" if is_conda else "venv_pack"
+    if importlib.util.find_spec(tool) is None:
+        raise Error(f"--env pack needs {tool.replace('_', '-')}: pip install {tool.replace('_', '-')}")
+    options = {"ignore_editable_packages": True} if is_conda else {}
+    try:
+        importlib.import_module(tool).pack(prefix=sys.prefix, output=path, compress_level=1, **options)
+    except Exception as error:
+        raise Error(f"cannot pack {sys.prefix}: {error}") from error
+
+
+def _sources(folder: str, prefix: str) -> Iterator[tuple[str, bytes]]:
+    for parent, _, names in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in names if name.endswith(".py")):
+            with open(path, "rb") as file:
+                yield f"{prefix}/{os.path.relpath(path, folder)}", file.read()
+
+
+def _add_code(archive: zipfile.ZipFile, job: Job) -> str:
+    path, name = locate(job)
+    if path is None:
+        return name
+    folder = os.path.dirname(path)
+    shipped = {path: os.path.basename(path)}
+    # The modules that were imported from beside the job file.
+    for module_name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if module else None
+        relative = module_name.replace(".", "/")
+        for candidate in (f"{relative}.py", f"{relative}/__init__.py"):
+            if file == os.path.join(folder, candidate) and not module_name.startswith("hadoop_gpu."):
+                shipped[file] = candidate
+    for file, relative in shipped.items():
+        archive.write(file, f"code/{relative}")
+    return f"{JOB}/code/{shipped[path]}:{name}"
+
+
+def _add_parameter(archive: zipfile.ZipFile, name: str, value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        np.save(buffer := BytesIO(), value)
+        archive.writestr(f"parameters/{name}.npy", buffer.getvalue())
+        return f"{JOB}/parameters/{name}.npy"
+    if isinstance(value, os.PathLike):
+        relative = f"parameters/{name}/{os.path.basename(value)}"
+        archive.write(value, relative)
+        return f"{JOB}/{relative}"
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else repr(value)

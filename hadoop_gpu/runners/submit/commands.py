@@ -1,0 +1,84 @@
+"""The `hadoop jar` and `mapred pipes` command lines."""
+
+import os
+from typing import NamedTuple
+
+from hadoop_gpu.runners.installation import Hadoop
+from hadoop_gpu.runners.submit import bundle
+from hadoop_gpu.runners.submit.client import Command
+from hadoop_gpu.task.routes import TEXT_FORMAT
+
+
+class Submission(NamedTuple):
+    folder: str
+    inputs: list[str]
+    output: str
+    reducers: int
+    input_format: str
+    archives: list[str]
+    defaults: dict[str, str]
+    given: dict[str, str]
+
+
+def streaming_command(hadoop: Hadoop, job: Submission) -> Command:
+    # Past 128 KB in one variable a task cannot start, and a list of inputs may be longer.
+    options = {"stream.jobconf.truncate.limit": "20000"}
+    if job.input_format == TEXT_FORMAT:
+        options["stream.map.input.ignoreKey"] = "false"
+    words = hadoop.command("hadoop", "jar", hadoop.streaming_jar, *_generic(job, options))
+    words += [word for path in job.inputs for word in ("-input", path)]
+    words += [
+        "-output",
+        job.output,
+        "-inputformat",
+        job.input_format,
+        "-mapper",
+        f"bash {bundle.LAUNCHER} map",
+    ]
+    words += ["-reducer", f"bash {bundle.LAUNCHER} reduce" if job.reducers else "NONE"]
+    return Command(words, job.folder, _environment(job))
+
+
+def pipes_command(hadoop: Hadoop, job: Submission, program: str, is_local: bool) -> Command:
+    options = {"mapreduce.pipes.isjavarecordwriter": "true", "mapreduce.pipes.executable.interpretor": "bash"}
+    environment = _environment(job)
+    if is_local:
+        # LocalJobRunner gives Pipes no token and no log folder, and names the program in a way bash cannot open.
+        options["mapreduce.job.credentials.binary"] = _write_token(job.folder)
+        options["mapreduce.pipes.executable.interpretor"] = program.removeprefix("file:")
+        java_options = [
+            os.environ.get("HADOOP_CLIENT_OPTS", ""),
+            f"-Dyarn.app.container.log.dir={job.folder}",
+        ]
+        environment["HADOOP_CLIENT_OPTS"] = " ".join(java_options).strip()
+    words = hadoop.command("mapred", "pipes", *_generic(job, options))
+    words += ["-input", ",".join(job.inputs), "-output", job.output]
+    words += ["-inputformat", job.input_format, "-program", program]
+    return Command(words, job.folder, environment)
+
+
+def _generic(job: Submission, options: dict[str, str]) -> list[str]:
+    settings = job.defaults | options | {"mapreduce.job.reduces": str(job.reducers)} | job.given
+    words = [word for name, value in settings.items() for word in ("-D", f"{name}={value}")]
+    files = ",".join(f"file:{job.folder}/files/{name}" for name in (bundle.LAUNCHER, bundle.TOOLKIT))
+    return [*words, "-files", files, "-archives", ",".join(job.archives), "-libjars", _jar(job)]
+
+
+def _jar(job: Submission) -> str:
+    return f"{job.folder}/files/{os.path.basename(bundle.INPUT_FORMAT_JAR)}"
+
+
+def _environment(job: Submission) -> dict[str, str]:
+    class_path = os.pathsep.join(filter(None, (_jar(job), os.environ.get("HADOOP_CLASSPATH"))))
+    environment = {"HADOOP_ROOT_LOGGER": "INFO,console", "HADOOP_CLASSPATH": class_path}
+    if not all(path.isascii() for path in (*job.inputs, job.output)):
+        environment["LC_ALL"] = "C.UTF-8"
+    return environment
+
+
+def _write_token(folder: str) -> str:
+    fields = (b"JobToken", b"", os.urandom(20), b"mapreduce.job", b"")
+    path = os.path.join(folder, "token")
+    with open(path, "wb") as file:
+        file.write(b"HDTS\0\1" + b"".join(bytes([len(field)]) + field for field in fields) + b"\0")
+    return path

@@ -1,0 +1,48 @@
+"""Picks the one probable cause of a failed job out of the client's log."""
+
+import re
+from collections.abc import Sequence
+
+_KNOWN = (
+    (
+        r"beyond (the )?'?virtual'? memory limit",
+        "YARN killed a task for its virtual memory, of which CUDA and threads reserve far more than they use. "
+        "An administrator must set yarn.nodemanager.vmem-check-enabled=false",
+    ),
+    (
+        r"beyond (the )?'?physical'? memory limit",
+        "YARN killed a task for using too much memory; raise it with -D mapreduce.map.memory.mb=MB",
+    ),
+    (
+        r"Timed out after (\d+) secs",
+        "a task was silent for longer than mapreduce.task.timeout, so it or its machine hung",
+    ),
+    (
+        r"capability required is more than the supported max|InvalidResourceRequestException",
+        "no node can hold the containers asked for; lower mapreduce.map.memory.mb or mapreduce.map.cpu.vcores with -D",
+    ),
+    (r"No space left on device", "a disk is full"),
+    (
+        r"failed with code (139|135)\b",
+        "a task crashed on a bad memory access; look for an index out of bounds in the job",
+    ),
+    (r"failed with code 137\b", "a task was killed, probably for lack of memory"),
+    (r"(Job|Application \w+) was killed by user|failed with state KILLED", "the job was killed"),
+)
+_EXCEPTION = re.compile(r"(?:[\w$]+\.)+\w*(?:Exception|Error): (.+)")
+_UNTELLING = re.compile(r"waitOutputThreads|Broken pipe|Stream closed|pipe child exception|Job failed!")
+
+
+def probable_cause(log: Sequence[str]) -> str:
+    text = "\n".join(log)
+    for pattern, cause in _KNOWN:
+        if re.search(pattern, text, re.IGNORECASE):
+            return cause
+    messages = []
+    for line in log:
+        message = None
+        while found := _EXCEPTION.search(message or line):
+            message = found[1]
+        messages += [message] if message else re.findall(r"(?:ERROR \S+: |^Error: )(.+)", line)
+    telling = [message for message in messages if not _UNTELLING.search(message)]
+    return next(iter(telling or messages or log[-1:]), "Hadoop said nothing")[:1000]

@@ -1,0 +1,40 @@
+"""Compiles a job's kernels before it is submitted, for every processor that its tasks may meet."""
+
+import functools
+from typing import Any
+
+from hadoop_gpu.devices import cache, cpu, cuda
+from hadoop_gpu.devices.driver import Driver
+from hadoop_gpu.errors import DeviceError
+from hadoop_gpu.wsp.engine import kernels_for
+from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.settings import Settings
+
+# A binary serves the later GPUs of its generation too. Any other compiles the PTX.
+_CLUSTER_ARCHITECTURES = [75, 80, 90, 100, 120]
+
+
+def compile_kernels(
+    job: Job, parameters: dict[str, Any], settings: Settings, on_this_machine: bool
+) -> tuple[dict[str, cache.Code], str | None]:
+    """Returns the cache entries, and why none is for a GPU, if `auto` had to leave those out."""
+    entries: dict[str, cache.Code] = {}
+    why_no_gpu = None
+    if settings.device != "cpu":
+        try:
+            architectures = [_own_architecture()] if on_this_machine else _CLUSTER_ARCHITECTURES
+            for kernel in kernels_for(job, parameters, settings, "gpu"):
+                entries.update(cuda.entries(kernel, architectures))
+        except DeviceError as error:
+            if settings.device == "gpu":
+                raise DeviceError(f"no usable GPU: {error}") from None
+            why_no_gpu = str(error)
+    if settings.device == "cpu" or why_no_gpu or (settings.device == "auto" and not on_this_machine):
+        for kernel in kernels_for(job, parameters, settings, "cpu"):
+            entries.update(cpu.entries(kernel))
+    return entries, why_no_gpu
+
+
+@functools.cache
+def _own_architecture() -> int:
+    return Driver().architecture

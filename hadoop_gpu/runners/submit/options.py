@@ -1,0 +1,76 @@
+"""Hadoop's settings for a job of ours: few, large tasks in containers that fit them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from hadoop_gpu.runners.base import WHOLE_FILES
+from hadoop_gpu.storage.configuration import integer_setting
+from hadoop_gpu.task import routes
+from hadoop_gpu.wsp.engine import usable_cores
+from hadoop_gpu.wsp.settings import Settings
+
+GPU_RESOURCE = "yarn.io/gpu"
+INPUT_FORMATS = {"direct": routes.DIRECT_FORMAT, "blocks": routes.BLOCK_FORMAT, "lines": routes.TEXT_FORMAT}
+# What a task reads in a few seconds on each route, against the second or two that it takes to start.
+_CLUSTER_TASK_BYTES = {"direct": 4 << 30, "blocks": 2 << 30, "lines": 512 << 20}
+_SMALLEST_LOCAL_TASK = {"direct": 256 << 20, "blocks": 256 << 20, "lines": 64 << 20}
+_MAP_MEMORY, _REDUCE_MEMORY, _MAP_CORES = 2048, 1536, 4
+
+
+class Plan(NamedTuple):
+    task_bytes: int
+    threads: int
+    options: dict[str, str]
+
+
+def is_local(configuration: Mapping[str, str]) -> bool:
+    return configuration.get("mapreduce.framework.name", "local").strip() == "local"
+
+
+def offers_gpus(configuration: Mapping[str, str]) -> bool:
+    return GPU_RESOURCE in configuration.get("yarn.resource-types", "").replace(",", " ").split()
+
+
+def checks_virtual_memory(configuration: Mapping[str, str]) -> bool:
+    return configuration.get("yarn.nodemanager.vmem-check-enabled", "true").strip().lower() != "false"
+
+
+def plan_locally(protocol: str, route: str, total_bytes: int, java_reads: bool) -> Plan:
+    """One task reads as fast as the machine can. Where Java feeds it, several are needed."""
+    cores, tasks = usable_cores(), 1
+    if java_reads and protocol != "pipes":  # LocalJobRunner can run only one Pipes task at a time.
+        tasks = max(min(cores // 2, total_bytes // _SMALLEST_LOCAL_TASK[route]), 1)
+    options = _common(poll_ms=20) | {"mapreduce.local.map.tasks.maximum": str(tasks)}
+    return Plan(WHOLE_FILES if tasks == 1 else -(-total_bytes // tasks), max(cores // tasks, 1), options)
+
+
+def plan_on_yarn(
+    route: str, settings: Settings, configuration: Mapping[str, str], given: Mapping[str, str]
+) -> Plan:
+    most_memory = integer_setting(configuration, "yarn.scheduler.maximum-allocation-mb", 8192)
+    most_cores = integer_setting(configuration, "yarn.scheduler.maximum-allocation-vcores", 4)
+    cores = integer_setting(given, "mapreduce.map.cpu.vcores", min(_MAP_CORES, most_cores))
+    options = _common(poll_ms=250) | {
+        "mapreduce.map.cpu.vcores": str(cores),
+        "mapreduce.job.ubertask.enable": "false",
+    }
+    for phase, memory in (("map", _MAP_MEMORY), ("reduce", _REDUCE_MEMORY)):
+        name = f"mapreduce.{phase}.memory.mb"
+        options[name] = str(min(max(integer_setting(configuration, name, 0), memory), most_memory))
+        # The container's limit covers the JVM and Python together. The last -Xmx wins.
+        heap = integer_setting(given, "mapreduce.task.io.sort.mb", 32) + 368
+        site = configuration.get(f"mapreduce.{phase}.java.opts") or configuration.get(
+            "mapred.child.java.opts", ""
+        )
+        options[f"mapreduce.{phase}.java.opts"] = f"{site} -Xmx{heap}m".strip()
+    if settings.device != "cpu" and offers_gpus(configuration):
+        options[f"mapreduce.map.resource.{GPU_RESOURCE}"] = "1"
+    return Plan(_CLUSTER_TASK_BYTES[route], cores, options)
+
+
+def _common(poll_ms: int) -> dict[str, str]:
+    return {
+        "mapreduce.client.progressmonitor.pollinterval": str(poll_ms),
+        "mapreduce.client.completion.pollinterval": str(poll_ms),
+        "mapreduce.task.io.sort.mb": "32",
+    }
