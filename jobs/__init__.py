@@ -1,0 +1,1 @@
+"""The jobs that come with the toolkit. They use its public API alone."""

@@ -1,0 +1,34 @@
+"""The `hadoop-gpu` command."""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+    from hadoop_gpu.wsp.job import Job
+
+TASKS = ("map", "reduce", "pipes")
+
+
+def main() -> "NoReturn":
+    _dispatch(sys.argv[1:], None)
+
+
+def run_job_file(job: "Job") -> "NoReturn":
+    """Makes a job's file a program: `FILE map`, `FILE reduce`, `FILE run INPUT... -o OUT`, or a Pipes task."""
+    if len(sys.argv) == 1:
+        from hadoop_gpu.pipes.connection import under_pipes
+
+        _dispatch(["pipes" if under_pipes() else "--help"], job)
+    _dispatch(sys.argv[1:], job)
+
+
+def _dispatch(arguments: list[str], job: "Job | None") -> "NoReturn":
+    if arguments and arguments[0] in TASKS and not {"-h", "--help"} & set(arguments):
+        from hadoop_gpu.cli.tasks import run_task
+
+        run_task(arguments[0], arguments[1:], job)
+    from hadoop_gpu.cli.parser import run_command
+
+    run_command(arguments, job)

@@ -1,0 +1,3 @@
+from hadoop_gpu.cli import main
+
+main()

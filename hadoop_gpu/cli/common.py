@@ -1,0 +1,97 @@
+"""The arguments that `run` and `kmeans` share."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from hadoop_gpu.cli.flags import RUNNER_FLAGS, TASK_FLAGS, setting
+
+if TYPE_CHECKING:
+    from hadoop_gpu.runners.dataset import Dataset
+
+
+def add_command(
+    commands: argparse._SubParsersAction, name: str, purpose: str, examples: str
+) -> argparse.ArgumentParser:
+    return commands.add_parser(
+        name,
+        help=purpose,
+        description=purpose,
+        epilog=f"examples:\n{examples}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def add_setting_flags(
+    parser: argparse.ArgumentParser, flags: Mapping[str, tuple[str, str, str]], with_parameters: bool = False
+) -> None:
+    described = {flag: (takes, purpose) for flag, (_, takes, purpose) in flags.items()}
+    if with_parameters:
+        described["--param"] = ("NAME=VALUE", "a parameter of the job; for an array, a .npy or CSV file")
+    described["-D"] = ("NAME=VALUE", "a setting of Hadoop's or of hadoop_gpu's")
+    for flag, (takes, purpose) in described.items():
+        parser.add_argument(
+            flag,
+            dest="settings",
+            action="append",
+            default=[],
+            type=_tagged(flag),
+            metavar=takes,
+            help=purpose,
+        )
+
+
+def add_dataset_arguments(parser: argparse.ArgumentParser, with_parameters: bool) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="a file, folder or glob: local, hdfs:// or webhdfs://"
+    )
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="OUT", help="a folder that does not exist yet"
+    )
+    parser.add_argument(
+        "--on", choices=("local", "streaming", "pipes"), default="local", help="where to run (default: local)"
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print the Hadoop command instead of running it"
+    )
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only warnings and errors")
+    add_setting_flags(parser, TASK_FLAGS | RUNNER_FLAGS, with_parameters)
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) < 2**63:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
+        return int(text)
+
+    return whole_number
+
+
+def read_settings(options: argparse.Namespace) -> dict[str, str]:
+    return dict(setting(flag, text) for flag, text in options.settings)
+
+
+@contextlib.contextmanager
+def open_dataset(options: argparse.Namespace) -> Iterator[Dataset]:
+    settings = read_settings(options)
+    if options.on == "local" and settings.get("hadoop_gpu.device") != "cpu":
+        from hadoop_gpu.devices.driver import start_opening
+
+        start_opening()
+    from hadoop_gpu.runners.base import DryRun
+    from hadoop_gpu.runners.dataset import Dataset
+
+    with Dataset(options.inputs, on=options.on, settings=settings, verbose=not options.quiet) as dataset:
+        if options.dry_run:
+            dataset._runner.rehearse()
+        try:
+            yield dataset
+        except DryRun as commands:
+            print(commands)
+
+
+def _tagged(flag: str) -> Callable[[str], tuple[str, str]]:
+    return lambda text: (flag, text)

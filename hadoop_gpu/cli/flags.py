@@ -1,0 +1,46 @@
+"""The flags that are short for a setting."""
+
+from hadoop_gpu.errors import Error
+
+# Flag: the setting's name after `hadoop_gpu.`, what the flag takes, and its help.
+TASK_FLAGS = {
+    "--device": ("device", "auto|gpu|cpu", "where to compute (default: a GPU if one is usable)"),
+    "--columns": (
+        "columns",
+        "LIST",
+        "header names, numbers from 0 and ranges such as 2-5 (default: the numeric ones)",
+    ),
+    "--on-bad-record": (
+        "on.bad.record",
+        "fail|skip",
+        "what a record that cannot be used does (default: fail)",
+    ),
+}
+RUNNER_FLAGS = {
+    "--split-size": (
+        "split.bytes",
+        "BYTES",
+        "the size of a split, such as 512m (default: few, large splits)",
+    ),
+    "--route": (
+        "route",
+        "auto|direct|blocks|lines",
+        "how a Hadoop task gets its bytes (default: direct where it can)",
+    ),
+    "--python": ("python", "PATH", "the workers' Python (default: this one's path, then python3)"),
+    "--env": (
+        "environment",
+        "ARCHIVE|pack",
+        "ship a venv-pack or conda-pack archive; `pack` makes it from this environment",
+    ),
+}
+
+
+def setting(flag: str, text: str) -> tuple[str, str]:
+    """The name and value that a flag sets."""
+    if flag not in ("-D", "--param"):
+        return "hadoop_gpu." + (TASK_FLAGS | RUNNER_FLAGS)[flag][0], text
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise Error(f"{flag} takes NAME=VALUE, not {text!r}")
+    return ("hadoop_gpu.param." if flag == "--param" else "") + name, value

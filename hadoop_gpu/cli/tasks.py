@@ -1,0 +1,123 @@
+"""The task executables. Start-up is most of a task's time, so nothing is imported before it is needed."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NoReturn
+
+from hadoop_gpu.cli.flags import TASK_FLAGS, setting
+from hadoop_gpu.errors import Error
+from hadoop_gpu.task.failure import fail_task
+from hadoop_gpu.task.host import Host, take_stdout
+
+if TYPE_CHECKING:
+    from hadoop_gpu.wsp.job import Job
+
+# Names a file with the job and its settings, when the toolkit submitted it.
+_TASK_VARIABLE = "HADOOP_GPU_TASK"
+
+
+def run_task(kind: str, arguments: list[str], job: Job | None) -> NoReturn:
+    try:
+        output = take_stdout()
+        # The engine's own threads use the cores, and starting a pool for NumPy takes time.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        if kind == "pipes":
+            _run_pipes(arguments, job)
+        else:
+            _run_streaming(kind, arguments, job, output)
+        sys.stderr.flush()
+    except BaseException as error:
+        fail_task(error)
+    os._exit(0)  # Tearing the interpreter down would only add to every task.
+
+
+def _run_streaming(kind: str, arguments: list[str], job: Job | None, output: int) -> None:
+    from hadoop_gpu.streaming.environment import StreamingConfiguration
+    from hadoop_gpu.streaming.output import StreamingHost
+
+    reference, overrides = _read_arguments(arguments, job)
+    configuration = StreamingConfiguration(overrides)
+    if kind == "map":
+        _start_gpu(configuration)
+    job = job or _load(reference)
+    if job is None:
+        sys.stdin.buffer.read()
+        _report_checks(StreamingHost(output, configuration))
+        return
+    from hadoop_gpu.streaming import host
+
+    (host.run_map if kind == "map" else host.run_reduce)(
+        job, configuration, StreamingHost(output, configuration)
+    )
+
+
+def _run_pipes(arguments: list[str], job: Job | None) -> None:
+    from hadoop_gpu.pipes import codec
+    from hadoop_gpu.pipes.connection import Connection
+
+    connection = Connection()
+    try:
+        settings, task = connection.handshake()
+        reference, overrides = _read_arguments(arguments, job)
+        configuration = settings | overrides
+        if isinstance(task, codec.RunMap):
+            _start_gpu(configuration)
+        if job := job or _load(reference):
+            from hadoop_gpu.pipes import host
+
+            host.run(job, configuration, connection, task)
+        else:
+            for _ in connection.batches():
+                pass
+            _report_checks(connection)
+        connection.finish()
+    except BaseException as error:
+        fail_task(error)  # While the socket is open, or Hadoop would kill the task before it has reported.
+
+
+def _read_arguments(arguments: list[str], job: Job | None) -> tuple[str | None, dict[str, str]]:
+    if not arguments and not job and _TASK_VARIABLE in os.environ:
+        import json
+
+        with open(os.environ[_TASK_VARIABLE]) as file:
+            task = json.load(file)
+        return task["job"], task["settings"]
+    names, overrides, words = [], {}, iter(arguments)
+    for word in words:
+        flag, joined, value = ("-D", word[2:], word[2:]) if word.startswith("-D") else word.partition("=")
+        if flag in ("-D", "--param", *TASK_FLAGS):
+            name, text = setting(flag, value if joined else next(words, ""))
+            overrides[name] = text
+        elif word.startswith("-"):
+            raise Error(f"a task has no flag {flag}; see --help")
+        else:
+            names.append(word)
+    if len(names) != (job is None):
+        raise Error(f"a task takes one JOB, a shipped job's name or a file, but got {names}; see --help")
+    return names[0] if names else None, overrides
+
+
+def _start_gpu(configuration: Mapping[str, str]) -> None:
+    if configuration.get("hadoop_gpu.device") != "cpu":
+        from hadoop_gpu.devices.driver import start_opening
+
+        start_opening()
+
+
+def _load(reference: str | None) -> Job | None:
+    if reference is None:
+        return None
+    from hadoop_gpu.task.job_files import load_job
+
+    return load_job(reference)
+
+
+def _report_checks(host: Host) -> None:
+    import json
+
+    from hadoop_gpu.task.checks import check_machine
+
+    host.emit([(b"checks", json.dumps([os.uname().nodename, check_machine()]).encode())])
