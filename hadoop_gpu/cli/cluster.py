@@ -73,23 +73,24 @@ def _up(args: argparse.Namespace) -> int:
         settings=dict(args.settings) if args.settings else None,
         all_interfaces=args.all_interfaces,
     )
-    _print_addresses(cluster)
-    data_option = f" --data {shlex.quote(cluster.folder)}" if args.data else ""
-    print(f'Ready. To use it: eval "$(hadoop-gpu cluster env{data_option})"', flush=True)
-    if args.foreground:
-        _stay_until_interrupted(cluster)
-    return 0
-
-
-def _stay_until_interrupted(cluster: Cluster) -> None:
+    if not args.foreground:
+        _announce(cluster, args)
+        return 0
     try:
+        _announce(cluster, args)
         while not (stopped := cluster.stopped_daemons()):
             time.sleep(1)
         raise Error(f"no longer running: {', '.join(stopped)} (see {cluster.folder}/logs)")
     except KeyboardInterrupt:
-        pass
+        return 0
     finally:
         cluster.down()
+
+
+def _announce(cluster: Cluster, args: argparse.Namespace) -> None:
+    _print_addresses(cluster)
+    data_option = f" --data {shlex.quote(cluster.folder)}" if args.data else ""
+    print(f'Ready. To use it: eval "$(hadoop-gpu cluster env{data_option})"', flush=True)
 
 
 def _down(args: argparse.Namespace) -> int:

@@ -90,7 +90,7 @@ class Cluster:
         plan = self._plan()
         jars = glob.glob(os.path.join(glob.escape(plan.home), TOOLS_FOLDER, "hadoop-streaming-*.jar"))
         if not jars:
-            raise Error(f"the cluster's jars are gone from {plan.home}; run `hadoop-gpu cluster up`")
+            raise Error(f"the cluster's jars are gone from {plan.home}; bring the cluster down, then up")
         programs = os.path.join(plan.home, "bin")
         others = [folder for folder in os.get_exec_path() if folder != programs]
         return {
