@@ -181,7 +181,7 @@ def test_bzip2_is_split(stream):
 
 
 def test_small_splits_are_packed_and_only_plain_files_become_ranges(stream, tmp_path):
-    files = {"a": b"1\n" * 150, "empty": b"", "b.gz": gzip.compress(b"2\n"), "c": b"3\n" * 250}
+    files = {"a": b"1\n" * 150, "empty": b"", "b.GZ": gzip.compress(b"2\n"), "c": b"3\n" * 250}
     tasks = stream("DirectInputFormat", files, fs__local__block__size=100, hadoop_gpu__task__bytes=450)
     described = [
         [(f.kind, f.url.removeprefix(f"file:{tmp_path}/"), f.offset, f.size) for f in task] for task in tasks
@@ -190,8 +190,8 @@ def test_small_splits_are_packed_and_only_plain_files_become_ranges(stream, tmp_
         [
             ("range", "a", 0, 300),
             ("range", "empty", 0, 0),
-            ("head", "b.gz", 0, 0),
-            ("block", "b.gz", 0, 0),
+            ("head", "b.GZ", 0, 0),
+            ("block", "b.GZ", 0, 0),
             ("range", "c", 0, 100),
         ],
         [("range", "c", 100, 400)],

@@ -52,6 +52,7 @@ def test_a_task_on_yarn_is_asked_once_for_each_file_system(stream, cluster, fold
         *[("ask", "b"), ("range", "b")],
     ]
     assert frames[1].kind == "wait"
+    assert "Data-local map tasks=1" in result.stderr
     assert of_kind("range", frames)[0] == ("range", 0, len(DATA), f"{folder}/a é,1", b"")
 
 

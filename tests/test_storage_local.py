@@ -89,7 +89,7 @@ def test_the_callers_failure_is_not_blamed_on_the_file(tmp_path):
 
 
 def test_codec_of():
-    names = ["a.csv.gz", "a.bz2", "a.zst", "a.gz/b", "agz", "a.csv"]
+    names = ["a.csv.gz", "a.BZ2", "a.zst", "a.gz/b", "agz", "a.csv"]
     assert [codec_of(f"file:/{name}") for name in names] == ["gzip", "bzip2", "zstd", None, None, None]
     with pytest.raises(Unreachable, match="snappy"):
         open_decompressed("file:/a.snappy", {})

@@ -27,7 +27,7 @@ _FEED_BYTES = 64 << 10
 
 
 def codec_of(url: str) -> str | None:
-    return _CODECS.get(url[url.rfind(".") :])
+    return _CODECS.get(url[url.rfind(".") :].lower())
 
 
 def open_decompressed(url: str, conf: Configuration) -> io.BufferedReader:

@@ -5,7 +5,6 @@ import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.BytesWritable;
 import org.apache.hadoop.io.Text;
-import org.apache.hadoop.io.compress.CompressionCodec;
 import org.apache.hadoop.io.compress.CompressionCodecFactory;
 import org.apache.hadoop.io.compress.SplittableCompressionCodec;
 import org.apache.hadoop.mapred.FileInputFormat;
@@ -26,8 +25,7 @@ public class BlockInputFormat extends FileInputFormat<Text, BytesWritable> imple
 
     @Override
     protected boolean isSplitable(FileSystem files, Path path) {
-        CompressionCodec codec = codecs.getCodec(path);
-        return codec == null || codec instanceof SplittableCompressionCodec;
+        return Piece.codecOf(path, codecs) == null || codecs.getCodec(path) instanceof SplittableCompressionCodec;
     }
 
     @Override

@@ -69,7 +69,7 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
     }
 
     private String beginPiece(FileSplit split, BytesWritable value) throws IOException {
-        CompressionCodec codec = codecs.getCodec(split.getPath());
+        CompressionCodec codec = Piece.codecOf(split.getPath(), codecs);
         if (offersRanges && codec == null) {
             String range = split.getStart() + " " + split.getLength();
             URI fileSystem = split.getPath().getFileSystem(job).getUri();

@@ -5,11 +5,14 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.math.BigInteger;
 import java.nio.charset.StandardCharsets;
+import java.util.Locale;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.BytesWritable;
 import org.apache.hadoop.io.compress.BZip2Codec;
 import org.apache.hadoop.io.compress.CompressionCodec;
+import org.apache.hadoop.io.compress.CompressionCodecFactory;
 import org.apache.hadoop.mapred.FileSplit;
 import org.apache.hadoop.mapred.JobConf;
 
@@ -28,6 +31,11 @@ final class Piece {
         this.split = split;
         this.codec = codec;
         files = split.getPath().getFileSystem(job);
+    }
+
+    /** Hadoop 3.5 ignores a suffix's case and 3.3 does not. Tasks must get the same from both. */
+    static CompressionCodec codecOf(Path path, CompressionCodecFactory codecs) {
+        return codecs.getCodec(new Path("/" + path.getName().toLowerCase(Locale.ROOT)));
     }
 
     InputStream openFromTop() throws IOException {
