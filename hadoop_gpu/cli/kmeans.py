@@ -63,6 +63,7 @@ def _run(options: argparse.Namespace) -> int:
         dataset._runner.write_file(f"{folder}/centers.csv", centers.encode())
         say(
             f"{'Converged' if model.converged else 'Stopped'} after {model.iterations} iterations with inertia "
-            f"{model.inertia:.10g}; used {model.records:,} records and skipped {model.skipped:,}; wrote {options.output}"
+            f"{model.inertia:.10g}; used {model.records:,} records and skipped {model.skipped:,}; "
+            f"wrote {options.output}"
         )
     return 0

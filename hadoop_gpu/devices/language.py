@@ -169,7 +169,8 @@ class Unpack(NamedTuple):
     kinds: tuple[tuple[str, int], ...]
 
     def __call__(self, words: Any) -> tuple[Any, ...]:
-        values, at = [], 0
+        values: list[Any] = []
+        at = 0
         for dtype, dimensions in self.kinds:
             if dimensions:
                 pointer = ctypes.cast(words[at], ctypes.POINTER(np.ctypeslib.as_ctypes_type(np.dtype(dtype))))
@@ -207,7 +208,8 @@ class LowestScores(NamedTuple):
         table = np.ctypeslib.as_array(weights, (tiles, columns + 1, self.tile))
         for lane in range(self.lanes):
             point = np.array([1.0] + [points[start + i * stride + lane] for i in range(columns)], np.float32)
-            scores = (point @ table).ravel()
+            with np.errstate(all="ignore"):
+                scores = (point @ table).ravel()
             order = np.argsort(scores, kind="stable")
             lowest[out + lane], second[out + lane] = scores[order[:2]]
             centres[out + lane] = order[0]

@@ -49,7 +49,9 @@ class Runner(ABC):
     def split_settings(self, default_bytes: int) -> dict[str, str]:
         """Hadoop's settings for splits of the size asked for, whether that is above a block or below."""
         if size := self.settings.split_bytes:
-            return {MIN_SPLIT: str(size), MAPS: str(min(self.total_bytes // size + 1, 2**31 - 1))}
+            maps = min(self.total_bytes // size + 1, 2**31 - 1)
+            # LocalJobRunner ignores the number of maps.
+            return {MIN_SPLIT: str(size), MAPS: str(maps), "fs.local.block.size": str(size)}
         return {} if MIN_SPLIT in self.given or MAPS in self.given else {MIN_SPLIT: str(default_bytes)}
 
     def default_reducers(self) -> int:

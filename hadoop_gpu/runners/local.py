@@ -1,5 +1,6 @@
 """Runs a job in this process, with Hadoop's splits, partitions and layout of output."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -27,10 +28,8 @@ class LocalRunner(Runner):
         engine, outcome = self._open(job, parameters), None
         resident = self._resident.get(job._takes_rows)
         if resident and resident.complete:
-            try:
+            with contextlib.suppress(NeedsText):
                 outcome = engine.map_resident(job, parameters, resident)
-            except NeedsText:
-                pass
         if outcome is None:
             keep = None
             if resident is None or (resident.fits and not resident.complete):

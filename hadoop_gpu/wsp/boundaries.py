@@ -42,7 +42,7 @@ class Boundaries(NamedTuple):
         if len(self.delimiter) < 2:
             return self._after(position)
         # A delimiter may overlap itself, so matching must begin where none can be under way.
-        at = position
+        at = max(position, known_start)
         while at > known_start:
             window = self.fetch(max(known_start, at - 4096), at)
             kept = len(window.rstrip(self.delimiter))

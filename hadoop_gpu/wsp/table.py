@@ -17,7 +17,16 @@ from hadoop_gpu.devices.language import (
     thread_count,
 )
 from hadoop_gpu.errors import Error
-from hadoop_gpu.wsp.totals import LIMB_BITS, LIMB_MASK, SIGN_BIT, Collector, Combiner, Totals, uneven_values
+from hadoop_gpu.wsp.totals import (
+    EXACT_FLOATS,
+    LIMB_BITS,
+    LIMB_MASK,
+    SIGN_BIT,
+    Collector,
+    Combiner,
+    Totals,
+    uneven_values,
+)
 
 # A float is added to the limb of its lowest bit and to the next two. These hold 2**-30 to 2**65.
 _USUAL_LIMBS = (31, 34)
@@ -47,8 +56,7 @@ class Table:
         self._collector = Collector(combiner)
         self._cells: Array | None = None
         self._capacity = self._width = self._adds = 0
-        self._exact_floats = combiner == ("sum", float)
-        self._window = _USUAL_LIMBS if self._exact_floats else _NO_LIMBS
+        self._window = _USUAL_LIMBS if combiner == EXACT_FLOATS else _NO_LIMBS
 
     def add(self, keys: Array, parts: Sequence[Columns]) -> None:
         count, width = len(keys), sum(part.width for part in parts)
@@ -106,7 +114,7 @@ class Table:
         for part in parts:
             # Neighbouring threads take neighbouring columns of one pair.
             spread = min(part.width.bit_length() - 1, 5) if on_gpu and part.width else 0
-            table = self._cells, *self._cells.shape, self._seen
+            table: tuple[Array | int, ...] = self._cells, *self._cells.shape, self._seen
             device.launch(
                 _fold_kernel(self._combiner), count << spread, slots, count, *part, spread, column, *table,
                 *window, *done, notes,

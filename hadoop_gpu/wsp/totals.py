@@ -22,6 +22,9 @@ class Combiner(NamedTuple):
     number: type
 
 
+EXACT_FLOATS = Combiner("sum", float)
+
+
 class Totals(NamedTuple):
     combiner: Combiner
     keys: np.ndarray
@@ -54,7 +57,7 @@ class Totals(NamedTuple):
         while len(rest.keys):
             values = rest.values()
             yield rest.keys, values
-            if self.combiner != ("sum", float):
+            if self.combiner != EXACT_FLOATS:
                 return
             rest = merge([rest, from_values(self.combiner, rest.keys, -values)])
             left = rest.cells.any(axis=(1, 2))

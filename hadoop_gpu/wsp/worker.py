@@ -104,7 +104,7 @@ class Worker:
         step = max(self._budget // (8 * len(layout.columns) + 1), 1)
         for first in range(0, len(records), step):
             values, states = rows.parse_rows(records.part(first, min(first + step, len(records))), layout)
-            unreadable = [] if states is None else np.flatnonzero(states == rows.BAD)
+            unreadable = np.empty(0) if states is None else np.flatnonzero(states == rows.BAD)
             if len(unreadable) and not self._skip:
                 bad = BadRecord(piece, records, first + int(unreadable[0]))
                 bad.reason = (

@@ -27,7 +27,7 @@ def sample(row: Any, out: Any, seed: int, below: int) -> None:
     """Each distinct point whose hash is low enough, summed with its copies, after their count."""
     high, low = _stir(seed % _PRIME, 1), _stir(seed // _PRIME % _PRIME, 2)
     for value in row:
-        bits = np.float64(value + 0.0).view(np.int64)
+        bits = int(np.float64(value + 0.0).view(np.int64))
         high, low = _stir(high, low + (bits >> 32 & 0xFFFFFFFF)), _stir(low, high + (bits & 0xFFFFFFFF))
     key = _stir(high, low) << 31 | low
     if key < below:

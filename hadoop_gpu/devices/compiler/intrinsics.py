@@ -6,9 +6,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import NumbaError
 
 from hadoop_gpu.devices import language
-from hadoop_gpu.devices.compiler.messages import refusal
+from hadoop_gpu.devices.compiler.messages import CalleeError, refusal
 
 I1, I32, I64, I128, F64 = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.IntType(128), ir.DoubleType()
 Definition = Callable[..., Any]
@@ -65,7 +66,8 @@ def _read_only(dtype: Any, dimensions: int) -> Any:
 def _make_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     array = context.make_array(kind)(context, builder)
     size = I64(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    strides, items = [], I64(1)
+    strides: list[Any] = []
+    items = I64(1)
     for length in reversed(shape):
         strides.insert(0, builder.mul(items, size))
         items = builder.mul(items, length)
@@ -185,7 +187,10 @@ def raises(call_unchecked: Callable[..., Any]) -> Definition:
     """From `call_unchecked(context, builder, compiled, signature, arguments)`, which returns Numba's status."""
 
     def define(typing: Any, function: Any, arguments: Any) -> Any:
-        inner = function.get_call_type(typing, tuple(arguments), {})
+        try:
+            inner = function.get_call_type(typing, tuple(arguments), {})
+        except NumbaError as error:
+            raise CalleeError(str(error)) from error
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             compiled = function.dispatcher.overloads[tuple(inner.args)]

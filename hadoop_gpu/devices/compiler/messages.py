@@ -30,6 +30,10 @@ _PLAINER = (
 )
 
 
+class CalleeError(Exception):
+    """Carries an error past Numba, which would keep its text but lose its location."""
+
+
 def refusal(reason: str) -> Exception:
     """An error for a primitive to raise while it is typed. The user sees just the reason."""
     return TypingError(f"Refused: {reason}")
@@ -56,11 +60,12 @@ def short_errors(kernel: FunctionType, device: str) -> Iterator[None]:
 
 def _users_place(text: str, error: BaseException) -> tuple[str, int] | None:
     places = [(match[1] or match[3], int(match[2] or match[4])) for match in _PLACE.finditer(text)]
-    # An error raised while typing a call carries no text of Numba's, but its frames hold the location.
-    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-        location = getattr(frame.f_locals.get("self"), "loc", None)
-        if location is not None and getattr(location, "line", None):
-            places.append((location.filename, location.line))
+    # Some errors have their location only on themselves, or in the frames that they came through.
+    error = error.__cause__ or error
+    frames = reversed([frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)])
+    for holder in (error, *(frame.get(name) for frame in frames for name in ("inst", "self"))):
+        if getattr(location := getattr(holder, "loc", None), "line", None):
+            places.append((location.filename, location.line))  # type: ignore[union-attr]
     for path, line in places:
         path = os.path.abspath(path)
         if (

@@ -38,7 +38,7 @@ def probable_cause(log: Sequence[str]) -> str:
     for pattern, cause in _KNOWN:
         if re.search(pattern, text, re.IGNORECASE):
             return cause
-    messages = []
+    messages: list[str] = []
     for line in log:
         message = None
         while found := _EXCEPTION.search(message or line):
