@@ -1,0 +1,1 @@
+"""Speed against peers, with every result checked: `python -m benchmarks --help`."""

@@ -1,0 +1,74 @@
+"""Builds the data, checks every contender's result, and prints the ratios."""
+
+import argparse
+import contextlib
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import hadoop, local, tasks
+from benchmarks.measuring import Bench
+from benchmarks.workload import Workload
+from hadoop_gpu.devices.driver import Driver
+from hadoop_gpu.errors import DeviceError
+from hadoop_gpu.wsp.engine import usable_cores
+
+# The last two open a CUDA context in this process, which would speed up the start of every other.
+SECTIONS = {
+    "start-up": tasks.start_up,
+    "memory": tasks.memory,
+    "local": local.whole_command,
+    "java": hadoop.against_java,
+    "routes": hadoop.routes,
+    "pass": local.one_pass,
+    "batches": local.batch_sizes,
+}
+
+
+def _gpu_name() -> str | None:
+    reader, writer = os.pipe()
+    if os.fork() == 0:  # In a child, so that this process does not keep the driver awake.
+        with contextlib.suppress(DeviceError):
+            os.write(writer, Driver().name.encode())
+        os._exit(0)
+    os.close(writer)
+    os.wait()
+    with open(reader) as pipe:
+        return pipe.read() or None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)} (default: all)"
+    )
+    parser.add_argument("--scale", type=float, default=1.0, help="a share of the standard sizes (default: 1)")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--data", type=Path, help="keep the inputs, 16 GB at full scale, in this folder")
+    parser.add_argument("--peers-jar", help="from benchmarks/java_peers.py, for a host with no JDK")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"no such section: {', '.join(unknown)}")
+    gpu = _gpu_name()
+    print(
+        f"{gpu or 'No GPU'}, {usable_cores()} cores, Python {platform.python_version()}, scale {options.scale}"
+    )
+    with tempfile.TemporaryDirectory(prefix="hadoop-gpu-bench-") as scratch:
+        # Every contender gets warm bytecode.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", f"{scratch}/bytecode")
+        data = (options.data or Path(scratch)).absolute()
+        data.mkdir(parents=True, exist_ok=True)
+        jar = options.peers_jar and os.path.abspath(options.peers_jar)
+        bench = Bench(
+            Workload(data, options.scale), Path(scratch), "gpu" if gpu else "cpu", options.repeats, jar
+        )
+        for name, section in SECTIONS.items():
+            if name in options.sections or not options.sections:
+                print(f"\n[{name}] {section.__doc__}", flush=True)
+                section(bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+"""One Lloyd iteration as a whole Hadoop job, under LocalJobRunner."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import java_peers
+from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
+from hadoop_gpu.runners.base import MAPS, MIN_SPLIT
+from hadoop_gpu.runners.cluster import Cluster
+from hadoop_gpu.runners.installation import find_hadoop
+from hadoop_gpu.wsp.engine import usable_cores
+
+_UNITS = 4
+_PROTOCOLS = ("streaming", "pipes")
+
+
+def _output(folder: Path) -> str:
+    assert (folder / "_SUCCESS").exists()
+    return "".join(part.read_text() for part in folder.glob("part-*"))
+
+
+def _ours(bench: Bench, source: str, units: int, protocol: str, *flags: str) -> float:
+    output = bench.new_path()
+    words = ["run", "kmeans", source, "-o", output, "--param", f"centers={bench.workload.centers}"]
+    seconds, _ = timed([*TOOLKIT, *words, "--on", protocol, "--device", bench.device, *flags])
+    bench.workload.check_step(_output(output), units)
+    return seconds
+
+
+def _every_core(size: int, tasks_per_core: int = 1) -> list[str]:
+    """A slot for each core, and splits that fill whole waves of them."""
+    cores = usable_cores()
+    settings = {
+        "mapreduce.local.map.tasks.maximum": cores,
+        MIN_SPLIT: size // (cores * tasks_per_core) + 1,
+        MAPS: cores * tasks_per_core,
+        "mapreduce.task.io.sort.mb": 4,
+        "mapreduce.client.progressmonitor.pollinterval": 20,
+        "mapreduce.client.completion.pollinterval": 20,
+    }
+    return [f"-D{name}={value}" for name, value in settings.items()]
+
+
+def _java(bench: Bench, name: str, tasks_per_core: int, collector: str) -> float:
+    if not bench.peers_jar:
+        bench.peers_jar = str(bench.scratch / "peers.jar")
+        java_peers.build(bench.peers_jar)
+    source, output = bench.workload.file(_UNITS), bench.new_path()
+    words = find_hadoop().command(
+        "hadoop", "jar", bench.peers_jar, name, *_every_core(source.stat().st_size, tasks_per_core)
+    )
+    seconds, _ = timed(
+        [*words, bench.workload.centers, source, output], {"HADOOP_CLIENT_OPTS": collector}, cwd=bench.scratch
+    )
+    bench.workload.check_step(_output(output), _UNITS, has_sums=False)
+    return seconds
+
+
+def against_java(bench: Bench) -> None:
+    """Four units, against the typical and the tuned Java job."""
+    source, heap = str(bench.workload.file(_UNITS)), "-XX:+UseParallelGC -Xms4g -Xmx4g"
+    ours = {
+        protocol: bench.median(
+            f"hadoop-gpu run kmeans --on {protocol}",
+            functools.partial(_ours, bench, source, _UNITS, protocol),
+        )
+        for protocol in _PROTOCOLS
+    }
+    tuned = min(
+        bench.median(
+            f"tuned Java, {waves} split per core",
+            functools.partial(_java, bench, "TunedKMeans", waves, heap),
+            warm_up=False,
+        )
+        for waves in (1, 2)
+    )
+    typical = bench.median("typical Java", lambda: _java(bench, "TypicalKMeans", 1, heap), 1, warm_up=False)
+    for protocol, seconds in ours.items():
+        conclude(
+            f"One iteration under {protocol}, against typical Java", f"{typical / seconds:.1f}x faster", "10x"
+        )
+        conclude(
+            f"One iteration under {protocol}, against tuned Java", f"{tuned / seconds:.2f}x faster", "1x"
+        )
+
+
+@contextlib.contextmanager
+def _on_hdfs(bench: Bench, source: Path) -> Iterator[str]:
+    cluster = Cluster(bench.scratch / "cluster")
+    try:
+        cluster._up_hdfs_alone(find_hadoop().home, base_port=23400)
+        url = f"{cluster.hdfs_url}/points.csv"
+        timed(find_hadoop().command("hadoop", "fs", "-Ddfs.replication=1", "-put", str(source), url))
+        yield url
+    finally:
+        cluster.down()
+
+
+def _plain_python(bench: Bench, url: str, size: int) -> float:
+    hadoop, output, script = find_hadoop(), bench.new_path(), f"{sys.executable} {PEERS / 'plain_mapper.py'}"
+    words = hadoop.command(
+        "hadoop", "jar", hadoop.streaming_jar, *_every_core(size), "-input", url, "-output", str(output)
+    )
+    words += ["-mapper", f"{script} map {bench.workload.centers}", "-reducer", f"{script} reduce"]
+    seconds, _ = timed(
+        words, {"OPENBLAS_NUM_THREADS": "1", "HADOOP_CLIENT_OPTS": "-Xmx2g"}, cwd=bench.scratch
+    )
+    bench.workload.check_step(_output(output), _UNITS, has_sums=False)
+    return seconds
+
+
+def routes(bench: Bench) -> None:
+    """Four units on HDFS, one task, by each protocol and route; then an ordinary mapper on every core."""
+    source = bench.workload.file(_UNITS)
+    size = source.stat().st_size
+    with _on_hdfs(bench, source) as url:
+        for protocol in _PROTOCOLS:
+            # What a job costs with nothing to read, which leaves the time that feeding takes.
+            idle = bench.median(f"{protocol}, 256 records", functools.partial(_idle, bench, protocol))
+            rates = {}
+            for route in ("lines", "blocks", "direct"):
+                flags = [
+                    "--route",
+                    route,
+                    "--split-size",
+                    str(size),
+                    f"-Dhadoop_gpu.threads={usable_cores()}",
+                ]
+                once = functools.partial(_ours, bench, url, _UNITS, protocol, *flags)
+                seconds = bench.median(
+                    f"{protocol}, {route}", once, 1 if route == "lines" else None, warm_up=False
+                )
+                rates[route] = size / (seconds - idle) / 1e9
+            shown = ", ".join(f"{route} {rate:.2f} GB/s" for route, rate in rates.items())
+            conclude(
+                f"Feeding a {protocol} task from HDFS ({shown})",
+                f"{max(rates.values()) / rates['lines']:.1f}x lines",
+                "3x",
+            )
+        bench.median(
+            "per-record Python mapper, a task per core",
+            lambda: _plain_python(bench, url, size),
+            1,
+            warm_up=False,
+        )
+
+
+def _idle(bench: Bench, protocol: str) -> float:
+    centers, output = bench.workload.centers, bench.new_path()
+    words = ["run", "kmeans", centers, "-o", output, "--param", f"centers={centers}", "--on", protocol]
+    seconds, _ = timed([*TOOLKIT, *words, "--device", bench.device])
+    assert _output(output).count("\t1.0,0.0,") == len(bench.workload.start)
+    return seconds

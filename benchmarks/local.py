@@ -1,0 +1,125 @@
+"""The local runner and the engine."""
+
+import json
+import sys
+import time
+
+import numpy as np
+
+from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
+from hadoop_gpu.jobs.kmeans import kmeans
+from hadoop_gpu.storage import Split
+from hadoop_gpu.wsp import text
+from hadoop_gpu.wsp.engine import Outcome, open_engine
+from hadoop_gpu.wsp.pieces import Cutter
+from hadoop_gpu.wsp.settings import Settings
+from hadoop_gpu.wsp.worker import Resident
+
+_ITERATIONS = 20
+
+
+def whole_command(bench: Bench) -> None:
+    """One unit, 20 iterations, against pyarrow and scikit-learn."""
+    source, start = bench.workload.file(1), bench.workload.centers
+    found: dict[str, np.ndarray] = {}
+
+    def theirs() -> float:
+        seconds, output = timed([sys.executable, PEERS / "sklearn_kmeans.py", source, start, _ITERATIONS])
+        iterations, *rows = output.splitlines()
+        assert int(iterations) == _ITERATIONS
+        found["peer"] = np.loadtxt(rows, delimiter=",")
+        return seconds
+
+    def ours(device: str) -> float:
+        output = bench.new_path()
+        flags = ["--init", start, "--max-iter", _ITERATIONS, "--tol", 0, "--device", device]
+        seconds, _ = timed([*TOOLKIT, "kmeans", source, "-o", output, *flags])
+        assert json.loads((output / "summary.json").read_text())["iterations"] == _ITERATIONS
+        centers = np.loadtxt(output / "centers.csv", delimiter=",")
+        np.testing.assert_array_equal(centers, found.setdefault("ours", centers))
+        # The peer's float32 sends near ties another way, and twenty iterations carry that along.
+        assert np.median(np.abs(centers - found["peer"])) < 0.01
+        return seconds
+
+    timed([sys.executable, "-c", "import pyarrow.csv, sklearn.cluster"])
+    peer = bench.median("pyarrow + scikit-learn (float32)", theirs, warm_up=False)
+    for device in dict.fromkeys([bench.device, "cpu"]):
+        seconds = bench.median(f"hadoop-gpu kmeans --device {device}", lambda device=device: ours(device))  # type: ignore[misc]
+        conclude(
+            f"Whole local command on the {device.upper()}",
+            f"{peer / seconds:.1f}x faster",
+            "8x" if device == "gpu" else "1x",
+        )
+
+
+class _Pass:
+    """K-means passes in this process, so that start-up is left out."""
+
+    def __init__(self, bench: Bench, units: int, piece_bytes: int = 0) -> None:
+        self.path, self._settings = (
+            bench.workload.file(units),
+            Settings(device=bench.device, batch_bytes=piece_bytes),
+        )
+        self.parameters = kmeans._bind({"centers": bench.workload.start})
+        self.engine = open_engine(kmeans, self.parameters, self._settings)
+
+    def run(self, length: int, resident: Resident | None = None) -> tuple[float, Outcome]:
+        started = time.perf_counter()
+        cutter = Cutter(self._settings, {}, True, self.engine.piece_bytes(length))
+        pieces = cutter.split(Split(f"file:{self.path}", 0, length))
+        outcome = self.engine.map(kmeans, self.parameters, pieces, resident=resident)
+        return time.perf_counter() - started, outcome
+
+
+def _check(bench: Bench, outcome: Outcome, units: int) -> None:
+    bench.workload.check_step(b"\n".join(map(b"\t".join, text.final_pairs(outcome.totals))).decode(), units)
+
+
+def one_pass(bench: Bench) -> None:
+    """Eight units from the page cache, and one that is already on the device."""
+    passes, unit = _Pass(bench, 10), bench.workload.file(1).stat().st_size
+
+    def from_file() -> float:
+        seconds, outcome = passes.run(8 * unit - 1)
+        _check(bench, outcome, 8)
+        return seconds
+
+    seconds = bench.median(f"one pass over {8 * unit / 1e9:.1f} GB", from_file)
+    conclude("One pass over cached CSV", f"{8 * unit / seconds / 1e9:.1f} GB/s", "15 GB/s")
+    resident = Resident(1 << 62)
+    passes.run(unit - 1, resident)
+
+    def from_device() -> float:
+        started = time.perf_counter()
+        outcome = passes.engine.map_resident(kmeans, passes.parameters, resident)
+        seconds = time.perf_counter() - started
+        _check(bench, outcome, 1)
+        return seconds
+
+    conclude(
+        "One pass over a resident unit", f"{bench.median('one resident pass', from_device, 9) * 1e3:.1f} ms"
+    )
+
+
+def batch_sizes(bench: Bench) -> None:
+    """Whole-split passing against handing the device a few records at a time."""
+    rows, unit = bench.workload.rows, bench.workload.file(1).stat().st_size
+    rates = {}
+    for records in (0, 100_000, 1000, 1):
+        passes = _Pass(bench, 1, 1 if records == 1 else records * unit // rows)
+        # Small batches get a thousand of them, not the whole unit.
+        length = min(unit, 1000 * records * unit // rows) if records else unit
+        expected = _Pass(bench, 1).run(length)[1]
+
+        def once(passes: _Pass = passes, length: int = length, expected: Outcome = expected) -> float:
+            seconds, outcome = passes.run(length)
+            np.testing.assert_array_equal(outcome.totals.values(), expected.totals.values())
+            return seconds
+
+        if not records:
+            _check(bench, expected, 1)
+        name = f"{records:,} records at a time" if records else "whole split"
+        rates[records] = expected.records / bench.median(f"{name}, {expected.records:,} records", once)
+        conclude(
+            name, f"{rates[records]:,.0f} records/s, {rates[0] / rates[records]:,.1f}x the whole split's time"
+        )

@@ -1,0 +1,1 @@
+"""The programs that the toolkit is measured against."""
