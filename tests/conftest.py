@@ -7,6 +7,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
 
 @pytest.fixture(scope="session")
 def shared():
@@ -15,3 +17,48 @@ def shared():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no public test files at {folder}")
     return folder
+
+
+def pytest_collection_modifyitems(config, items):
+    """GPU tests run only on request, and then a missing GPU fails them instead of skipping them."""
+    expression = config.getoption("markexpr")
+    if "gpu" not in expression.replace("not gpu", ""):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+@pytest.fixture(params=["cpu", GPU])
+def device(request):
+    """A name for `--device`."""
+    return request.param
+
+
+@pytest.fixture(params=["cpu", "simulator", GPU])
+def any_device(request, monkeypatch):
+    """As `device`, but also the CUDA simulator, which suits small inputs in this process."""
+    if request.param == "simulator":
+        import simulator
+
+        simulator.install(monkeypatch)
+        return "gpu"
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _tight_gpu_buffers(request, monkeypatch):
+    """Leaves compute-sanitizer no slack to overlook, beyond the 64 bytes that line search may round up to."""
+    if request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr("hadoop_gpu.devices.base._size_class", lambda size: max(-(-size // 64), 1) * 64)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes text or bytes to a new file, and returns its path."""
+
+    def write_file(content, name="input.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return str(path)
+
+    return write_file

@@ -1,0 +1,53 @@
+"""What many test modules share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import hadoop_gpu as hg
+from hadoop_gpu.devices import cpu, cuda
+
+JOBS = Path(__file__).parent / "example_jobs"
+COMMAND = [sys.executable, "-m", "hadoop_gpu"]
+
+
+def open_device(name):
+    return cuda.CudaDevice() if name == "gpu" else cpu.CpuDevice()
+
+
+def dataset(inputs, device, **settings):
+    """Keyword `batch_bytes` stands for `hadoop_gpu.batch.bytes`, and so on."""
+    named = {"hadoop_gpu." + name.replace("_", "."): value for name, value in settings.items()}
+    return hg.Dataset(inputs, device=device, settings=named)
+
+
+def cli(*words, env=None, stdin=b"", check=True, **options):
+    """Runs `hadoop-gpu`. Its stdout comes back as bytes, and its stderr as text."""
+    done = subprocess.run(
+        [*COMMAND, *map(str, words)],
+        env=os.environ | (env or {}),
+        input=stdin,
+        capture_output=True,
+        **options,
+    )
+    done.stderr = done.stderr.decode(errors="replace")
+    assert (done.returncode == 0) == check, done.stderr
+    return done
+
+
+def as_csv(points):
+    return "".join(",".join(map(repr, row)) + "\n" for row in np.asarray(points).tolist())
+
+
+def read_parts(folder):
+    assert (Path(folder) / "_SUCCESS").exists()
+    return {path.name: path.read_bytes() for path in sorted(Path(folder).glob("part-*"))}
+
+
+def read_model(folder):
+    centers = np.loadtxt(Path(folder) / "centers.csv", delimiter=",", ndmin=2)
+    return centers, json.loads((Path(folder) / "summary.json").read_text())

@@ -1,0 +1,158 @@
+"""Every kernel compiles for a GPU with none at hand; mistakes get short messages; the cache is sound."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import COMMAND, JOBS, cli
+
+import hadoop_gpu as hg
+from hadoop_gpu.devices import cache, cpu, cuda
+from hadoop_gpu.devices.references import fingerprint
+from hadoop_gpu.task.job_files import load_job
+from hadoop_gpu.wsp import engine, record_mapper, records, table
+from hadoop_gpu.wsp.settings import Settings
+from hadoop_gpu.wsp.totals import Combiner
+
+TEMPLATE = """\
+import math, re
+import numpy as np
+import hadoop_gpu as hg
+{}
+@hg.mapper(input=hg.Lines(), key=int, value=int, combine="sum", counters=["seen"])
+def job(line, out):
+    size = len(line)
+    {}
+"""
+
+
+def kernel_of(write, body, above=""):
+    return record_mapper.kernel_for(load_job(write(TEMPLATE.format(above, body), "job.py")), {})
+
+
+@pytest.mark.slow
+def test_every_kernel_compiles_for_old_and_new_gpus():
+    kernels = [*records.kernels(b"||")]
+    kernels += [
+        k
+        for op in ("sum", "min", "max")
+        for number in (int, float)
+        for k in table.kernels(Combiner(op, number))
+    ]
+    for name, parameters in (
+        ("kmeans", {"centers": np.ones((1, 1))}),
+        ("kmeans._seeding", {"seed": 0, "below": 0}),
+    ):
+        kernels += engine.kernels_for(load_job(name), parameters, Settings(), "gpu")
+    for kernel in kernels:
+        (_, ptx), *binaries = cuda.entries(kernel, [75, 90])
+        assert ptx.entry.encode() in ptx.image
+        assert [code.image[:4] for _, code in binaries] == [b"\x7fELF"] * 2
+
+
+@pytest.mark.parametrize("target", ["CPU", "GPU"])
+@pytest.mark.parametrize(
+    ("body", "above", "line", "reason"),
+    [
+        ("out.emit(size, missing)", "", 8, "`missing` is not defined"),
+        ("out.emit(size, 0.5)", "", 8, "declares integer values, but emits a float"),
+        ("out.emit('word', 1)", "", 8, "an integer is needed here, not a string"),
+        ("out.count('sene')", "", 8, "one of those declared: ['seen']"),
+        ("out.write(size)", "", 8, "`out` has `emit` and `count`, but no `write`"),
+        ("out.emit(len(line.split()), 1)", "", 8, "split"),
+        ("line[0] = 1", "", 8, "read-only"),
+        ("out.emit(np.zeros(size).size, 1)", "", 8, "cannot allocate"),
+        ("out.emit(helper(size), 1)", "def helper(size): return open(size)", 4, "`open` is not available"),
+        ("out.emit(TABLE[size], 1)", "TABLE = {1: 2}", 8, "uses `TABLE`, a dict"),
+    ],
+)
+def test_a_mistake_is_shown_at_the_users_line(write, tmp_path, target, body, above, line, reason):
+    with pytest.raises(hg.Error) as caught:
+        kernel = kernel_of(write, body, above)
+        cpu.entries(kernel) if target == "CPU" else cuda.entries(kernel, [])
+    message = str(caught.value)
+    assert message.startswith(f"{tmp_path}/job.py:{line}: ")
+    assert reason in message
+    assert len(message.splitlines()) <= 2
+
+
+def test_the_hash_follows_callees_and_constants_but_not_layout(write, monkeypatch):
+    def hashed(above, helpers="def twice(x): return 2 * x"):
+        write(helpers, "helpers.py")
+        monkeypatch.delitem(sys.modules, "helpers", raising=False)
+        monkeypatch.setattr(sys, "dont_write_bytecode", True)
+        return fingerprint(
+            kernel_of(write, "out.emit(helpers.twice(size), int(N[0]))", "import helpers\n" + above)
+        )
+
+    first = hashed("N = (1, 2)")
+    assert hashed("\n# moved down\nN = (1, 2)") == first
+    others = ["N = (1, 3)", "N = (1.0, 2)", "N = np.array([1, 2])", "N = np.array([1, 3])"]
+    assert len({first, *map(hashed, others), hashed("N = (1, 2)", "def twice(x): return 3 * x")}) == 6
+
+
+def test_the_revision_covers_the_whole_compiler():
+    modules = {path.stem for path in Path(cache.__file__).with_name("compiler").glob("*.py")}
+    assert modules - {"__init__", "messages"} == set(cache.COMPILER_MODULES)
+
+
+def test_many_processes_build_an_entry_once_and_a_damaged_one_again(tmp_path):
+    script = """
+        import time
+        from hadoop_gpu.devices import cache
+        def build():
+            print("built", end=" ")
+            time.sleep(0.3)
+            return cache.Code("entry", b"code")
+        print(cache.fetch("name", build).image.decode())
+    """
+
+    def fetch(_=None):
+        env = os.environ | {"HADOOP_GPU_CACHE": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], env=env, text=True)
+
+    assert sorted(ThreadPoolExecutor(8).map(fetch, range(8))) == ["built code\n"] + ["code\n"] * 7
+    (entry,) = tmp_path.glob("kernels/*/name")
+    entry.write_bytes(entry.read_bytes()[:-1] + b"X")
+    assert [fetch(), fetch()] == ["built code\n", "code\n"]
+
+
+@pytest.mark.slow
+def test_tasks_that_start_together_on_a_cold_cache(device, tmp_path):
+    def task(_):
+        env = {"HADOOP_GPU_CACHE": str(tmp_path)}
+        return cli("map", JOBS / "line_lengths.py", "--device", device, stdin=b"ab\n", env=env).stdout
+
+    assert list(ThreadPoolExecutor(4).map(task, range(4))) == [b"2\t1\n"] * 4
+
+
+def test_a_warm_task_imports_no_compiler_and_no_command_line_library(device, write):
+    words = ["map", "kmeans", "--device", device, "--param", "centers=" + write("0,0\n")]
+    cli(*words, stdin=b"1,2\n")
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], *words], input=b"1,2\n", capture_output=True
+    )
+    assert done.stdout == b"0\t1.0,5.0,1.0,2.0\n"
+    imported = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.decode().splitlines()}
+    assert "numpy" in imported
+    assert not imported & {
+        "numba",
+        "cupy",
+        "argparse",
+        "pyarrow",
+        "subprocess",
+        *["llvmlite"] * (device == "gpu"),
+    }
+
+
+def test_a_job_that_needs_numbas_runtime_runs_from_the_cache(write):
+    job = write(
+        TEMPLATE.format("", "out.emit(int(math.ldexp(math.gamma(size), 1)), line[1:].sum())"), "job.py"
+    )
+    for _ in range(2):
+        assert cli("map", job, "--device", "cpu", stdin=b"abcd\n").stdout == b"12\t297\n"
