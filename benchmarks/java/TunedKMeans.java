@@ -1,7 +1,4 @@
 import java.io.IOException;
-import java.lang.invoke.MethodHandles;
-import java.lang.invoke.VarHandle;
-import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import org.apache.hadoop.fs.FSDataInputStream;
@@ -10,18 +7,15 @@ import org.apache.hadoop.mapreduce.lib.input.FileSplit;
 import org.apache.hadoop.util.ToolRunner;
 
 /**
- * K-means tuned for the JVM. It reads its split in bulk, parses eight bytes at a time, and measures distances in
+ * K-means tuned for the JVM. It reads its split in bulk, parses the bytes in place, and measures distances in
  * loops over transposed centres, which C2 vectorises. Nothing is allocated per record.
  */
 public class TunedKMeans extends LloydJob.SummingMapper {
     private static final int BUFFER_BYTES = 256 << 10;
-    private static final VarHandle EIGHT_BYTES =
-            MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
-    private static final long[] POWERS_OF_TEN = new long[9];
-    private static final double[] TENTHS = new double[9];
+    private static final int MAX_DIGITS = 18;
+    private static final double[] TENTHS = new double[MAX_DIGITS + 1];
 
     static {
-        Arrays.setAll(POWERS_OF_TEN, power -> (long) Math.pow(10, power));
         Arrays.setAll(TENTHS, power -> Math.pow(10, -power));
     }
 
@@ -55,7 +49,7 @@ public class TunedKMeans extends LloydJob.SummingMapper {
 
     /** Takes the lines that start after the split's first byte, up to and including its end, as Hadoop does. */
     private void readSplit(FSDataInputStream in, FileSplit split, Context context) throws IOException {
-        byte[] buffer = new byte[BUFFER_BYTES + 2 * Long.BYTES];
+        byte[] buffer = new byte[BUFFER_BYTES + 1];
         boolean inForeignLine = split.getStart() > 0;
         long untilEnd = split.getLength();
         int length = 0;
@@ -94,20 +88,24 @@ public class TunedKMeans extends LloydJob.SummingMapper {
     private int parsePoint(byte[] text, int position) throws IOException {
         for (int column = 0; column < columns; column++) {
             int start = position;
-            int negative = ((text[position] & 0xff ^ '-') - 1) >>> 31; // a branch would be mispredicted
+            int negative = text[position] == '-' ? 1 : 0;
             position += negative;
-            long whole = (long) EIGHT_BYTES.get(text, position);
-            int digits = countDigits(whole);
-            position += digits;
-            long mantissa = valueOfDigits(whole, digits);
+            long mantissa = 0;
+            int digit;
+            for (; (digit = text[position] - '0') >= 0 && digit <= 9; position++) {
+                mantissa = mantissa * 10 + digit;
+            }
+            int digits = position - start - negative;
             int decimals = 0;
             if (text[position] == '.') {
-                long fraction = (long) EIGHT_BYTES.get(text, position + 1);
-                decimals = countDigits(fraction);
-                position += decimals + 1;
-                mantissa = mantissa * POWERS_OF_TEN[decimals] + valueOfDigits(fraction, decimals);
+                int firstDecimal = ++position;
+                for (; (digit = text[position] - '0') >= 0 && digit <= 9; position++) {
+                    mantissa = mantissa * 10 + digit;
+                }
+                decimals = position - firstDecimal;
+                digits += decimals;
             }
-            if (digits > 0 && (text[position] == ',' || text[position] == '\n')) {
+            if (digits > 0 && digits <= MAX_DIGITS && (text[position] == ',' || text[position] == '\n')) {
                 point[column] = (float) (((mantissa ^ -negative) + negative) * TENTHS[decimals]);
             } else {
                 position = parseUnusualField(text, start, column);
@@ -119,21 +117,6 @@ public class TunedKMeans extends LloydJob.SummingMapper {
         return position;
     }
 
-    private static int countDigits(long characters) {
-        long values = characters ^ 0x3030303030303030L;
-        return Long.numberOfTrailingZeros((values | values + 0x0606060606060606L) & 0xf0f0f0f0f0f0f0f0L) >>> 3;
-    }
-
-    /** Joins neighbouring digits, then pairs, then fours, all within one word. */
-    private static long valueOfDigits(long characters, int count) {
-        int halfShift = 32 - 4 * count; // Java takes a shift by 64 for one by 0
-        long value = (characters & 0x0f0f0f0f0f0f0f0fL) << halfShift << halfShift;
-        value = (value * 10 + (value >>> 8)) & 0x00ff00ff00ff00ffL;
-        value = (value * 100 + (value >>> 16)) & 0x0000ffff0000ffffL;
-        return (value * 10000 + (value >>> 32)) & 0xffffffffL;
-    }
-
-    /** Exponents, spaces, and more than eight digits on a side of the point. */
     private int parseUnusualField(byte[] text, int start, int column) {
         int end = start;
         while (text[end] != ',' && text[end] != '\n') {
