@@ -4,6 +4,7 @@ Kernels run in order on the default stream, which other CUDA libraries in the pr
 beside them, on a stream for each reading thread.
 """
 
+import contextlib
 import ctypes
 import math
 import mmap
@@ -20,7 +21,7 @@ from hadoop_gpu.errors import DeviceError, Error
 
 BLOCK_THREADS = 128
 _BLOCKS_PER_MULTIPROCESSOR = 64
-_HUGE_PAGE = 2 << 20
+_HUGE_PAGE, _STAGING_BYTES = 2 << 20, 4 << 20
 _PINNING_PAYS_FROM = 1 << 20
 _NON_BLOCKING = 1
 
@@ -46,15 +47,13 @@ class _Staging:
     def __init__(self, driver: Driver) -> None:
         driver.enter()
         # Registering huge pages is several times quicker than asking the driver for pinned memory.
-        memory = mmap.mmap(-1, 3 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+        memory = mmap.mmap(-1, 2 * _STAGING_BYTES + _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
         pages = np.frombuffer(memory, np.uint8)
         skip = -pages.ctypes.data % _HUGE_PAGE
-        try:  # noqa: SIM105
+        with contextlib.suppress(OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
-        except OSError:
-            pass
-        self.buffers = pages[skip : skip + 2 * _HUGE_PAGE].reshape(2, _HUGE_PAGE)
-        self.buffers[:, 0] = 0
+        self.buffers = pages[skip : skip + 2 * _STAGING_BYTES].reshape(2, _STAGING_BYTES)
+        ctypes.memset(self.buffers.ctypes.data, 0, self.buffers.nbytes)  # Faults them in, outside any lock.
         driver.call("cuMemHostRegister_v2", self.buffers.ctypes.data, self.buffers.nbytes, 0)
         self.stream = driver.get("cuStreamCreate", ctypes.c_void_p, _NON_BLOCKING)
 
@@ -95,25 +94,21 @@ class CudaDevice(Device):
         except IndexError:
             staging = _Staging(self._driver)
         try:
-            for turn, start in enumerate(range(0, len(array), _HUGE_PAGE)):
+            for turn, start in enumerate(range(0, len(array), _STAGING_BYTES)):
                 buffer = staging.buffers[turn % 2, : len(array) - start]
                 read(offset + start, buffer.data)
-                if turn:
-                    self._call("cuStreamSynchronize", staging.stream)
+                self._driver.drain(staging.stream)
                 target = array.address + start
                 self._call("cuMemcpyHtoDAsync_v2", target, buffer.ctypes.data, len(buffer), staging.stream)
         finally:
-            _idle_staging.append(self._drained(staging))
-
-    def _drained(self, staging: _Staging) -> _Staging:
-        self._call("cuStreamSynchronize", staging.stream)
-        return staging
+            self._driver.drain(staging.stream)
+            _idle_staging.append(staging)
 
     def export(self, array: Array) -> Any:
         return GpuArray(array)
 
     def synchronize(self) -> None:
-        self._call("cuStreamSynchronize", 0)
+        self._driver.drain(0)
 
     def adopt(self, values: Any, dtype: Any) -> Array:
         interface = getattr(values, "__cuda_array_interface__", None)

@@ -14,6 +14,8 @@ from hadoop_gpu.folders import cache_folder
 
 OUT_OF_MEMORY = 2
 _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76
+# These keep the interpreter's lock. Passing it among the reading threads costs more than the calls do.
+_NEVER_WAIT = {"cuCtxSetCurrent", "cuLaunchKernel", "cuMemcpyHtoDAsync_v2", "cuMemsetD8_v2"}
 
 
 class DriverError(DeviceError):
@@ -30,6 +32,7 @@ class Driver:
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
+            self._quick = ctypes.PyDLL("libcuda.so.1")
         except OSError:
             raise DeviceError("no NVIDIA driver is installed (libcuda.so.1 was not found)") from None
         self.call("cuInit", 0)
@@ -52,12 +55,17 @@ class Driver:
 
     def call(self, name: str, *arguments: Any) -> None:
         words = [ctypes.c_int64(value) if isinstance(value, int) else value for value in arguments]
-        if status := getattr(self._library, name)(*words):
+        if status := getattr(self._quick if name in _NEVER_WAIT else self._library, name)(*words):
             text = ctypes.c_char_p()
             self._library.cuGetErrorString(status, ctypes.byref(text))
             raise DriverError(
                 f"{name} failed: {(text.value or b'unknown').decode()} (CUDA error {status})", status
             )
+
+    def drain(self, stream: int) -> None:
+        """Waits for a stream's work, if there is any."""
+        if self._quick.cuStreamQuery(ctypes.c_int64(stream)):
+            self.call("cuStreamSynchronize", stream)
 
     def get(self, name: str, result_type: Any, *arguments: Any) -> int:
         """Calls a function that returns its result through its first argument."""

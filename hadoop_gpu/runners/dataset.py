@@ -17,7 +17,8 @@ from hadoop_gpu.wsp.pieces import display_name
 
 HOSTS = ("local", "streaming", "pipes")
 _USUAL_COMPRESSION = 3
-_JAVA_SETTINGS = ("hadoop_gpu.block.bytes", "hadoop_gpu.task.bytes")
+# These are read by the InputFormat and by storage.
+_OTHER_SETTINGS = ("hadoop_gpu.block.bytes", "hadoop_gpu.hdfs.client", "hadoop_gpu.task.bytes")
 
 
 class Result(NamedTuple):
@@ -128,7 +129,7 @@ def _make_runner(on: str, paths: list[str], given: dict[str, str], console: Cons
 
 
 def _refuse_unknown(given: Mapping[str, str]) -> None:
-    known = (*settings.NAMES, *_JAVA_SETTINGS)
+    known = (*settings.NAMES, *_OTHER_SETTINGS)
     for name in given:
         if (
             name.startswith(settings.PREFIX)

@@ -19,7 +19,7 @@ from hadoop_gpu.wsp.pieces import Piece
 from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.worker import BadRecord, Resident, Worker
 
-_GPU_BATCH_BYTES, _CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 128 << 20, 8 << 20, 256 << 10
+_GPU_BATCH_BYTES, _CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
 _MAX_READERS = 16
 
 

@@ -26,7 +26,7 @@ from hadoop_gpu.errors import Error
 
 # Narrowed rows lie column by column in groups, which one vector register or one warp reads whole.
 _GROUP_BITS = {"cpu": 4, "gpu": 7}
-_SCORERS = {"cpu": LowestScores(lanes=16, tile=4), "gpu": LowestScores(lanes=4, tile=16)}
+_SCORERS = {"cpu": LowestScores(lanes=16, tile=6), "gpu": LowestScores(lanes=4, tile=16)}
 _SCALE, _RADIUS, _ORIGIN = range(3)
 # Each row left to settle gets this many threads on a GPU.
 _SETTLERS = {"cpu": 1, "gpu": 32}

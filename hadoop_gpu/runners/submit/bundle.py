@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-import hadoop_gpu
 from hadoop_gpu.devices import cache
 from hadoop_gpu.errors import Error
 from hadoop_gpu.folders import cache_folder
@@ -29,7 +28,7 @@ LAUNCHER, TOOLKIT, JOB, ENVIRONMENT = (
     "hadoop-gpu-job",
     "hadoop-gpu-env",
 )
-PACKAGE = os.path.dirname(hadoop_gpu.__file__)
+PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 INPUT_FORMAT_JAR = os.path.join(PACKAGE, "task", "hadoop-gpu.jar")
 # The header of a .pyc that Python does not check against its source.
 _UNCHECKED_PYC = (1).to_bytes(4, "little") + bytes(8)
