@@ -5,9 +5,9 @@ import sys
 import time
 
 import numpy as np
+from hadoop_gpu.jobs.kmeans import kmeans
 
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
-from hadoop_gpu.jobs.kmeans import kmeans
 from hadoop_gpu.storage import Split
 from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.engine import Outcome, open_engine

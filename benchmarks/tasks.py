@@ -8,7 +8,11 @@ from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
 from hadoop_gpu.task.routes import DIRECT_FORMAT
 
 # A child inherits its parent's peak, so a small process stands between the benchmark and the task.
-_PEAK = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+_PEAK = """
+import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def _task(bench: Bench, device: str) -> list[str]:

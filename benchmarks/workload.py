@@ -55,7 +55,7 @@ class Workload:
             draft = path.with_suffix(".draft")
             with open(draft, "wb") as output:
                 if units == 1:
-                    output.writelines(self._each_chunk(_format))
+                    output.writelines(text.data for text in self._each_chunk(_format))
                 for _ in range(units if units > 1 else 0):
                     with open(self.file(1), "rb") as unit:
                         shutil.copyfileobj(unit, output, 16 << 20)

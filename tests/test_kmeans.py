@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from hadoop_gpu.jobs.kmeans._lloyd import fit
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_breast_cancer, make_blobs
 from support import as_csv, cli, dataset, read_model
 
 import hadoop_gpu as hg
-from hadoop_gpu.jobs.kmeans._lloyd import fit
 
 PUBLIC = {"gmd5x5.csv": 25, "mk1.data": 3, "g2mg_128_50.data": 2, "breast cancer": 8}
 STREAMING = pytest.param("streaming", marks=[pytest.mark.hadoop, pytest.mark.slow])
