@@ -10,6 +10,7 @@ services:
       args:
         - BASE_IMAGE
     command: [hadoop-gpu, cluster, up, --foreground, --all-interfaces, --nodes, "${NODES:-1}"]
+    hostname: localhost # for the links on YARN's pages
     init: true
     stop_grace_period: 90s
     volumes:
