@@ -75,10 +75,12 @@ class CudaDevice(Device):
         self._call("cuMemsetD8_v2", array.address, 0, array.nbytes)
 
     def upload(self, array: Array, values: np.ndarray) -> None:
+        self.synchronize()  # A copy that had to wait would hold the driver's lock, and stall the readers.
         self._call("cuMemcpyHtoD_v2", array.address, values.ctypes.data, values.nbytes)
 
     def download(self, array: Array) -> np.ndarray:
         values = np.empty(array.shape, array.dtype)
+        self.synchronize()
         self._call("cuMemcpyDtoH_v2", values.ctypes.data, array.address, values.nbytes)
         return values
 

@@ -14,8 +14,6 @@ from hadoop_gpu.folders import cache_folder
 
 OUT_OF_MEMORY = 2
 _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76
-# These keep the interpreter's lock. Passing it among the reading threads costs more than the calls do.
-_NEVER_WAIT = {"cuCtxSetCurrent", "cuLaunchKernel", "cuMemcpyHtoDAsync_v2", "cuMemsetD8_v2"}
 
 
 class DriverError(DeviceError):
@@ -32,7 +30,7 @@ class Driver:
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
-            self._quick = ctypes.PyDLL("libcuda.so.1")
+            self._holding_lock = ctypes.PyDLL("libcuda.so.1")
         except OSError:
             raise DeviceError("no NVIDIA driver is installed (libcuda.so.1 was not found)") from None
         self.call("cuInit", 0)
@@ -55,7 +53,7 @@ class Driver:
 
     def call(self, name: str, *arguments: Any) -> None:
         words = [ctypes.c_int64(value) if isinstance(value, int) else value for value in arguments]
-        if status := getattr(self._quick if name in _NEVER_WAIT else self._library, name)(*words):
+        if status := getattr(self._library, name)(*words):
             text = ctypes.c_char_p()
             self._library.cuGetErrorString(status, ctypes.byref(text))
             raise DriverError(
@@ -63,8 +61,8 @@ class Driver:
             )
 
     def drain(self, stream: int) -> None:
-        """Waits for a stream's work, if there is any."""
-        if self._quick.cuStreamQuery(ctypes.c_int64(stream)):
+        """Waits for a stream's work, if there is any. Asking first spares a hand-over of the interpreter's lock."""
+        if self._holding_lock.cuStreamQuery(ctypes.c_int64(stream)):
             self.call("cuStreamSynchronize", stream)
 
     def get(self, name: str, result_type: Any, *arguments: Any) -> int:

@@ -20,7 +20,8 @@ from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.worker import BadRecord, Resident, Worker
 
 _GPU_BATCH_BYTES, _CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
-_MAX_READERS = 16
+# More of them only queue for the interpreter's lock.
+_MAX_READERS = 8
 
 
 class Outcome(NamedTuple):
