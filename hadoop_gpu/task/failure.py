@@ -10,7 +10,8 @@ from hadoop_gpu.errors import BadRecordError, CompileError, Error
 REPORTER_VARIABLE = "HADOOP_GPU_REPORTER"
 # Starts the report of a failure that another attempt would only repeat.
 PERMANENT = "permanent\n"
-_TOOLKIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# Bytecode from the shipped zip file keeps the name that it was compiled under, which is not its __file__.
+_TOOLKIT = os.path.dirname(os.path.dirname(sys._getframe().f_code.co_filename)) + os.sep
 
 
 def describe(error: BaseException) -> str:

@@ -7,6 +7,7 @@ import json
 import marshal
 import os
 import shlex
+import shutil
 import sys
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu.devices import cache
-from hadoop_gpu.errors import Error
 from hadoop_gpu.folders import cache_folder
 from hadoop_gpu.task.job_files import locate
 from hadoop_gpu.wsp.job import Job
@@ -34,10 +34,17 @@ INPUT_FORMAT_JAR = os.path.join(PACKAGE, "task", "hadoop-gpu.jar")
 _UNCHECKED_PYC = (1).to_bytes(4, "little") + bytes(8)
 
 
-def launcher(pythons: Sequence[str], reports: str) -> bytes:
+def write_toolkit(folder: str, pythons: Sequence[str], reports: str) -> None:
+    """The toolkit, its jar, and the script that starts it with the first of `pythons` that works."""
+    os.makedirs(folder)
+    shutil.copyfile(toolkit_zip(), os.path.join(folder, TOOLKIT))
+    shutil.copy(INPUT_FORMAT_JAR, folder)
     with open(os.path.join(os.path.dirname(__file__), "launch.sh")) as file:
         first_line, rest = file.readline(), file.read()
-    return os.fsencode(f"{first_line}pythons=({shlex.join(pythons)})\nreports={shlex.quote(reports)}\n{rest}")
+    script = f"{first_line}pythons=({shlex.join(pythons)})\nreports={shlex.quote(reports)}\n{rest}"
+    with open(os.path.join(folder, LAUNCHER), "wb") as launcher:
+        launcher.write(os.fsencode(script))
+    os.chmod(launcher.name, 0o755)
 
 
 def toolkit_zip() -> str:
@@ -77,17 +84,10 @@ def write_job(
         archive.writestr("task.json", json.dumps({"job": reference, "settings": settings}))
 
 
-def pack_environment(path: str) -> None:
-    """Packs the environment that this process runs in."""
-    is_conda = os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
-    tool = "conda_pack" if is_conda else "venv_pack"
-    if importlib.util.find_spec(tool) is None:
-        raise Error(f"--env pack needs {tool.replace('_', '-')}: pip install {tool.replace('_', '-')}")
-    options = {"ignore_editable_packages": True} if is_conda else {}
-    try:
-        importlib.import_module(tool).pack(prefix=sys.prefix, output=path, compress_level=1, **options)
-    except Exception as error:
-        raise Error(f"cannot pack {sys.prefix}: {error}") from error
+def code_folder(job: Job | None) -> str:
+    """Where the job's file and its helpers came from."""
+    path = locate(job)[0] if job else None
+    return os.path.dirname(path) if path else ""
 
 
 def _sources(folder: str, prefix: str) -> Iterator[tuple[str, bytes]]:

@@ -7,14 +7,14 @@ import shlex
 import signal
 import subprocess
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import Hadoop
 
 _KEPT_LINES = 5000
-_JOB_ID = re.compile(r"(?:Submitting tokens for job|Running job): (job_\w+)")
+_JOB_ID = re.compile(r"(?:Submitting tokens for job: |Running job: |/\.staging/)(job_\w+)")
 _PROGRESS = re.compile(r" (map \d+% reduce \d+%)")
 _STATUS = re.compile(r"LocalJobRunner.*?: (\d+ MB done)")
 
@@ -29,59 +29,69 @@ class Command(NamedTuple):
         return " ".join(["cd", shlex.quote(self.folder), "&&", *variables, shlex.join(self.words)])
 
 
-class Ended(NamedTuple):
-    succeeded: bool
-    log: list[str]
+class Client:
+    def __init__(self, hadoop: Hadoop, given: Mapping[str, str], console: Console, on_cluster: bool) -> None:
+        self._hadoop, self._given, self._console, self._on_cluster = hadoop, given, console, on_cluster
+        self.log: deque[str] = deque(maxlen=_KEPT_LINES)
+        # Known once Hadoop has found that the output does not exist yet.
+        self.job_id: str | None = None
+        self._succeeded = self._over = False
 
+    def run(self, command: Command, is_hopeless: Callable[[], bool]) -> bool:
+        """Returns whether the job succeeded. Whatever ends this early, Ctrl-C included, ends the job too."""
+        process = subprocess.Popen(
+            command.words,
+            cwd=command.folder,
+            env=os.environ | command.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        )
+        assert process.stdout
+        try:
+            for line in process.stdout:
+                self._follow(line.rstrip("\n"))
+                if "Status : FAILED" in line:
+                    if is_hopeless():
+                        return False
+                    self._console.say(f"{self.job_id}: an attempt failed")
+            return process.wait() == 0 and self._succeeded
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            process.stdout.close()
+            if self._on_cluster and self.job_id and not self._over:
+                self._kill(self.job_id)
 
-def run_client(
-    hadoop: Hadoop, command: Command, console: Console, is_hopeless: Callable[[], bool], on_cluster: bool
-) -> Ended:
-    """Whatever ends this early, Ctrl-C included, ends the job too."""
-    log: deque[str] = deque(maxlen=_KEPT_LINES)
-    job_id, succeeded, over = None, False, False
-    process = subprocess.Popen(
-        command.words,
-        cwd=command.folder,
-        env=os.environ | command.environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        start_new_session=True,
-    )
-    assert process.stdout
-    try:
-        for line in process.stdout:
-            log.append(line.rstrip("\n"))
-            if not job_id and (found := _JOB_ID.search(line)):
-                job_id = found[1]
-                if on_cluster:
-                    console.say(f"Submitted {job_id}")
-            elif found := _PROGRESS.search(line) or _STATUS.search(line):
-                console.progress(f"{job_id}: {found[1]}", at_once=on_cluster)
-            elif "Status : FAILED" in line:
-                if is_hopeless():
-                    break
-                console.say(f"{job_id}: an attempt failed")
-            # Pipes' client exits with 0 whatever happens to the job.
-            succeeded |= "completed successfully" in line
-            over |= succeeded or "failed with state" in line
-        else:
-            succeeded &= process.wait() == 0
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        process.stdout.close()
-        if on_cluster and job_id and not over:
-            console.say(f"Killing {job_id}")
-            kill = hadoop.command("yarn", "application", "-kill", job_id.replace("job", "application", 1))
-            subprocess.run(
-                kill, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True, check=False
-            )
-    return Ended(succeeded, list(log))
+    def _follow(self, line: str) -> None:
+        self.log.append(line)
+        if not self.job_id and (found := _JOB_ID.search(line)):
+            self.job_id = found[1]
+        if self._on_cluster and "Running job: " in line:
+            self._console.say(f"Submitted {self.job_id}")
+        elif found := _PROGRESS.search(line) or _STATUS.search(line):
+            self._console.progress(f"{self.job_id}: {found[1]}", at_once=self._on_cluster)
+        # Pipes' client exits with 0 whatever happens to the job.
+        self._succeeded |= "completed successfully" in line
+        self._over |= self._succeeded or "failed with state" in line
+
+    def _kill(self, job_id: str) -> None:
+        """Unlike `yarn application -kill`, this returns once the tasks have stopped writing."""
+        self._console.say(f"Killing {job_id}")
+        settings = [f"-D{name}={value}" for name, value in self._given.items()]
+        done = subprocess.run(
+            self._hadoop.command("mapred", "job", *settings, "-kill", job_id),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            start_new_session=True,
+            check=False,
+        )
+        if done.returncode and any("Running job: " in line for line in self.log):
+            self._console.warn(f"{job_id} may still be running; end it with `mapred job -kill {job_id}`")
 
 
 def read_counters(log: Iterable[str]) -> dict[str, dict[str, int]]:

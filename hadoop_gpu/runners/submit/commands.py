@@ -6,7 +6,10 @@ from typing import NamedTuple
 from hadoop_gpu.runners.installation import Hadoop
 from hadoop_gpu.runners.submit import bundle
 from hadoop_gpu.runners.submit.client import Command
+from hadoop_gpu.runners.submit.java_files import UTF8_LOCALE
 from hadoop_gpu.task.routes import TEXT_FORMAT
+
+_CONTAINERS = ("mapreduce.map", "mapreduce.reduce", "yarn.app.mapreduce.am")
 
 
 class Submission(NamedTuple):
@@ -18,6 +21,7 @@ class Submission(NamedTuple):
     archives: list[str]
     defaults: dict[str, str]
     given: dict[str, str]
+    needs_utf8: bool
 
 
 def streaming_command(hadoop: Hadoop, job: Submission) -> Command:
@@ -58,6 +62,8 @@ def pipes_command(hadoop: Hadoop, job: Submission, program: str, is_local: bool)
 
 
 def _generic(job: Submission, options: dict[str, str]) -> list[str]:
+    if job.needs_utf8:
+        options = options | {f"{prefix}.env.LC_ALL": UTF8_LOCALE for prefix in _CONTAINERS}
     settings = job.defaults | options | {"mapreduce.job.reduces": str(job.reducers)} | job.given
     words = [word for name, value in settings.items() for word in ("-D", f"{name}={value}")]
     files = ",".join(f"file:{job.folder}/files/{name}" for name in (bundle.LAUNCHER, bundle.TOOLKIT))
@@ -71,8 +77,8 @@ def _jar(job: Submission) -> str:
 def _environment(job: Submission) -> dict[str, str]:
     class_path = os.pathsep.join(filter(None, (_jar(job), os.environ.get("HADOOP_CLASSPATH"))))
     environment = {"HADOOP_ROOT_LOGGER": "INFO,console", "HADOOP_CLASSPATH": class_path}
-    if not all(path.isascii() for path in (*job.inputs, job.output)):
-        environment["LC_ALL"] = "C.UTF-8"
+    if job.needs_utf8:
+        environment["LC_ALL"] = UTF8_LOCALE
     return environment
 
 

@@ -1,6 +1,7 @@
 """A file system reached through `hadoop fs`, for where Python has no client or login. Each call starts a JVM."""
 
 import contextlib
+import os
 import re
 import subprocess
 import tempfile
@@ -12,6 +13,8 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.installation import Hadoop
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
 
+# Under an ASCII locale, a JVM turns the other characters of its arguments and variables into question marks.
+UTF8_LOCALE = "C.UTF-8"
 _BLOCK_BYTES = 128 << 20
 _LISTING = re.compile(r"([d-])\S{9,10}\s+\S+\s+\S+\s+.*?\s(\d+) \d{4}-\d\d-\d\d \d\d:\d\d (.+)")
 
@@ -33,6 +36,7 @@ class _Copy(storage.RandomAccessFile):
 class JavaFileSystem(storage.FileSystem):
     def __init__(self, hadoop: Hadoop, given: dict[str, str]) -> None:
         self._shell = hadoop.command("hadoop", "fs", *(f"-D{name}={value}" for name, value in given.items()))
+        self._environment = os.environ | {"LC_ALL": UTF8_LOCALE}
 
     def status(self, url: str) -> storage.FileStatus | None:
         try:
@@ -75,7 +79,7 @@ class JavaFileSystem(storage.FileSystem):
     @contextlib.contextmanager
     def decompressed(self, url: str) -> Iterator[IO[bytes]]:
         """The start of a file of any size, through any codec that Hadoop has."""
-        quiet = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        quiet = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "env": self._environment}
         with subprocess.Popen(
             [*self._shell, "-text", _literal(url)], stdout=subprocess.PIPE, **quiet
         ) as process:  # type: ignore[call-overload]
@@ -87,7 +91,9 @@ class JavaFileSystem(storage.FileSystem):
                 process.kill()
 
     def _run(self, *words: str, stdin: Any = subprocess.DEVNULL) -> bytes:
-        done = subprocess.run([*self._shell, *words], stdin=stdin, capture_output=True, check=False)
+        done = subprocess.run(
+            [*self._shell, *words], stdin=stdin, env=self._environment, capture_output=True, check=False
+        )
         if done.returncode:
             log = done.stderr.decode(errors="replace").splitlines()
             own = [line for line in log if line.startswith(words[0][1:] + ": ")]

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Starts a task with the first Python that is there, or stores a failure's report for the submitter.
+# Starts a task with the first Python that works, or stores a failure's report for the submitter.
 # The submitter sets `pythons` and `reports` above this text. It must be bash: dash drops Pipes' variables.
 
 report() {
@@ -8,7 +8,9 @@ report() {
     cat >"$name.draft" && mv "$name.draft" "$name"
   else
     # The container's class path and tokens reach whatever file system the job does.
-    "${JAVA_HOME:+$JAVA_HOME/bin/}java" -Xmx128m -XX:TieredStopAtLevel=1 org.apache.hadoop.fs.FsShell -put - "$name" >&2
+    # It may run under the NodeManager's account, and then only USER names the job's owner.
+    HADOOP_USER_NAME=${HADOOP_USER_NAME:-$USER} "${JAVA_HOME:+$JAVA_HOME/bin/}java" \
+      -Xmx128m -XX:TieredStopAtLevel=1 org.apache.hadoop.fs.FsShell -put - "$name" >&2
   fi
 }
 
@@ -24,9 +26,8 @@ if [[ ! -O $HOME ]]; then
   export CUDA_CACHE_PATH=${CUDA_CACHE_PATH:-$PWD/cuda-cache} NUMBA_CACHE_DIR=${NUMBA_CACHE_DIR:-$PWD/numba-cache}
 fi
 for python in "${pythons[@]}"; do
-  # The first candidate is known to be new enough; asking it would double a task's start-up.
-  if command -v "$python" >/dev/null && { [[ $python == "${pythons[0]}" && $python == */* ]] ||
-    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; }; then
+  # One that is too old or broken could not report that. Without site packages, asking takes milliseconds.
+  if "$python" -S -c 'import sys; sys.exit(sys.version_info < (3, 11))' </dev/null >&2; then
     exec "$python" -P -m hadoop_gpu "$1"
   fi
 done

@@ -49,6 +49,9 @@ def plan_on_yarn(
 ) -> Plan:
     most_memory = integer_setting(configuration, "yarn.scheduler.maximum-allocation-mb", 8192)
     most_cores = integer_setting(configuration, "yarn.scheduler.maximum-allocation-vcores", 4)
+    if (node_cores := integer_setting(configuration, "yarn.nodemanager.resource.cpu-vcores", 0)) > 1:
+        # Where YARN counts cores, a task as wide as the only node would wait for its own master to end.
+        most_cores = min(most_cores, node_cores - 1)
     cores = integer_setting(given, "mapreduce.map.cpu.vcores", min(_MAP_CORES, most_cores))
     options = _common(poll_ms=250) | {
         "mapreduce.map.cpu.vcores": str(cores),

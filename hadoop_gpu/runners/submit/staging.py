@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.storage.configuration import login_name
+from hadoop_gpu.storage.urls import split_url
 
 _COPY_BYTES = 8 << 20
 FileSystems = Callable[[str], storage.FileSystem]
@@ -20,12 +21,15 @@ class Staging:
     def __init__(
         self, file_system: FileSystems, configuration: Mapping[str, str], on_cluster: bool, chosen: str
     ) -> None:
-        self._file_system = file_system
+        self.file_system = file_system
         self.local = tempfile.mkdtemp(prefix="hadoop-gpu-", dir=_plain_folder())
         self.shared = f"file:{self.local}/shared"
         default = configuration.get("fs.defaultFS", "file:///").strip().rstrip("/")
+        user = os.environ.get("HADOOP_USER_NAME") or login_name()
+        hadoops = configuration.get("yarn.app.mapreduce.am.staging-dir", "/tmp/hadoop-yarn/staging").strip()
+        hadoops = hadoops if split_url(hadoops)[0] else default + hadoops
+        self._hadoops_own = f"{hadoops}/{user}/.staging" if on_cluster else None
         if chosen or (on_cluster and not default.startswith("file:")):
-            user = os.environ.get("HADOOP_USER_NAME") or login_name()
             parent = storage.qualify(chosen or f"{default}/user/{user}/.hadoop-gpu", configuration)
             self.shared = f"{parent}/run-{os.urandom(8).hex()}"
         self.is_remote = storage.local_path(self.shared) is None
@@ -39,21 +43,35 @@ class Staging:
             self.rehearsal.append(shlex.join(["hadoop", "fs", "-mkdir", "-p", url]))
         else:
             self._used = True
-            self._file_system(url).make_folder(url)
+            try:
+                self.file_system(url).make_folder(url)
+            except Error as error:
+                raise Error(
+                    f"{error}; name a folder for temporary files with -D hadoop_gpu.staging=URL"
+                ) from None
         return url
 
     def upload(self, source: str, target: str) -> str:
         if self.rehearsal is not None:
             self.rehearsal.append(shlex.join(["hadoop", "fs", "-put", source, target]))
         else:
-            copy_file(self._file_system, source, target)
+            copy_file(self.file_system, source, target)
         return target
+
+    def remove_unfinished(self, job_id: str, output: str) -> None:
+        """A killed job leaves Hadoop's copy of its files, and any failed one a folder that blocks a rerun."""
+        with contextlib.suppress(Error):
+            if not self.file_system(output).status(f"{output}/_SUCCESS"):
+                self.file_system(output).delete(output)
+        if self._hadoops_own:
+            with contextlib.suppress(Error):
+                self.file_system(self._hadoops_own).delete(f"{self._hadoops_own}/{job_id}")
 
     def remove(self) -> None:
         if self.rehearsal is None:
             if self._used:
                 with contextlib.suppress(Error):
-                    self._file_system(self.shared).delete(self.shared)
+                    self.file_system(self.shared).delete(self.shared)
             shutil.rmtree(self.local, ignore_errors=True)
 
 

@@ -1,0 +1,46 @@
+"""The reports that failed tasks leave in a folder for the submitter."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from hadoop_gpu.errors import BadRecordError, Error
+from hadoop_gpu.runners.submit import bundle
+from hadoop_gpu.runners.submit.diagnosis import probable_cause
+from hadoop_gpu.runners.submit.staging import FileSystems, read_file
+from hadoop_gpu.storage.urls import name_of
+from hadoop_gpu.task.failure import PERMANENT
+
+_MAX_READ = 20
+# A task that only lost its parent knows less than the parent does.
+_ORPHANED = re.compile(r": Hadoop (has gone|aborted|closed)")
+_SHIPPED_CODE = re.compile(rf"""[^\s"']*{bundle.JOB}/code/""")
+
+
+class Reports:
+    def __init__(self, file_system: FileSystems, folder: str) -> None:
+        self._file_system, self.folder = file_system, folder
+
+    def is_hopeless(self) -> bool:
+        return any(report.startswith(PERMANENT) for report in self._read())
+
+    def failure(self, log: Sequence[str], originals: Mapping[str, str], code_folder: str) -> Error:
+        """The one error to show, with staged files under the names that the user knows."""
+        found = [report for report in self._read() if not _ORPHANED.search(report)]
+        if not found:
+            return Error(f"the Hadoop job failed: {probable_cause(log)}")
+        report = min(found, key=lambda report: not report.startswith(PERMANENT))
+        report = _SHIPPED_CODE.sub(lambda _: f"{code_folder}/", report)
+        for staged, original in originals.items():
+            report = report.replace(staged, original)
+        kind = BadRecordError if ": bad record in " in report else Error
+        return kind(f"a task failed {report.removeprefix(PERMANENT).rstrip()}")
+
+    def _read(self) -> list[str]:
+        urls = [
+            file.url
+            for file in self._file_system(self.folder).list(self.folder)
+            if file.size
+            and not name_of(file.url).startswith(("_", "."))
+            and not file.url.endswith((".draft", "._COPYING_"))
+        ]
+        return [read_file(self._file_system, url).decode(errors="replace") for url in urls[:_MAX_READ]]

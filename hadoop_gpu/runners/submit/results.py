@@ -1,0 +1,35 @@
+"""What a finished Hadoop job leaves: its part files and its counters."""
+
+from collections.abc import Iterator, Mapping
+
+from hadoop_gpu.errors import Error
+from hadoop_gpu.runners.base import Summary
+from hadoop_gpu.runners.console import Console
+from hadoop_gpu.runners.submit.staging import FileSystems, read_file
+from hadoop_gpu.storage.urls import name_of
+from hadoop_gpu.task.host import COUNTER_GROUP, JOB_COUNTER_GROUP
+from hadoop_gpu.wsp.job import Job
+
+
+def list_parts(file_system: FileSystems, folder: str) -> list[str]:
+    return [file.url for file in file_system(folder).list(folder) if name_of(file.url).startswith("part-")]
+
+
+def take_pairs(file_system: FileSystems, folder: str) -> Iterator[tuple[list[bytes], list[bytes]]]:
+    """Yields each part's keys and values, and then deletes the folder."""
+    for url in list_parts(file_system, folder):
+        pairs = [line.partition(b"\t") for line in read_file(file_system, url).splitlines()]
+        yield [pair[0] for pair in pairs], [pair[2] for pair in pairs]
+    file_system(folder).delete(folder)
+
+
+def summarise(job: Job, groups: Mapping[str, Mapping[str, int]], console: Console) -> Summary:
+    own, counted = groups.get(COUNTER_GROUP, {}), groups.get(JOB_COUNTER_GROUP, {})
+    if not own:
+        raise Error("the job ended, but Hadoop's client printed no counters; is its history server running?")
+    console.say(
+        "Hadoop job done; " + ", ".join(f"{name}: {own[name]:,}" for name in sorted(own) if own[name])
+    )
+    by_device = {kind: own[f"records on {kind}"] for kind in ("gpu", "cpu") if f"records on {kind}" in own}
+    counters = {name: counted.get(name, 0) for name in job._counters}
+    return Summary(sum(by_device.values()), own.get("records skipped", 0), counters, "+".join(by_device))
