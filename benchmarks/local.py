@@ -65,7 +65,7 @@ class _Pass:
 
     def run(self, length: int, resident: Resident | None = None) -> tuple[float, Outcome]:
         started = time.perf_counter()
-        cutter = Cutter(self._settings, {}, True, self.engine.piece_bytes(length))
+        cutter = Cutter(self._settings, {}, True, self.engine.piece_bytes(kmeans, length))
         pieces = cutter.split(Split(f"file:{self.path}", 0, length))
         outcome = self.engine.map(kmeans, self.parameters, pieces, resident=resident)
         return time.perf_counter() - started, outcome

@@ -6,15 +6,47 @@ The names in `__all__` are the public API. Every submodule is private, `hadoop_g
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hadoop_gpu.cli import run_job_file as main
+    from hadoop_gpu.devices.language import buffer
     from hadoop_gpu.errors import Error
     from hadoop_gpu.runners.dataset import Dataset
+    from hadoop_gpu.runners.testing import try_job
     from hadoop_gpu.wsp.batch_mapper import nearest
+    from hadoop_gpu.wsp.helpers import equal, field, find, is_space, lower, to_float, to_int, upper
     from hadoop_gpu.wsp.job import Lines, Rows, batch_mapper, mapper
 
-__all__ = ["Dataset", "Error", "Lines", "Rows", "batch_mapper", "main", "mapper", "nearest"]
+__all__ = [
+    "Dataset",
+    "Error",
+    "Lines",
+    "Rows",
+    "batch_mapper",
+    "buffer",
+    "equal",
+    "field",
+    "find",
+    "is_space",
+    "lower",
+    "main",
+    "mapper",
+    "nearest",
+    "to_float",
+    "to_int",
+    "try_job",
+    "upper",
+]
 
 # Names are imported on first use, so that a task loads only what it runs.
 _HOMES = {
+    "buffer": "devices.language.buffer",
+    "try_job": "runners.testing.try_job",
+    "equal": "wsp.helpers.equal",
+    "field": "wsp.helpers.field",
+    "find": "wsp.helpers.find",
+    "is_space": "wsp.helpers.is_space",
+    "lower": "wsp.helpers.lower",
+    "to_float": "wsp.helpers.to_float",
+    "to_int": "wsp.helpers.to_int",
+    "upper": "wsp.helpers.upper",
     "Dataset": "runners.dataset.Dataset",
     "Error": "errors.Error",
     "Lines": "wsp.job.Lines",

@@ -3,11 +3,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support import GPU
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-
-GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 
 
 @pytest.fixture(scope="session")

@@ -2,14 +2,17 @@
 
 import ctypes
 import inspect
+import sys
+import threading
 
 import numpy as np
-from numba.cuda.simulator.kernel import FakeCUDAKernel
+from numba.cuda.simulator.kernel import BlockManager, BlockThread, FakeCUDAKernel, _get_kernel_context
 
-from hadoop_gpu.devices import language
+from hadoop_gpu.devices import blocks, language
 from hadoop_gpu.devices.cpu import CpuDevice
 
 BLOCK_THREADS, MAX_BLOCKS = 32, 2
+_shared = {}
 
 
 class SimulatedGpu(CpuDevice):
@@ -24,33 +27,87 @@ class SimulatedGpu(CpuDevice):
     def _load(self, kernel):
         return kernel
 
-    def _launch(self, kernel, threads, words):
+    def _launch(self, kernel, threads, block, words):
         hints = [kernel.__annotations__[name] for name in inspect.signature(kernel).parameters]
         arguments = [
             word if hint is int else _pointer(word, hint) for word, hint in zip(words, hints, strict=True)
         ]
-        blocks = min(-(-threads // BLOCK_THREADS), MAX_BLOCKS)
-        FakeCUDAKernel(kernel, device=False)[blocks, BLOCK_THREADS](*arguments)
+        grid = -(-threads // block) if block else min(-(-threads // BLOCK_THREADS), MAX_BLOCKS)
+        _shared.clear()
+        FakeCUDAKernel(kernel, device=False)[grid, block or BLOCK_THREADS](*arguments)
 
 
 def _pointer(address, hint):
     return ctypes.cast(address, ctypes.POINTER(np.ctypeslib.as_ctypes_type(np.dtype(hint.__metadata__[0]))))
 
 
-def _first_thread():
-    from numba.cuda.simulator.kernel import _get_kernel_context
+def _block_state(name, make):
+    key = _get_kernel_context().blockIdx.x, name
+    return _shared[key] if key in _shared else _shared.setdefault(key, make())
 
-    return _get_kernel_context().grid(1)
+
+def _shared_cells(kind, count):
+    caller = sys._getframe(3)
+    return _block_state((caller.f_code, caller.f_lasti), lambda: (kind * count)(*[0x0D0D] * count))
 
 
-def _thread_count():
-    from numba.cuda.simulator.kernel import _get_kernel_context
+def _from_each_lane(value):
+    """The simulator has no warps, so a barrier stands in for each."""
+    warp, lane = divmod(_get_kernel_context().threadIdx.x, 32)
+    values, barrier = _block_state(warp, lambda: ([None] * 32, threading.Barrier(32, timeout=60)))
+    values[lane] = value
+    barrier.wait()
+    seen = list(values)
+    barrier.wait()
+    return seen
 
-    return _get_kernel_context().gridsize(1)
+
+def _sync_block():
+    size = _get_kernel_context().blockDim.x
+    _block_state("barrier", lambda: threading.Barrier(size, timeout=60)).wait()
+
+
+def _lanes(votes):
+    return sum(bool(vote) << lane for lane, vote in enumerate(votes))
+
+
+PRIMITIVES = {
+    language.first_thread: lambda: _get_kernel_context().grid(1),
+    language.thread_count: lambda: _get_kernel_context().gridsize(1),
+    blocks.block_number: lambda: _get_kernel_context().blockIdx.x,
+    blocks.thread_in_block: lambda: _get_kernel_context().threadIdx.x,
+    blocks.sync_block: _sync_block,
+    blocks.sync_warp: lambda: _from_each_lane(None),
+    blocks.shared_words: lambda count: _shared_cells(ctypes.c_int32, count),
+    blocks.shared_longs: lambda count: _shared_cells(ctypes.c_int64, count),
+    blocks.warp_ballot: lambda vote: _lanes(_from_each_lane(vote)),
+    blocks.warp_match: lambda value: _lanes(other == value for other in _from_each_lane(value)),
+    blocks.warp_shuffle: lambda value, lane: _from_each_lane(value)[lane],
+}
+
+
+def _forward(*arguments, body):
+    return body(*arguments)
+
+
+def _run_block(manager, grid_point, *arguments):
+    """The simulator's own loop spins while its threads wait, which starves them of the interpreter."""
+    threads = [
+        BlockThread(lambda: manager._f(*arguments), manager, grid_point, place, False)
+        for place in np.ndindex(*manager._block_dim)
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    if failures := [thread.exception for thread in threads if thread.exception]:
+        raise failures[0][0].with_traceback(failures[0][1])
 
 
 def install(monkeypatch):
-    # Kernels have imported these by name, so the functions themselves must change.
-    monkeypatch.setattr(language.first_thread, "__code__", _first_thread.__code__)
-    monkeypatch.setattr(language.thread_count, "__code__", _thread_count.__code__)
+    # Kernels have imported the primitives by name, so the functions themselves must change.
+    for primitive, body in PRIMITIVES.items():
+        monkeypatch.setattr(primitive, "__code__", _forward.__code__)
+        monkeypatch.setattr(primitive, "__kwdefaults__", {"body": body})
+    monkeypatch.setattr(BlockManager, "run", _run_block)
     monkeypatch.setattr("hadoop_gpu.devices.cuda.CudaDevice", SimulatedGpu)

@@ -7,12 +7,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import hadoop_gpu as hg
 from hadoop_gpu.devices import cpu, cuda
 
 JOBS = Path(__file__).parent / "example_jobs"
 COMMAND = [sys.executable, "-m", "hadoop_gpu"]
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 
 
 def open_device(name):

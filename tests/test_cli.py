@@ -128,7 +128,7 @@ def test_auto_takes_the_gpu(write, tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["run", "nothing"], "neither a file nor a shipped job (kmeans)"),
+        (["run", "nothing"], "neither a file nor a shipped job (grep, histogram"),
         (["run", JOBS / "misbehaving.py"], "NAME is one of noisy, slow"),
         (["run", LENGTHS, "missing.txt"], "missing.txt does not exist"),
         (["run", LENGTHS, "--param", "scale=big"], "must be of type int, not 'big'"),

@@ -15,7 +15,9 @@ import hadoop_gpu as hg
 from hadoop_gpu.devices import cache, cpu, cuda
 from hadoop_gpu.devices.references import fingerprint
 from hadoop_gpu.task.job_files import load_job
-from hadoop_gpu.wsp import engine, record_mapper, records, table
+from hadoop_gpu.wsp import crew, engine, records, table
+from hadoop_gpu.wsp.pairs import radix
+from hadoop_gpu.wsp.pairs.hash_kernels import combining_kernel
 from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.totals import Combiner
 
@@ -32,7 +34,7 @@ def job(line, out):
 
 
 def kernel_of(write, body, above=""):
-    return record_mapper.kernel_for(load_job(write(TEMPLATE.format(above, body), "job.py")), {})
+    return crew.mapper_kernel(load_job(write(TEMPLATE.format(above, body), "job.py")), {})
 
 
 @pytest.mark.slow
@@ -49,7 +51,17 @@ def test_every_kernel_compiles_for_old_and_new_gpus():
         ("kmeans._seeding", {"seed": 0, "below": 0}),
     ):
         kernels += engine.kernels_for(load_job(name), parameters, Settings(), "gpu")
-    for kernel in kernels:
+    shipped = {"grep": {"pattern": b""}, "matmul": {"right": np.ones((1, 1))}}
+    for name in ("wordcount", "sort", "histogram", "inverted_index", "page_views", *shipped):
+        kernels += engine.kernels_for(
+            job := load_job(name), job._bind(shipped.get(name, {})), Settings(), "gpu"
+        )
+    kernels += engine.kernels_for(
+        load_job(f"{JOBS.parent}/test_general_jobs.py:with_helpers"), {}, Settings(), "gpu"
+    )
+    kernels += engine.kernels_for(load_job(f"{JOBS.parent}/test_hashing.py"), {}, Settings(), "gpu")
+    kernels += [radix._scatter_kernel(False), *(combining_kernel(name, "gpu") for name in ("min", "max"))]
+    for kernel in set(kernels):
         (_, ptx), *binaries = cuda.entries(kernel, [75, 90])
         assert ptx.entry.encode() in ptx.image
         assert [code.image[:4] for _, code in binaries] == [b"\x7fELF"] * 2

@@ -77,7 +77,7 @@ def read_settings(options: argparse.Namespace) -> dict[str, str]:
 @contextlib.contextmanager
 def open_dataset(options: argparse.Namespace) -> Iterator[Dataset]:
     settings = read_settings(options)
-    if options.on == "local" and settings.get("hadoop_gpu.device") != "cpu":
+    if options.on == "local" and settings.get("hadoop_gpu.device", "auto") in ("auto", "gpu"):
         from hadoop_gpu.devices.driver import start_opening
 
         start_opening()

@@ -4,7 +4,11 @@ from hadoop_gpu.errors import Error
 
 # Flag: the setting's name after `hadoop_gpu.`, what the flag takes, and its help.
 TASK_FLAGS = {
-    "--device": ("device", "auto|gpu|cpu", "where to compute (default: a GPU if one is usable)"),
+    "--device": (
+        "device",
+        "auto|gpu|cpu|python",
+        "where to compute (default: a GPU if usable); python is for a debugger",
+    ),
     "--columns": (
         "columns",
         "LIST",

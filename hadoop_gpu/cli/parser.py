@@ -7,7 +7,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
-from hadoop_gpu.cli import cluster, doctor, kmeans, run
+from hadoop_gpu.cli import cluster, compare, doctor, kmeans, run
 from hadoop_gpu.cli.common import add_setting_flags
 from hadoop_gpu.cli.flags import TASK_FLAGS
 from hadoop_gpu.task.failure import describe
@@ -36,6 +36,7 @@ def run_command(arguments: list[str], job: Job | None) -> NoReturn:
             task.add_argument("job", metavar="JOB", help=run.JOB_HELP)
         add_setting_flags(task, TASK_FLAGS, with_parameters=True)
     if job is None:
+        compare.add_parser(commands)
         cluster.add_parser(commands)
         doctor.add_parser(commands)
     options = parser.parse_args(arguments)

@@ -21,7 +21,7 @@ def add_parser(commands: argparse._SubParsersAction, job: Job | None) -> None:
     if job is None:
         parser.add_argument("job", metavar="JOB", help=JOB_HELP)
     parser.add_argument(
-        "--reducers", type=at_least(0), metavar="N", help="0 writes each map task's totals (default: 1)"
+        "--reducers", type=at_least(0), metavar="N", help="0 writes each map task's own pairs (default: 1)"
     )
     add_dataset_arguments(parser, with_parameters=True)
     parser.set_defaults(run=_run, own_job=job)
@@ -32,7 +32,7 @@ def _run(options: argparse.Namespace) -> int:
         from hadoop_gpu.task.job_files import load_job
 
         job = options.own_job or load_job(options.job)
-        reducers = dataset._runner.default_reducers() if options.reducers is None else options.reducers
+        reducers = dataset._runner.default_reducers(job) if options.reducers is None else options.reducers
         summary = dataset._write(job, {}, options.output, reducers)
         if not summary.records:
             dataset._console.warn("the input holds no usable records")

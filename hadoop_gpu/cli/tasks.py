@@ -40,17 +40,17 @@ def _run_streaming(kind: str, arguments: list[str], job: Job | None, output: int
 
     reference, overrides = _read_arguments(arguments, job)
     configuration = StreamingConfiguration(overrides)
-    if kind == "map":
+    if kind == "map" or configuration.get("hadoop_gpu.shuffle") == "blocks":
         _start_gpu(configuration)
     job = job or _load(reference)
     if job is None:
         sys.stdin.buffer.read()
-        _report_checks(StreamingHost(output, configuration))
+        _report_checks(StreamingHost(output, configuration, kind))
         return
     from hadoop_gpu.streaming import host
 
     (host.run_map if kind == "map" else host.run_reduce)(
-        job, configuration, StreamingHost(output, configuration)
+        job, configuration, StreamingHost(output, configuration, kind)
     )
 
 
@@ -63,7 +63,7 @@ def _run_pipes(arguments: list[str], job: Job | None) -> None:
         settings, task = connection.handshake()
         reference, overrides = _read_arguments(arguments, job)
         configuration = settings | overrides
-        if isinstance(task, codec.RunMap):
+        if isinstance(task, codec.RunMap) or configuration.get("hadoop_gpu.shuffle") == "blocks":
             _start_gpu(configuration)
         if job := job or _load(reference):
             from hadoop_gpu.pipes import host
@@ -101,7 +101,7 @@ def _read_arguments(arguments: list[str], job: Job | None) -> tuple[str | None, 
 
 
 def _start_gpu(configuration: Mapping[str, str]) -> None:
-    if configuration.get("hadoop_gpu.device") != "cpu":
+    if configuration.get("hadoop_gpu.device", "auto") in ("auto", "gpu"):
         from hadoop_gpu.devices.driver import start_opening
 
         start_opening()

@@ -1,5 +1,6 @@
 """What the engine asks of any device: memory, copies and launches."""
 
+import contextlib
 import math
 import threading
 from abc import ABC, abstractmethod
@@ -50,6 +51,12 @@ class Array:
         shape = (stop - start, *self.shape[1:])
         return Array(self.device, self.owner, self.address + start * row_bytes, shape, self.dtype)
 
+    def reshaped(self, shape: tuple[int, ...], dtype: Any = None) -> "Array":
+        return Array(self.device, self.owner, self.address, shape, dtype or self.dtype)
+
+    def item(self, index: int) -> int:
+        return int(self.part(index, index + 1).to_host()[0])
+
     def to_host(self) -> np.ndarray:
         """The contents, once earlier launches have ended. On the CPU this is a view, not a copy."""
         return self.device.download(self)
@@ -66,6 +73,8 @@ class Array:
 class Device(ABC):
     kind: str
     name: str
+    # How many idle bytes may wait for reuse.
+    pool_limit = 1 << 30
 
     def __init__(self) -> None:
         self._pools: dict[int, list[tuple[int, Any]]] = defaultdict(list)
@@ -79,6 +88,8 @@ class Device(ABC):
         try:
             address, handle = pool.pop()
         except IndexError:
+            if sum(size * len(idle) for size, idle in list(self._pools.items())) > self.pool_limit:
+                self.trim()
             address, handle = self._allocate(size)
         return Array(self, Block(address, handle, pool), address, shape, dtype)
 
@@ -102,19 +113,20 @@ class Device(ABC):
                 if kernel not in self._loaded:
                     self._loaded[kernel] = self._load(kernel)
 
-    def launch(self, kernel: Kernel, threads: int, *arguments: Array | int) -> None:
-        """Runs a kernel that has work for so many threads; it may be given more or fewer."""
+    def launch(self, kernel: Kernel, threads: int, *arguments: Array | int, block: int = 0) -> None:
+        """Runs a kernel that has work for so many threads. It may get more or fewer, unless it names its block."""
         if threads > 0:
             if kernel not in self._loaded:
                 self.prepare([kernel])
             words = [value.address if isinstance(value, Array) else value for value in arguments]
-            self._launch(self._loaded[kernel], threads, words)
+            self._launch(self._loaded[kernel], threads, block, words)
 
     def trim(self) -> None:
         """Gives pooled memory back to the system."""
         for pool in list(self._pools.values()):
-            while pool:
-                self._free(pool.pop()[0])
+            with contextlib.suppress(IndexError):  # Other threads take from it too.
+                while True:
+                    self._free(pool.pop()[0])
 
     def synchronize(self) -> None:  # noqa: B027
         """Waits for every launch so far."""
@@ -150,7 +162,7 @@ class Device(ABC):
     def _load(self, kernel: Kernel) -> Any: ...
 
     @abstractmethod
-    def _launch(self, function: Any, threads: int, words: list[int]) -> None: ...
+    def _launch(self, function: Any, threads: int, block: int, words: list[int]) -> None: ...
 
 
 def host_values(values: Any, dtype: Any) -> np.ndarray:

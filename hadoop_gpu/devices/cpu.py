@@ -46,17 +46,7 @@ class CpuDevice(Device):
         return np.asarray(_HostView(array, read_only=True))
 
     def free_bytes(self) -> int:
-        limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2]
-        for path, label, unit in (
-            ("/proc/meminfo", "MemAvailable:", 1024),
-            ("/sys/fs/cgroup/memory.max", "", 1),
-        ):
-            try:
-                with open(path) as file:
-                    limits.append(int(file.read().split(label or None)[-1].split()[0]) * unit)
-            except (OSError, ValueError):
-                continue
-        return min(limits[1:] or limits)
+        return host_free_bytes()
 
     def _allocate(self, size: int) -> tuple[int, Any]:
         memory = np.empty(size + 64, np.uint8)
@@ -76,7 +66,7 @@ class CpuDevice(Device):
         words = [ctypes.c_int64] * (kernel.__code__.co_argcount + 2)
         return ctypes.CFUNCTYPE(ctypes.c_int32, *words)(engine.get_function_address(code.entry)), engine
 
-    def _launch(self, function: Any, threads: int, words: list[int]) -> None:
+    def _launch(self, function: Any, threads: int, block: int, words: list[int]) -> None:
         if function[0](_IGNORED_ADDRESS, _IGNORED_ADDRESS, *words) not in _RETURNED:
             raise DeviceError("a kernel raised an exception on the CPU")
 
@@ -84,6 +74,20 @@ class CpuDevice(Device):
 _RETURNED = (0, -2)
 _IGNORED = ctypes.create_string_buffer(64)
 _IGNORED_ADDRESS = ctypes.addressof(_IGNORED)
+
+
+def host_free_bytes() -> int:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2]
+    for path, label, unit in (
+        ("/proc/meminfo", "MemAvailable:", 1024),
+        ("/sys/fs/cgroup/memory.max", "", 1),
+    ):
+        try:
+            with open(path) as file:
+                limits.append(int(file.read().split(label or None)[-1].split()[0]) * unit)
+        except (OSError, ValueError):
+            continue
+    return min(limits[1:] or limits)
 
 
 def entries(kernel: Kernel) -> list[tuple[str, cache.Code]]:

@@ -6,7 +6,6 @@ beside them, on a stream for each reading thread.
 
 import contextlib
 import ctypes
-import math
 import mmap
 import re
 from typing import Any
@@ -16,29 +15,15 @@ import numpy as np
 from hadoop_gpu.devices import cache
 from hadoop_gpu.devices.base import Array, Device, Kernel, Reader
 from hadoop_gpu.devices.driver import OUT_OF_MEMORY, Driver, DriverError, open_driver
+from hadoop_gpu.devices.exchange import GpuArray, import_array
 from hadoop_gpu.devices.references import fingerprint
-from hadoop_gpu.errors import DeviceError, Error
+from hadoop_gpu.errors import DeviceError
 
-BLOCK_THREADS = 128
+_BLOCK_THREADS = 128
 _BLOCKS_PER_MULTIPROCESSOR = 64
 _HUGE_PAGE, _STAGING_BYTES = 2 << 20, 4 << 20
 _PINNING_PAYS_FROM = 1 << 20
 _NON_BLOCKING = 1
-
-
-class GpuArray:
-    """A batch's array as job code sees it. CuPy, PyTorch and Numba take it as it is; `np.asarray` copies it."""
-
-    def __init__(self, array: Array) -> None:
-        self._array = array
-        self.shape, self.dtype = array.shape, array.dtype
-        self.__cuda_array_interface__ = array.interface() | {"stream": 1}
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self._array.to_host(), dtype)
 
 
 class _Staging:
@@ -107,7 +92,7 @@ class CudaDevice(Device):
             _idle_staging.append(staging)
 
     def export(self, array: Array) -> Any:
-        return GpuArray(array)
+        return GpuArray(array, self._driver.ordinal)
 
     def synchronize(self) -> None:
         self._driver.drain(0)
@@ -116,15 +101,9 @@ class CudaDevice(Device):
         interface = getattr(values, "__cuda_array_interface__", None)
         if interface is None:
             return super().adopt(values, dtype)
-        found, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
-        packed = tuple(found.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-        if found != dtype or tuple(interface.get("strides") or packed) != packed:
-            raise Error(
-                f"a GPU array must be C-contiguous {np.dtype(dtype)} here; this one is {found}, or strided"
-            )
         if not isinstance(values, GpuArray):
             self._call("cuCtxSynchronize")  # Its maker may use any stream.
-        return Array(self, values, interface["data"][0], shape, dtype)
+        return import_array(self, values, interface, np.dtype(dtype))
 
     def free_bytes(self) -> int:
         self._driver.enter()
@@ -157,12 +136,13 @@ class CudaDevice(Device):
                 f"{release[1].decode() if release else 'of another version'} on {self.name}: {error}"
             ) from None
 
-    def _launch(self, function: Any, threads: int, words: list[int]) -> None:
-        blocks = min(-(-threads // BLOCK_THREADS), self._driver.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR)
+    def _launch(self, function: Any, threads: int, block: int, words: list[int]) -> None:
+        most = self._driver.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
+        blocks = -(-threads // block) if block else min(-(-threads // _BLOCK_THREADS), most)
         values = (ctypes.c_int64 * len(words))(*words)
         first = ctypes.addressof(values)
         pointers = (ctypes.c_int64 * len(words))(*range(first, first + 8 * len(words), 8))
-        self._call("cuLaunchKernel", function, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, 0, pointers, 0)
+        self._call("cuLaunchKernel", function, blocks, 1, 1, block or _BLOCK_THREADS, 1, 1, 0, 0, pointers, 0)
 
 
 class _NoLinker(Exception):

@@ -53,6 +53,19 @@ def atomic_unsigned_max(cells: Any, index: int, value: int) -> None:
             cells[index] = value
 
 
+def compare_and_swap(cells: Any, index: int, expected: int, value: int) -> int:
+    """Returns the old value."""
+    with _atomic:
+        old = cells[index]
+        if old == expected:
+            cells[index] = value
+    return old
+
+
+def prefetch(cells: Any, index: int) -> None:
+    """A hint to a CPU."""
+
+
 def _signed(value: int) -> int:
     return ((value + 2**63) & _ALL_BITS) - 2**63
 
@@ -116,6 +129,24 @@ def stack_words(count: int) -> Any:
     return (ctypes.c_int32 * count)()
 
 
+def stack_longs(count: int) -> Any:
+    return (ctypes.c_int64 * count)()
+
+
+def buffer(length: int, dtype: Any = np.uint8) -> Any:
+    """In a mapper: an array of zeros that belongs to the record. The length must be a constant."""
+    return np.zeros(length, dtype)
+
+
+def bytes_at(address: int) -> Any:
+    return ctypes.cast(address, ctypes.POINTER(ctypes.c_uint8))
+
+
+def address_of(array: Any) -> int:
+    """Where a contiguous array starts; 0 for any other."""
+    return array.ctypes.data if isinstance(array, np.ndarray) and array.flags.c_contiguous else 0
+
+
 def array_view(pointer: Any, start: int, length: int) -> Any:
     """A read-only array over part of a buffer."""
     return np.ctypeslib.as_array(pointer, (start + length + 1,))[start : start + length]
@@ -148,6 +179,25 @@ def flat_store(cells: Any, index: int, value: Any) -> None:
         else:
             flat_store(cells, index, part)
         index += flat_length(part)
+
+
+class ByKind(NamedTuple):
+    """Called, runs the function listed for its first argument's kind, chosen when compiling.
+
+    The kinds are "bytes" (an array of them), "integer", "empty" and "tuple", the name of a named tuple's class,
+    and "other". `wanted` words the error for any kind that is not listed.
+    """
+
+    wanted: str
+    functions: tuple[tuple[str, Callable[..., Any]], ...]
+
+    def __call__(self, value: Any, *rest: Any) -> Any:
+        if isinstance(value, tuple):
+            kind = type(value).__name__ if value else "empty"
+        else:
+            kind = "bytes" if isinstance(value, bytes | np.ndarray) else "integer"
+        functions = dict(self.functions)
+        return (functions.get(kind) or functions["other"])(value, *rest)
 
 
 class NameIndex(NamedTuple):

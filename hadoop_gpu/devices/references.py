@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices import language
+from hadoop_gpu.devices import blocks, language
 from hadoop_gpu.errors import CompileError
 
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba"}
@@ -37,7 +37,7 @@ def is_library(value: Any) -> bool:
     name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
     if name is None:
         return isinstance(value, np.ufunc)
-    if name == language.__name__:
+    if name in (language.__name__, blocks.__name__):
         return not isinstance(value, ModuleType | tuple)
     return name.partition(".")[0] in _LIBRARIES
 
@@ -60,7 +60,7 @@ def used_attributes(function: FunctionType) -> tuple[str, ...]:
 
 
 def members(module: ModuleType, attributes: tuple[str, ...]) -> dict[str, Any]:
-    found = {name: vars(module)[name] for name in attributes if name in vars(module)}
+    found = {name: getattr(module, name) for name in attributes if name in dir(module)}
     return {name: value for name, value in found.items() if not isinstance(value, list | dict | set)}
 
 

@@ -5,10 +5,12 @@ import os
 import socket
 import threading
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.pipes import codec
 from hadoop_gpu.task.failure import fail_task
+from hadoop_gpu.task.host import as_pairs
 
 _PORT, _SECRET = "mapreduce.pipes.command.port", "hadoop.pipes.shared.secret.location"
 _CHUNK_BYTES = 1 << 20
@@ -24,6 +26,8 @@ def under_pipes() -> bool:
 
 
 class Connection:
+    is_binary = True
+
     def __init__(self) -> None:
         port = _variable(_PORT)
         if port is None:
@@ -82,6 +86,9 @@ class Connection:
                 self._send(buffer)
                 buffer.clear()
         self._send(buffer)
+
+    def write_lines(self, lines: Any) -> None:
+        self.emit(as_pairs(lines))
 
     def count(self, group: str, name: str, amount: int) -> None:
         if (group, name) not in self._counter_ids:

@@ -54,8 +54,8 @@ class Runner(ABC):
             return {MIN_SPLIT: str(size), MAPS: str(maps), "fs.local.block.size": str(size)}
         return {} if MIN_SPLIT in self.given or MAPS in self.given else {MIN_SPLIT: str(default_bytes)}
 
-    def default_reducers(self) -> int:
-        return integer_setting(self.given, "mapreduce.job.reduces", 1)
+    def default_reducers(self, job: Job) -> int:
+        return integer_setting(self.given, "mapreduce.job.reduces", int(job._order != "input"))
 
     def rehearse(self) -> None:
         """Makes the next job raise DryRun in place of running."""
@@ -86,7 +86,7 @@ class Runner(ABC):
 
     @abstractmethod
     def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:
-        """Returns the keys in ascending order, and a row of values for each."""
+        """Returns the keys and their values."""
 
     @abstractmethod
     def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary: ...

@@ -79,12 +79,14 @@ class Dataset:
         return round(size / self._table[1]) if self._table else 0
 
     def run(self, job: Job, /, **parameters: Any) -> Result:
-        """Returns the job's keys in ascending order, their combined values, and what it counted."""
+        """Returns the job's keys, their values and what it counted, all in memory."""
         keys, values, summary = self._runner.collect(job, self._prepare(job, parameters))
-        return Result(keys, values if job._is_vector else values.reshape(-1), *summary)
+        return Result(keys, values, *summary)
 
     def _write(self, job: Job, parameters: Mapping[str, Any], output: str, reducers: int) -> Summary:
         self._runner.check_is_new(output)
+        if reducers and job._order == "input":
+            raise Error(f"{job._name} keeps the input's order, so it can have no reducers")
         return self._runner.write(job, self._prepare(job, parameters), output, reducers)
 
     def _prepare(self, job: Job, parameters: Mapping[str, Any]) -> dict[str, Any]:

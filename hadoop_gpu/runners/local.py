@@ -2,12 +2,13 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from hadoop_gpu import storage
+from hadoop_gpu.runners import collecting
 from hadoop_gpu.runners.base import WHOLE_FILES, Runner, Summary
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.wsp import text
@@ -39,23 +40,26 @@ class LocalRunner(Runner):
             outcome = self._map(job, parameters, self._splits, keep)
             if keep and not keep.fits:
                 engine.device.trim()
-        return outcome.totals.keys, outcome.totals.values(), self._summarise(job, [outcome])
+        if job._is_tabular:
+            found = collecting.from_totals(job, outcome.totals)
+        else:
+            parts = self._lines(job, parameters, outcome, int(job._order != "input"))
+            found = collecting.from_lines(job, (lines for _, lines in parts))
+        return *found, self._summarise(job, [outcome])
 
     def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary:
+        # Hadoop numbers its tasks from the largest split down.
+        tasks = [self._splits] if reducers else [[s] for s in sorted(self._splits, key=lambda s: -s.length)]
+        outcomes = []
         with self.new_output(output) as url:
-            if reducers:
-                outcomes = [self._map(job, parameters, self._splits)]
-                parts: list[list[text.Pair]] = [[] for _ in range(reducers)]
-                for pair in text.final_pairs(outcomes[0].totals):
-                    parts[text.partition(pair[0], reducers) if reducers > 1 else 0].append(pair)
-                for number, pairs in enumerate(parts):
-                    self._write_part(url, number, pairs)
-            else:
-                outcomes = []
-                # Hadoop numbers its tasks from the largest split down.
-                for number, split in enumerate(sorted(self._splits, key=lambda split: -split.length)):
-                    outcomes.append(self._map(job, parameters, [split]))
-                    self._write_part(url, number, text.final_pairs(outcomes[-1].totals))
+            for task, splits in enumerate(tasks):
+                outcome = self._map(job, parameters, splits, sorts=reducers > 0)
+                with contextlib.ExitStack() as stack:
+                    names = [f"{url}/part-{task + number:05}" for number in range(max(reducers, 1))]
+                    files = [stack.enter_context(self.file_system(url).create(name)) for name in names]
+                    for number, lines in self._lines(job, parameters, outcome, reducers):
+                        files[number].write(lines)
+                outcomes.append(outcome._replace(totals=None, runs=None))
         return self._summarise(job, outcomes)
 
     def close(self) -> None:
@@ -70,7 +74,12 @@ class LocalRunner(Runner):
         return self._engine
 
     def _map(
-        self, job: Job, parameters: dict[str, Any], splits: list[storage.Split], keep: Resident | None = None
+        self,
+        job: Job,
+        parameters: dict[str, Any],
+        splits: list[storage.Split],
+        keep: Resident | None = None,
+        sorts: bool = True,
     ) -> Outcome:
         engine, done = self._open(job, parameters), 0
         is_compressed = any(storage.codec_of(split.url) for split in splits)
@@ -83,13 +92,40 @@ class LocalRunner(Runner):
                 f"Read {done / 1e6:,.0f}" + (f" of {total / 1e6:,.0f}" if total else "") + " MB"
             )
 
-        cutter = Cutter(self.settings, self.configuration, job._takes_rows, engine.piece_bytes(total))
+        cutter = Cutter(self.settings, self.configuration, job._takes_rows, engine.piece_bytes(job, total))
         return engine.map(
-            job, parameters, (piece for split in splits for piece in cutter.split(split)), advance, keep
+            job,
+            parameters,
+            (piece for split in splits for piece in cutter.split(split)),
+            advance,
+            keep,
+            sorts,
         )
 
-    def _write_part(self, folder: str, number: int, pairs: Iterable[text.Pair]) -> None:
-        self.write_file(f"{folder}/part-{number:05}", b"".join(b"%b\t%b\n" % pair for pair in pairs))
+    def _lines(
+        self, job: Job, parameters: dict[str, Any], outcome: Outcome, reducers: int
+    ) -> Iterator[tuple[int, Any]]:
+        """The output's text, piece by piece, with each piece's part."""
+        if job._is_tabular:
+            parts: dict[int, list[bytes]] = {}
+            for pair in text.final_pairs(outcome.totals):
+                parts.setdefault(text.partition(pair[0], reducers) if reducers > 1 else 0, []).append(
+                    b"%b\t%b\n" % pair
+                )
+            return ((number, b"".join(lines)) for number, lines in parts.items())
+        from hadoop_gpu.runners.sampling import choose_cuts
+        from hadoop_gpu.wsp.pairs.partitioning import Partitioner
+
+        engine = self._open(job, parameters)
+        output = engine.output(job, outcome.runs)
+        if not reducers:
+            return ((0, lines) for lines in output.map_lines(for_shuffle=False))
+        cuts = (
+            choose_cuts(self, engine, job, parameters, reducers)
+            if job._order == "total" and reducers > 1
+            else None
+        )
+        return output.final_lines(Partitioner(reducers, cuts), self.settings.values_seed)
 
     def _summarise(self, job: Job, outcomes: list[Outcome]) -> Summary:
         assert self._engine

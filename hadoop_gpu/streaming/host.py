@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.streaming.output import StreamingHost
+from hadoop_gpu.streaming.output import StreamingHost, is_binary
 from hadoop_gpu.task import phases, routes
 from hadoop_gpu.wsp.boundaries import MAX_RECORD_BYTES
 from hadoop_gpu.wsp.job import Job
@@ -19,7 +19,7 @@ _MAX_KEY_BYTES = 1 << 16
 
 
 def run_map(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> None:
-    _require_text(configuration, "map")
+    is_binary(configuration, "stream.map.input")
     stdin = _open_stdin()
     input_format = configuration.get("mapred.input.format.class", routes.TEXT_FORMAT)
 
@@ -34,15 +34,29 @@ def run_map(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> 
 
 
 def run_reduce(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> None:
-    _require_text(configuration, "reduce")
     stdin = _open_stdin()
 
-    def batches() -> Iterator[tuple[list[bytes], list[bytes]]]:
+    def from_lines() -> Iterator[tuple[list[bytes], list[bytes]]]:
         while lines := stdin.readlines(4 * _PIPE_BYTES):
             parts = [line.rstrip(b"\r\n").partition(b"\t") for line in lines]
             yield [part[0] for part in parts], [part[2] for part in parts]
 
-    phases.run_reduce(job, configuration, host, batches())
+    def from_raw_bytes() -> Iterator[tuple[list[bytes], list[bytes]]]:
+        while stdin.peek(1):
+            yield [_read_counted(stdin)], [_read_counted(stdin)]
+
+    if is_binary(configuration, "stream.reduce.input"):
+        phases.run_reduce(job, configuration, host, from_raw_bytes())
+    else:
+        phases.run_reduce(job, configuration, host, from_lines(), stdin.read)
+
+
+def _read_counted(stdin: io.BufferedReader) -> bytes:
+    prefix = stdin.read(4)
+    length = int.from_bytes(prefix)
+    if len(prefix) == 4 and length <= 4 * MAX_RECORD_BYTES and len(data := stdin.read(length)) == length:
+        return data
+    raise Error("the reducer's input is cut off, or is not in the rawbytes framing")
 
 
 def read_frames(stdin: io.BufferedReader) -> Iterator[routes.Frame]:
@@ -75,9 +89,3 @@ def _open_stdin() -> Any:
     with contextlib.suppress(OSError, AttributeError):
         fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     return open(0, "rb", closefd=False)
-
-
-def _require_text(configuration: Mapping[str, str], phase: str) -> None:
-    for name in (f"stream.{phase}.input", f"stream.{phase}.output"):
-        if configuration.get(name, "text").lower() in ("rawbytes", "typedbytes", "keyonlytext"):
-            raise Error(f"{name} is {configuration[name]}, but the task speaks text; leave it and -io unset")

@@ -1,21 +1,46 @@
 """A Streaming task's pairs on standard output, and its counters and status on standard error."""
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.task.failure import fail_task
+from hadoop_gpu.task.host import as_pairs
+
+
+def is_binary(configuration: Mapping[str, str], name: str) -> bool:
+    framing = configuration.get(name, "text").lower()
+    if framing in ("typedbytes", "keyonlytext") or (framing, name) == ("rawbytes", "stream.map.input"):
+        raise Error(f"{name} is {configuration[name]}, which the task does not speak; leave it and -io unset")
+    return framing == "rawbytes"
 
 
 class StreamingHost:
-    def __init__(self, output: int, configuration: Mapping[str, str]) -> None:
+    def __init__(self, output: int, configuration: Mapping[str, str], phase: str) -> None:
         self._output, self._under_hadoop = output, "mapreduce.task.partition" in configuration
+        self.is_binary = is_binary(configuration, f"stream.{phase}.output")
 
     def emit(self, pairs: Iterable[tuple[bytes, bytes]]) -> None:
-        try:
-            with open(self._output, "wb", buffering=1 << 20, closefd=False) as output:
-                output.writelines(b"%b\t%b\n" % pair for pair in pairs)
-        except OSError as error:
-            raise Error(f"cannot write the output: {error.strerror}") from None
+        if self.is_binary:
+            self._write(part for pair in pairs for text in pair for part in (len(text).to_bytes(4), text))
+        else:
+            self._write(b"%b\t%b\n" % pair for pair in pairs)
+
+    def write_lines(self, lines: Any) -> None:
+        if self.is_binary:
+            self.emit(as_pairs(lines))
+        else:
+            self._write([lines])
+
+    def _write(self, parts: Iterable[Any]) -> None:
+        with open(self._output, "wb", buffering=1 << 16, closefd=False) as output:
+            for part in itertools.chain(parts, [None]):
+                try:
+                    output.flush() if part is None else output.write(part)
+                except OSError as error:
+                    fail_task(f"cannot write the output: {error.strerror}")
 
     def count(self, group: str, name: str, amount: int) -> None:
         if self._under_hadoop:

@@ -5,19 +5,29 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 COUNTER_GROUP = "hadoop_gpu"
 JOB_COUNTER_GROUP = "hadoop_gpu job"
 
 
 class Host(Protocol):
+    # Whether `emit` carries any bytes.
+    is_binary: bool
+
+    def write_lines(self, lines: Any) -> None:
+        """Emits pairs that are spelled as `key TAB value` lines, in any buffer."""
+
     def emit(self, pairs: Iterable[tuple[bytes, bytes]]) -> None: ...
 
     def count(self, group: str, name: str, amount: int) -> None: ...
 
     def status(self, text: str) -> None:
         """Also tells Hadoop that the task is alive. Any thread may call it."""
+
+
+def as_pairs(lines: Any) -> list[tuple[bytes, bytes]]:
+    return [line.partition(b"\t")[::2] for line in bytes(lines).splitlines()]
 
 
 def take_stdout() -> int:

@@ -9,28 +9,38 @@ from hadoop_gpu.task.host import COUNTER_GROUP, JOB_COUNTER_GROUP, Heartbeat, Ho
 from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.engine import combiner_of, open_engine, usable_cores
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pieces import Cutter, Piece
-from hadoop_gpu.wsp.settings import PARAMETER_PREFIX, read_settings
+from hadoop_gpu.wsp.pieces import Cutter, Piece, Read, Source
+from hadoop_gpu.wsp.settings import PARAMETER_PREFIX, Settings, read_settings
 from hadoop_gpu.wsp.totals import Collector
 
 Route = Callable[[Cutter, Counter[str]], Iterable[Piece]]
+Batches = Iterable[tuple[Sequence[bytes], Sequence[bytes]]]
 # Each thread holds a batch, and a task's memory is bounded.
-_MAX_THREADS = 16
+_MAX_THREADS, _MEMORY_BYTES = 16, 640 << 20
 
 
 def run_map(job: Job, configuration: Mapping[str, str], host: Host, route: Route) -> None:
-    settings = read_settings(configuration)
-    settings = settings._replace(threads=settings.threads or min(usable_cores(), _MAX_THREADS))
+    settings, is_last = _task_settings(configuration), configuration.get("mapreduce.job.reduces") == "0"
     counters: Counter[str] = Counter()
+    if not job._is_tabular:
+        from hadoop_gpu.task import shuffle
+
+        shuffle.check_map(job, configuration, settings, host)
     with Heartbeat(host, configuration, settings.batch_timeout, fail_task) as heartbeat:
         parameters = job._bind(_given_parameters(job, configuration))
         engine = open_engine(job, parameters, settings)
         if settings.device == "auto":
             host.status(f"running on {engine.describe()}")
-        cutter = Cutter(settings, configuration, job._takes_rows, engine.piece_bytes())
-        outcome = engine.map(job, parameters, route(cutter, counters), heartbeat.advance)
-        is_last = configuration.get("mapreduce.job.reduces") == "0"
-        host.emit((text.final_pairs if is_last else text.partial_pairs)(outcome.totals))
+        cutter = Cutter(settings, configuration, job._takes_rows, engine.piece_bytes(job))
+        sorts = settings.shuffle == "blocks" and not is_last
+        outcome = engine.map(job, parameters, route(cutter, counters), heartbeat.advance, sorts=sorts)
+        if job._is_tabular:
+            host.emit((text.final_pairs if is_last else text.partial_pairs)(outcome.totals))
+        else:
+            shuffle.send_map_output(
+                engine.output(job, outcome.runs, heartbeat.advance), configuration, settings, host
+            )
+            counters["bytes spilled"] = outcome.runs.spilled_bytes
     counters[f"records on {engine.device.kind}"] = outcome.records
     counters["records skipped"] = outcome.skipped
     if engine.why_no_gpu:
@@ -41,20 +51,52 @@ def run_map(job: Job, configuration: Mapping[str, str], host: Host, route: Route
 
 
 def run_reduce(
-    job: Job,
-    configuration: Mapping[str, str],
-    host: Host,
-    batches: Iterable[tuple[Sequence[bytes], Sequence[bytes]]],
+    job: Job, configuration: Mapping[str, str], host: Host, batches: Batches, read: Read | None = None
 ) -> None:
-    """Needs no device, and no order in its input, so it also serves as Hadoop's combiner."""
-    combiner = combiner_of(job)
-    collector = Collector(combiner)
-    with Heartbeat(host, configuration, read_settings(configuration).batch_timeout, fail_task) as heartbeat:
-        for keys, values in batches:
-            collector.add(text.parse_pairs(combiner, job._is_vector, keys, values))
-            heartbeat.advance(sum(map(len, values)))
-        is_combiner = configuration.get("mapreduce.task.ismap") == "true"
-        host.emit((text.partial_pairs if is_combiner else text.final_pairs)(collector.result()))
+    """Needs no order in its input, and also serves as Hadoop's combiner. `read` gives the batches as lines."""
+    settings, is_combiner = _task_settings(configuration), configuration.get("mapreduce.task.ismap") == "true"
+    with Heartbeat(host, configuration, settings.batch_timeout, fail_task) as heartbeat:
+        if job._is_tabular:
+            collector = Collector(combiner_of(job))
+            for keys, values in batches:
+                collector.add(text.parse_pairs(combiner_of(job), job._is_vector, keys, values))
+                heartbeat.advance(sum(map(len, values)))
+            host.emit((text.partial_pairs if is_combiner else text.final_pairs)(collector.result()))
+            return
+        from hadoop_gpu.task import shuffle
+        from hadoop_gpu.wsp.pairs.partitioning import Partitioner
+        from hadoop_gpu.wsp.pairs.runs import decode_block
+
+        # A combiner is a new process for every spill, which could not repay a CUDA context.
+        engine = open_engine(job, None, settings._replace(device="cpu") if is_combiner else settings)
+        if settings.shuffle == "blocks":
+            store = engine.new_store()
+            for block in (block for _, values in batches for block in values):
+                store.add(0, decode_block(block))
+                heartbeat.advance(len(block))
+        else:
+            cutter = Cutter(settings, configuration, False, engine.piece_bytes(job))
+            pieces = cutter.rest(Source("the shuffle"), None, b"", read or _as_lines(batches))
+            store = engine.map(job, None, pieces, heartbeat.advance).runs
+        output = engine.output(job, store, heartbeat.advance)
+        if is_combiner:
+            shuffle.send_map_output(output, configuration, settings, host)
+        else:
+            texts = (lines for _, lines in output.final_lines(Partitioner(1), settings.values_seed))
+            shuffle.send_final_lines(texts, configuration, host)
+
+
+def _task_settings(configuration: Mapping[str, str]) -> Settings:
+    settings = read_settings(configuration)
+    return settings._replace(
+        threads=settings.threads or min(usable_cores(), _MAX_THREADS),
+        memory_bytes=settings.memory_bytes or _MEMORY_BYTES,
+    )
+
+
+def _as_lines(batches: Batches) -> Read:
+    texts = (b"".join(map(b"%b\t%b\n".__mod__, zip(*batch, strict=True))) for batch in batches)
+    return lambda _: next(texts, b"")
 
 
 def _given_parameters(job: Job, configuration: Mapping[str, str]) -> dict[str, Any]:

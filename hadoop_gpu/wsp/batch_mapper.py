@@ -2,16 +2,20 @@
 
 import threading
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.errors import Error
+from hadoop_gpu.wsp.compiled_mapper import wrong_width
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.nearest import Centres
 from hadoop_gpu.wsp.records import Records
 from hadoop_gpu.wsp.table import Columns, Table
+
+if TYPE_CHECKING:
+    from hadoop_gpu.wsp.pairs.sink import Sink
 
 _running = threading.local()
 
@@ -42,23 +46,37 @@ class SideInputs:
 
 
 class BatchOutput:
-    def __init__(self, job: Job, device: Device, table: Table, counters: Counter[str]) -> None:
-        self._job, self._device, self._table, self._counters = job, device, table, counters
+    def __init__(self, job: Job, device: Device, sink: "Table | Sink", counters: Counter[str]) -> None:
+        self._job, self._device, self._sink, self._counters = job, device, sink, counters
 
-    def emit(self, keys: Any, values: Any) -> None:
-        """Emits a pair for each key. `values` is a number, an array with a row per key, or a tuple of those."""
-        slots = self._device.adopt(keys, np.int64)
-        if len(slots.shape) != 1:
-            raise Error(f"{self._job._name} must emit a 1-D array of keys, not one of shape {slots.shape}")
-        parts = [
-            self._columns(part, len(slots)) for part in (values if isinstance(values, tuple) else (values,))
-        ]
+    def emit(self, keys: Any, values: Any = None) -> None:
+        """Emits a pair for each key.
+
+        Numeric values are a number, an array with a row per key, or a tuple of those. Bytes, as keys or
+        values, are a list, or a tuple `(text, starts, ends)` of arrays.
+        """
+        job, device = self._job, self._device
+        if not isinstance(self._sink, Table):
+            from hadoop_gpu.wsp.pairs import from_arrays
+
+        own = device.adopt(keys, np.int64) if job._key is int else from_arrays.as_strings(device, keys)
+        if isinstance(own, Array) and len(own.shape) != 1:
+            raise Error(f"{job._name} must emit a 1-D array of keys, not one of shape {own.shape}")
+        if (values is None) != (job._value is None):
+            raise wrong_width(job, 0)
+        if not len(own):
+            return
+        given = () if not job._number else values if isinstance(values, tuple) else (values,)
+        parts = [self._columns(part, len(own)) for part in given]
         width = sum(part.width for part in parts)
-        if width == 0 or (width > 1 and not self._job._is_vector):
-            raise Error(
-                f"{self._job._name} emitted a value of {width} numbers, which is not what it declares"
-            )
-        self._table.add(slots, parts)
+        if job._number and (width == 0 or (width > 1 and not job._is_vector)):
+            raise wrong_width(job, width)
+        if isinstance(self._sink, Table):
+            assert isinstance(own, Array)
+            self._sink.add(own, parts)
+        else:
+            texts = from_arrays.as_strings(device, values) if job._value is bytes else None
+            self._sink.add(from_arrays.as_pairs(own, parts, texts))
 
     def count(self, name: str, amount: int = 1) -> None:
         if name not in self._job._counters:
@@ -76,9 +94,8 @@ class BatchOutput:
 
 
 class BatchMapper:
-    def __init__(self, job: Job, inputs: SideInputs, table: Table, counters: Counter[str]) -> None:
-        self._job, self._inputs = job, inputs
-        self._out = BatchOutput(job, inputs.device, table, counters)
+    def __init__(self, job: Job, inputs: SideInputs, out: BatchOutput) -> None:
+        self._job, self._inputs, self._out = job, inputs, out
 
     def map(self, batch: Records | Array) -> None:
         export = self._inputs.device.export

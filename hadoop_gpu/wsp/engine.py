@@ -1,23 +1,31 @@
 """Maps a job over pieces of input, on a GPU or on CPU threads."""
 
 import contextlib
+import functools
 import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Device, Kernel
+from hadoop_gpu.devices.base import Device
+from hadoop_gpu.devices.cpu import CpuDevice, host_free_bytes
 from hadoop_gpu.errors import DeviceError
-from hadoop_gpu.wsp import nearest, record_mapper, records, rows, table, totals
-from hadoop_gpu.wsp.batch_mapper import SideInputs
+from hadoop_gpu.wsp import totals
+from hadoop_gpu.wsp.crew import Budgets, Crew, Member, Parameters
+from hadoop_gpu.wsp.crew import combiner_of as combiner_of
+from hadoop_gpu.wsp.crew import kernels_for as kernels_for
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.loading import load_ahead
 from hadoop_gpu.wsp.pieces import Piece
 from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.worker import BadRecord, Resident, Worker
+
+if TYPE_CHECKING:
+    from hadoop_gpu.wsp.pairs.output import Output
+    from hadoop_gpu.wsp.pairs.runs import RunStore
 
 _GPU_BATCH_BYTES, _CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
 # More of them only queue for the interpreter's lock.
@@ -25,34 +33,23 @@ _MAX_READERS = 8
 
 
 class Outcome(NamedTuple):
-    totals: totals.Totals
+    """A tabular job has `totals`, and any other `runs`."""
+
+    totals: Any
+    runs: Any
     records: int
     skipped: int
     counters: Counter[str]
-
-
-def combiner_of(job: Job) -> totals.Combiner:
-    return totals.Combiner(job._combine, job._number)
-
-
-def kernels_for(job: Job, parameters: dict[str, Any], settings: Settings, device_kind: str) -> list[Kernel]:
-    """Every kernel that the job may launch."""
-    if job._per_record:
-        own = [record_mapper.kernel_for(job, parameters)]
-    else:
-        own = nearest.kernels(device_kind) if job._takes_rows else []
-    parsing = rows.KERNELS if job._takes_rows else ()
-    return [*own, *records.kernels(settings.record_delimiter), *parsing, *table.kernels(combiner_of(job))]
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def open_engine(job: Job, parameters: dict[str, Any], settings: Settings) -> "Engine":
+def open_engine(job: Job, parameters: Parameters, settings: Settings) -> "Engine":
     """Takes the device that the settings ask for. A GPU counts as usable once it has loaded the job's kernels."""
     reason = None
-    if settings.device != "cpu":
+    if settings.device in ("auto", "gpu"):
         from hadoop_gpu.devices.cuda import CudaDevice
 
         try:
@@ -63,8 +60,6 @@ def open_engine(job: Job, parameters: dict[str, Any], settings: Settings) -> "En
             if settings.device == "gpu":
                 raise DeviceError(f"no usable GPU: {error}") from None
             reason = str(error)
-    from hadoop_gpu.devices.cpu import CpuDevice
-
     cpu = CpuDevice()
     cpu.prepare(kernels_for(job, parameters, settings, cpu.kind))
     return Engine(cpu, settings, reason)
@@ -73,11 +68,18 @@ def open_engine(job: Job, parameters: dict[str, Any], settings: Settings) -> "En
 class Engine:
     def __init__(self, device: Device, settings: Settings, why_no_gpu: str | None = None) -> None:
         self.device, self.settings, self.why_no_gpu = device, settings, why_no_gpu
-        self.threads = settings.threads or usable_cores()
+        self.threads = 1 if settings.device == "python" else settings.threads or usable_cores()
         self._on_gpu = device.kind == "gpu"
+        self._workers = 1 if self._on_gpu else self.threads
         self._batch_bytes = (
             min(_GPU_BATCH_BYTES, device.free_bytes() // 32) if self._on_gpu else _CPU_BATCH_BYTES
         )
+        # Half of this is for runs that wait on the host, and the rest for whatever the workers have in hand.
+        self._memory = settings.memory_bytes or host_free_bytes() // 4
+        self._working = self._memory // 2 // self._workers
+        if self._on_gpu:
+            self._working = settings.gpu_bytes or min(device.free_bytes() // 4, 8 << 30)
+        device.pool_limit = self._working * self._workers // 2
 
     def describe(self) -> str:
         if self._on_gpu:
@@ -86,20 +88,37 @@ class Engine:
             f", because {self.why_no_gpu}" if self.why_no_gpu else ""
         )
 
-    def piece_bytes(self, total_bytes: int | None = None) -> int:
-        if self.settings.batch_bytes or self._on_gpu:
-            return self.settings.batch_bytes or self._batch_bytes
-        # Every thread should get a few pieces, and all of them together should fit a task's memory.
-        share = (total_bytes // 4 if total_bytes else 64 << 20) // self.threads
-        return max(min(share, self._batch_bytes), _SMALLEST_BATCH_BYTES)
+    def piece_bytes(self, job: Job, total_bytes: int | None = None) -> int:
+        if self.settings.batch_bytes:
+            return self.settings.batch_bytes
+        size = min(self._batch_bytes, self._working // (8 if self._on_gpu or not job._is_tabular else 4))
+        if self._on_gpu and not job._is_tabular and not job._combine:
+            size = min(size, self._memory // 8)  # All of it comes back to the host.
+        if not self._on_gpu and total_bytes:
+            size = min(size, total_bytes // (4 * self.threads))  # Every thread should get a few.
+        return max(size, _SMALLEST_BATCH_BYTES)
+
+    def new_store(self) -> "RunStore":
+        from hadoop_gpu.wsp.pairs.runs import RunStore
+
+        return RunStore(self._memory // 2)
+
+    def output(
+        self, job: Job, store: "RunStore", on_progress: Callable[[int], None] = lambda size: None
+    ) -> "Output":
+        from hadoop_gpu.wsp.pairs.output import Output
+
+        weight = min(self._working // 4, self._memory // 4, 2 * self._batch_bytes)
+        return Output(self.device, job, store, weight, self._workers, on_progress)
 
     def map(
         self,
         job: Job,
-        parameters: dict[str, Any],
+        parameters: Parameters,
         pieces: Iterable[Piece],
         on_progress: Callable[[int], None] = lambda size: None,
         resident: Resident | None = None,
+        sorts: bool = True,
     ) -> Outcome:
         line_counts: dict[int, int] = {}
 
@@ -109,7 +128,9 @@ class Engine:
             else:
                 piece, text = item, self.device.empty(item.size, np.uint8)
                 self.device.fill(text, piece.read, 0)
-            line_counts[number] = worker.take_piece(piece, text, resident)
+            line_counts[number] = worker.take_piece(
+                piece, text, functools.partial(resident.keep, number) if resident else None
+            )
             on_progress(piece.size)
 
         with contextlib.ExitStack() as stack:
@@ -117,29 +138,34 @@ class Engine:
             if self._on_gpu:
                 loader: Any = load_ahead(self.device, items, min(self.threads, _MAX_READERS))
                 items = stack.enter_context(contextlib.closing(loader))
-            outcome = self._share_out(job, parameters, items, take, line_counts)
+            outcome = self._share_out(job, parameters, items, take, line_counts, sorts)
         if resident:
             resident.complete = resident.fits
         return outcome
 
-    def map_resident(self, job: Job, parameters: dict[str, Any], resident: Resident) -> Outcome:
+    def map_resident(self, job: Job, parameters: Parameters, resident: Resident) -> Outcome:
         return self._share_out(
-            job, parameters, resident.batches, lambda worker, _, batch: worker.take_resident(batch), {}
+            job, parameters, resident.in_order(), lambda w, _, batch: w.take_resident(batch), {}, True
         )
 
     def _share_out(
         self,
         job: Job,
-        parameters: dict[str, Any],
+        parameters: Parameters,
         items: Iterable[Any],
         take: Callable[[Worker, int, Any], None],
         line_counts: dict[int, int],
+        sorts: bool,
     ) -> Outcome:
-        workers = self._make_workers(job, parameters)
+        batch_budget = min(self._working // 4, 4 * self._batch_bytes)
+        crew = Crew(self.device, self.settings, job, parameters, Budgets(batch_budget, self._working // 2))
+        store = None if job._is_tabular else self.new_store()
+        members = [crew.member(store, sorts and job._order != "input") for _ in range(self._workers)]
         queue, lock, drawn = iter(items), threading.Lock(), 0
         failures: dict[int, BaseException] = {}
+        parts: list[totals.Totals] = []
 
-        def work(worker: Worker) -> None:
+        def work(member: Member) -> None:
             nonlocal drawn
             number = -1
             try:
@@ -148,15 +174,17 @@ class Engine:
                         number, drawn = drawn, drawn + 1
                         item = next(queue, None)
                     if item is None:
+                        parts.extend(member.sink.finish() or ())
                         return
-                    take(worker, number, item)
+                    member.sink.place = number
+                    take(member.worker, number, item)
             except BaseException as error:
                 failures[number if isinstance(error, Exception) else -1] = error
 
-        others = [threading.Thread(target=work, args=(worker,), daemon=True) for worker in workers[1:]]
+        others = [threading.Thread(target=work, args=(member,), daemon=True) for member in members[1:]]
         for thread in others:
             thread.start()
-        work(workers[0])
+        work(members[0])
         if -1 not in failures:
             for thread in others:
                 thread.join()
@@ -167,22 +195,9 @@ class Engine:
                 raise error.worded(sum(count for earlier, count in line_counts.items() if earlier < number))
             raise error
         counters = Counter(dict.fromkeys(job._counters, 0))
-        for worker in workers:
-            counters.update(worker.counters)
-        merged = totals.merge([part for worker in workers for part in worker.table.finish()])
-        return Outcome(merged, sum(w.records for w in workers), sum(w.skipped for w in workers), counters)
-
-    def _make_workers(self, job: Job, parameters: dict[str, Any]) -> list[Worker]:
-        device, skip = self.device, self.settings.on_bad_record == "skip"
-        device.prepare(kernels_for(job, parameters, self.settings, device.kind))
-        shared = (
-            record_mapper.Arguments(device, job, parameters)
-            if job._per_record
-            else SideInputs(device, parameters)
+        for member in members:
+            counters.update(member.counters)
+        records, skipped = (
+            sum(getattr(each.worker, name) for each in members) for name in ("records", "skipped")
         )
-        # What a batch's rows, or its pairs, may take at once.
-        budget = 2 * max(self.settings.batch_bytes or self._batch_bytes, _SMALLEST_BATCH_BYTES)
-        count = 1 if self._on_gpu else self.threads
-        return [
-            Worker(job, shared, table.Table(device, combiner_of(job)), skip, budget) for _ in range(count)
-        ]
+        return Outcome(totals.merge(parts) if parts else None, store, records, skipped, counters)

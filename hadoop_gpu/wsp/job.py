@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -11,12 +11,9 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp import parameters
 
 _MAX_COUNTERS = 40
-_VALUES: dict[Any, tuple[type, bool]] = {
-    int: (int, False),
-    float: (float, False),
-    list[int]: (int, True),
-    list[float]: (float, True),
-}
+_NUMBERS: dict[Any, type] = {int: int, float: float, list[int]: int, list[float]: float}
+Combine = str | Callable[[Any, Any], Any] | None
+Reduce = Callable[[Any, Any], Iterable[tuple[Any, Any]]] | None
 
 
 class Lines:
@@ -32,71 +29,92 @@ class Job:
 
     def __init__(
         self,
-        function: Any,
-        *,
         per_record: bool,
         input: Any,
         key: Any,
         value: Any,
-        combine: str,
+        combine: Combine,
+        reduce: Reduce,
+        order: str,
         counters: Sequence[str],
+        function: Any,
     ) -> None:
         if not isinstance(function, FunctionType):
             raise Error(f"a mapper must be a plain Python function, not {type(function).__name__}")
         self._function, self._name, self._per_record = function, function.__name__, per_record
-        code = function.__code__
-        problem = _problem_with(function, input, key, value, combine, counters)
-        if problem:
-            raise Error(f"{code.co_filename}:{code.co_firstlineno}: {self._name}: {problem}")
-        self._takes_rows = isinstance(input, Rows)
-        self._number, self._is_vector = _VALUES[value]
-        self._combine, self._counters = combine, tuple(counters)
+        self._takes_rows, self._key, self._value = isinstance(input, Rows), key, value
+        self._number = next((number for kind, number in _NUMBERS.items() if value == kind), None)
+        self._is_vector = value in (list[int], list[float])
+        self._combine, self._reduce, self._order, self._counters = combine, reduce, order, tuple(counters)
+        # Such a job needs no sort: its totals are a table with a row for each key.
+        self._is_tabular = key is int and isinstance(combine, str) and reduce is None and order == "key"
+        self.__doc__ = function.__doc__
+        if problem := _problem_with_function(function) or self._problem_with(input, counters):
+            raise Error(
+                f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}: {self._name}: {problem}"
+            )
         self._parameters = parameters.declared(function)
         if per_record and any(each.kind is parameters.FILE for each in self._parameters.values()):
             raise Error(f"{self._name}: compiled code cannot open a Path; use an array, or a batch mapper")
-        self.__doc__ = function.__doc__
 
     def _bind(self, given: Mapping[str, Any]) -> dict[str, Any]:
         return parameters.bind(self._name, self._parameters, given)
 
+    def _problem_with(self, input: Any, counters: Sequence[str]) -> str | None:
+        if not isinstance(input, Lines | Rows):
+            return "input must be hg.Lines() or hg.Rows()"
+        if self._key not in (int, bytes):
+            return "key must be int or bytes"
+        if not self._number and self._value not in (bytes, None):
+            return "value must be int, float, list[int], list[float], bytes or None"
+        if self._combine not in ("sum", "min", "max", None) and not isinstance(self._combine, FunctionType):
+            return "combine must be 'sum', 'min', 'max', a function of two values, or None"
+        if self._combine and not self._number:
+            return "only numbers can be combined; other values need `reduce`"
+        if self._reduce is not None and not callable(self._reduce):
+            return "reduce must be a function of (key, values)"
+        if self._order not in ("key", "total", "input"):
+            return "order must be 'key', 'total' or 'input'"
+        if self._order == "input" and (self._combine or self._reduce):
+            return "pairs that keep the input's order cannot be combined or reduced"
+        if isinstance(counters, str) or len(counters) > _MAX_COUNTERS:
+            return f"counters must be a list of at most {_MAX_COUNTERS} names"
+        if not all(re.fullmatch(r"\w[\w .-]{0,62}\w|\w", name, re.ASCII) for name in counters):
+            return "a counter's name is at most 64 letters, digits, spaces, dots, dashes and underscores"
+        return None
 
-def _problem_with(
-    function: FunctionType, input: Any, key: Any, value: Any, combine: str, counters: Sequence[str]
-) -> str | None:
-    if not isinstance(input, Lines | Rows):
-        return "input must be hg.Lines() or hg.Rows()"
-    if key is not int:
-        return "key must be int"
-    if not any(value == known for known in _VALUES):
-        return "value must be int, float, list[int] or list[float]"
-    if combine not in ("sum", "min", "max"):
-        return "combine must be 'sum', 'min' or 'max'"
-    if isinstance(counters, str) or len(counters) > _MAX_COUNTERS:
-        return f"counters must be a list of at most {_MAX_COUNTERS} names"
-    if not all(re.fullmatch(r"\w[\w .-]{0,62}\w|\w", name, re.ASCII) for name in counters):
-        return "a counter's name is at most 64 letters, digits, spaces, dots, dashes and underscores"
+
+def _problem_with_function(function: FunctionType) -> str | None:
     if inspect.isgeneratorfunction(function):
         return "a mapper cannot yield; call out.emit(key, value)"
-    if function.__code__.co_argcount < 2 or function.__code__.co_argcount != len(
-        inspect.signature(function).parameters
-    ):
+    if not 2 <= function.__code__.co_argcount == len(inspect.signature(function).parameters):
         return "a mapper takes (record, out) and then its parameters, with no * or **"
     return None
 
 
 def mapper(
-    *, input: Lines | Rows, key: type, value: Any, combine: str, counters: Sequence[str] = ()
+    *,
+    input: Lines | Rows,
+    key: type,
+    value: Any,
+    combine: Combine = None,
+    reduce: Reduce = None,
+    order: str = "key",
+    counters: Sequence[str] = (),
 ) -> Callable[[Callable[..., None]], Job]:
-    """Makes a job of `function(record, out, parameter...)`, which is compiled and run once per record."""
-    return functools.partial(
-        Job, per_record=True, input=input, key=key, value=value, combine=combine, counters=counters
-    )
+    """Makes a job of `function(record, out, parameter...)`, which is compiled and run for each record."""
+    return functools.partial(Job, True, input, key, value, combine, reduce, order, counters)
 
 
 def batch_mapper(
-    *, input: Lines | Rows, key: type, value: Any, combine: str, counters: Sequence[str] = ()
+    *,
+    input: Lines | Rows,
+    key: type,
+    value: Any,
+    combine: Combine = None,
+    reduce: Reduce = None,
+    order: str = "key",
+    counters: Sequence[str] = (),
 ) -> Callable[[Callable[..., None]], Job]:
     """Makes a job of `function(batch, out, parameter...)`, ordinary Python that gets arrays on the device."""
-    return functools.partial(
-        Job, per_record=False, input=input, key=key, value=value, combine=combine, counters=counters
-    )
+    return functools.partial(Job, False, input, key, value, combine, reduce, order, counters)

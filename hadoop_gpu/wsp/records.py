@@ -68,7 +68,7 @@ def find_records(text: Array, source: Source) -> Records:
     device.launch(
         _write_bounds, groups, text, size, len(delimiter), masks, device.from_host(firsts), starts, ends
     )
-    count += int(starts.part(count, count + 1).to_host()[0] < size)
+    count += starts.item(count) < size
     if source.keyed:
         device.launch(_skip_keys, count, text, count, starts, ends)
     return Records(text, starts, ends).part(0, count)

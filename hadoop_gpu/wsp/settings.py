@@ -24,12 +24,18 @@ class Settings(NamedTuple):
     delimiter: str = ""
     decimal: str = ""
     header: str = "auto"
+    memory_bytes: int = 0
+    gpu_bytes: int = 0
+    shuffle: str = ""
+    values_seed: int | None = None
     split_bytes: int = 0
     python: str = ""
     environment: str = ""
     staging: str = ""
-    # Set by the runners: the columns chosen from the first file, for every other file to follow.
+    # Set by the runners: the columns chosen from the first file, for every other file to follow, and
+    # where a total order passes from one reducer to the next.
     first_file_columns: str = ""
+    cuts: str = ""
     record_delimiter: bytes = b""
 
 
@@ -69,7 +75,7 @@ def _delimiter(text: str) -> str:
 
 
 _READERS: dict[str, Callable[[str], Any]] = {
-    "device": _one_of("auto", "gpu", "cpu"),
+    "device": _one_of("auto", "gpu", "cpu", "python"),
     "route": _one_of("auto", "direct", "blocks", "lines"),
     "on.bad.record": _one_of("fail", "skip"),
     "threads": _count,
@@ -80,6 +86,11 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "delimiter": _delimiter,
     "decimal": _one_of(".", ","),
     "header": _one_of("auto", "true", "false"),
+    "memory.bytes": byte_count,
+    "gpu.bytes": byte_count,
+    "shuffle": _one_of("text", "blocks"),
+    "values.seed": _count,
+    "cuts": str,
     "split.bytes": byte_count,
     "python": str,
     "environment": str,

@@ -38,6 +38,12 @@ _SPREAD_CELLS = 1 << 17
 _KEY_END, _BELOW, _ABOVE, _NOT_FINITE = range(4)
 
 
+class NotFiniteError(Error):
+    def __init__(self, key: object, pair: int) -> None:
+        super().__init__(f"the value for key {key!r:.200} is infinite or NaN")
+        self.pair = pair
+
+
 class Columns(NamedTuple):
     """Some of the numbers in each value. With a stride of 0 they are the same for every pair."""
 
@@ -51,11 +57,11 @@ def kernels(combiner: Combiner) -> list[Kernel]:
 
 
 class Table:
-    def __init__(self, device: Device, combiner: Combiner) -> None:
+    def __init__(self, device: Device, combiner: Combiner, capacity: int = 0) -> None:
         self._device, self._combiner = device, combiner
         self._collector = Collector(combiner)
         self._cells: Array | None = None
-        self._capacity = self._width = self._adds = 0
+        self._capacity, self._width, self._adds = capacity, 0, 0
         self._window = _USUAL_LIMBS if combiner == EXACT_FLOATS else _NO_LIMBS
 
     def add(self, keys: Array, parts: Sequence[Columns]) -> None:
@@ -71,7 +77,9 @@ class Table:
         if 0 <= largest < max(self._capacity, 2 * count, (1 << 16) // width):
             if largest >= self._capacity or self._adds + count > _ADDS_BEFORE_CARRY:
                 self._flush()
-                self._capacity = max(self._capacity, (largest + largest // 8 | 7) + 1)
+                self._capacity = (
+                    self._capacity if largest < self._capacity else (largest + largest // 8 | 7) + 1
+                )
             self._fold(keys, parts, notes, None)
         else:
             # Keys too sparse to be row numbers are numbered on the host.
@@ -92,8 +100,8 @@ class Table:
             return
         _, below, above, not_finite = notes.to_host().tolist()
         if not_finite:
-            slot = int(slots.part(not_finite - 1, not_finite).to_host()[0])
-            raise Error(f"the value for key {slot if names is None else names[slot]} is infinite or NaN")
+            slot = slots.item(not_finite - 1)
+            raise NotFiniteError(slot if names is None else int(names[slot]), not_finite - 1)
         if below or above:
             done = self._window
             self._flush(names)

@@ -1,7 +1,7 @@
-"""One device thread's share of a job: it turns pieces into batches, maps them and keeps the totals."""
+"""One device thread's share of a job: it turns pieces into batches and maps them."""
 
 import threading
-from collections import Counter
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +9,8 @@ import numpy as np
 from hadoop_gpu.devices.base import Array
 from hadoop_gpu.errors import BadRecordError
 from hadoop_gpu.wsp import dialect, rows
-from hadoop_gpu.wsp.batch_mapper import BatchMapper, SideInputs
-from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Piece
-from hadoop_gpu.wsp.record_mapper import Arguments, RecordMapper
 from hadoop_gpu.wsp.records import Records, find_records
-from hadoop_gpu.wsp.table import Table
 
 _SHOWN_BYTES = 200
 
@@ -28,7 +24,7 @@ class Resident:
     """Parsed batches that stay on the device for the next job, if all of them fit."""
 
     def __init__(self, budget: int) -> None:
-        self.batches: list[Batch] = []
+        self._batches: list[tuple[int, Batch]] = []
         self.complete = False
         self._room = budget
         self._lock = threading.Lock()
@@ -37,14 +33,17 @@ class Resident:
     def fits(self) -> bool:
         return self._room >= 0
 
-    def keep(self, batch: Batch) -> None:
+    def in_order(self) -> list[Batch]:
+        return [batch for _, batch in sorted(self._batches, key=lambda entry: entry[0])]
+
+    def keep(self, piece_number: int, batch: Batch) -> None:
         arrays = [batch.data] if isinstance(batch.data, Array) else batch.data
         with self._lock:
             self._room -= sum(array.nbytes for array in arrays)
             if self.fits:
-                self.batches.append(batch)
+                self._batches.append((piece_number, batch))
             else:
-                self.batches.clear()
+                self._batches.clear()
 
 
 class BadRecord(Exception):
@@ -52,8 +51,7 @@ class BadRecord(Exception):
 
     def __init__(self, piece: Piece, records: Records, index: int) -> None:
         self.source, self.index, self.reason = piece.source, index, ""
-        one = records.part(index, index + 1)
-        start, end = int(one.starts.to_host()[0]), int(one.ends.to_host()[0])
+        start, end = records.starts.item(index), records.ends.item(index)
         self.text = records.text.part(start, end).to_host().tobytes()
         self.offset = None if piece.offset is None else piece.offset + start
         if piece.source.keyed:
@@ -77,27 +75,23 @@ class NeedsText(Exception):
 
 
 class Worker:
-    def __init__(
-        self, job: Job, shared: Arguments | SideInputs, table: Table, skip: bool, budget: int
-    ) -> None:
-        self._job, self._skip, self._budget = job, skip, budget
-        self.table = table
-        self.counters: Counter[str] = Counter()
-        self.records = self.skipped = 0
-        self._mapper: Any = (
-            RecordMapper(job, shared, table, self.counters, budget)
-            if isinstance(shared, Arguments)
-            else BatchMapper(job, shared, table, self.counters)
-        )
+    """`mapper.map(batch)` returns the records on which the job raised, and `explain` says what it raised."""
 
-    def take_piece(self, piece: Piece, text: Array, resident: Resident | None) -> int:
+    def __init__(
+        self, mapper: Any, takes_rows: bool, explain: Callable[[Any], str], skip: bool, budget: int
+    ) -> None:
+        self._mapper, self._takes_rows, self._explain = mapper, takes_rows, explain
+        self._skip, self._budget = skip, budget
+        self.records = self.skipped = 0
+
+    def take_piece(self, piece: Piece, text: Array, keep: Callable[[Batch], None] | None) -> int:
         """Returns how many lines the piece held."""
         records = find_records(text, piece.source)
-        if not self._job._takes_rows:
-            failed = self._map(Batch(records), resident)
+        if not self._takes_rows:
+            failed = self._map(Batch(records), keep)
             if failed is not None:
                 bad = BadRecord(piece, records, failed)
-                bad.reason = self._mapper.explain(np.frombuffer(bad.text, np.uint8))
+                bad.reason = self._explain(bad.text)
                 raise bad
             return len(records)
         layout = piece.source.dialect or rows.NO_COLUMNS
@@ -111,11 +105,11 @@ class Worker:
                     dialect.explain(bad.text.decode(errors="replace"), layout) or "it is not a row of numbers"
                 )
                 raise bad
-            failed = self._map(Batch(values, len(unreadable)), resident)
+            failed = self._map(Batch(values, len(unreadable)), keep)
             if failed is not None:
                 line = failed if states is None else int(np.flatnonzero(states == rows.GOOD)[failed])
                 bad = BadRecord(piece, records, first + line)
-                bad.reason = self._mapper.explain(values.part(failed, failed + 1).to_host()[0])
+                bad.reason = self._explain(values.part(failed, failed + 1).to_host()[0])
                 raise bad
         return len(records)
 
@@ -123,10 +117,10 @@ class Worker:
         if self._map(batch, None) is not None:
             raise NeedsText
 
-    def _map(self, batch: Batch, resident: Resident | None) -> int | None:
+    def _map(self, batch: Batch, keep: Callable[[Batch], None] | None) -> int | None:
         """Returns the first record that fails the job, if any."""
-        if resident:
-            resident.keep(batch)
+        if keep:
+            keep(batch)
         failed = self._mapper.map(batch.data) if len(batch.data) else None
         if failed is not None and not self._skip:
             return int(failed[0])

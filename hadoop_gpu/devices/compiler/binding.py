@@ -5,10 +5,12 @@ from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from hadoop_gpu.devices import language, references
 from hadoop_gpu.devices.compiler import intrinsics
+from hadoop_gpu.devices.compiler.messages import refusal
 from hadoop_gpu.devices.compiler.scores import lowest_scores
 
 _SPECIALISED: dict[type, Callable[..., Any]] = {
@@ -38,10 +40,15 @@ class Target:
         cells = tuple(
             CellType(self._bind(cell.cell_contents, attributes)) for cell in function.__closure__ or ()
         )
-        return FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
+        code = function.__code__.replace(co_consts=_as_arrays(function.__code__.co_consts))
+        return FunctionType(code, scope, function.__name__, function.__defaults__, cells)
 
     def _bind(self, value: Any, attributes: tuple[str, ...]) -> Any:
         value = references.plain_function(value)
+        if isinstance(value, language.ByKind):
+            return self._bound.get(value) or self._overload(value)
+        if type(value) in (bytes, tuple):
+            return _as_arrays(value)
         if type(value) in _SPECIALISED:
             return self._intrinsic(_SPECIALISED[type(value)](*value))
         if isinstance(value, ModuleType) and not references.is_library(value):
@@ -54,12 +61,29 @@ class Target:
                 self._add_method(value, name, method)
         if isinstance(value, FunctionType):
             if value not in self._bound and not references.is_library(value):
-                self._bound[value] = self._jit(self.copy(value))
+                self._bound[value] = self._jit(
+                    self.copy(value), inline="always" if _may_return_text(value) else "never"
+                )
             return self._bound.get(value, value)
         return value
 
     def _intrinsic(self, definition: Callable[..., Any]) -> Any:
         return self._extending.intrinsic(definition)
+
+    def _overload(self, choices: language.ByKind) -> Any:
+        def stand_in() -> None:
+            pass
+
+        def choose(value: Any, *rest: Any) -> Any:
+            if function := functions.get(intrinsics.kind_of(value), functions.get("other")):
+                return function
+            raise refusal(f"{choices.wanted}, not {intrinsics.spell(value)}")
+
+        self._bound[choices] = stand_in  # Its functions may call it.
+        functions = {kind: self.copy(function) for kind, function in choices.functions}  # type: ignore[arg-type]
+        choose.__signature__ = inspect.signature(choices.functions[0][1])  # type: ignore[attr-defined]
+        self._extending.overload(stand_in, strict=False, jit_options={"forceinline": True})(choose)
+        return stand_in
 
     def _add_method(self, record_class: type, name: str, method: FunctionType) -> None:
         copy = self.copy(method)
@@ -76,6 +100,18 @@ class Target:
             )
             register(choose)
         self._methods[name][record_class] = copy
+
+
+def _may_return_text(function: FunctionType) -> bool:
+    """Without its runtime, Numba lets a function return a slice only if the function is inlined."""
+    return not function.__module__.startswith("hadoop_gpu.") or hasattr(function, "returns_text")
+
+
+def _as_arrays(constant: Any) -> Any:
+    """Job code has one kind of text, the array of bytes."""
+    if isinstance(constant, bytes):
+        return np.frombuffer(constant, np.uint8)
+    return tuple(map(_as_arrays, constant)) if type(constant) is tuple else constant
 
 
 def parameter_types(kernel: FunctionType) -> tuple[Any, ...]:

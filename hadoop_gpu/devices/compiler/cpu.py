@@ -19,8 +19,13 @@ from hadoop_gpu.devices.compiler.intrinsics import I32, I64, on_cell, simple
 from hadoop_gpu.devices.compiler.messages import refusal, short_errors
 
 # As on a GPU, nothing is allocated and division by zero does not raise.
-_jit = numba.njit(
-    _nrt=False, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+_jit = functools.partial(
+    numba.njit,
+    _nrt=False,
+    error_model="numpy",
+    forceinline=True,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
 )
 
 
@@ -68,6 +73,18 @@ def _unsigned_max(builder: Any, address: Any, value: Any) -> None:
     builder.store(builder.select(builder.icmp_unsigned("<", old, value), value, old), address)
 
 
+def _swap(builder: Any, address: Any, expected: Any, value: Any) -> Any:
+    old = builder.load(address)
+    builder.store(builder.select(builder.icmp_signed("==", old, expected), value, old), address)
+    return old
+
+
+def _prefetch(builder: Any, cells: Any, index: Any) -> None:
+    intrinsics.call(
+        builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(cells, [index]), I32(1), I32(3), I32(1)
+    )
+
+
 def _call_unchecked(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
     return context.call_internal_no_propagate(builder, compiled.fndesc, signature, arguments)[0]
 
@@ -102,9 +119,11 @@ def _target() -> Target:
     primitives = {
         language.first_thread: simple(types.int64(), lambda b: I64(0)),
         language.thread_count: simple(types.int64(), lambda b: I64(1)),
-        language.atomic_add: on_cell(types.int64, _add),
-        language.accumulate: on_cell(types.void, _add),
-        language.atomic_unsigned_max: on_cell(types.void, _unsigned_max),
+        language.atomic_add: on_cell(_add, has_result=True),
+        language.accumulate: on_cell(_add),
+        language.atomic_unsigned_max: on_cell(_unsigned_max),
+        language.compare_and_swap: intrinsics.swap(_swap),
+        language.prefetch: simple(types.void(types.CPointer(types.int64), types.int64), _prefetch),
         language.raises: intrinsics.raises(_call_unchecked),
         print: _print,
     }

@@ -13,7 +13,7 @@ if not hasattr(np, "row_stack"):  # NumPy 2.5 dropped it, and numba-cuda 0.30 st
     np.row_stack = np.vstack  # type: ignore[attr-defined,unused-ignore]
 
 import numba_cuda  # noqa: F401  Without it, `numba.cuda` is the outdated copy inside Numba.
-from numba import cuda, types
+from numba import cuda
 from numba.cuda import dispatcher, extending
 from numba.cuda.cudadrv import nvvm
 
@@ -21,7 +21,7 @@ from hadoop_gpu.devices import language
 from hadoop_gpu.devices.cache import Code
 from hadoop_gpu.devices.compiler import intrinsics
 from hadoop_gpu.devices.compiler.binding import Target, parameter_types
-from hadoop_gpu.devices.compiler.intrinsics import I32, I64, call, on_cell, simple
+from hadoop_gpu.devices.compiler.gpu_intrinsics import PRIMITIVES
 from hadoop_gpu.devices.compiler.messages import short_errors
 from hadoop_gpu.errors import DeviceError
 
@@ -48,35 +48,6 @@ def _without_a_device() -> Iterator[None]:
         dispatcher.get_current_device = real
 
 
-def _register(builder: Any, name: str) -> Any:
-    return builder.zext(call(builder, f"llvm.nvvm.read.ptx.sreg.{name}.x", I32), I64)
-
-
-def _first_thread(builder: Any) -> Any:
-    return builder.add(
-        builder.mul(_register(builder, "ctaid"), _register(builder, "ntid")), _register(builder, "tid")
-    )
-
-
-def _thread_count(builder: Any) -> Any:
-    return builder.mul(_register(builder, "nctaid"), _register(builder, "ntid"))
-
-
-def _add(builder: Any, address: Any, amount: Any) -> Any:
-    return builder.atomic_rmw("add", address, amount, "monotonic")
-
-
-def _accumulate(builder: Any, address: Any, amount: Any) -> None:
-    with builder.if_then(builder.icmp_signed("!=", amount, I64(0))):
-        _add(builder, address, amount)
-
-
-def _unsigned_max(builder: Any, address: Any, value: Any) -> None:
-    # A stale reading is too low at worst, and most values lose without touching the contended cell.
-    with builder.if_then(builder.icmp_unsigned("<", builder.load(address), value)):
-        builder.atomic_rmw("umax", address, value, "monotonic")
-
-
 def _call_unchecked(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
     return compiled.fndesc.call_conv.call_internal_no_propagate(
         builder, compiled.fndesc, signature, arguments
@@ -85,15 +56,5 @@ def _call_unchecked(context: Any, builder: Any, compiled: Any, signature: Any, a
 
 @functools.cache
 def _target() -> Target:
-    primitives = {
-        language.first_thread: simple(types.int64(), _first_thread),
-        language.thread_count: simple(types.int64(), _thread_count),
-        language.atomic_add: on_cell(types.int64, _add),
-        language.accumulate: on_cell(types.void, _accumulate),
-        language.atomic_unsigned_max: on_cell(types.void, _unsigned_max),
-        language.unsigned_multiply_high: simple(
-            types.int64(types.int64, types.int64), lambda b, x, y: call(b, "llvm.nvvm.mulhi.ull", I64, x, y)
-        ),
-        language.raises: intrinsics.raises(_call_unchecked),
-    }
-    return Target(extending, cuda.jit(device=True, forceinline=True), primitives)
+    primitives = PRIMITIVES | {language.raises: intrinsics.raises(_call_unchecked)}
+    return Target(extending, functools.partial(cuda.jit, device=True, forceinline=True), primitives)

@@ -33,14 +33,47 @@ def simple(signature: Any, emit: Callable[..., Any]) -> Definition:
         lambda _, a: (signature, generate),
         lambda _, a, b: (signature, generate),
         lambda _, a, b, c: (signature, generate),
+        lambda _, a, b, c, d: (signature, generate),
     ]
     return by_count[len(signature.args)]
 
 
-def on_cell(result: Any, emit: Callable[..., Any]) -> Definition:
-    """A primitive on one 64-bit cell, from `emit(builder, address, operand)`."""
-    signature = result(types.CPointer(types.int64), types.int64, types.int64)
-    return simple(signature, lambda b, cells, index, operand: emit(b, b.gep(cells, [index]), operand))
+def on_cell(emit: Callable[..., Any], has_result: bool = False) -> Definition:
+    """A primitive on one integer cell, from `emit(builder, address, operand)`."""
+
+    def define(_: Any, cells: Any, index: Any, operand: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            value = emit(builder, builder.gep(arguments[0], [arguments[1]]), arguments[2])
+            return value if has_result else context.get_dummy_value()
+
+        return (cells.dtype if has_result else types.void)(cells, types.int64, cells.dtype), generate
+
+    return define
+
+
+def swap(emit: Callable[..., Any]) -> Definition:
+    signature = types.int64(types.CPointer(types.int64), *[types.int64] * 3)
+    return simple(
+        signature, lambda b, cells, index, expected, value: emit(b, b.gep(cells, [index]), expected, value)
+    )
+
+
+def sized(dtype: Any, allocate: Callable[..., Any]) -> Definition:
+    """A primitive that gives a constant number of cells, from `allocate(builder, array_type)`."""
+
+    def define(_: Any, count: Any) -> Any:
+        if not isinstance(count, types.IntegerLiteral):
+            return None  # Numba asks again, with the literal.
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            cell = context.get_data_type(dtype)
+            return builder.bitcast(
+                allocate(builder, ir.ArrayType(cell, count.literal_value)), cell.as_pointer()
+            )
+
+        return types.CPointer(dtype)(count), generate
+
+    return define
 
 
 def _multiply_high(builder: Any, a: Any, b: Any) -> Any:
@@ -48,15 +81,42 @@ def _multiply_high(builder: Any, a: Any, b: Any) -> Any:
     return builder.trunc(builder.lshr(product, I128(64)), I64)
 
 
-def _stack_words(_: Any, count: Any) -> Any:
-    if not isinstance(count, types.IntegerLiteral):
-        return None  # Numba asks again, with the literal.
+def _buffer(_: Any, length: Any, dtype: Any = None) -> Any:
+    item = getattr(dtype, "dtype", types.uint8)
+    if (
+        not isinstance(length, types.IntegerLiteral)
+        or not 0 < length.literal_value * item.bitwidth <= 8 << 15
+    ):
+        raise refusal("a buffer's length must be a constant, and its size at most 32 KiB")
+    kind = types.Array(item, 1, "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        words = cgutils.alloca_once(builder, ir.ArrayType(I32, count.literal_value))
-        return builder.bitcast(words, I32.as_pointer())
+        cell = context.get_data_type(item)
+        cells = cgutils.alloca_once(builder, ir.ArrayType(cell, length.literal_value))
+        cgutils.memset(builder, cells, I64(length.literal_value * item.bitwidth // 8), 0)
+        data = builder.bitcast(cells, cell.as_pointer())
+        return _make_array(context, builder, kind, data, [I64(length.literal_value)])
 
-    return types.CPointer(types.int32)(count), generate
+    return kind(length, dtype or types.Omitted(None)), generate
+
+
+def _address_of(_: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.ptrtoint(data, I64) if array.layout == "C" else I64(0)
+
+    return types.int64(array), generate
+
+
+def kind_of(kind: Any) -> str:
+    """As `language.ByKind` names it."""
+    if isinstance(kind, types.BaseNamedTuple):
+        return kind.instance_class.__name__
+    if isinstance(kind, types.BaseTuple):
+        return "tuple" if len(kind) else "empty"
+    if isinstance(kind, types.Array) and (kind.ndim, kind.dtype) == (1, types.uint8):
+        return "bytes"
+    return "integer" if isinstance(kind, types.Integer) else "other"
 
 
 def _read_only(dtype: Any, dimensions: int) -> Any:
@@ -87,11 +147,11 @@ def _array_view(_: Any, pointer: Any, start: Any, length: Any) -> Any:
 
 def _integer(_: Any, value: Any) -> Any:
     if not isinstance(value, types.Integer | types.Boolean):
-        raise refusal(f"an integer is needed here, not {_spell(value)}")
+        raise refusal(f"an integer is needed here, not {spell(value)}")
     return types.int64(types.int64), lambda context, builder, signature, arguments: arguments[0]
 
 
-def _spell(kind: Any) -> str:
+def spell(kind: Any) -> str:
     return (
         "a string" if isinstance(kind, types.StringLiteral | types.UnicodeType) else f"a value of type {kind}"
     )
@@ -104,7 +164,7 @@ def _number_types(kind: Any) -> list[Any]:
         return _number_types(kind.dtype)
     if isinstance(kind, types.Integer | types.Float | types.Boolean):
         return [kind]
-    raise refusal(f"a value must be a number, a 1-D array or a tuple of those, not {_spell(kind)}")
+    raise refusal(f"a value must be a number, a 1-D array or a tuple of those, not {spell(kind)}")
 
 
 def _walk(context: Any, builder: Any, kind: Any, value: Any, at: Any, store: Any) -> Any:
@@ -223,7 +283,13 @@ PORTABLE: dict[Any, Definition] = {
     language.fused_multiply_add: simple(
         types.float64(*[types.float64] * 3), lambda b, *operands: call(b, "llvm.fma.f64", F64, *operands)
     ),
-    language.stack_words: _stack_words,
+    language.stack_words: sized(types.int32, cgutils.alloca_once),
+    language.stack_longs: sized(types.int64, cgutils.alloca_once),
+    language.buffer: _buffer,
+    language.bytes_at: simple(
+        types.CPointer(types.uint8)(types.int64), lambda b, x: b.inttoptr(x, ir.IntType(8).as_pointer())
+    ),
+    language.address_of: _address_of,
     language.array_view: _array_view,
     language.integer: _integer,
     language.flat_length: _flat_length,

@@ -7,6 +7,7 @@ from hadoop_gpu.runners.installation import Hadoop
 from hadoop_gpu.runners.submit import bundle
 from hadoop_gpu.runners.submit.client import Command
 from hadoop_gpu.runners.submit.java_files import UTF8_LOCALE
+from hadoop_gpu.runners.submit.shuffling import OUTPUT_FORMAT
 from hadoop_gpu.task.routes import TEXT_FORMAT
 
 _CONTAINERS = ("mapreduce.map", "mapreduce.reduce", "yarn.app.mapreduce.am")
@@ -39,6 +40,7 @@ def streaming_command(hadoop: Hadoop, job: Submission) -> Command:
         "-mapper",
         f"bash {bundle.LAUNCHER} map",
     ]
+    words += _output_format(job, "-outputformat")
     words += ["-reducer", f"bash {bundle.LAUNCHER} reduce" if job.reducers else "NONE"]
     return Command(words, job.folder, _environment(job))
 
@@ -57,7 +59,7 @@ def pipes_command(hadoop: Hadoop, job: Submission, program: str, is_local: bool)
         environment["HADOOP_CLIENT_OPTS"] = " ".join(java_options).strip()
     words = hadoop.command("mapred", "pipes", *_generic(job, options))
     words += ["-input", ",".join(job.inputs), "-output", job.output]
-    words += ["-inputformat", job.input_format, "-program", program]
+    words += ["-inputformat", job.input_format, "-program", program, *_output_format(job, "-writer")]
     return Command(words, job.folder, environment)
 
 
@@ -68,6 +70,12 @@ def _generic(job: Submission, options: dict[str, str]) -> list[str]:
     words = [word for name, value in settings.items() for word in ("-D", f"{name}={value}")]
     files = ",".join(f"file:{job.folder}/files/{name}" for name in (bundle.LAUNCHER, bundle.TOOLKIT))
     return [*words, "-files", files, "-archives", ",".join(job.archives), "-libjars", _jar(job)]
+
+
+def _output_format(job: Submission, flag: str) -> list[str]:
+    """Streaming would overwrite the setting, and Pipes ignore it."""
+    name = (job.defaults | job.given).get(OUTPUT_FORMAT)
+    return [flag, name] if name else []
 
 
 def _jar(job: Submission) -> str:

@@ -27,7 +27,7 @@ def compile_kernels(
 
     entries: dict[str, cache.Code] = {}
     why_no_gpu = None
-    if settings.device != "cpu":
+    if settings.device in ("auto", "gpu"):
         try:
             architectures = [_own_architecture()] if on_this_machine else _CLUSTER_ARCHITECTURES
             for kernel in kernels("gpu"):
@@ -36,7 +36,11 @@ def compile_kernels(
             if settings.device == "gpu":
                 raise DeviceError(f"no usable GPU: {error}") from None
             why_no_gpu = str(error)
-    if settings.device == "cpu" or why_no_gpu or (settings.device == "auto" and not on_this_machine):
+    if (
+        settings.device in ("cpu", "python")
+        or why_no_gpu
+        or (settings.device == "auto" and not on_this_machine)
+    ):
         for kernel in kernels("cpu"):
             entries.update(cpu.entries(kernel))
     return entries, why_no_gpu

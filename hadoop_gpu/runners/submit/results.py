@@ -1,6 +1,6 @@
 """What a finished Hadoop job leaves: its part files and its counters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.base import Summary
@@ -15,12 +15,11 @@ def list_parts(file_system: FileSystems, folder: str) -> list[str]:
     return [file.url for file in file_system(folder).list(folder) if name_of(file.url).startswith("part-")]
 
 
-def take_pairs(file_system: FileSystems, folder: str) -> Iterator[tuple[list[bytes], list[bytes]]]:
-    """Yields each part's keys and values, and then deletes the folder."""
-    for url in list_parts(file_system, folder):
-        pairs = [line.partition(b"\t") for line in read_file(file_system, url).splitlines()]
-        yield [pair[0] for pair in pairs], [pair[2] for pair in pairs]
+def take_parts(file_system: FileSystems, folder: str) -> list[bytes]:
+    """Reads an output, and removes it."""
+    parts = [read_file(file_system, url) for url in list_parts(file_system, folder)]
     file_system(folder).delete(folder)
+    return parts
 
 
 def summarise(job: Job, groups: Mapping[str, Mapping[str, int]], console: Console) -> Summary:

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu import storage
+from hadoop_gpu.runners import collecting
 from hadoop_gpu.runners.base import DryRun, Runner, Summary
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import find_hadoop
-from hadoop_gpu.runners.submit import bundle, commands, options, results
+from hadoop_gpu.runners.submit import bundle, commands, options, results, shuffling
 from hadoop_gpu.runners.submit.client import Client, Command, read_counters
 from hadoop_gpu.runners.submit.environment import stage_environment
 from hadoop_gpu.runners.submit.inputs import Inputs
@@ -25,8 +26,7 @@ from hadoop_gpu.runners.submit.kernels import compile_kernels
 from hadoop_gpu.runners.submit.reports import Reports
 from hadoop_gpu.runners.submit.staging import Staging, copy_file
 from hadoop_gpu.storage.urls import name_of, split_url
-from hadoop_gpu.wsp import text, totals
-from hadoop_gpu.wsp.engine import combiner_of
+from hadoop_gpu.task.host import as_pairs
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import display_name, read_head
 from hadoop_gpu.wsp.settings import NAMES, PARAMETER_PREFIX, RECORD_DELIMITER
@@ -68,11 +68,9 @@ class HadoopRunner(Runner):
             return data[:whole]
 
     def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:
-        output, counters = self._submit(job, parameters, None, self.default_reducers())
-        combiner, parts = combiner_of(job), results.take_pairs(self.file_system, output)
-        parsed = [text.parse_pairs(combiner, job._is_vector, *pairs) for pairs in parts]
-        merged = totals.merge([totals.empty(combiner), *parsed])
-        return merged.keys, merged.values(), results.summarise(job, counters, self.console)
+        output, counters = self._submit(job, parameters, None, self.default_reducers(job))
+        found = collecting.from_lines(job, results.take_parts(self.file_system, output))
+        return *found, results.summarise(job, counters, self.console)
 
     def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary:
         url = self.check_is_new(output)
@@ -89,7 +87,7 @@ class HadoopRunner(Runner):
     def check_workers(self) -> list[bytes]:
         """Runs a task for each split that reports on its machine."""
         output, _ = self._submit(None, {}, None, 0)
-        return [value for _, values in results.take_pairs(self.file_system, output) for value in values]
+        return [value for part in results.take_parts(self.file_system, output) for _, value in as_pairs(part)]
 
     def close(self) -> None:
         self._remove()
@@ -100,8 +98,12 @@ class HadoopRunner(Runner):
         """Returns the output's url and the counters."""
         name = f"job-{next(self._numbers)}"
         folder = os.path.join(self._staging.local, name)
-        plan, reports = self._plan(), Reports(self.file_system, self._staging.make_folder(name))
-        self._write_bundle(folder, job, parameters, plan.threads, reports.folder)
+        plan, reports = self._plan(job), Reports(self.file_system, self._staging.make_folder(name))
+        own = {"hadoop_gpu.threads": str(self.settings.threads or plan.threads)}
+        if job and not job._is_tabular:
+            own |= shuffling.task_settings(self, job, parameters, reducers, plan)
+            plan.options.update(shuffling.hadoop_options(self, self._protocol, reducers, plan))
+        self._write_bundle(folder, job, parameters, own, reports.folder)
         output = output or f"{reports.folder}.output"
         command = self._command(folder, job, reports.folder, output, reducers, plan)
         if self._staging.rehearsal is not None:
@@ -117,9 +119,10 @@ class HadoopRunner(Runner):
         shutil.rmtree(folder, ignore_errors=True)
         return output, read_counters(client.log)
 
-    def _plan(self) -> options.Plan:
+    def _plan(self, job: Job | None) -> options.Plan:
         if not self._on_cluster:
             java_reads = self._route != "direct" or any(storage.codec_of(file.url) for file in self.files)
+            java_reads |= bool(job and not job._combine)  # Java may have to carry as much out.
             return options.plan_locally(self._protocol, self._route, self.total_bytes, java_reads)
         if self.settings.device != "cpu" and options.checks_virtual_memory(self.configuration):
             self._warn_once(
@@ -129,7 +132,7 @@ class HadoopRunner(Runner):
         return options.plan_on_yarn(self._route, self.settings, self.configuration, self.given)
 
     def _write_bundle(
-        self, folder: str, job: Job | None, parameters: dict[str, Any], threads: int, reports: str
+        self, folder: str, job: Job | None, parameters: dict[str, Any], own: dict[str, str], reports: str
     ) -> None:
         kernels, why_no_gpu = compile_kernels(job, parameters, self.settings, not self._on_cluster)
         if why_no_gpu and job:
@@ -139,7 +142,7 @@ class HadoopRunner(Runner):
             for name in (*NAMES, RECORD_DELIMITER)
             if name in self.configuration
         }
-        settings["hadoop_gpu.threads"] = str(self.settings.threads or threads)
+        settings |= own
         settings["hadoop_gpu.first.file.columns"] = self.settings.first_file_columns
         pythons = [self.settings.python] if self.settings.python else [sys.executable, "python3"]
         if self.settings.environment:

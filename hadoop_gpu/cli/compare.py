@@ -1,0 +1,64 @@
+"""`hadoop-gpu compare`: runs a job on two devices, and shows where the results differ."""
+
+import argparse
+import itertools
+from typing import Any
+
+from hadoop_gpu.cli.common import add_command, add_setting_flags, read_settings
+from hadoop_gpu.cli.flags import TASK_FLAGS
+from hadoop_gpu.cli.run import JOB_HELP
+
+_SHOWN = 10
+_EXAMPLES = """\
+  hadoop-gpu compare my_job.py sample.txt
+  hadoop-gpu compare my_job.py sample.txt --devices cpu python --tolerance 0"""
+
+
+def add_parser(commands: argparse._SubParsersAction) -> None:
+    parser = add_command(
+        commands, "compare", "check that a job gives the same result on the GPU and the CPU", _EXAMPLES
+    )
+    parser.add_argument("job", metavar="JOB", help=JOB_HELP)
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="small enough for the results to fit in memory"
+    )
+    parser.add_argument("--devices", nargs=2, choices=("gpu", "cpu", "python"), default=["gpu", "cpu"])
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        default=1e-9,
+        help="the relative difference allowed in floats (default: 1e-9)",
+    )
+    add_setting_flags(
+        parser, {flag: TASK_FLAGS[flag] for flag in ("--columns", "--on-bad-record")}, with_parameters=True
+    )
+    parser.set_defaults(run=_run)
+
+
+def _run(options: argparse.Namespace) -> int:
+    import numpy as np
+
+    from hadoop_gpu.runners.dataset import Dataset
+    from hadoop_gpu.task.job_files import load_job
+
+    job, listings = load_job(options.job), []
+    for device in options.devices:
+        with Dataset(options.inputs, device=device, settings=read_settings(options)) as dataset:
+            result = dataset.run(job)
+        counts = {"records": result.records, "skipped": result.skipped, **result.counters}
+        listings.append([*counts.items(), *zip(result.keys.tolist(), result.values.tolist(), strict=True)])
+
+    def agree(one: Any, other: Any) -> bool:
+        if one == other or not one or not other or one[0] != other[0] or np.asarray(one[1]).dtype != float:
+            return one == other
+        return bool(np.allclose(one[1], other[1], rtol=options.tolerance, atol=0))
+
+    differing = [both for both in itertools.zip_longest(*listings) if not agree(*both)]
+    for both in differing[:_SHOWN]:
+        print(
+            *(f"{device}: {pair!r:.200}" for device, pair in zip(options.devices, both, strict=True)),
+            sep="\n",
+            end="\n\n",
+        )
+    print(f"{len(differing):,} differences" if differing else f"The same {len(result.keys):,} pairs on both")
+    return 1 if differing else 0

@@ -1,0 +1,100 @@
+"""The primitives whose code is a GPU's own."""
+
+import itertools
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from hadoop_gpu.devices import blocks, language
+from hadoop_gpu.devices.compiler.intrinsics import I32, I64, Definition, call, on_cell, simple, sized, swap
+
+_SHARED_SPACE = 3
+_shared_numbers = itertools.count()
+
+
+def _register(builder: Any, name: str) -> Any:
+    return builder.zext(call(builder, f"llvm.nvvm.read.ptx.sreg.{name}.x", I32), I64)
+
+
+def _first_thread(builder: Any) -> Any:
+    return builder.add(
+        builder.mul(_register(builder, "ctaid"), _register(builder, "ntid")), _register(builder, "tid")
+    )
+
+
+def _thread_count(builder: Any) -> Any:
+    return builder.mul(_register(builder, "nctaid"), _register(builder, "ntid"))
+
+
+def _add(builder: Any, address: Any, amount: Any) -> Any:
+    return builder.atomic_rmw("add", address, amount, "monotonic")
+
+
+def _accumulate(builder: Any, address: Any, amount: Any) -> None:
+    with builder.if_then(builder.icmp_signed("!=", amount, amount.type(0))):
+        _add(builder, address, amount)
+
+
+def _unsigned_max(builder: Any, address: Any, value: Any) -> None:
+    # A stale reading is too low at worst, and most values lose without touching the contended cell.
+    with builder.if_then(builder.icmp_unsigned("<", builder.load(address), value)):
+        builder.atomic_rmw("umax", address, value, "monotonic")
+
+
+def _swap(builder: Any, address: Any, expected: Any, value: Any) -> Any:
+    return builder.extract_value(builder.cmpxchg(address, expected, value, "monotonic", "monotonic"), 0)
+
+
+def _shared(builder: Any, array: Any) -> Any:
+    variable = ir.GlobalVariable(builder.module, array, f"shared_{next(_shared_numbers)}", _SHARED_SPACE)
+    variable.align, variable.initializer = 16, ir.Constant(array, ir.Undefined)
+    return builder.addrspacecast(variable, array.as_pointer())
+
+
+def _ptx(builder: Any, result: Any, text: str, registers: str, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.asm(signature, text, registers, arguments, side_effect=True)
+
+
+def _ballot(builder: Any, vote: Any) -> Any:
+    text = "{ .reg .pred p; setp.ne.u32 p, $1, 0; vote.sync.ballot.b32 $0, p, -1; }"
+    return builder.zext(_ptx(builder, I32, text, "=r,r", builder.zext(vote, I32)), I64)
+
+
+def _match(builder: Any, value: Any) -> Any:
+    return builder.zext(_ptx(builder, I32, "match.any.sync.b64 $0, $1, -1;", "=r,l", value), I64)
+
+
+def _shuffle(builder: Any, value: Any, lane: Any) -> Any:
+    text = (
+        "{ .reg .b32 a, b; mov.b64 {a, b}, $1; shfl.sync.idx.b32 a, a, $2, 31, -1; "
+        "shfl.sync.idx.b32 b, b, $2, 31, -1; mov.b64 $0, {a, b}; }"
+    )
+    return _ptx(builder, I64, text, "=l,l,r", value, builder.trunc(lane, I32))
+
+
+_BINARY = types.int64(types.int64, types.int64)
+
+PRIMITIVES: dict[Any, Definition] = {
+    language.first_thread: simple(types.int64(), _first_thread),
+    language.thread_count: simple(types.int64(), _thread_count),
+    language.atomic_add: on_cell(_add, has_result=True),
+    language.accumulate: on_cell(_accumulate),
+    language.atomic_unsigned_max: on_cell(_unsigned_max),
+    language.compare_and_swap: swap(_swap),
+    language.unsigned_multiply_high: simple(
+        _BINARY, lambda b, x, y: call(b, "llvm.nvvm.mulhi.ull", I64, x, y)
+    ),
+    blocks.block_number: simple(types.int64(), lambda b: _register(b, "ctaid")),
+    blocks.thread_in_block: simple(types.int64(), lambda b: _register(b, "tid")),
+    blocks.sync_block: simple(types.void(), lambda b: call(b, "llvm.nvvm.barrier0", ir.VoidType())),
+    blocks.sync_warp: simple(
+        types.void(), lambda b: call(b, "llvm.nvvm.bar.warp.sync", ir.VoidType(), I32(-1))
+    ),
+    blocks.shared_words: sized(types.int32, _shared),
+    blocks.shared_longs: sized(types.int64, _shared),
+    blocks.warp_ballot: simple(types.int64(types.boolean), _ballot),
+    blocks.warp_match: simple(types.int64(types.int64), _match),
+    blocks.warp_shuffle: simple(_BINARY, _shuffle),
+}

@@ -1,0 +1,154 @@
+"""A balanced reduce of sorted pairs: every thread gets the same number of values, whatever their keys.
+
+A thread folds its 32 values into the first of each key among them. The next round does the same with every
+32nd value, and so on. Values are joined in order, so the function need only be associative.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hadoop_gpu.devices.base import Array, Device, Kernel
+from hadoop_gpu.devices.language import (
+    Float64s,
+    Int64s,
+    array_view,
+    atomic_unsigned_max,
+    first_thread,
+    flat_length,
+    flat_store,
+    raises,
+    thread_count,
+    wrapping_add,
+)
+from hadoop_gpu.errors import Error
+from hadoop_gpu.wsp import table, totals
+from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.pairs import arrays
+from hadoop_gpu.wsp.pairs.strings import Pairs, Strings, compare
+from hadoop_gpu.wsp.totals import EXACT_FLOATS, Totals
+
+_PER_THREAD = 32
+
+
+def kernels(job: Job) -> list[Kernel]:
+    own = table.kernels(EXACT_FLOATS) if _is_float_sum(job) else [_fold_kernel(job)]
+    return [_mark_new_keys, _list_heads, *own]
+
+
+def find_groups(keys: Strings) -> tuple[Array, Array]:
+    """Of sorted keys: each one's group, and each group's first key."""
+    device, count = keys.lengths.device, len(keys)
+    is_new = device.empty(count, np.int64)
+    device.launch(_mark_new_keys, count, keys.addresses, keys.lengths, count, is_new)
+    groups = arrays.offsets_of(is_new).part(1, count + 1)
+    heads = device.empty(groups.item(count - 1) + 1, np.int64)
+    device.launch(_list_heads, count, groups, count, heads)
+    return groups, heads
+
+
+def fold_sorted(job: Job, pairs: Pairs, final: bool) -> Pairs:
+    """One pair for each key, or, for a float sum that is not final, as many as keep it exact. Spends `pairs`."""
+    assert isinstance(pairs.values, Array)
+    device, (count, width) = pairs.device, pairs.values.shape
+    groups, heads = find_groups(pairs.keys)
+    if len(heads) == count:
+        return pairs
+    if _is_float_sum(job):
+        sums = table.Table(device, EXACT_FLOATS, len(heads))
+        sums.add(groups, [table.Columns(pairs.values, width, width)])
+        return with_totals(device, totals.merge(sums.finish()), pairs.keys.take(heads).take, final)
+    failed, step = device.zeros(1, np.int64), 1
+    while step < count:
+        threads = -(-count // (step * _PER_THREAD))
+        device.launch(_fold_kernel(job), threads, groups, heads, count, step, pairs.values, width, failed)
+        step *= _PER_THREAD
+    if place := failed.item(0):
+        key = pairs.keys.item(place - 1)
+        if job._combine == "sum":
+            raise overflow(key)
+        raise Error(
+            f"the combiner of {job._name} raised, or returned a value of another length, for key {key[:200]!r}"
+        )
+    return pairs.take(heads)
+
+
+def with_totals(device: Device, found: Totals, keys_of: Callable[[Array], Strings], final: bool) -> Pairs:
+    terms = [(found.keys, found.values())] if final else list(found.exact_terms())
+    slots, values = (np.concatenate(part) for part in zip(*terms, strict=True))
+    order = np.argsort(slots, kind="stable")
+    keys = keys_of(device.from_host(slots[order]))
+    if values.dtype == object:
+        raise overflow(keys.item(int(abs(values[order]).max(axis=1).argmax())))
+    return Pairs(keys, device.from_host(values[order].view(np.int64)))
+
+
+def overflow(key: bytes) -> Error:
+    return Error(f"the sum for key {key[:200]!r} does not fit in 64 bits")
+
+
+def _is_float_sum(job: Job) -> bool:
+    return job._combine == "sum" and job._number is float
+
+
+def _mark_new_keys(addresses: Int64s, lengths: Int64s, count: int, is_new: Int64s) -> None:
+    for index in range(first_thread(), count, thread_count()):
+        before = max(index - 1, 0)
+        is_new[index] = compare(addresses[before], lengths[before], addresses[index], lengths[index], 0) != 0
+
+
+def _list_heads(groups: Int64s, count: int, heads: Int64s) -> None:
+    for index in range(first_thread(), count, thread_count()):
+        if index == 0 or groups[index] != groups[index - 1]:
+            heads[groups[index]] = index
+
+
+def _checked_sum(a: int, b: int) -> int:
+    total = wrapping_add(a, b)
+    if (a ^ total) & (b ^ total) < 0:
+        raise OverflowError
+    return total
+
+
+def _least(a: Any, b: Any) -> Any:
+    return min(a, b)
+
+
+def _greatest(a: Any, b: Any) -> Any:
+    return max(a, b)
+
+
+@functools.lru_cache(maxsize=64)
+def _fold_kernel(job: Job) -> Kernel:
+    function: Any = (
+        job._combine
+        if callable(job._combine)
+        else {"sum": _checked_sum, "min": _least, "max": _greatest}[job._combine or ""]
+    )
+
+    def by_column(values: Any, target: int, source: int, width: int) -> None:
+        for column in range(width):
+            flat_store(values, target + column, function(values[target + column], values[source + column]))
+
+    def by_vector(values: Any, target: int, source: int, width: int) -> None:
+        joined = function(array_view(values, target, width), array_view(values, source, width))
+        if flat_length(joined) != width:
+            raise ValueError
+        flat_store(values, target, joined)
+
+    join = by_vector if job._is_vector and callable(job._combine) else by_column
+
+    def fold(
+        groups: Int64s, heads: Int64s, count: int, step: int, values: Any, width: int, failed: Int64s
+    ) -> None:
+        span = step * _PER_THREAD
+        for start in range(first_thread() * span, count, thread_count() * span):
+            for source in range(start + step, min(start + span, count), step):
+                target = max(heads[groups[source]], start)
+                if target < source and raises(join, (values, target * width, source * width, width)):
+                    atomic_unsigned_max(failed, 0, source + 1)
+
+    fold.__annotations__["values"] = Float64s if job._number is float else Int64s
+    return fold

@@ -1,0 +1,147 @@
+"""Turns stored runs into what leaves a task: the job's final lines, or the shuffle's lines or blocks."""
+
+import itertools
+import random
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hadoop_gpu.devices.base import Device
+from hadoop_gpu.errors import Error
+from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.pairs import folding, lines, merging, runs, sorting
+from hadoop_gpu.wsp.pairs.partitioning import Partitioner
+from hadoop_gpu.wsp.pairs.runs import Packed, Run, RunStore
+from hadoop_gpu.wsp.pairs.strings import Pairs
+
+_BLOCK_WEIGHT = 8 << 20
+_LINES_AT_A_TIME = 4096
+
+
+class Output(NamedTuple):
+    """`weight` is how much is worked on at once, by each of `threads`."""
+
+    device: Device
+    job: Job
+    store: RunStore
+    weight: int
+    threads: int
+    on_progress: Callable[[int], None]
+
+    def map_lines(self, for_shuffle: bool) -> Iterator[Any]:
+        """A map task's pairs: in the input's order, or by key if they were combined."""
+        return self._each(
+            lambda pairs: [lines.to_lines(self.job, pairs, for_shuffle)],
+            bool(self.job._combine),
+            not for_shuffle,
+        )
+
+    def blocks(self, partitioner: Partitioner) -> Iterator[tuple[int, bytes]]:
+        def encode(pairs: Pairs) -> list[tuple[int, bytes]]:
+            shares = [(number, runs.download(share)) for number, share in partitioner.split(pairs)]
+            return [
+                (number, runs.encode_block(part))
+                for number, run in shares
+                for part in run.parts(_BLOCK_WEIGHT)
+            ]
+
+        return self._each(encode, bool(self.job._combine), final=False)
+
+    def final_lines(
+        self, partitioner: Partitioner, shuffle_seed: int | None = None
+    ) -> Iterator[tuple[int, Any]]:
+        def write(pairs: Pairs) -> list[tuple[int, Any]]:
+            return [
+                (number, lines.to_lines(self.job, share, False)) for number, share in partitioner.split(pairs)
+            ]
+
+        if self.job._reduce is None:
+            return self._each(write, merged=True, final=True)
+        return reduce_in_python(self.job, self.in_python(), partitioner, shuffle_seed)
+
+    def in_python(self) -> Iterator[tuple[bytes, Any]]:
+        """The merged pairs, one by one."""
+        for run in self._each(lambda pairs: [runs.download(pairs)], merged=True, final=True):
+            for part in run.parts(_BLOCK_WEIGHT):
+                yield from zip(part.keys.items(), _python_values(self.job, part), strict=True)
+
+    def _each(self, finish: Callable[[Pairs], list[Any]], merged: bool, final: bool) -> Iterator[Any]:
+        stored, combines = self.store.runs(), bool(self.job._combine)
+
+        def work(slices: list[merging.Slice]) -> list[Any]:
+            pairs = runs.upload(self.device, [run.part(start, stop) for run, start, stop in slices])
+            self.on_progress(0)
+            if len(slices) > 1:
+                pairs = sorting.sort_pairs(pairs)
+            return finish(folding.fold_sorted(self.job, pairs, final) if combines else pairs)
+
+        if merged:
+            ranges = merging.key_ranges(stored, self.weight, combines)
+        else:
+            ranges = (found for run in stored for found in merging.key_ranges([run], self.weight, False))
+        return itertools.chain.from_iterable(_in_order(work, ranges, self.threads))
+
+
+def reduce_in_python(
+    job: Job, pairs: Iterable[tuple[bytes, Any]], partitioner: Partitioner, shuffle_seed: int | None
+) -> Iterator[tuple[int, bytes]]:
+    """Runs the job's own reducer over sorted pairs. It reads each key's values as it goes."""
+    assert job._reduce
+    waiting: dict[int, list[bytes]] = {}
+    for key, group in itertools.groupby(pairs, lambda pair: pair[0]):
+        values: Iterator[Any] = (value for _, value in group)
+        if shuffle_seed is not None:
+            listed = list(values)
+            random.Random(b"%d %b" % (shuffle_seed, key)).shuffle(listed)
+            values = iter(listed)
+        number = partitioner.of(key)
+        for pair in job._reduce(int(key) if job._key is int else key, values):
+            if not isinstance(pair, tuple) or len(pair) != 2:
+                raise Error(f"the reducer of {job._name} must yield (key, value) tuples, not {pair!r:.80}")
+            waiting.setdefault(number, []).append(format_line(*pair))
+            if len(waiting[number]) == _LINES_AT_A_TIME:
+                yield number, b"".join(waiting.pop(number))
+    for number, rest in waiting.items():
+        yield number, b"".join(rest)
+
+
+def format_line(key: Any, value: Any) -> bytes:
+    texts = [_as_text(key)] if value is None else [_as_text(key), _as_text(value)]
+    for role, text in zip(("key", "value"), texts, strict=False):
+        if b"\n" in text or b"\r" in text or (role == "key" and value is not None and b"\t" in text):
+            raise lines.separator_error(role, text, for_shuffle=False)
+    return b"\t".join(texts) + b"\n"
+
+
+def _as_text(value: Any) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    if isinstance(value, list | tuple | np.ndarray):
+        return b",".join(map(_as_text, value))
+    return str(value).encode(errors="surrogateescape")
+
+
+def _python_values(job: Job, run: Run) -> Iterable[Any]:
+    if isinstance(run.values, Packed):
+        return run.values.items()
+    if not job._number:
+        return itertools.repeat(None, len(run))
+    numbers = run.values.view(np.float64 if job._number is float else np.int64)
+    return (numbers if job._is_vector else numbers[:, 0]).tolist()
+
+
+def _in_order(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:
+    if threads == 1:
+        yield from map(work, items)
+        return
+    under_way: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            under_way.append(pool.submit(work, item))
+            if len(under_way) > threads:
+                yield under_way.popleft().result()
+        while under_way:
+            yield under_way.popleft().result()

@@ -1,0 +1,183 @@
+"""The general job API: any keys and values, helpers, combiners, reducers and batches."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+from support import GPU, cli, dataset
+
+import hadoop_gpu as hg
+
+
+@pytest.fixture(params=["python", "cpu", GPU])
+def mode(request):
+    return request.param
+
+
+@hg.mapper(input=hg.Lines(), key=bytes, value=bytes, order="input", counters=["tried"])
+def with_helpers(line, out):
+    out.count("tried")
+    name = hg.field(line, 0, 44)
+    out.emit(hg.upper(name), (b"<", hg.to_int(hg.field(line, 1, 44)), b">", hg.lower(name)))
+    backwards = hg.buffer(8)
+    size = min(len(name), 8)
+    for at in range(size):
+        backwards[at] = name[len(name) - 1 - at]
+    out.emit(backwards[:size], hg.field(line, 1))
+    if hg.equal(hg.lower(name), b"ann") and hg.to_float(hg.field(line, 1)) > 2.4:
+        out.emit(line[::4], hg.find(hg.lower(line), b"n,", 1))
+
+
+def test_built_keys_and_helpers(mode):
+    records = ["Ann,-9223372036854775808,  2.5", b"\xffz,0, x"]
+    assert hg.try_job(with_helpers, records, device=mode) == [
+        (b"ANN", b"<-9223372036854775808>ann"),
+        (b"nnA", b"2.5"),
+        (records[0].encode()[::4], b"2"),
+        (b"\xffZ", b"<0>\xffz"),
+        (b"z\xff", b"x"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("a", "IndexError: the record has too few fields"),
+        ("a,9223372036854775808, x", "not a 64-bit integer"),
+        ("ann,1, x", "not a number"),
+    ],
+)
+def test_a_helper_that_raises_makes_a_bad_record(mode, write, line, reason):
+    path = write(f"b,1, y\n{line}\nc,2, z\n")
+    with pytest.raises(hg.Error, match=f"at byte 7: .*test_general_jobs.py:.*{reason}"):
+        dataset(path, mode).run(with_helpers)
+    result = dataset(path, mode, on_bad_record="skip").run(with_helpers)
+    assert (result.keys.tolist(), result.counters, result.skipped) == (
+        [b"B", b"b", b"C", b"c"],
+        {"tried": 2},
+        1,
+    )
+
+
+@hg.mapper(input=hg.Rows(), key=int, value=list[float])
+def repeated(row, out):
+    for copy in range(int(row[1])):
+        out.emit(int(row[0]), (copy, row[2]))
+
+
+def test_the_counting_and_placing_kernels(any_device, write):
+    result = dataset(write("7,2,0.5\n7,0,1\n7,1,1.5\n"), any_device).run(repeated)
+    assert (result.keys.tolist(), result.values.tolist()) == ([7, 7, 7], [[0, 0.5], [1, 0.5], [0, 1.5]])
+
+
+def test_buffers_grow_and_spill_and_order_is_kept(device, write):
+    rng = random.Random(23)
+    rows = [(rng.randrange(-5, 15), rng.choice([0, 1, 1, 3]), number / 4) for number in range(20_000)]
+    rows[9000] = (3, 50_000, 0.125)
+    text = "".join(f"{key},{copies},{value}\n" for key, copies, value in rows)
+    result = dataset(write(text), device, memory_bytes="1m", gpu_bytes="1m", batch_bytes="20k").run(repeated)
+    expected = sorted(
+        ((key, [copy, value]) for key, copies, value in rows for copy in range(copies)), key=lambda p: p[0]
+    )
+    assert list(zip(result.keys.tolist(), result.values.tolist(), strict=True)) == expected
+
+
+def common_divisor(a, b):
+    while b:
+        a, b = b, a % b
+    return a
+
+
+@hg.mapper(input=hg.Lines(), key=bytes, value=int, combine=common_divisor)
+def divisors(line, out):
+    out.emit(hg.field(line, 0), hg.to_int(hg.field(line, 1)))
+
+
+def test_a_users_combiner(mode, write):
+    rng = random.Random(24)
+    pairs = [(key, key * 6 * rng.randrange(1, 50)) for key in rng.choices(range(1, 300), k=3000)]
+    result = dataset(write("".join(f"{key} {value}\n" for key, value in pairs)), mode, batch_bytes=2000).run(
+        divisors
+    )
+    expected = {b"%d" % key: math.gcd(*(value for other, value in pairs if other == key)) for key, _ in pairs}
+    assert dict(zip(result.keys.tolist(), result.values.tolist(), strict=True)) == expected
+
+
+def first_value(key, values):
+    yield f"key {key + 1}", next(values)
+
+
+@hg.mapper(input=hg.Rows(), key=int, value=float, reduce=first_value)
+def order_dependent(row, out):
+    out.emit(int(row[0]), row[1])
+
+
+def test_shuffling_exposes_a_reducer_that_depends_on_order(device, write):
+    path = write("".join(f"{number % 2},{number}\n" for number in range(100)))
+    plain, shuffled = (
+        dataset(path, device, **more).run(order_dependent) for more in ({}, {"values_seed": 1})
+    )
+    assert (plain.keys.tolist(), plain.values.tolist()) == ([b"key 1", b"key 2"], [b"0.0", b"1.0"])
+    assert shuffled.values.tolist() != plain.values.tolist()
+
+
+@hg.batch_mapper(input=hg.Lines(), key=bytes, value=list[int], combine="max")
+def by_first_byte(batch, out, reach=1):
+    starts, ends = np.asarray(batch.starts), np.asarray(batch.ends)
+    out.emit((batch.text, batch.starts, starts + reach), (ends - starts, 7))
+    out.emit([b"from a list"], np.array([[len(starts), -1]]))
+
+
+def test_a_batch_mapper_emits_bytes(device):
+    found = hg.try_job(by_first_byte, ["ab", "b", "abcd"], device=device)
+    assert found == [(b"a", [4, 7]), (b"b", [1, 7]), (b"from a list", [3, -1])]
+    with pytest.raises(hg.Error, match="lie inside the text"):
+        hg.try_job(by_first_byte, ["ab"], device=device, reach=9)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["torch", "cupy", "numba"])
+def test_a_batch_in_another_library(library):
+    module = pytest.importorskip(library)
+
+    @hg.batch_mapper(input=hg.Rows(), key=int, value=float, combine="sum")
+    def doubled(rows, out):
+        if library == "numba":
+            from hadoop_gpu.devices.compiler.cuda import cuda
+
+            @cuda.jit
+            def double(rows, keys, values):
+                if (row := cuda.grid(1)) < len(rows):
+                    keys[row], values[row] = rows[row, 0], 2 * rows[row, 1]
+
+            keys, values = cuda.device_array(len(rows), np.int32), cuda.device_array(len(rows), np.float32)
+            double[1, 32](rows, keys, values)
+            out.emit(keys, values)
+        else:
+            table = module.from_dlpack(rows)
+            out.emit(module.asarray(table[:, 0], dtype=module.int32), (table * 2)[:, 1])
+
+    assert hg.try_job(doubled, [(1, 2), (3, 4), (1, 5)], device="gpu") == [(1, 14), (3, 8)]
+
+
+@hg.mapper(input=hg.Lines(), key=bytes, value=int, combine="sum")
+def whole_lines(line, out):
+    out.emit(line, 1)
+
+
+def test_a_key_that_a_line_would_cut_is_refused(device):
+    with pytest.raises(hg.Error, match=r"the key b'a\\tb' holds a TAB or a line break"):
+        hg.try_job(whole_lines, ["ok", "a\tb"], device=device)
+
+
+def test_compare_finds_what_differs(device, write):
+    other = "python" if device == "cpu" else "cpu"
+    assert (
+        b"The same 2 pairs"
+        in cli("compare", "wordcount", write("a b a\n"), "--devices", device, other).stdout
+    )
+    source = "import hadoop_gpu as hg\n@hg.mapper(input=hg.Lines(), key=int, value=int, combine='sum')\n"
+    job = write(source + "def job(line, out):\n    out.emit(0, (len(line) << 62) * 2 > 0)\n", "job.py")
+    done = cli("compare", job, write("a\n"), "--devices", device, "python", check=False)
+    assert f"{device}: (0, 0)\npython: (0, 1)" in done.stdout.decode()
