@@ -7,22 +7,28 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import hadoop, local, tasks
+from benchmarks import hadoop, keyed, local, primitives, tasks
 from benchmarks.measuring import Bench
 from benchmarks.workload import Workload
 from hadoop_gpu.devices.driver import Driver
 from hadoop_gpu.errors import DeviceError
 from hadoop_gpu.wsp.engine import usable_cores
 
-# The last two open a CUDA context in this process, which would speed up the start of every other.
+# From `pass` on, sections open a CUDA context in this process, which would speed up the start of every other.
 SECTIONS = {
     "start-up": tasks.start_up,
     "memory": tasks.memory,
     "local": local.whole_command,
     "java": hadoop.against_java,
     "routes": hadoop.routes,
+    "duckdb": keyed.against_duckdb,
+    "examples": keyed.against_examples,
+    "scaling": keyed.scaling,
     "pass": local.one_pass,
     "batches": local.batch_sizes,
+    "integer-sort": primitives.integer_sort,
+    "map-sort": primitives.map_side_sort,
+    "contention": primitives.contention,
 }
 
 
@@ -46,7 +52,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="a share of the standard sizes (default: 1)")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--data", type=Path, help="keep the inputs, 16 GB at full scale, in this folder")
-    parser.add_argument("--peers-jar", help="from benchmarks/java_peers.py, for a host with no JDK")
+    parser.add_argument("--jars", type=Path, help="from benchmarks/java_peers.py, for a host with no JDK")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(unknown)}")
@@ -60,10 +66,8 @@ def main() -> None:
         os.environ.setdefault("PYTHONPYCACHEPREFIX", f"{scratch}/bytecode")
         data = (options.data or Path(scratch)).absolute()
         data.mkdir(parents=True, exist_ok=True)
-        jar = options.peers_jar and os.path.abspath(options.peers_jar)
-        bench = Bench(
-            Workload(data, options.scale), Path(scratch), "gpu" if gpu else "cpu", options.repeats, jar
-        )
+        workload, jars = Workload(data, options.scale), (options.jars or Path(scratch)).absolute()
+        bench = Bench(workload, Path(scratch), "gpu" if gpu else "cpu", options.repeats, options.scale, jars)
         for name, section in SECTIONS.items():
             if name in options.sections or not options.sections:
                 print(f"\n[{name}] {section.__doc__}", flush=True)

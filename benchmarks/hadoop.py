@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import java_peers
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
 from hadoop_gpu.runners.base import MAPS, MIN_SPLIT
 from hadoop_gpu.runners.cluster import Cluster
@@ -30,7 +29,7 @@ def _ours(bench: Bench, source: str, units: int, protocol: str, *flags: str) -> 
     return seconds
 
 
-def _every_core(size: int, tasks_per_core: int = 1) -> list[str]:
+def every_core(size: int, tasks_per_core: int = 1) -> list[str]:
     """A slot for each core, and splits that fill whole waves of them."""
     cores = usable_cores()
     settings = {
@@ -45,12 +44,9 @@ def _every_core(size: int, tasks_per_core: int = 1) -> list[str]:
 
 
 def _java(bench: Bench, name: str, tasks_per_core: int, collector: str) -> float:
-    if not bench.peers_jar:
-        bench.peers_jar = str(bench.scratch / "peers.jar")
-        java_peers.build(bench.peers_jar)
     source, output = bench.workload.file(_UNITS), bench.new_path()
     words = find_hadoop().command(
-        "hadoop", "jar", bench.peers_jar, name, *_every_core(source.stat().st_size, tasks_per_core)
+        "hadoop", "jar", bench.jar("peers"), name, *every_core(source.stat().st_size, tasks_per_core)
     )
     seconds, _ = timed(
         [*words, bench.workload.centers, source, output], {"HADOOP_CLIENT_OPTS": collector}, cwd=bench.scratch
@@ -102,7 +98,7 @@ def _on_hdfs(bench: Bench, source: Path) -> Iterator[str]:
 def _plain_python(bench: Bench, url: str, size: int) -> float:
     hadoop, output, script = find_hadoop(), bench.new_path(), f"{sys.executable} {PEERS / 'plain_mapper.py'}"
     words = hadoop.command(
-        "hadoop", "jar", hadoop.streaming_jar, *_every_core(size), "-input", url, "-output", str(output)
+        "hadoop", "jar", hadoop.streaming_jar, *every_core(size), "-input", url, "-output", str(output)
     )
     words += ["-mapper", f"{script} map {bench.workload.centers}", "-reducer", f"{script} reduce"]
     seconds, _ = timed(

@@ -1,6 +1,6 @@
-"""Builds the Java K-means jobs that the toolkit is measured against.
+"""Builds the Java jobs that the toolkit is measured against.
 
-Run one as `hadoop jar JAR TypicalKMeans|TunedKMeans [-D NAME=VALUE]... CENTRES_CSV INPUT OUTPUT`.
+Run K-means as `hadoop jar JAR TypicalKMeans|TunedKMeans [-D NAME=VALUE]... CENTRES_CSV INPUT OUTPUT`.
 """
 
 import subprocess
@@ -13,9 +13,16 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.distribution import chosen_version, java_home_for, pinned_home
 
 SOURCES = Path(__file__).resolve().parent / "java"
+_EXAMPLES = "org.apache.hadoop:hadoop-mapreduce-examples:3.4.2"
 
 
-def build(output_jar: str) -> None:
+def build(folder: Path) -> None:
+    """Writes peers.jar, and fetches Hadoop's own examples.jar."""
+    folder.mkdir(parents=True, exist_ok=True)
+    goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy"
+    fetch = ["mvn", "--batch-mode", "--quiet", goal, f"-Dartifact={_EXAMPLES}", "-DoutputDirectory=."]
+    subprocess.run(fetch, cwd=folder, check=True)
+    next(folder.glob("hadoop-mapreduce-examples-*.jar")).rename(folder / "examples.jar")
     javac = Path(java_home_for(chosen_version()), "bin/javac")
     if not javac.exists():
         raise Error(f"building the Java jobs needs a JDK, and there is no {javac}; set JAVA_HOME to one")
@@ -25,13 +32,12 @@ def build(output_jar: str) -> None:
         result = subprocess.run([javac, *options, *SOURCES.glob("*.java")], capture_output=True, text=True)
         if result.returncode:
             raise Error(f"cannot compile the Java jobs:\n{result.stderr}")
-        Path(output_jar).parent.mkdir(parents=True, exist_ok=True)
-        with zipfile.ZipFile(output_jar, "w") as jar:
+        with zipfile.ZipFile(folder / "peers.jar", "w") as jar:
             for path in sorted(Path(classes).iterdir()):
                 jar.write(path, path.name)
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 2:
-        sys.exit("usage: java_peers.py OUTPUT_JAR")
-    build(sys.argv[1])
+        sys.exit("usage: java_peers.py FOLDER")
+    build(Path(sys.argv[1]))

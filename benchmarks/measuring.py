@@ -11,10 +11,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from benchmarks import java_peers
+from benchmarks.corpus import Corpus
 from benchmarks.workload import Workload
 
 TOOLKIT = [sys.executable, "-m", "hadoop_gpu"]
 PEERS = Path(__file__).parent / "peers"
+# A child inherits its parent's peak, so a small process stands between the benchmark and the task.
+_MEASURE_PEAK = """
+import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+PEAK_MEMORY = [sys.executable, "-c", _MEASURE_PEAK]
 
 
 @dataclass
@@ -23,11 +32,24 @@ class Bench:
     scratch: Path
     device: str
     repeats: int
-    peers_jar: str | None
+    scale: float
+    jars: Path
+    _corpora: dict[tuple[str, float], Corpus] = field(default_factory=dict)
     _numbers: Any = field(default_factory=itertools.count)
 
     def new_path(self) -> Path:
         return self.scratch / f"output-{next(self._numbers)}"
+
+    def jar(self, name: str) -> str:
+        if not (self.jars / f"{name}.jar").exists():
+            java_peers.build(self.jars)
+        return str(self.jars / f"{name}.jar")
+
+    def corpus(self, draw: str, units: float) -> Corpus:
+        if (draw, units) not in self._corpora:
+            (folder := self.new_path()).mkdir()
+            self._corpora[draw, units] = Corpus(folder, draw, units * self.scale)
+        return self._corpora[draw, units]
 
     def median(
         self, name: str, once: Callable[[], float], repeats: int | None = None, warm_up: bool = True
@@ -38,7 +60,7 @@ class Bench:
         times = [once() for _ in range(repeats or self.repeats)]
         middle = statistics.median(times)
         print(
-            f"  {name:<58}{middle:9.3f} s   ({min(times):.3f} to {max(times):.3f}, {len(times)} runs)",
+            f"  {name:<58}{middle:9.4f} s   ({min(times):.4f} to {max(times):.4f}, {len(times)} runs)",
             flush=True,
         )
         return middle

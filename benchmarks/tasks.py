@@ -4,15 +4,8 @@ import subprocess
 import sys
 from urllib.parse import quote
 
-from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
+from benchmarks.measuring import PEAK_MEMORY, PEERS, TOOLKIT, Bench, conclude, timed
 from hadoop_gpu.task.routes import DIRECT_FORMAT
-
-# A child inherits its parent's peak, so a small process stands between the benchmark and the task.
-_PEAK = """
-import resource, subprocess, sys
-subprocess.check_call(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def _task(bench: Bench, device: str) -> list[str]:
@@ -40,7 +33,7 @@ def start_up(bench: Bench) -> None:
 def memory(bench: Bench) -> None:
     """The peak resident memory of a task over one unit and over ten."""
     for device in dict.fromkeys([bench.device, "cpu"]):
-        words = [sys.executable, "-c", _PEAK, *_task(bench, device)]
+        words = [*PEAK_MEMORY, *_task(bench, device)]
         timed(_task(bench, device), stdin=subprocess.DEVNULL)
         for units in (1, 10):
             path = bench.workload.file(units)

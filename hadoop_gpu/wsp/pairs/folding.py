@@ -60,12 +60,7 @@ def fold_sorted(job: Job, pairs: Pairs, final: bool) -> Pairs:
         sums = table.Table(device, EXACT_FLOATS, len(heads))
         sums.add(groups, [table.Columns(pairs.values, width, width)])
         return with_totals(device, totals.merge(sums.finish()), pairs.keys.take(heads).take, final)
-    failed, step = device.zeros(1, np.int64), 1
-    while step < count:
-        threads = -(-count // (step * _PER_THREAD))
-        device.launch(_fold_kernel(job), threads, groups, heads, count, step, pairs.values, width, failed)
-        step *= _PER_THREAD
-    if place := failed.item(0):
+    if place := fold_into_heads(job, groups, heads, pairs.values):
         key = pairs.keys.item(place - 1)
         if job._combine == "sum":
             raise overflow(key)
@@ -73,6 +68,17 @@ def fold_sorted(job: Job, pairs: Pairs, final: bool) -> Pairs:
             f"the combiner of {job._name} raised, or returned a value of another length, for key {key[:200]!r}"
         )
     return pairs.take(heads)
+
+
+def fold_into_heads(job: Job, groups: Array, heads: Array, values: Array) -> int:
+    """Returns 0, or 1 more than the place of a value on which the combiner failed."""
+    device, (count, width) = values.device, values.shape
+    failed, step = device.zeros(1, np.int64), 1
+    while step < count:
+        threads = -(-count // (step * _PER_THREAD))
+        device.launch(_fold_kernel(job), threads, groups, heads, count, step, values, width, failed)
+        step *= _PER_THREAD
+    return failed.item(0)
 
 
 def with_totals(device: Device, found: Totals, keys_of: Callable[[Array], Strings], final: bool) -> Pairs:
