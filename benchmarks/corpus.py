@@ -31,7 +31,8 @@ def _survey(text: np.ndarray) -> tuple[int, bool]:
     total = state = start = previous = 0
     ascending = True
     for at in range(len(text)):
-        state = (state ^ text[at]) * 1099511628211
+        if text[at] != ord("\t"):  # Hadoop's own sort ends each line with one.
+            state = (state ^ text[at]) * 1099511628211
         if text[at] == ord("\n"):
             same = 0
             while start and text[previous + same] == text[start + same] != ord("\n"):

@@ -70,7 +70,6 @@ def _example(bench: Bench, job: str, draw: str) -> float:
         "mapreduce.job.reduces": cores,
         "mapreduce.local.reduce.tasks.maximum": cores,
         "mapreduce.reduce.memory.totalbytes": 1 << 30,
-        "mapreduce.output.textoutputformat.separator": "" if job == "sort" else "\t",
     }
     words = [
         job,

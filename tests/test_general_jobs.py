@@ -148,7 +148,8 @@ def test_a_batch_in_another_library(library):
 
             @cuda.jit
             def double(rows, keys, values):
-                if (row := cuda.grid(1)) < len(rows):
+                row = cuda.grid(1)
+                if row < len(rows):
                     keys[row], values[row] = rows[row, 0], 2 * rows[row, 1]
 
             keys, values = cuda.device_array(len(rows), np.int32), cuda.device_array(len(rows), np.float32)

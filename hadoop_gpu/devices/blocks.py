@@ -39,7 +39,7 @@ def warp_ballot(vote: bool) -> int:
 
 
 def warp_match(value: int) -> int:
-    """A bit for each lane that has this value."""
+    """A bit for each lane that has this value, which is 32 bits wide."""
     raise NotImplementedError
 
 

@@ -142,6 +142,11 @@ def bytes_at(address: int) -> Any:
     return ctypes.cast(address, ctypes.POINTER(ctypes.c_uint8))
 
 
+def long_at(address: int) -> int:
+    """The address is a multiple of 8."""
+    return ctypes.c_int64.from_address(address).value
+
+
 def address_of(array: Any) -> int:
     """Where a contiguous array starts; 0 for any other."""
     return array.ctypes.data if isinstance(array, np.ndarray) and array.flags.c_contiguous else 0

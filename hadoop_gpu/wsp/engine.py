@@ -163,7 +163,16 @@ class Engine:
         members = [crew.member(store, sorts and job._order != "input") for _ in range(self._workers)]
         queue, lock, drawn = iter(items), threading.Lock(), 0
         failures: dict[int, BaseException] = {}
-        parts: list[totals.Totals] = []
+        finished: list[Any] = []
+
+        def retire(sink: Any) -> None:
+            """Workers merge two by two as they end, until one is left."""
+            while True:
+                with lock:
+                    if not finished:
+                        return finished.append(sink)
+                    other = finished.pop()
+                sink.absorb(other)
 
         def work(member: Member) -> None:
             nonlocal drawn
@@ -174,8 +183,7 @@ class Engine:
                         number, drawn = drawn, drawn + 1
                         item = next(queue, None)
                     if item is None:
-                        parts.extend(member.sink.finish() or ())
-                        return
+                        return retire(member.sink)
                     member.sink.place = number
                     take(member.worker, number, item)
             except BaseException as error:
@@ -194,6 +202,7 @@ class Engine:
             if isinstance(error := failures[number], BadRecord):
                 raise error.worded(sum(count for earlier, count in line_counts.items() if earlier < number))
             raise error
+        parts = finished[0].finish()
         counters = Counter(dict.fromkeys(job._counters, 0))
         for member in members:
             counters.update(member.counters)

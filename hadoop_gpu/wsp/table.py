@@ -61,6 +61,7 @@ class Table:
         self._device, self._combiner = device, combiner
         self._collector = Collector(combiner)
         self._cells: Array | None = None
+        self._absorbed: list[Totals] = []
         self._capacity, self._width, self._adds = capacity, 0, 0
         self._window = _USUAL_LIMBS if combiner == EXACT_FLOATS else _NO_LIMBS
 
@@ -90,9 +91,12 @@ class Table:
             self._flush(names)
             self._capacity = 0
 
+    def absorb(self, other: "Table") -> None:
+        self._absorbed += other.finish()
+
     def finish(self) -> list[Totals]:
         self._flush()
-        return self._collector.parts()
+        return [*self._collector.parts(), *self._absorbed]
 
     def _fold(self, slots: Array, parts: Sequence[Columns], notes: Array, names: np.ndarray | None) -> None:
         self._launch(slots, parts, notes, _NO_LIMBS)

@@ -63,7 +63,9 @@ def _ballot(builder: Any, vote: Any) -> Any:
 
 
 def _match(builder: Any, value: Any) -> Any:
-    return builder.zext(_ptx(builder, I32, "match.any.sync.b64 $0, $1, -1;", "=r,l", value), I64)
+    return builder.zext(
+        _ptx(builder, I32, "match.any.sync.b32 $0, $1, -1;", "=r,r", builder.trunc(value, I32)), I64
+    )
 
 
 def _shuffle(builder: Any, value: Any, lane: Any) -> Any:

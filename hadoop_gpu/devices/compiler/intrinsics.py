@@ -289,6 +289,7 @@ PORTABLE: dict[Any, Definition] = {
     language.bytes_at: simple(
         types.CPointer(types.uint8)(types.int64), lambda b, x: b.inttoptr(x, ir.IntType(8).as_pointer())
     ),
+    language.long_at: simple(_UNARY, lambda b, x: b.load(b.inttoptr(x, I64.as_pointer()))),
     language.address_of: _address_of,
     language.array_view: _array_view,
     language.integer: _integer,

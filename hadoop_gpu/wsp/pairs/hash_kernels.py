@@ -28,7 +28,6 @@ from hadoop_gpu.devices.language import (
     accumulate,
     atomic_add,
     atomic_unsigned_max,
-    bytes_at,
     compare_and_swap,
     first_thread,
     prefetch,
@@ -39,7 +38,7 @@ from hadoop_gpu.devices.language import (
     unsigned_shift_right,
     wrapping_multiply,
 )
-from hadoop_gpu.wsp.pairs.strings import compare
+from hadoop_gpu.wsp.pairs.strings import compare, seven_bytes
 from hadoop_gpu.wsp.totals import LIMB_BITS, LIMB_MASK, SIGN_BIT
 
 ENTRY_WORDS, INLINE_BYTES, BLOCK = 4, 14, 256
@@ -51,18 +50,13 @@ _ODD_ONE, _ODD_TWO = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 
 
 def key_words(address: int, length: int) -> tuple[int, int]:
-    text = bytes_at(address)
-    if length > INLINE_BYTES:
-        state = length
-        for at in range(length):
-            state = wrapping_multiply(state ^ text[at], _ODD_ONE)
-        return SIGN_BIT | length << 32 | unsigned_shift_right(state, 32), address
-    first, second = (length + 1) << 56, 1 << 56
-    for at in range(min(length, 7)):
-        first |= shift_left(text[at], 8 * at)
-    for at in range(7, length):
-        second |= shift_left(text[at], 8 * (at - 7))
-    return first, second
+    if length <= INLINE_BYTES:
+        return length + 1 << 56 | seven_bytes(address, length), 1 << 56 | seven_bytes(address + 7, length - 7)
+    state = length
+    for at in range(0, length, 7):
+        state = wrapping_multiply(state ^ seven_bytes(address + at, length - at), _ODD_ONE)
+        state ^= unsigned_shift_right(state, 29)
+    return SIGN_BIT | length << 32 | unsigned_shift_right(state, 32), address
 
 
 def _long_length(first: int) -> int:
@@ -179,9 +173,9 @@ def combining_kernel(operation: str, device_kind: str) -> Kernel:
                 notes[NEW_KEYS] += is_new
                 store(table, slot, *start(values[base + item]))
 
-    def fold_in_warp(lane: int, first: int, second: int, value: int) -> tuple[bool, int, int]:
+    def fold_in_warp(lane: int, first: int, second: int, at: int, value: int) -> tuple[bool, int, int]:
         """Whether this lane goes on, for itself and its equals, and with what total."""
-        peers = warp_match(home(first, second))
+        peers = warp_match(at & 0x7FFFFFFF)
         leader = trailing_zeros(peers)
         leaders_first, leaders_second = warp_shuffle(first, leader), warp_shuffle(second, leader)
         follows = lane != leader and first == leaders_first and _same_rest(first, second, leaders_second)
@@ -214,9 +208,9 @@ def combining_kernel(operation: str, device_kind: str) -> Kernel:
             if base + lane < count:
                 first, second = key_words(addresses[base + lane], lengths[base + lane])
                 value = values[base + lane]
-            goes_on, low, high = fold_in_warp(lane, first, second, value)
+            at = home(first, second)
+            goes_on, low, high = fold_in_warp(lane, first, second, at, value)
             if goes_on:
-                at = home(first, second)
                 slot, _ = find(near, _BLOCK_ENTRIES, _BLOCK_PROBES, first, second, at)
                 if slot >= 0:
                     store(near, slot, low, high)
@@ -234,6 +228,14 @@ def combining_kernel(operation: str, device_kind: str) -> Kernel:
         accumulate(notes, NEW_KEYS, new_keys)
 
     return on_gpu if device_kind == "gpu" else on_cpu
+
+
+def copy_entries(old: Int64s, old_entries: int, table: Int64s, entries: int) -> None:
+    for cell in range(first_thread() * ENTRY_WORDS, old_entries * ENTRY_WORDS, thread_count() * ENTRY_WORDS):
+        first, second = old[cell], old[cell + 1]
+        if first:
+            slot, _ = find(table, entries, entries, first, second, home(first, second))
+            table[slot * ENTRY_WORDS + 2], table[slot * ENTRY_WORDS + 3] = old[cell + 2], old[cell + 3]
 
 
 def list_used(table: Int64s, entries: int, slots: Int64s, used: Int64s) -> None:

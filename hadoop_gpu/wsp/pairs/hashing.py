@@ -1,4 +1,4 @@
-"""Combines pairs by key in a hash table, which gives up its totals when it is full and starts again."""
+"""Combines pairs by key in a hash table, which gives up its totals when it can grow no more."""
 
 from collections.abc import Callable
 
@@ -26,6 +26,7 @@ def kernels(combiner: Combiner, is_vector: bool, device_kind: str) -> list[Kerne
             *common,
             hash_kernels.combining_kernel(combiner.operation, device_kind),
             hash_kernels.read_totals,
+            hash_kernels.copy_entries,
         ]
     return [*common, hash_kernels.number_keys, *table.kernels(combiner)]
 
@@ -57,6 +58,9 @@ class HashTable:
                 self._start(pairs)
             # Were every key new, there would still be room.
             room = self._entries * 3 // 4 - self._used
+            if room < self._entries // 8 and self._inline and 2 * self._entries <= self._most_entries:
+                self._grow()
+                continue
             if (
                 room < self._entries // 8
                 or self._long_bytes > self._budget // 2
@@ -68,7 +72,7 @@ class HashTable:
             self._insert(pairs.part(start, stop))
             start = stop
 
-    def finish(self) -> None:
+    def finish(self, deliver: Callable[[Pairs], None] | None = None) -> None:
         if self._table is None:
             return
         device, used = self._device, self._used
@@ -91,19 +95,25 @@ class HashTable:
         else:
             pairs = with_totals(device, totals.merge(self._rows.finish()), self._keys, final=False)
         self._table = None
-        self._deliver(pairs)
+        (deliver or self._deliver)(pairs)
 
     def _start(self, pairs: Pairs) -> None:
         assert isinstance(pairs.values, Array)
         entry_bytes = 8 * ENTRY_WORDS + (0 if self._inline else 8 * _CELLS_PER_NUMBER * pairs.values.shape[1])
-        most = 1 << max(self._budget // entry_bytes, _FEWEST_ENTRIES).bit_length() - 1
+        self._most_entries = 1 << max(self._budget // entry_bytes, _FEWEST_ENTRIES).bit_length() - 1
         usual = _GPU_ENTRIES if self._inline and self._device.kind == "gpu" else _USUAL_ENTRIES
         first = min(usual, max(2 << len(pairs).bit_length(), _FEWEST_ENTRIES))
-        self._entries = min(max(4 * self._entries, first), most)
+        self._entries = min(max(4 * self._entries, first), self._most_entries)
         self._table = self._device.zeros((self._entries, ENTRY_WORDS), np.int64)
         self._rows = table.Table(self._device, self._combiner, self._entries)
         self._long_keys: list[Array] = []
         self._used = self._long_bytes = self._adds = 0
+
+    def _grow(self) -> None:
+        assert self._table is not None
+        old, self._entries = self._table, min(4 * self._entries, self._most_entries)
+        self._table = self._device.zeros((self._entries, ENTRY_WORDS), np.int64)
+        self._device.launch(hash_kernels.copy_entries, len(old), old, len(old), self._table, self._entries)
 
     def _insert(self, pairs: Pairs) -> None:
         assert isinstance(pairs.values, Array) and self._table is not None

@@ -30,7 +30,8 @@ def key_ranges(runs: Sequence[Run], weight: int, whole_keys: bool) -> Iterator[l
                 includes_bound = False
             elif cursor.first <= bound:
                 search = bisect_right if includes_bound else bisect_left
-                cursor.advance(search(range(len(cursor.run)), bound, start, key=cursor.run.keys.item))
+                end = len(cursor.run) if cursor.limit == bound else cursor.stop
+                cursor.advance(search(range(end), bound, start, key=cursor.run.keys.item))
             if cursor.start > start:
                 slices.append((cursor.run, start, cursor.start))
         cursors = [cursor for cursor in cursors if cursor.start < len(cursor.run)]

@@ -4,7 +4,6 @@ import os
 import struct
 import tempfile
 import threading
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
@@ -33,7 +32,8 @@ class Packed(NamedTuple):
         return Packed(offsets - offsets[0], self.data[offsets[0] : offsets[-1]])
 
     def item(self, index: int) -> bytes:
-        return self.part(index, index + 1).data.tobytes()
+        start, stop = self.offsets[index : index + 2].tolist()
+        return self.data[start:stop].tobytes()
 
     def items(self) -> list[bytes]:
         data, offsets = self.data.tobytes(), self.offsets.tolist()
@@ -61,11 +61,11 @@ class Run(NamedTuple):
         return int(self.keys.offsets[stop : stop + 1][0] + values) + stop * _PAIR_OVERHEAD
 
     def reach(self, start: int, weight: int) -> int:
-        """Where a part from `start` ends if it has about that weight, and at least one pair."""
-        limit = self.weight(start) + weight
-        if self.weight(len(self)) <= limit:
-            return len(self)
-        return max(bisect_right(range(len(self)), limit, start, key=self.weight) - 1, start + 1)
+        """Where a part from `start` ends if it has at most that weight, but at least one pair."""
+        before, stop = self.weight(start), len(self)
+        while stop > start + 1 and (found := self.weight(stop) - before) > weight:
+            stop = start + max(int((stop - start) * 0.9 * weight / found), 1)
+        return stop
 
     def parts(self, weight: int) -> Iterator["Run"]:
         start = 0

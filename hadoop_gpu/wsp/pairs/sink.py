@@ -50,6 +50,11 @@ class Sink:
     def add(self, pairs: Pairs) -> None:
         (self._table.add if self._table else self._keep)(pairs)
 
+    def absorb(self, other: "Sink") -> None:
+        """Merging hash tables costs less than sorting each."""
+        if self._table and other._table:
+            other._table.finish(self._table.add)
+
     def finish(self) -> None:
         if self._table:
             self._table.finish()

@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hadoop_gpu.devices.base import Array, Device
-from hadoop_gpu.devices.language import Bytes, Int64s, bytes_at, first_thread, thread_count
+from hadoop_gpu.devices.language import (
+    Bytes,
+    Int64s,
+    bytes_at,
+    first_thread,
+    long_at,
+    shift_left,
+    thread_count,
+    unsigned_shift_right,
+)
 from hadoop_gpu.wsp.pairs import arrays
 
 NO_SEPARATOR = -1
@@ -87,6 +96,18 @@ def pack(*parts: tuple[Strings, int]) -> tuple[Array, Array]:
             _append, count, strings.addresses, strings.lengths, count, separator, offsets, sizes, data
         )
     return data, offsets
+
+
+def seven_bytes(address: int, length: int) -> int:
+    """Up to seven bytes as a little-endian integer. It reads only aligned words that hold one of them."""
+    length = min(length, 7)
+    if length <= 0:
+        return 0
+    shift = (address & 7) * 8
+    low, high = long_at(address & -8), long_at(address + length - 1 & -8)
+    return (unsigned_shift_right(low, shift) | shift_left(shift_left(high, 1), 63 - shift)) & (
+        1 << 8 * length
+    ) - 1
 
 
 def compare(a: int, a_length: int, b: int, b_length: int, start: int) -> int:
