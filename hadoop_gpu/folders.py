@@ -36,6 +36,8 @@ def _candidate_roots() -> Iterator[str]:
     home = os.environ.get("HOME", "")
     if os.path.isdir(home) and os.stat(home).st_uid == os.geteuid() and home.rstrip("/") != "/home":
         yield os.path.join(home, ".cache", "hadoop_gpu")
-    for temporary in (os.environ.get("TMPDIR"), "/tmp"):
+    temporaries = [os.environ.get("TMPDIR"), "/tmp"]
+    # In a YARN container TMPDIR is the task's own, but a node's tasks must share kernels and GPU tickets.
+    for temporary in reversed(temporaries) if "CONTAINER_ID" in os.environ else temporaries:
         if temporary:
             yield os.path.join(temporary, f"hadoop_gpu-{os.geteuid()}")
