@@ -17,7 +17,8 @@ def main() -> "NoReturn":
 
 def run_job_file(job: "Job") -> "NoReturn":
     """Makes a job's file a program: `FILE map`, `FILE reduce`, `FILE run INPUT... -o OUT`, or a Pipes task."""
-    if len(sys.argv) == 1:
+    # Under LocalJobRunner, a Pipes program must be its own interpreter, and so gets its url as an argument.
+    if len(sys.argv) == 1 or sys.argv[1].startswith("file:"):
         from hadoop_gpu.pipes.connection import under_pipes
 
         _dispatch(["pipes" if under_pipes() else "--help"], job)
