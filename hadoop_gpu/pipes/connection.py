@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.pipes import codec
-from hadoop_gpu.task.failure import fail_task
+from hadoop_gpu.task.failure import PARENT_GONE, fail_task
 
 _PORT, _SECRET = "mapreduce.pipes.command.port", "hadoop.pipes.shared.secret.location"
 _CHUNK_BYTES = 1 << 20
@@ -63,7 +63,7 @@ class Connection:
         """Call once the input has all arrived: then only an abort or the parent's death can follow."""
 
         def watch() -> None:
-            cause: BaseException | str = "Hadoop has gone away"
+            cause: BaseException | str = PARENT_GONE
             try:
                 for _ in self.events:
                     pass
@@ -98,17 +98,29 @@ class Connection:
         self._socket.shutdown(socket.SHUT_WR)
 
     def _send(self, data: bytes | bytearray) -> None:
-        with self._sending:
+        with self._sending, _parent_may_die():
             self._socket.sendall(data)
 
+    def _read(self) -> bytes:
+        with _parent_may_die():
+            return self._socket.recv(_CHUNK_BYTES)
+
     def _receive(self) -> Iterator[codec.Event]:
-        while data := self._socket.recv(_CHUNK_BYTES):
+        while data := self._read():
             self._decoder.feed(data)
             for event in self._decoder.events():
                 if isinstance(event, codec.Abort):
                     raise Error("Hadoop aborted the task")
                 yield event
         self._decoder.end()
+
+
+@contextlib.contextmanager
+def _parent_may_die() -> Iterator[None]:
+    try:
+        yield
+    except ConnectionError:
+        raise Error(PARENT_GONE) from None
 
 
 def _read_secret() -> bytes:

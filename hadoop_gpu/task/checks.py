@@ -22,7 +22,7 @@ class Check(NamedTuple):
 def attempt(subject: str, probe: Callable[[], str], otherwise: str, remedy: str) -> Check:
     try:
         return Check(subject, OK, probe())
-    except (Error, ImportError, OSError) as error:
+    except Exception as error:  # A broken library may raise anything, and the other checks must still run.
         return Check(subject, otherwise, str(error), remedy)
 
 
@@ -67,9 +67,10 @@ def _launch(kind: str) -> str:
     from hadoop_gpu.devices.cpu import CpuDevice
     from hadoop_gpu.devices.cuda import CudaDevice
     from hadoop_gpu.wsp.pieces import Source
-    from hadoop_gpu.wsp.records import find_records
+    from hadoop_gpu.wsp.records import find_records, kernels
 
     device = CudaDevice() if kind == "gpu" else CpuDevice()
+    device.prepare(kernels(b""))
     found = len(find_records(device.from_host(np.frombuffer(b"a\r\nb\n" * 500, np.uint8)), Source("a test")))
     if found != 1000:
         raise Error(f"it ran, but found {found} lines of 1000")

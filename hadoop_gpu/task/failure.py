@@ -10,6 +10,7 @@ from hadoop_gpu.errors import BadRecordError, CompileError, Error
 REPORTER_VARIABLE = "HADOOP_GPU_REPORTER"
 # Starts the report of a failure that another attempt would only repeat.
 PERMANENT = "permanent\n"
+PARENT_GONE = "Hadoop has gone away"
 # Bytecode from the shipped zip file keeps the name that it was compiled under, which is not its __file__.
 _TOOLKIT = os.path.dirname(os.path.dirname(sys._getframe().f_code.co_filename)) + os.sep
 

@@ -7,6 +7,9 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
+from hadoop_gpu.errors import Error
+from hadoop_gpu.task.failure import PARENT_GONE
+
 COUNTER_GROUP = "hadoop_gpu"
 JOB_COUNTER_GROUP = "hadoop_gpu job"
 
@@ -70,5 +73,5 @@ class Heartbeat:
                 )
             try:
                 self._report()
-            except OSError:
-                self._give_up("Hadoop has gone away")
+            except (Error, OSError):
+                self._give_up(PARENT_GONE)

@@ -83,14 +83,15 @@ class Client:
         """Unlike `yarn application -kill`, this returns once the tasks have stopped writing."""
         self._console.say(f"Killing {job_id}")
         settings = [f"-D{name}={value}" for name, value in self._given.items()]
-        done = subprocess.run(
+        # Not subprocess.run, which a second Ctrl-C would make end the command.
+        killing = subprocess.Popen(
             self._hadoop.command("mapred", "job", *settings, "-kill", job_id),
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
             start_new_session=True,
-            check=False,
         )
-        if done.returncode and any("Running job: " in line for line in self.log):
+        if killing.wait() and any("Running job: " in line for line in self.log):
             self._console.warn(f"{job_id} may still be running; end it with `mapred job -kill {job_id}`")
 
 

@@ -6,16 +6,19 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.installation import Hadoop
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
+from hadoop_gpu.storage.urls import name_of, parent_url
 
 # Under an ASCII locale, a JVM turns the other characters of its arguments and variables into question marks.
 UTF8_LOCALE = "C.UTF-8"
 _BLOCK_BYTES = 128 << 20
+_GLOB_SIGN = re.compile(r"[*?\[\]{}\\]")
 _LISTING = re.compile(r"([d-])\S{9,10}\s+\S+\s+\S+\s+.*?\s(\d+) \d{4}-\d\d-\d\d \d\d:\d\d (.+)")
 
 
@@ -61,17 +64,21 @@ class JavaFileSystem(storage.FileSystem):
 
     @contextlib.contextmanager
     def create(self, url: str) -> Iterator[Any]:
-        with tempfile.TemporaryFile() as file:
+        with self._uploading(url) as path, open(path, "wb") as file:
             yield file
-            file.seek(0)
-            self._run("-put", "-", _literal(url, is_new=True), stdin=file)
 
     def make_folder(self, url: str) -> None:
-        self._run("-mkdir", "-p", _literal(url.rpartition("/")[0] + "/", is_new=True))
-        self._run("-mkdir", _literal(url, is_new=True))
+        if not _GLOB_SIGN.search(url):
+            self._run("-mkdir", "-p", parent_url(url))
+            self._run("-mkdir", url)
+        elif self.status(url):
+            raise Error(f"cannot make the folder {url}: it exists already")
+        else:
+            with self._uploading(url) as path:
+                os.mkdir(path)
 
     def rename(self, src: str, dst: str) -> None:
-        self._run("-mv", _literal(src), _literal(dst, is_new=True))
+        self._run("-mv", _literal(src), dst)
 
     def delete(self, url: str) -> None:
         self._run("-rm", "-r", "-f", "-skipTrash", _literal(url))
@@ -90,9 +97,23 @@ class JavaFileSystem(storage.FileSystem):
             finally:
                 process.kill()
 
-    def _run(self, *words: str, stdin: Any = subprocess.DEVNULL) -> bytes:
+    @contextlib.contextmanager
+    def _uploading(self, url: str) -> Iterator[str]:
+        """Gives a local path to fill. A copy keeps its name, while a name in an argument would be a pattern."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, name_of(url))
+            yield str(path)
+            if not self.status(parent_url(url)):
+                self.make_folder(parent_url(url))
+            self._run("-put", path.as_uri(), _literal(parent_url(url)))
+
+    def _run(self, *words: str) -> bytes:
         done = subprocess.run(
-            [*self._shell, *words], stdin=stdin, env=self._environment, capture_output=True, check=False
+            [*self._shell, *words],
+            stdin=subprocess.DEVNULL,
+            env=self._environment,
+            capture_output=True,
+            check=False,
         )
         if done.returncode:
             log = done.stderr.decode(errors="replace").splitlines()
@@ -103,6 +124,5 @@ class JavaFileSystem(storage.FileSystem):
         return done.stdout
 
 
-def _literal(url: str, is_new: bool = False) -> str:
-    # A pattern that matches nothing is taken as a name, so a new one must not be escaped.
-    return url if is_new else re.sub(r"([*?\[\]{}\\])", r"\\\1", url)
+def _literal(url: str) -> str:
+    return _GLOB_SIGN.sub(r"\\\g<0>", url)
