@@ -1,0 +1,1 @@
+"""A package beside a job file, which must travel with it."""

@@ -1,0 +1,2 @@
+def spell(out, text):
+    out.emit(range(len(text)), list(text))

@@ -1,0 +1,112 @@
+"""What the tests that submit jobs share."""
+
+import bz2
+import gzip
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+import time
+import uuid
+import venv
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from support import JOBS, as_csv, cli, read_parts
+
+from hadoop_gpu import storage
+from hadoop_gpu.runners.submit.staging import read_file
+
+LENGTHS = JOBS / "line_lengths.py"
+AWKWARD = "a b,c 'd' \"e\" $f ${x} é世"
+BLOCK_BYTES = 64 << 10
+ROWS = 4500
+
+
+class Points(NamedTuple):
+    """A plain, a gzip and a bzip2 table, centres for them, and what the local runner makes of one pass."""
+
+    folder: Path
+    centers: Path
+    expected: dict[str, bytes]
+
+    def run(self, source, output, *flags, **options):
+        words = ["run", "kmeans", source, "-o", output, "--param", f"centers={self.centers}"]
+        return cli(*words, *flags, **options)
+
+
+def make_points(parent):
+    points = np.random.default_rng(3).normal(size=(ROWS, 3))
+    folder, centers = parent / "points", parent / "centers.csv"
+    folder.mkdir()
+    centers.write_text(as_csv(points[:12]))
+    plain, second, third = (f"x,y,z\n{as_csv(part)}".encode() for part in np.split(points, [3500, 4000]))
+    assert len(plain) > 3 * BLOCK_BYTES
+    (folder / f"{AWKWARD}.csv").write_bytes(plain)
+    (folder / "b.csv.gz").write_bytes(gzip.compress(second))
+    (folder / "c.csv.bz2").write_bytes(bz2.compress(third))
+    made = Points(folder, centers, {})
+    made.run(folder, parent / "local", "--device", "cpu")
+    return made._replace(expected=read_parts(parent / "local"))
+
+
+def new_url(cluster):
+    return f"{cluster.hdfs_url}/{uuid.uuid4()}"
+
+
+def upload(cluster, path):
+    """Copies a file or folder to HDFS in small blocks."""
+    url = new_url(cluster)
+    command = ["hadoop", "fs", f"-Ddfs.blocksize={BLOCK_BYTES}", "-put", str(path), url]
+    env = os.environ | cluster.env | {"LC_ALL": "C.UTF-8"}
+    subprocess.run(command, env=env, check=True, capture_output=True)
+    return url
+
+
+def names_in(url):
+    files = storage.file_system(url, {})
+    return [entry.url.rpartition("/")[2] for entry in files.list(url)] if files.status(url) else []
+
+
+def fetch_parts(url):
+    names = names_in(url)
+    assert "_SUCCESS" in names
+    parts = [name for name in names if name.startswith("part-")]
+    return {name: read_file(lambda url: storage.file_system(url, {}), f"{url}/{name}") for name in parts}
+
+
+def counters(done):
+    """The toolkit's counters, from the last job that a command ran."""
+    listed = re.findall(r"Hadoop job done; (.*)", done.stderr)[-1]
+    return {name: int(n.replace(",", "")) for name, n in re.findall(r"(\w[\w ]+): ([\d,]*\d)", listed)}
+
+
+def as_text(part):
+    """Undoes a job that emits a text's bytes by position."""
+    pairs = sorted(tuple(map(int, line.split())) for line in part.splitlines())
+    return bytes(byte for _, byte in pairs).decode()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return result
+
+
+def copy_packages(names, target):
+    for name in names:
+        source = Path(importlib.util.find_spec(name).origin).parent
+        for folder in filter(Path.exists, (source, source.with_name(f"{name}.libs"))):
+            shutil.copytree(folder, target / folder.name, ignore=shutil.ignore_patterns("tests"))
+
+
+def make_environment(folder, packages):
+    """Returns the Python of a new virtual environment with copies of these packages alone."""
+    venv.create(folder, symlinks=True)
+    copy_packages(packages, Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)})))
+    return folder / "bin/python"
