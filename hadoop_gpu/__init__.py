@@ -1,6 +1,7 @@
 """Run Hadoop jobs on GPUs: one Python function per record.
 
-The names in `__all__` are the public API. Every submodule is private, `hadoop_gpu.jobs` excepted.
+The names in `__all__` are the public API. Every submodule is private, except `hadoop_gpu.jobs` and the entry
+point `hadoop_gpu.pydoop`.
 """
 
 TYPE_CHECKING = False

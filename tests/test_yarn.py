@@ -160,6 +160,15 @@ def test_an_error_at_a_tasks_end_shows_the_users_traceback(cluster, write):
     assert not names_in(output)
 
 
+def test_a_bad_record_in_a_local_file_is_named_without_another_attempt(cluster, write, tmp_path):
+    path, centers = write("x,y\n1,2\n3,NA\n", f"{AWKWARD}.csv"), write("0,0\n", "centers.csv")
+    flags = ["-o", tmp_path / "out", "--on", "streaming", f"--param=centers={centers}", *ON_CPU]
+    done = cli("run", "kmeans", path, *flags, env=cluster.env, check=False)
+    assert f"bad record in {path} at byte 8" in done.stderr.splitlines()[-1]
+    assert "Killing job_" in done.stderr and "an attempt failed" not in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
 def test_workers_without_python_are_named_in_one_line(cluster, write):
     flags = ["-o", new_url(cluster), "--on", "pipes", "--python", "/no/python", *MAP_ONLY, *ONE_ATTEMPT]
     done = cli("run", LENGTHS, write("a\n"), "--quiet", *flags, env=cluster.env, check=False)

@@ -30,4 +30,4 @@ def waits(batch, out, mark: bytes):
 def reserves(batch, out):
     """Takes address space as CUDA does, and no memory."""
     with mmap.mmap(-1, 1 << 40, flags=mmap.MAP_PRIVATE, prot=0):
-        time.sleep(120)
+        time.sleep(60)

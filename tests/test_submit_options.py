@@ -1,0 +1,45 @@
+"""The containers that a job asks YARN for, and the cause that is picked from a failed job's log."""
+
+import pytest
+
+from hadoop_gpu.runners.submit.diagnosis import probable_cause
+from hadoop_gpu.runners.submit.options import plan_on_yarn
+from hadoop_gpu.wsp.settings import Settings
+
+GPUS = {"yarn.resource-types": "yarn.io/fpga, yarn.io/gpu"}
+GPU_REQUEST = "mapreduce.map.resource.yarn.io/gpu"
+
+
+def plan(site, given=None, device="auto"):
+    return plan_on_yarn("direct", Settings(device=device), site | (given or {}), given or {})
+
+
+@pytest.mark.parametrize(
+    ("site", "device", "wanted"), [(GPUS, "auto", "1"), (GPUS, "cpu", None), ({}, "gpu", None)]
+)
+def test_a_gpu_is_requested_only_where_offered_and_of_use(site, device, wanted):
+    assert plan(site, device=device).options.get(GPU_REQUEST) == wanted
+
+
+def test_containers_fit_a_small_cluster():
+    small = plan(
+        {"yarn.scheduler.maximum-allocation-mb": "1024", "yarn.nodemanager.resource.cpu-vcores": "2"}
+    )
+    assert small.options["mapreduce.map.memory.mb"] == "1024"
+    assert small.options["mapreduce.map.cpu.vcores"] == "1"
+
+
+def test_threads_and_heap_follow_what_the_user_gave():
+    site = {"mapreduce.map.java.opts": "-Xmx3g -Dsite=1"}
+    chosen = plan(site, {"mapreduce.map.cpu.vcores": "12", "mapreduce.task.io.sort.mb": "500"})
+    assert chosen.threads == 12
+    assert chosen.options["mapreduce.map.java.opts"] == "-Xmx3g -Dsite=1 -Xmx868m"
+
+
+def test_the_innermost_telling_exception_is_the_cause():
+    log = [
+        "Error: java.io.IOException: Broken pipe",
+        "\tat java.io.FileOutputStream.writeBytes(Native Method)",
+        "Caused by: java.io.IOException: org.apache.hadoop.security.AccessControlException: Permission denied",
+    ]
+    assert probable_cause(log) == "Permission denied"
