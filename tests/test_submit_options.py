@@ -43,3 +43,11 @@ def test_the_innermost_telling_exception_is_the_cause():
         "Caused by: java.io.IOException: org.apache.hadoop.security.AccessControlException: Permission denied",
     ]
     assert probable_cause(log) == "Permission denied"
+
+
+def test_with_no_cause_in_the_log_the_task_logs_are_named():
+    log = [
+        "INFO mapreduce.Job: Job job_17_0004 failed with state FAILED due to: Task failed task_17_0004_m_000000",
+        'Exception in thread "main" java.io.IOException: Job failed!',
+    ]
+    assert probable_cause(log).endswith("see `yarn logs -applicationId application_17_0004`")

@@ -66,7 +66,7 @@ def test_a_gpu_is_requested_where_yarn_offers_one(old, write):
 
 
 def test_the_virtual_memory_check_is_foretold_and_then_named(old, write):
-    flags = ["-o", new_url(old), "--on", "pipes", "-Dmapreduce.map.maxattempts=1"]
+    flags = ["-o", new_url(old), "--on", "pipes", "-Dmapreduce.map.maxattempts=2"]
     said = cli("run", f"{JOBS}/observing.py:reserves", write("a\n"), *flags, env=old.env, check=False).stderr
     assert said.index(WARNING) < said.index("Submitted job_")
     assert "the Hadoop job failed: YARN killed a task for its virtual memory" in said.splitlines()[-1]

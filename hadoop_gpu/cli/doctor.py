@@ -59,7 +59,8 @@ def _check_workers(protocol: str, tasks: int, settings: dict[str, str]) -> dict[
     with tempfile.TemporaryDirectory() as folder:
         with open(os.path.join(folder, "tasks"), "wb") as file:
             file.write(b"\n" * tasks)
-        own = {"hadoop_gpu.split.bytes": "1", "hadoop_gpu.route": "lines", "mapreduce.map.maxattempts": "1"}
+        # Hadoop's client tells why an attempt failed only if another follows.
+        own = {"hadoop_gpu.split.bytes": "1", "hadoop_gpu.route": "lines", "mapreduce.map.maxattempts": "2"}
         runner = HadoopRunner(protocol, [file.name], own | settings, Console(verbose=True))
         try:
             reports = map(json.loads, runner.check_workers())

@@ -45,4 +45,7 @@ def probable_cause(log: Sequence[str]) -> str:
             message = found[1]
         messages += [message] if message else re.findall(r"(?:ERROR \S+: |^Error: )(.+)", line)
     telling = [message for message in messages if not _UNTELLING.search(message)]
+    # The client prints the diagnostics of every attempt but a task's last.
+    if not telling and (found := re.search(r"Job job(_\d+_\d+) failed with state FAILED due to: (.*)", text)):
+        return f"{found[2][:500].strip()}; see `yarn logs -applicationId application{found[1]}`"
     return next(iter(telling or messages or log[-1:]), "Hadoop said nothing")[:1000]
