@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import hadoop, local, tasks
+from benchmarks import hadoop, local, pydoop_peers, tasks
 from benchmarks.measuring import Bench
 from benchmarks.workload import Workload
 from hadoop_gpu.devices.driver import Driver
@@ -21,6 +21,7 @@ SECTIONS = {
     "local": local.whole_command,
     "java": hadoop.against_java,
     "routes": hadoop.routes,
+    "pydoop": pydoop_peers.against_pydoop,
     "pass": local.one_pass,
     "batches": local.batch_sizes,
 }
