@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import hadoop, keyed, local, primitives, tasks
+from benchmarks import hadoop, keyed, local, primitives, pydoop_peers, tasks
 from benchmarks.measuring import Bench
 from benchmarks.workload import Workload
 from hadoop_gpu.devices.driver import Driver
@@ -24,6 +24,7 @@ SECTIONS = {
     "duckdb": keyed.against_duckdb,
     "examples": keyed.against_examples,
     "scaling": keyed.scaling,
+    "pydoop": pydoop_peers.against_pydoop,
     "pass": local.one_pass,
     "batches": local.batch_sizes,
     "integer-sort": primitives.integer_sort,
