@@ -21,6 +21,7 @@ SECTIONS = {
     "local": local.whole_command,
     "java": hadoop.against_java,
     "routes": hadoop.routes,
+    "plain": hadoop.plain_mapper,
     "duckdb": keyed.against_duckdb,
     "examples": keyed.against_examples,
     "scaling": keyed.scaling,

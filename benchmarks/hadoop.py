@@ -85,7 +85,7 @@ def against_java(bench: Bench) -> None:
 
 @contextlib.contextmanager
 def _on_hdfs(bench: Bench, source: Path) -> Iterator[str]:
-    cluster = Cluster(bench.scratch / "cluster")
+    cluster = Cluster(bench.new_path())
     try:
         cluster._up_hdfs_alone(find_hadoop().home, base_port=23400)
         url = f"{cluster.hdfs_url}/points.csv"
@@ -109,7 +109,7 @@ def _plain_python(bench: Bench, url: str, size: int) -> float:
 
 
 def routes(bench: Bench) -> None:
-    """Four units on HDFS, one task, by each protocol and route; then an ordinary mapper on every core."""
+    """Four units on HDFS, one task, by each protocol and route."""
     source = bench.workload.file(_UNITS)
     size = source.stat().st_size
     with _on_hdfs(bench, source) as url:
@@ -136,12 +136,14 @@ def routes(bench: Bench) -> None:
                 f"{max(rates.values()) / rates['lines']:.1f}x lines",
                 "3x",
             )
-        bench.median(
-            "per-record Python mapper, a task per core",
-            lambda: _plain_python(bench, url, size),
-            1,
-            warm_up=False,
-        )
+
+
+def plain_mapper(bench: Bench) -> None:
+    """Four units on HDFS, through an ordinary per-record Python mapper with a task on every core."""
+    source = bench.workload.file(_UNITS)
+    with _on_hdfs(bench, source) as url:
+        once = functools.partial(_plain_python, bench, url, source.stat().st_size)
+        bench.median("per-record Python mapper", once, 1, warm_up=False)
 
 
 def _idle(bench: Bench, protocol: str) -> float:

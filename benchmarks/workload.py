@@ -60,6 +60,7 @@ class Workload:
                     with open(self.file(1), "rb") as unit:
                         shutil.copyfileobj(unit, output, 16 << 20)
             os.rename(draft, path)
+            os.sync()  # Or the disk would still be at work during the timings.
         return path
 
     @functools.cached_property

@@ -168,3 +168,19 @@ def test_a_job_that_needs_numbas_runtime_runs_from_the_cache(write):
     )
     for _ in range(2):
         assert cli("map", job, "--device", "cpu", stdin=b"abcd\n").stdout == b"12\t297\n"
+
+
+def test_the_environment_does_not_change_while_the_driver_starts():
+    script = """
+        import os, sys, time
+        from hadoop_gpu.devices import driver
+        def slow_start(self):
+            time.sleep(1)
+            print("ADDED" in os.environ, "numpy" in sys.modules)
+            raise driver.DeviceError("none")
+        driver.Driver.__init__ = slow_start
+        driver.start_opening()
+        import numpy
+        os.environ["ADDED"] = "1"
+    """
+    assert subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)]) == b"False True\n"

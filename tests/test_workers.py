@@ -12,7 +12,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-import venv_pack
 from submitting import LENGTHS, copy_packages, counters, make_environment
 from support import COMMAND, JOBS, cli, read_parts
 
@@ -122,7 +121,9 @@ def test_a_python_that_cannot_start_does_not_hang_pipes(write, tmp_path):
 @pytest.mark.hadoop
 def test_an_archive_without_numba_passes_the_doctor_and_runs_a_job(write, tmp_path):
     make_environment(tmp_path / "small", ["numpy", "llvmlite"])
-    archive = venv_pack.pack(prefix=str(tmp_path / "small"), output=str(tmp_path / "my env.tar"))
+    archive = pytest.importorskip("venv_pack").pack(
+        prefix=str(tmp_path / "small"), output=str(tmp_path / "my env.tar")
+    )
     worker = (
         cli("doctor", "--on", "pipes", "--tasks", 1, "--env", archive).stdout.decode().split("Worker ")[1]
     )

@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import mmap
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,10 @@ class CudaDevice(Device):
         self._driver = open_driver()
         self._call = self._driver.call
         self.name = self._driver.name
+
+    def prepare(self, kernels: Iterable[Kernel]) -> None:
+        self._driver.enter()  # Every job starts here, on whichever thread its caller likes.
+        super().prepare(kernels)
 
     def clear(self, array: Array) -> None:
         self._call("cuMemsetD8_v2", array.address, 0, array.nbytes)

@@ -6,6 +6,7 @@ This module imports nothing heavy: a task opens its context here while the rest 
 import ctypes
 import fcntl
 import os
+import sys
 import threading
 from typing import Any
 
@@ -26,8 +27,6 @@ class Driver:
     def __init__(self) -> None:
         if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
             raise DeviceError("CUDA_VISIBLE_DEVICES is empty")
-        # Each hardware queue that the driver sets up adds to the start of every task.
-        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
             self._holding_lock = ctypes.PyDLL("libcuda.so.1")
@@ -113,9 +112,20 @@ _opening: _Opening | None = None
 def start_opening() -> _Opening:
     global _opening
     if _opening is None:
+        # NumPy's import sets this unless it is there, and would then have to wait for the driver.
+        os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
+        # Each hardware queue that the driver sets up adds to the start of every task.
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
         _opening = _Opening()
         _opening.start()
+        sys.addaudithook(_pause_for_opening)
     return _opening
+
+
+def _pause_for_opening(event: str, _: Any) -> None:
+    """The driver reads the environment from its own thread, and a change meanwhile can crash the process."""
+    if event in ("os.putenv", "os.unsetenv") and _opening and _opening is not threading.current_thread():
+        _opening.join()
 
 
 def open_driver() -> Driver:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Array
+from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.devices.language import (
     Bytes,
     Float64s,
@@ -37,7 +37,7 @@ def parse_rows(records: Records, dialect: Dialect) -> Parsed:
     rows, states = device.empty((count, width), np.float64), device.empty(count, np.uint8)
     left_out = device.zeros(1, np.int64)
     layout = (
-        device.adopt(_targets(dialect), np.int32),
+        _targets(device, dialect),
         dialect.cells,
         ord(dialect.delimiter),
         ord(dialect.decimal),
@@ -53,10 +53,10 @@ def parse_rows(records: Records, dialect: Dialect) -> Parsed:
 
 
 @functools.lru_cache(maxsize=8)
-def _targets(dialect: Dialect) -> np.ndarray:
+def _targets(device: Device, dialect: Dialect) -> Array:
     targets = np.full(dialect.cells + 1, -1, np.int32)
     targets[list(dialect.columns)] = range(len(dialect.columns))
-    return targets
+    return device.from_host(targets)
 
 
 def _skip_padding(text: Any, at: int, end: int, delimiter: int) -> int:
