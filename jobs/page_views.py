@@ -4,11 +4,12 @@ from typing import Any
 
 import hadoop_gpu as hg
 
-QUOTE, QUESTION_MARK = ord('"'), ord("?")
 
-
-@hg.mapper(input=hg.Lines(), key=bytes, value=int, combine="sum")
+@hg.mapper(input=hg.Lines(), key=bytes, value=int, combine="sum", counters=["requests with no path"])
 def page_views(line: Any, out: Any) -> None:
     if len(line):
-        request = hg.field(line, 1, QUOTE)  # Between the first two quotes: GET /path?query HTTP/1.1
-        out.emit(hg.field(hg.field(request, 1), 0, QUESTION_MARK), 1)
+        request = hg.field(line, 1, b'"')  # GET /path?query HTTP/1.1, or a dash after a timeout
+        if hg.find(request, b" ") < 0:
+            out.count("requests with no path")
+        else:
+            out.emit(hg.field(hg.field(request, 1), 0, b"?"), 1)

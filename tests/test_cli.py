@@ -153,3 +153,20 @@ def test_a_closed_pipe_fails_the_task():
 
 def test_doctor_launches_a_kernel(device):
     assert f"ok      {device.upper()} kernel: ran, with the right result" in cli("doctor").stdout.decode()
+
+
+def test_a_job_file_may_call_main_unguarded(write, tmp_path):
+    job = write(LENGTHS.read_text().replace('if __name__ == "__main__":\n    ', ""), "job.py")
+    cli("run", job, write("ab\n"), "-o", tmp_path / "out")
+    assert read_parts(tmp_path / "out") == {"part-00000": b"2\t1\n"}
+
+
+def test_starting_centres_follow_their_header_and_lose_no_column(write, tmp_path):
+    words = ["kmeans", write("x,y\n1,2\n"), "-o", tmp_path / "out", "--max-iter", 0, "--init"]
+    assert "column 1 holds 'a'" in cli(*words, write("1,a\n2,b\n", "start.csv"), check=False).stderr
+    cli(*words, write("y,note,x\n20,a,10\n", "start.csv"))
+    assert read_model(tmp_path / "out")[0].tolist() == [[10, 20]]
+
+
+def test_a_map_only_job_passes_tabs_on():
+    assert cli("map", "grep", "--param", "pattern=a", stdin=b"a\tb\nc\n").stdout == b"a\tb\n"

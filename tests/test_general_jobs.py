@@ -18,7 +18,7 @@ def mode(request):
 @hg.mapper(input=hg.Lines(), key=bytes, value=bytes, order="input", counters=["tried"])
 def with_helpers(line, out):
     out.count("tried")
-    name = hg.field(line, 0, 44)
+    name = hg.field(line, 0, b",")
     out.emit(hg.upper(name), (b"<", hg.to_int(hg.field(line, 1, 44)), b">", hg.lower(name)))
     backwards = hg.buffer(8)
     size = min(len(name), 8)
@@ -182,3 +182,46 @@ def test_compare_finds_what_differs(device, write):
     job = write(source + "def job(line, out):\n    out.emit(0, (len(line) << 62) * 2 > 0)\n", "job.py")
     done = cli("compare", job, write("a\n"), "--devices", device, "python", check=False)
     assert f"{device}: (0, 0)\npython: (0, 1)" in done.stdout.decode()
+
+
+def top_two(a, b):
+    return (b[:1], a[:1]) if b[0] > a[0] else (a[:1], a[1:] if a[1] > b[0] else b[:1])
+
+
+def test_a_combiner_may_return_slices_of_its_arguments(device):
+    @hg.mapper(input=hg.Rows(), key=int, value=list[float], combine=top_two)
+    def largest(row, out):
+        out.emit(0, (row, 0))
+
+    assert hg.try_job(largest, [[1], [2], [3]], device=device) == [(0, [3, 2])]
+
+
+@pytest.mark.parametrize("key", [int, bytes])
+def test_a_value_that_is_not_finite_makes_a_bad_record(mode, write, key):
+    @hg.mapper(input=hg.Rows(), key=key, value=float, combine="sum")
+    def squares(row, out):
+        out.emit(0, row[0] * row[0])
+
+    path = write("2\n1e200\n3\n")
+    with np.errstate(over="ignore"):
+        with pytest.raises(hg.Error, match=r"at byte 2: .* is infinite or NaN"):
+            dataset(path, mode).run(squares)
+        assert dataset(path, mode, on_bad_record="skip").run(squares).values.tolist() == [13]
+
+
+def test_a_batch_mapper_may_emit_from_a_generator():
+    @hg.batch_mapper(input=hg.Lines(), key=bytes, value=int, combine="sum")
+    def generated(batch, out):
+        out.emit((bytes(batch.text[a:b]) for a, b in zip(batch.starts, batch.ends, strict=True)), 1)
+
+    assert hg.try_job(generated, ["a", "b", "a"]) == [(b"a", 2), (b"b", 1)]
+
+
+@pytest.mark.parametrize("device", ["python", "cpu"])
+def test_a_delimiter_given_as_a_string_is_refused(device):
+    @hg.mapper(input=hg.Lines(), key=bytes, value=None)
+    def first_field(line, out):
+        out.emit(hg.field(line, 0, ","))
+
+    with pytest.raises(hg.Error, match="a delimiter is one byte"):
+        hg.try_job(first_field, ["a,1"], device=device)

@@ -113,7 +113,9 @@ def test_page_views(run):
     log = "".join(
         line.format(int(rng.paretovariate(0.5)), rng.choice(["", "?q=1"])) for _ in range(9000)
     ).encode()
-    assert run("page_views", log) == [as_lines(Counter(re.findall(rb'"GET ([^? ]+)', log)).items())]
+    assert run("page_views", log + b'192.0.2.1 - - [x] "-" 408 0\n') == [
+        as_lines(Counter(re.findall(rb'"GET ([^? ]+)', log)).items())
+    ]
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,7 @@ def test_chosen_columns(device, write, columns, expected):
         ("1,2\n", {"columns": "1,1"}, "chosen twice"),
         ("a,b\nc,d\n", {}, "no column of numbers"),
         ("1,234;5\n2,345;6\n", {}, "decimals or thousands"),
+        ("country,2019,2020\nUS,1,5\nFR,3,9\n", {}, "may be a header"),
         ("0,1\n0.5,0.25\n", {}, "may be a header"),
         ("x,y\n$1.50,2\n$2.50,3\n", {}, "column x holds '\\$1.50'"),
         ("1,2\n".encode("utf-16"), {}, "UTF-16"),

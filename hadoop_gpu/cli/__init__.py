@@ -2,6 +2,8 @@
 
 import sys
 
+from hadoop_gpu.task import JOB_MODULE
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
@@ -15,8 +17,10 @@ def main() -> "NoReturn":
     _dispatch(sys.argv[1:], None)
 
 
-def run_job_file(job: "Job") -> "NoReturn":
+def run_job_file(job: "Job") -> None:
     """Makes a job's file a program: `FILE map`, `FILE reduce`, `FILE run INPUT... -o OUT`, or a Pipes task."""
+    if sys._getframe(1).f_globals.get("__name__") == JOB_MODULE:
+        return  # The toolkit is importing the file, and has read the arguments itself.
     # Under LocalJobRunner, a Pipes program must be its own interpreter, and so gets its url as an argument.
     if len(sys.argv) == 1 or sys.argv[1].startswith("file:"):
         from hadoop_gpu.pipes.connection import under_pipes

@@ -51,7 +51,7 @@ def _run(options: argparse.Namespace) -> int:
     def agree(one: Any, other: Any) -> bool:
         if one == other or not one or not other or one[0] != other[0] or np.asarray(one[1]).dtype != float:
             return one == other
-        return bool(np.allclose(one[1], other[1], rtol=options.tolerance, atol=0))
+        return bool(np.allclose(one[1], other[1], rtol=options.tolerance, atol=0, equal_nan=True))
 
     differing = [both for both in itertools.zip_longest(*listings) if not agree(*both)]
     for both in differing[:_SHOWN]:

@@ -40,10 +40,10 @@ def _run(options: argparse.Namespace) -> int:
         raise Error("kmeans needs -k, or --init")
     with open_dataset(options) as dataset, dataset._runner.new_output(options.output) as folder:
         from hadoop_gpu.jobs.kmeans._lloyd import fit
-        from hadoop_gpu.wsp.parameters import load_array
+        from hadoop_gpu.wsp.side_tables import load_array
 
         say = dataset._console.say
-        start = load_array(options.init) if options.init else None
+        start = load_array(options.init, dataset.columns) if options.init else None
         if start is not None and (start.ndim != 2 or options.k not in (None, len(start))):
             raise Error(
                 f"{options.init} must hold one row for each of the k centres, but its shape is {start.shape}"

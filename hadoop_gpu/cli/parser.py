@@ -48,7 +48,7 @@ def run_command(arguments: list[str], job: Job | None) -> NoReturn:
     except KeyboardInterrupt:
         print("hadoop-gpu: interrupted", file=sys.stderr)
         status = 130
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         print(f"hadoop-gpu: {describe(error)}", file=sys.stderr)
         status = 1
     sys.exit(status)

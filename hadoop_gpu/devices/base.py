@@ -169,6 +169,8 @@ def host_values(values: Any, dtype: Any) -> np.ndarray:
     values = np.asarray(values)
     if values.size and not np.can_cast(values.dtype, dtype, "same_kind"):
         raise Error(f"{np.dtype(dtype)} values are needed here, not {values.dtype}")
+    if values.dtype == np.uint64 and np.dtype(dtype) == np.int64 and values.size and values.max() >= 2**63:
+        raise Error(f"{values.max()} does not fit in a signed 64-bit integer")
     return np.asarray(values, dtype, order="C")
 
 

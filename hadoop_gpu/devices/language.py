@@ -199,10 +199,14 @@ class ByKind(NamedTuple):
     def __call__(self, value: Any, *rest: Any) -> Any:
         if isinstance(value, tuple):
             kind = type(value).__name__ if value else "empty"
+        elif isinstance(value, bytes | np.ndarray):
+            kind = "bytes"
         else:
-            kind = "bytes" if isinstance(value, bytes | np.ndarray) else "integer"
+            kind = "integer" if isinstance(value, int | np.integer) else "other"
         functions = dict(self.functions)
-        return (functions.get(kind) or functions["other"])(value, *rest)
+        if function := functions.get(kind, functions.get("other")):
+            return function(value, *rest)
+        raise TypeError(f"{self.wanted}, not {type(value).__name__}")
 
 
 class NameIndex(NamedTuple):

@@ -14,11 +14,10 @@ from hadoop_gpu.runners.console import Console
 from hadoop_gpu.wsp import dialect, settings
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import display_name
+from hadoop_gpu.wsp.settings import refuse_unknown
 
 HOSTS = ("local", "streaming", "pipes")
 _USUAL_COMPRESSION = 3
-# These are read by the InputFormat and by storage.
-_OTHER_SETTINGS = ("hadoop_gpu.block.bytes", "hadoop_gpu.hdfs.client", "hadoop_gpu.task.bytes")
 
 
 class Result(NamedTuple):
@@ -53,7 +52,7 @@ class Dataset:
         }
         if device:
             given["hadoop_gpu.device"] = device
-        _refuse_unknown(given)
+        refuse_unknown(given)
         self._console = Console(verbose)
         self._runner = _make_runner(on, paths, given, self._console)
 
@@ -128,18 +127,3 @@ def _make_runner(on: str, paths: list[str], given: dict[str, str], console: Cons
     from hadoop_gpu.runners.submit.runner import HadoopRunner
 
     return HadoopRunner(on, paths, given, console)
-
-
-def _refuse_unknown(given: Mapping[str, str]) -> None:
-    known = (*settings.NAMES, *_OTHER_SETTINGS)
-    for name in given:
-        if (
-            name.startswith(settings.PREFIX)
-            and name not in known
-            and not name.startswith(settings.PARAMETER_PREFIX)
-        ):
-            import difflib
-
-            raise Error(
-                f"there is no setting {name}; the nearest is {difflib.get_close_matches(name, known, 1, 0)[0]}"
-            )

@@ -17,6 +17,8 @@ def try_job(
 
     With `device="python"` the function is not compiled, so a debugger can step through it.
     """
+    if isinstance(records, str | bytes):
+        raise Error("records must be a list of lines or rows, not one text")
     lines = list(map(_as_line, records))
     if any(b"\n" in line or b"\r" in line for line in lines):
         raise Error("a record cannot hold a line break")

@@ -6,6 +6,7 @@ import sys
 from types import ModuleType
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.task import JOB_MODULE
 from hadoop_gpu.wsp.job import Job
 
 _SHIPPED = "hadoop_gpu.jobs"
@@ -58,7 +59,7 @@ def _run_file(path: str) -> ModuleType:
             each.name for each in pkgutil.iter_modules(importlib.import_module(_SHIPPED).__path__)
         )
         raise Error(f"{path} is neither a file nor a shipped job ({shipped})")
-    path, name = os.path.abspath(path), "hadoop_gpu_job"
+    path, name = os.path.abspath(path), JOB_MODULE
     sys.path.insert(0, os.path.dirname(path))
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = path

@@ -10,7 +10,7 @@ from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.engine import combiner_of, open_engine, usable_cores
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Cutter, Piece, Read, Source
-from hadoop_gpu.wsp.settings import PARAMETER_PREFIX, Settings, read_settings
+from hadoop_gpu.wsp.settings import PARAMETER_PREFIX, Settings, read_settings, refuse_unknown
 from hadoop_gpu.wsp.totals import Collector
 
 Route = Callable[[Cutter, Counter[str]], Iterable[Piece]]
@@ -20,7 +20,10 @@ _MAX_THREADS, _MEMORY_BYTES = 16, 640 << 20
 
 
 def run_map(job: Job, configuration: Mapping[str, str], host: Host, route: Route) -> None:
-    settings, is_last = _task_settings(configuration), configuration.get("mapreduce.job.reduces") == "0"
+    settings, is_last = (
+        _task_settings(configuration),
+        job._order == "input" or configuration.get("mapreduce.job.reduces") == "0",
+    )
     counters: Counter[str] = Counter()
     if not job._is_tabular:
         from hadoop_gpu.task import shuffle
@@ -87,6 +90,7 @@ def run_reduce(
 
 
 def _task_settings(configuration: Mapping[str, str]) -> Settings:
+    refuse_unknown(configuration)
     settings = read_settings(configuration)
     return settings._replace(
         threads=settings.threads or min(usable_cores(), _MAX_THREADS),

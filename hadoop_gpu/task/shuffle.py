@@ -19,7 +19,7 @@ _CHUNK_BYTES = 4 << 20
 
 def send_map_output(output: Output, configuration: Mapping[str, str], settings: Settings, host: Host) -> None:
     reducers = int(configuration.get("mapreduce.job.reduces") or 1)
-    if reducers == 0:
+    if reducers == 0 or output.job._order == "input":
         send_final_lines(output.map_lines(for_shuffle=False), configuration, host)
     elif settings.shuffle == "blocks":
         cuts = tuple(map(bytes.fromhex, json.loads(settings.cuts))) if settings.cuts else None

@@ -1,5 +1,6 @@
 """What the two ways of running a compiled function on each record have in common."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +24,13 @@ def parameter_kinds(parameters: dict[str, Any]) -> tuple[tuple[str, int], ...]:
 
 def record_arguments(batch: Records | Array) -> tuple[Array | int, ...]:
     return (batch, 0, 0, batch.shape[1]) if isinstance(batch, Array) else (*batch, 0)
+
+
+def require_finite(values: Any, start: int, count: int) -> None:
+    """Device code. Raising makes the record a bad one."""
+    for at in range(start, start + count):
+        if not abs(values[at]) < math.inf:
+            raise ValueError("an emitted value is infinite or NaN")
 
 
 def wrong_width(job: Job, width: int) -> Error:

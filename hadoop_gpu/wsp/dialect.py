@@ -21,6 +21,7 @@ _NUMBER = {mark: re.compile(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?
 _MISSING = re.compile(r"|[+-]?(nan|inf|infinity)|n/?a|#n/a|null|none|\\n|[?-]", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _FORMATTED = re.compile(r"[-+(]?[$€£]?\s?[-+−]?\d[\d.,' \xa0\u202f]*\s?[%€)-]?")  # noqa: RUF001
+_YEARS = range(1800, 2200)
 _BLANK = re.compile(r'[\s,;|\x01"]*')
 
 
@@ -59,7 +60,7 @@ def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
     if head[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0" in head[:64]:
         raise Error(f"{name} is not a table in UTF-8 or ASCII; it looks like UTF-16 or binary data")
     sample: list[tuple[str, int]] = []
-    for line, end in islice(_lines(head, settings.record_delimiter), _SAMPLE_ROWS):
+    for line, end in islice(nonblank_lines(head, settings.record_delimiter), _SAMPLE_ROWS):
         sample.append((line, end))
         if end > _SAMPLE_BYTES and len(sample) >= 5:
             break
@@ -85,20 +86,6 @@ def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
     return Dialect(delimiter, decimal, cells, columns, names, sample[0][1] if has_header else 0)
 
 
-def read_table(name: str, data: bytes) -> np.ndarray:
-    """Reads a small table whole, on the host."""
-    dialect = detect(name, data, Settings())
-    if dialect is None or not dialect.columns:
-        raise Error(f"{name} holds no rows")
-    rows = []
-    for line, _ in _lines(data[dialect.data_start :], b""):
-        if problem := explain(line, dialect):
-            raise Error(f"{name}: {problem}: {line[:200]!r}")
-        cells = split_cells(line, dialect.delimiter)
-        rows.append([float(cells[column].replace(dialect.decimal, ".")) for column in dialect.columns])
-    return np.array(rows)
-
-
 def explain(line: str, dialect: Dialect) -> str | None:
     """What is wrong with a row, if anything."""
     cells = split_cells(line, dialect.delimiter)
@@ -115,7 +102,7 @@ def explain(line: str, dialect: Dialect) -> str | None:
     return None
 
 
-def _lines(data: bytes, record_delimiter: bytes) -> Iterator[tuple[str, int]]:
+def nonblank_lines(data: bytes, record_delimiter: bytes) -> Iterator[tuple[str, int]]:
     """Each line that is not blank, and where the next starts."""
     start = len(BOM) if data.startswith(BOM) else 0
     pattern = terminator_pattern(record_delimiter)
@@ -181,15 +168,25 @@ def _is_header(name: str, rows: list[list[str]], numeric: list[int], number: re.
             [first[column] for column in numeric if column < len(first)] if len(rows) > 1 else first
         )
         return not all(map(_MISSING.fullmatch, above_numbers or first))
-    counting = [str(column) for column in range(len(first))]
-    if len(first) > 1 and (first == counting or first == ["", *counting[:-1]]):
-        later = [cell for row in rows[1:] for cell in row]
-        if any(number.fullmatch(cell) and not cell.lstrip("+-").isdigit() for cell in later):
+    start = _counts_from(first, numeric)
+    if start is not None and len(rows) > 1 and all(_counts_from(row, numeric) is None for row in rows[1:]):
+        has_fractions = any(
+            number.fullmatch(c) and not c.lstrip("+-").isdigit() for row in rows[1:] for c in row
+        )
+        if start in _YEARS or (start == 0 and has_fractions):
             raise Error(
-                f"{name}: the first row only counts 0, 1, ... and may be a header. "
+                f"{name}: the first row only counts {start}, {start + 1}, ... and may be a header. "
                 "Pass -D hadoop_gpu.header=true or -D hadoop_gpu.header=false"
             )
     return False
+
+
+def _counts_from(row: list[str], numeric: list[int]) -> int | None:
+    """The first of a row's numbers, if they go up by one, as column numbers and years do."""
+    cells = [row[column] for column in numeric if column < len(row) and row[column]]
+    if len(cells) < 2 or not (cells[0].isascii() and cells[0].isdigit() and len(cells[0]) < 5):
+        return None
+    return int(cells[0]) if cells == [str(int(cells[0]) + step) for step in range(len(cells))] else None
 
 
 def _count_cells(rows: list[list[str]], has_header: bool) -> int:

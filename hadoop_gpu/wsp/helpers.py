@@ -31,14 +31,14 @@ def upper(text: Any) -> Any:
     return Cased(text, _LOWER_A)
 
 
-def field(text: Any, number: int, delimiter: int = _SPACE) -> Any:
+def field(text: Any, number: int, delimiter: Any = _SPACE) -> Any:
     """The field with that number, from 0. A space stands for any run of white space. Raises if there is none."""
-    start, size = 0, len(text)
+    start, size, mark = 0, len(text), _one_byte(delimiter)
     while start <= size:
         end = start
-        while end < size and not (is_space(text[end]) if delimiter == _SPACE else text[end] == delimiter):
+        while end < size and not (is_space(text[end]) if mark == _SPACE else text[end] == mark):
             end += 1
-        if end > start or delimiter != _SPACE:
+        if end > start or mark != _SPACE:
             if number == 0:
                 return text[start:end]
             number -= 1
@@ -110,6 +110,19 @@ def _cased_byte(text: Any, at: int) -> int:
     return byte ^ 32 if unsigned_less(byte - text.first, 26) else byte
 
 
+def _byte_from_number(delimiter: Any) -> int:
+    return int(delimiter) + 0
+
+
+def _byte_from_text(delimiter: Any) -> int:
+    if len(delimiter) != 1:
+        raise ValueError("a delimiter is one byte")
+    return int(delimiter[0]) + 0
+
+
+_one_byte = ByKind(
+    'a delimiter is one byte, such as b","', (("integer", _byte_from_number), ("bytes", _byte_from_text))
+)
 _WANTED = 'text is needed here: a slice of the record, a parameter, a buffer or b"..."'
 size_of = ByKind(_WANTED, (("bytes", _plain_size), ("Cased", _cased_size)))
 byte_of = ByKind(_WANTED, (("bytes", _plain_byte), ("Cased", _cased_byte)))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.wsp.side_tables import load_array
 
 # A Path parameter is a file that travels with the job. Its kind stands in for pathlib, which is slow to import.
 FILE = os.PathLike
@@ -94,16 +95,3 @@ def _convert(kind: type, value: Any) -> Any:
     if kind is int:
         return int(np.int64(int(value) if isinstance(value, str) else operator.index(value)))
     return float(value)
-
-
-def load_array(path: str) -> np.ndarray:
-    """Reads a `.npy` file, or a table of numbers in any form that `Rows` takes."""
-    from hadoop_gpu.wsp.dialect import read_table
-
-    try:
-        if path.endswith(".npy"):
-            return np.load(path, allow_pickle=False)
-        with open(path, "rb") as file:
-            return read_table(path, file.read())
-    except (OSError, ValueError, EOFError) as error:
-        raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None

@@ -9,6 +9,7 @@ import numpy as np
 
 from hadoop_gpu.devices.base import Array
 from hadoop_gpu.wsp.batch_mapper import BatchOutput
+from hadoop_gpu.wsp.compiled_mapper import require_finite
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs.spelling import spell
 from hadoop_gpu.wsp.records import Records
@@ -25,7 +26,8 @@ class _Recorder:
     def emit(self, key: Any, value: Any = None) -> None:
         self.keys.append(operator.index(key) if self._job._key is int else _spelled(key))
         if self._job._number:
-            self.values.append(_flattened(value))
+            self.values.append(numbers := _flattened(value))
+            require_finite(numbers, 0, len(numbers))
         else:
             self.values.append(_spelled(value) if self._job._value is bytes else value)
 

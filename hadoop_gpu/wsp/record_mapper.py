@@ -24,7 +24,13 @@ from hadoop_gpu.devices.language import (
     raises,
     thread_count,
 )
-from hadoop_gpu.wsp.compiled_mapper import COUNTER_COPIES, Arguments, CompiledMapper, record_arguments
+from hadoop_gpu.wsp.compiled_mapper import (
+    COUNTER_COPIES,
+    Arguments,
+    CompiledMapper,
+    record_arguments,
+    require_finite,
+)
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.records import Records
 from hadoop_gpu.wsp.table import Columns, Table
@@ -98,6 +104,7 @@ def make_kernel(job: Job, kinds: tuple[tuple[str, int], ...]) -> Kernel:
             if pair < self.capacity:
                 self.keys[pair] = number
                 flat_store(self.values, pair * self.width, value)
+                require_finite(self.values, pair * self.width, self.width)
 
         def count(self, name: str, amount: int = 1) -> None:  # type: ignore[override]
             copy = first_thread() % COUNTER_COPIES

@@ -1,7 +1,7 @@
 """The toolkit's own settings, each spelled `hadoop_gpu.NAME` among Hadoop's."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from hadoop_gpu.errors import Error
@@ -98,6 +98,13 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "first.file.columns": str,
 }
 NAMES = tuple(PREFIX + name for name in _READERS)
+# These are read by the InputFormat, by storage and by the pydoop bridge.
+_OTHER_SETTINGS = (
+    "hadoop_gpu.block.bytes",
+    "hadoop_gpu.hdfs.client",
+    "hadoop_gpu.job",
+    "hadoop_gpu.task.bytes",
+)
 
 
 def read_settings(configuration: Mapping[str, str]) -> Settings:
@@ -110,3 +117,14 @@ def read_settings(configuration: Mapping[str, str]) -> Settings:
                 raise Error(f"{PREFIX}{name} is {text!r}, but must be {error}") from None
     delimiter = configuration.get(RECORD_DELIMITER, "").encode(errors="surrogateescape")
     return Settings(**values, record_delimiter=delimiter)
+
+
+def refuse_unknown(given: Iterable[str]) -> None:
+    known = (*NAMES, *_OTHER_SETTINGS)
+    for name in given:
+        if name.startswith(PREFIX) and name not in known and not name.startswith(PARAMETER_PREFIX):
+            import difflib
+
+            raise Error(
+                f"there is no setting {name}; the nearest is {difflib.get_close_matches(name, known, 1, 0)[0]}"
+            )

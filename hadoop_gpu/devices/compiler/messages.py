@@ -18,7 +18,10 @@ _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:at|from) (\S.*?\.py) \((\d+)\)
 _NOISE = re.compile(r"Failed in |During: |Pass |File \"|\s|$")
 _PLAINER = (
     (r"Refused: (.*)", r"\1"),
-    (r"NRT required|Only accept returning of array", "job code cannot allocate arrays, lists or strings"),
+    (
+        r"NRT required|Only accept returning of array",
+        "job code cannot allocate arrays, lists or strings; to test text, use len or hg.equal",
+    ),
     (r"Untyped global name '(\w+)'", r"`\1` is not available in job code"),
     (r"name '(\w+)' is not defined", r"`\1` is not defined"),
     (r"Unknown attribute '(\w+)' of type Output", r"`out` has `emit` and `count`, but no `\1`"),

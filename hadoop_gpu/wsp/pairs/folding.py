@@ -74,9 +74,10 @@ def fold_into_heads(job: Job, groups: Array, heads: Array, values: Array) -> int
     """Returns 0, or 1 more than the place of a value on which the combiner failed."""
     device, (count, width) = values.device, values.shape
     failed, step = device.zeros(1, np.int64), 1
+    spare = device.empty((count // _PER_THREAD + 1, width), np.int64)
     while step < count:
         threads = -(-count // (step * _PER_THREAD))
-        device.launch(_fold_kernel(job), threads, groups, heads, count, step, values, width, failed)
+        device.launch(_fold_kernel(job), threads, groups, heads, count, step, values, width, spare, failed)
         step *= _PER_THREAD
     return failed.item(0)
 
@@ -134,27 +135,40 @@ def _fold_kernel(job: Job) -> Kernel:
         else {"sum": _checked_sum, "min": _least, "max": _greatest}[job._combine or ""]
     )
 
-    def by_column(values: Any, target: int, source: int, width: int) -> None:
+    def by_column(values: Any, target: int, source: int, width: int, spare: Any, at: int) -> None:
         for column in range(width):
             flat_store(values, target + column, function(values[target + column], values[source + column]))
 
-    def by_vector(values: Any, target: int, source: int, width: int) -> None:
+    def by_vector(values: Any, target: int, source: int, width: int, spare: Any, at: int) -> None:
         joined = function(array_view(values, target, width), array_view(values, source, width))
         if flat_length(joined) != width:
             raise ValueError
-        flat_store(values, target, joined)
+        flat_store(spare, at, joined)  # It may be made of slices of the target.
+        for column in range(width):
+            values[target + column] = spare[at + column]
 
     join = by_vector if job._is_vector and callable(job._combine) else by_column
 
     def fold(
-        groups: Int64s, heads: Int64s, count: int, step: int, values: Any, width: int, failed: Int64s
+        groups: Int64s,
+        heads: Int64s,
+        count: int,
+        step: int,
+        values: Any,
+        width: int,
+        spare: Any,
+        failed: Int64s,
     ) -> None:
         span = step * _PER_THREAD
         for start in range(first_thread() * span, count, thread_count() * span):
             for source in range(start + step, min(start + span, count), step):
                 target = max(heads[groups[source]], start)
-                if target < source and raises(join, (values, target * width, source * width, width)):
+                if target < source and raises(
+                    join, (values, target * width, source * width, width, spare, start // span * width)
+                ):
                     atomic_unsigned_max(failed, 0, source + 1)
 
-    fold.__annotations__["values"] = Float64s if job._number is float else Int64s
+    fold.__annotations__["values"] = fold.__annotations__["spare"] = (
+        Float64s if job._number is float else Int64s
+    )
     return fold

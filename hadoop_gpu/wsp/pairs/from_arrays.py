@@ -14,7 +14,8 @@ from hadoop_gpu.wsp.table import Columns
 
 
 def as_strings(device: Device, given: Any) -> Strings:
-    if not isinstance(given, tuple):
+    if not isinstance(given, tuple) or not given or isinstance(given[0], bytes):
+        given = list(given)
         if not all(isinstance(item, bytes) for item in given):
             raise Error("bytes are emitted as a list of them, or as a tuple (text, starts, ends)")
         return strings.from_host(device, given)

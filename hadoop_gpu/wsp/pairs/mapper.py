@@ -30,7 +30,13 @@ from hadoop_gpu.devices.language import (
     stack_longs,
     thread_count,
 )
-from hadoop_gpu.wsp.compiled_mapper import COUNTER_COPIES, Arguments, CompiledMapper, record_arguments
+from hadoop_gpu.wsp.compiled_mapper import (
+    COUNTER_COPIES,
+    Arguments,
+    CompiledMapper,
+    record_arguments,
+    require_finite,
+)
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs import arrays
 from hadoop_gpu.wsp.pairs.spelling import address_if_plain, spell
@@ -152,6 +158,7 @@ def _put_numbers(out: Any, value: Any) -> None:
         atomic_unsigned_max(out.notes, _OTHER_WIDTH, length + 1)
     elif out.cursor[_PAIRS] < out.capacity:
         flat_store(out.numbers, out.cursor[_PAIRS] * out.width, value)
+        require_finite(out.numbers, out.cursor[_PAIRS] * out.width, out.width)
 
 
 def _put_no_value(out: Any, value: Any) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -98,7 +99,10 @@ def reduce_in_python(
             random.Random(b"%d %b" % (shuffle_seed, key)).shuffle(listed)
             values = iter(listed)
         number = partitioner.of(key)
-        for pair in job._reduce(int(key) if job._key is int else key, values):
+        if job._key is int and not re.fullmatch(rb"0|-?[1-9][0-9]*", key):
+            raise Error(f"the reducer needs integer keys in plain decimal, but got {key[:200]!r}")
+        results = job._reduce(int(key) if job._key is int else key, values)
+        for pair in [None] if results is None else results:
             if not isinstance(pair, tuple) or len(pair) != 2:
                 raise Error(f"the reducer of {job._name} must yield (key, value) tuples, not {pair!r:.80}")
             waiting.setdefault(number, []).append(format_line(*pair))
