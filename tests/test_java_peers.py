@@ -12,9 +12,9 @@ pytestmark = [pytest.mark.hadoop, pytest.mark.slow]
 
 @pytest.fixture(scope="module")
 def jar(tmp_path_factory):
-    path = str(tmp_path_factory.mktemp("peers") / "peers.jar")
-    runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/java_peers.py"))["build"](path)
-    return path
+    folder = tmp_path_factory.mktemp("peers")
+    runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/java_peers.py"))["build"](folder)
+    return folder / "peers.jar"
 
 
 @pytest.mark.parametrize("job", ["TypicalKMeans", "TunedKMeans"])
