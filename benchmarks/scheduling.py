@@ -73,22 +73,23 @@ def hybrid(bench: Bench) -> None:
     fifth = work.prepare("cpu", 0, count // 5, 32 << 10, threads)
     on_cpu = count // 5 / bench.median(f"CPU, {threads} threads, a fifth", fifth, 1, False)
     on_gpu = count / bench.median("GPU", work.prepare("gpu", 0, count), 1, False)
+    fixed = []
+    for name, chunk in _CHUNKS.items():
+        for lean in (0.9, 1.0, 1.1) if chunk == max(_CHUNKS.values()) else (1.0,):
+            cut = int(count * lean * on_cpu / (on_cpu + on_gpu))
+            sides = work.prepare("cpu", 0, cut, 32 << 10, threads), work.prepare("gpu", cut, count, chunk)
+            title = f"fixed split, {cut / count:.1%} to the CPU, GPU chunks of {name}"
+            once = functools.partial(_side_by_side, sides)
+            fixed.append((bench.median(title, once, 1, False), once))
+    # The least of single runs would be a lucky one.
+    best = bench.median("the best of those", min(fixed, key=lambda each: each[0])[1], warm_up=False)
     together = bench.median("hybrid", work.prepare("hybrid", 0, count), warm_up=False)
     conclude(
         f"Hybrid, where the GPU is {on_gpu / on_cpu:.1f}x the CPU",
         f"{count / together / (on_cpu + on_gpu):.0%} of their sum",
         "85%",
     )
-    fixed = []
-    for name, chunk in _CHUNKS.items():
-        for lean in (0.85, 1.0, 1.15) if chunk == max(_CHUNKS.values()) else (1.0,):
-            cut = int(count * lean * on_cpu / (on_cpu + on_gpu))
-            sides = work.prepare("cpu", 0, cut, 32 << 10, threads), work.prepare("gpu", cut, count, chunk)
-            title = f"fixed split, {cut / count:.0%} to the CPU, GPU chunks of {name}"
-            fixed.append(bench.median(title, functools.partial(_side_by_side, sides), 1, False))
-    return conclude(
-        "Hybrid against the best fixed split", f"{together / min(fixed):.2f}x the time", "at most 1x"
-    )
+    return conclude("Hybrid against the best fixed split", f"{together / best:.3f}x the time", "at most 1x")
 
 
 def _side_by_side(sides: tuple[Any, ...]) -> float:
@@ -112,7 +113,7 @@ def auto_choice(bench: Bench) -> None:
         return seconds
 
     once((bench.workload.centers,), "hybrid")
-    for size in (1 << 20, 16 << 20, 128 << 20, unit.stat().st_size, 8 * unit.stat().st_size):
+    for size in (1 << 20, 16 << 20, 128 << 20, 256 << 20, unit.stat().st_size, 8 * unit.stat().st_size):
         inputs = tuple(bench.new_path() for _ in range(max(size // unit.stat().st_size, 1)))
         for path in inputs:
             if size < unit.stat().st_size:

@@ -22,6 +22,7 @@ from hadoop_gpu.devices import cpu
 from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.wsp import engine, scheduling
 from hadoop_gpu.wsp.exactness import is_exact
+from hadoop_gpu.wsp.settings import Settings
 
 RANDOM = np.random.default_rng(17)
 LINES = [b"w%d x%d" % tuple(pair) for pair in RANDOM.zipf(1.3, (60_000, 2)) % 5000]
@@ -127,6 +128,24 @@ def test_chunks_follow_the_rate_and_shrink_towards_the_end():
     quick.note(10**7, 1, 1)
     assert quick.next_size(math.inf) == 10 * slow.next_size(math.inf) == 2_500_000
     assert slow.next_size(0.3) == pytest.approx(100_000, abs=1) and slow.next_size(0) == 4096
+
+
+def test_a_gpu_takes_few_chunks_unless_it_waits_for_its_input():
+    pace = scheduling.Pace("gpu", 1 << 40)
+    for _ in range(2):
+        pace.note(10**9, 1, 0.99)
+    assert (pace.reads_ahead, pace.next_size(8), pace.next_size(0.01)) == (False, 7 * 10**9, 10**7)
+    pace.note(10**9, 1, 0.5)
+    assert (pace.reads_ahead, pace.next_size(6)) == (True, 10**9)
+
+
+def test_a_large_input_leaves_one_gpu_all_of_the_hosts_budget(gpu, monkeypatch):
+    monkeypatch.setattr("hadoop_gpu.devices.driver.Driver.count", 1, raising=False)
+    if gpu is StandIn:
+        monkeypatch.setattr("hadoop_gpu.devices.driver.open_driver", lambda: engine.driver.Driver)
+    settings = Settings(device="gpu", memory_bytes=1 << 30)
+    small, large = (engine.open_engine(sort, {}, settings, size) for size in (1, 1 << 40))
+    assert large.piece_bytes(sort) == small.piece_bytes(sort) or len(large.gpus) > 1
 
 
 def test_auto_leaves_the_gpu_shut_for_a_small_input(gpu, write, monkeypatch):

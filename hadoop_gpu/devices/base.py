@@ -14,6 +14,8 @@ from hadoop_gpu.errors import Error, OutOfDeviceMemory
 
 Kernel = Any
 Reader = Callable[[int, memoryview], None]
+# Of a limit, one part in so many is left for the pages that small arrays share.
+_OVERHEAD_SHARE = 32
 
 
 class Block:
@@ -77,6 +79,8 @@ class Device(ABC):
     pool_limit = 1 << 30
     # How many bytes may be held in all, or 0 for as many as there are.
     limit = 0
+    # Above half of this, memory comes in whole multiples of it.
+    _page_bytes = 1
 
     def __init__(self) -> None:
         self._pools: dict[int, list[tuple[int, Any]]] = defaultdict(list)
@@ -143,22 +147,24 @@ class Device(ABC):
             with contextlib.suppress(IndexError):  # Other threads take from it too.
                 while True:
                     self._free(pool.pop()[0])
-                    self._count(-size)
+                    self._count(size, -1)
 
     def _allocate_within_limit(self, size: int) -> tuple[int, Any]:
         try:
-            if self._count(size) > self.limit > 0:
+            if self._count(size, 1) > self.limit - self.limit // _OVERHEAD_SHARE > 0:
                 raise OutOfDeviceMemory(
                     f"the job needs more than hadoop_gpu.gpu.bytes, {self.limit >> 20} MiB"
                 )
             return self._allocate(size)
         except OutOfDeviceMemory:
-            self._count(-size)
+            self._count(size, -1)
             raise
 
-    def _count(self, size: int) -> int:
+    def _count(self, size: int, sign: int) -> int:
+        if 2 * size > self._page_bytes:
+            size += -size % self._page_bytes
         with self._counting:
-            self._held += size
+            self._held += sign * size
             return self._held
 
     def synchronize(self) -> None:  # noqa: B027

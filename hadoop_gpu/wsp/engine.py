@@ -81,7 +81,7 @@ class Engine:
         """A GPU counts as usable once it has loaded the job's kernels."""
         from hadoop_gpu.devices import cuda
 
-        self.gpu_can_wait, failure = False, None
+        self.gpu_can_wait, failure, opened = False, None, []
         most = self.settings.gpus or (self._input_bytes or 0) // _BYTES_PER_GPU + 1
         for place in range(most):
             try:
@@ -89,11 +89,12 @@ class Engine:
                     break
                 gpu = cuda.CudaDevice(place)
                 gpu.prepare(kernels_for(job, parameters, self.settings, gpu.kind))
-                self.gpus.append(Processor(gpu, self.settings, 1, self._memory // most))
+                opened.append(gpu)
             except DeviceError as error:
                 failure = error
                 if not isinstance(error, OutOfDeviceMemory):  # Another card may have the room.
                     break
+        self.gpus = [Processor(gpu, self.settings, 1, self._memory // len(opened)) for gpu in opened]
         if failure and not self.gpus:
             self._give_up_gpus(failure)
         self._cpu.workers = max(self.threads - _CORES_PER_GPU * len(self.gpus), 1)

@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -29,7 +29,9 @@ class _Chunk:
         self.done.set()
 
 
-def load_ahead(device: Device, pieces: Iterable[Piece], threads: int) -> Iterator[tuple[Piece, Array]]:
+def load_ahead(
+    device: Device, pieces: Iterable[Piece], threads: int, reads_ahead: Callable[[], bool]
+) -> Iterator[tuple[Piece, Array]]:
     waiting: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
     readers: list[threading.Thread] = []
     under_way: deque[list[_Chunk]] = deque()
@@ -57,7 +59,7 @@ def load_ahead(device: Device, pieces: Iterable[Piece], threads: int) -> Iterato
                 if len(readers) < threads:
                     readers.append(threading.Thread(target=read, daemon=True))
                     readers[-1].start()
-            if len(under_way) > _PIECES_AHEAD:
+            if len(under_way) > _PIECES_AHEAD * reads_ahead():
                 yield oldest()
         while under_way:
             yield oldest()

@@ -83,7 +83,11 @@ class Mapping:
     def seconds_left(self) -> float:
         """Infinite where the input's size is not known, and until a chunk has ended."""
         rate, total = sum(pace.rate for _, _, pace in self._members), self._work.total_bytes
-        return (total - self._done_bytes) / rate if rate and total and total >= self._done_bytes else math.inf
+        if not (rate and total and total >= self._done_bytes):
+            return math.inf
+        now = time.perf_counter()
+        under_way = sum(pace.bytes_under_way(now) for _, _, pace in self._members)
+        return max(total - self._done_bytes - under_way, 0) / rate
 
     @property
     def busy_share(self) -> float:
@@ -185,12 +189,18 @@ class Mapping:
                 device.fill(text := device.empty(piece.size, np.uint8), piece.read, 0)
                 yield piece, text
 
-        loaded: Any = load_ahead(device, pieces(), self._readers) if processor.on_gpu else load_here()
+        def reads_ahead() -> bool:
+            return pace.reads_ahead or not self._is_paced
+
+        loaded: Any = (
+            load_ahead(device, pieces(), self._readers, reads_ahead) if processor.on_gpu else load_here()
+        )
         last = time.perf_counter()
         with contextlib.closing(loaded):
             for piece, text in loaded:
                 number, began = numbers.pop(0), time.perf_counter()
                 yield number
+                pace.take(piece.size, began)
                 keep = functools.partial(resident.keep, number) if resident else None
                 self._line_counts[number] = member.worker.take_piece(piece, text, keep)
                 ended = time.perf_counter()

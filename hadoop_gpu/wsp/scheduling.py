@@ -8,11 +8,13 @@ from hadoop_gpu.wsp.pieces import Piece
 
 # What is kept of the input so that a job can start again: open files, and streams' bytes.
 _MOST_KEPT_PIECES, _MOST_KEPT_BYTES = 256, 128 << 20
-# By the device's kind: its first chunk and its smallest, and how many more each worker should still get.
-# A GPU is idle with few records, and has three chunks under way at once.
+# By the device's kind: its first chunk and its smallest. A GPU is idle with few records.
 _FIRST_BYTES, _LEAST_BYTES = {"cpu": 32 << 10, "gpu": 8 << 20}, {"cpu": 4 << 10, "gpu": 4 << 20}
-_CHUNKS_LEFT = {"cpu": 3, "gpu": 6}
-_LONGEST_SECONDS = 0.25
+# A chunk's part of the time that is left. A GPU waits for the longest record in each, so it takes few, unless it
+# reads ahead and has three under way at once.
+_CPU_PART, _GPU_PART, _PART_AHEAD = 1 / 3, 7 / 8, 1 / 6
+_LONGEST_CPU_SECONDS = 0.25
+_NOTABLE_WAIT = 0.05
 
 
 class Queue:
@@ -20,7 +22,7 @@ class Queue:
         self._source, self._front = iter(pieces), deque[Piece]()
         self._kept: list[Piece] | None = [] if can_restart else None
         self._lock = threading.Lock()
-        self.drawn = self.drawn_bytes = 0
+        self._drawn = 0
 
     def draw(self, size: int) -> tuple[int, Piece] | None:
         """The next chunk of about that size, after its number."""
@@ -33,13 +35,13 @@ class Queue:
 
                 piece, *rest = cut_front(piece, size)
                 self._front.extendleft(rest)
-            self.drawn, self.drawn_bytes = self.drawn + 1, self.drawn_bytes + piece.size
-            return self.drawn - 1, piece
+            self._drawn += 1
+            return self._drawn - 1, piece
 
     def restart(self) -> bool:
         """Goes back to the first piece, if all that were drawn can be read again."""
         if self._kept is not None:
-            self._front, self.drawn, self.drawn_bytes = deque(self._kept), 0, 0
+            self._front, self._drawn = deque(self._kept), 0
         return self._kept is not None
 
     def _read(self) -> Piece | None:
@@ -58,19 +60,38 @@ class Pace:
     def __init__(self, device_kind: str, most: int) -> None:
         self._kind, self._most = device_kind, most
         self._bytes = self._seconds = 0.0
+        self._in_hand, self._since = 0, 0.0
         self.busy_seconds = 0.0
+        # Whether it has waited long enough for its input to repay reading ahead.
+        self.reads_ahead = False
 
     @property
     def rate(self) -> float:
         return self._bytes / self._seconds if self._seconds else 0.0
 
+    def take(self, size: int, now: float) -> None:
+        self._in_hand, self._since = size, now
+
+    def bytes_under_way(self, now: float) -> float:
+        """How much of the chunk in hand is probably done."""
+        return min(self._in_hand, self.rate * (now - self._since))
+
     def note(self, size: int, seconds: float, busy_seconds: float) -> None:
+        # The first chunk also waits for buffers.
+        self.reads_ahead |= bool(self.rate) and seconds - busy_seconds > _NOTABLE_WAIT * seconds
         self._bytes, self._seconds = self._bytes / 2 + size, self._seconds / 2 + seconds
+        self._in_hand = 0
         self.busy_seconds += busy_seconds
 
     def next_size(self, seconds_left: float) -> int:
         """Chunks shrink towards the end, so that all the workers end together."""
         if not self.rate:
             return min(_FIRST_BYTES[self._kind], self._most)
-        size = self.rate * min(seconds_left / _CHUNKS_LEFT[self._kind], _LONGEST_SECONDS)
-        return min(max(int(size), _LEAST_BYTES[self._kind]), self._most)
+        least, share = _LEAST_BYTES[self._kind], self.rate * seconds_left
+        if self._kind == "cpu":
+            size = min(share * _CPU_PART, self.rate * _LONGEST_CPU_SECONDS)
+        elif self.reads_ahead:
+            size = share * _PART_AHEAD
+        else:
+            size, least = share * _GPU_PART, int(min(max(share, least // 16), 4 * least))
+        return int(min(max(size, least), self._most))
