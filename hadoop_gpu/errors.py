@@ -16,9 +16,22 @@ class CompileError(Error):
 class DeviceError(Error):
     """The device is missing, unusable or failed."""
 
+    # For a counter's name: one of a few, since Hadoop limits their number.
+    cause = "the driver offered no gpu"
+
+
+class NoDriver(DeviceError):
+    cause = "no nvidia driver is installed"
+
+
+class KernelsUnusable(DeviceError):
+    cause = "the kernels could not be loaded"
+
 
 class OutOfDeviceMemory(DeviceError):
     """The GPU is full, or the budget for it is spent."""
+
+    cause = "the gpu had no room"
 
 
 class UnfitInput(Error):

@@ -57,7 +57,7 @@ def test_npy_in_any_splits_and_batches(device, write, order):
     for size in (100, 1000, 9999):
         assert rows_of(path, device, split_bytes=size, batch_bytes=700) == array.tolist()
     assert rows_of(path, device, columns="36,2-3") == array[:, [36, 2, 3]].tolist()
-    assert (dataset(path, device).estimated_rows, dataset(path, device).columns[-1]) == (101, "36")
+    assert dataset(path, device).columns[-1] == "36"
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -80,7 +80,7 @@ def test_arrays_in_memory(any_device):
     )
     assert rows_of(array[:0], any_device) == []
     named = hg.Dataset._of_array(array, "abcdef", device=any_device, settings={"hadoop_gpu.columns": "f,a"})
-    assert (named.columns, named.estimated_rows) == (["f", "a"], 4)
+    assert named.columns == ["f", "a"]
     assert named.run(copy).values.tolist() == array[:, [5, 0]].tolist()
 
 
@@ -144,7 +144,6 @@ def test_each_row_group_is_read_once(device, write):
     path = write(parquet({"x": array[:, 0], "v": list(array[:, 1:])}, row_group_size=17))
     for size in (200, 1000, 10**6):
         assert rows_of(path, device, split_bytes=size, batch_bytes=240) == array.tolist()
-    assert dataset([write(parquet({"x": [1.0], "v": [[1, 2]]}), "a"), path], device).estimated_rows == 201
 
 
 def test_row_groups_go_to_different_tasks(write, tmp_path):

@@ -80,7 +80,9 @@ def test_the_sample_and_the_grid_count_every_copy(any_device):
     device, sample, cells = survey(points, any_device, {"points": 40, "cells": 30}, batch_bytes=4000)
     assert len(np.unique(sample.points, axis=0)) == 40
     assert list(sample.copies) == [(points == point).all(axis=1).sum() for point in sample.points]
-    homes = cells.cells_of(grid.project(device.from_host(points), np.zeros(2), np.ones(2)).to_host())
+    homes = cells.cells_of(
+        grid.Projection(device, np.zeros(2), np.ones(2))(device.from_host(points)).to_host()
+    )
     assert 8 < len(cells.counts) <= 30
     assert list(cells.counts) == list(np.bincount(homes))
     assert cells.sums(np.unique(homes)).values().T.tolist() == [list(np.bincount(homes, x)) for x in points.T]

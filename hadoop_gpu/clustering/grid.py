@@ -70,23 +70,20 @@ def merge(*given: tuple[np.ndarray, ...]) -> Grid:
     return Grid(marks[firsts], counts, sums.cells, sums.first_limb, level, most)
 
 
-def project(rows: Array, origin: np.ndarray, scales: np.ndarray) -> Array:
+class Projection:
     """Each column goes into one dimension, with a weight that looks random."""
-    device, (count, columns) = rows.device, rows.shape
-    numbers = np.arange(columns)
-    weights = (1 + numbers * 0.6180339887 % 1) * np.where(numbers**2 * 0.4142135624 % 1 < 0.5, 1, -1) / scales
-    places = device.empty((count, min(columns, _DIMENSIONS)), np.float64)
-    device.launch(
-        _project,
-        count,
-        rows,
-        count,
-        columns,
-        device.from_host(np.stack([origin, weights], axis=1)),
-        places.shape[1],
-        places,
-    )
-    return places
+
+    def __init__(self, device: Device, origin: np.ndarray, scales: np.ndarray) -> None:
+        numbers = np.arange(len(origin))
+        weights = (
+            (1 + numbers * 0.6180339887 % 1) * np.where(numbers**2 * 0.4142135624 % 1 < 0.5, 1, -1) / scales
+        )
+        self._frame = device.from_host(np.stack([origin, weights], axis=1))
+
+    def __call__(self, rows: Array) -> Array:
+        places = rows.device.empty((len(rows), min(rows.shape[1], _DIMENSIONS)), np.float64)
+        rows.device.launch(_project, len(rows), rows, *rows.shape, self._frame, places.shape[1], places)
+        return places
 
 
 class Level:
@@ -105,13 +102,13 @@ class Level:
 
 class CellCounter:
     def __init__(self, device: Device, level: Level, origin: np.ndarray, scales: np.ndarray) -> None:
-        self._device, self._shared, self._frame = device, level, (origin, scales)
+        self._device, self._shared, self._project = device, level, Projection(device, origin, scales)
         self._earlier: list[Grid] = []
         self._start()
 
     def take(self, rows: Array, place: int) -> None:
         device, (count, columns) = self._device, rows.shape
-        places, keys = project(rows, *self._frame), device.empty(count, np.int64)
+        places, keys = self._project(rows), device.empty(count, np.int64)
         while True:
             device.launch(_hash_cells, count, places, *places.shape, self._sides, keys)
             if (cells := self._registry.add(keys, places)) is not None:

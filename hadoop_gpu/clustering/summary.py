@@ -34,7 +34,9 @@ def summarise(
     share = sample.below / KEY_END
     if share == 1:
         return Summary(sample.points, sample.copies.astype(np.float64))
-    homes = cells.cells_of(grid.project(device.adopt(sample.points, np.float64), origin, scales).to_host())
+    homes = cells.cells_of(
+        grid.Projection(device, origin, scales)(device.adopt(sample.points, np.float64)).to_host()
+    )
     hits = np.maximum(np.bincount(homes, minlength=len(cells.counts)), 1)
     implied = np.bincount(homes, sample.copies, len(cells.counts)) / share
     # A cell that the sample missed, or that holds far more than it suggests, adds its mean for the rest.

@@ -18,7 +18,7 @@ from hadoop_gpu.devices.base import Array, Device, Kernel, Reader
 from hadoop_gpu.devices.driver import Driver, DriverError, open_driver
 from hadoop_gpu.devices.exchange import GpuArray, import_array
 from hadoop_gpu.devices.references import fingerprint
-from hadoop_gpu.errors import DeviceError
+from hadoop_gpu.errors import DeviceError, KernelsUnusable
 
 _BLOCK_THREADS = 128
 _BLOCKS_PER_MULTIPROCESSOR = 64
@@ -50,6 +50,7 @@ _idle_staging: dict[Driver, list[_Staging]] = {}
 
 class CudaDevice(Device):
     kind = "gpu"
+    _page_bytes = 2 << 20
 
     def __init__(self, place: int = 0) -> None:
         super().__init__()
@@ -163,7 +164,7 @@ class CudaDevice(Device):
             return self._driver.get("cuModuleGetFunction", ctypes.c_void_p, module, code.entry.encode())
         except DriverError as error:
             release = re.search(rb"release (\d+\.\d+)", portable.image)
-            raise DeviceError(
+            raise KernelsUnusable(
                 f"the driver, which supports CUDA {self._driver.version}, cannot load kernels built with CUDA "
                 f"{release[1].decode() if release else 'of another version'} on {self.name}: {error}"
             ) from None
@@ -199,7 +200,9 @@ def entries(kernel: Kernel, architectures: list[int]) -> list[tuple[str, cache.C
         try:
             from hadoop_gpu.devices.compiler.cuda import compile_to_ptx
         except ImportError as error:
-            raise DeviceError(f"compiling for a GPU needs the `cuda` extra of hadoop_gpu ({error})") from None
+            raise KernelsUnusable(
+                f"compiling for a GPU needs the `cuda` extra of hadoop_gpu ({error})"
+            ) from None
         return compile_to_ptx(kernel)
 
     def native(architecture: int) -> tuple[str, cache.Code]:

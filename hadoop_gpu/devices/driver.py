@@ -11,7 +11,7 @@ import sys
 import threading
 from typing import Any
 
-from hadoop_gpu.errors import DeviceError, Error, OutOfDeviceMemory
+from hadoop_gpu.errors import DeviceError, Error, NoDriver, OutOfDeviceMemory
 from hadoop_gpu.folders import cache_folder
 
 _OUT_OF_MEMORY = 2
@@ -34,7 +34,7 @@ def _load_library(kind: type[ctypes.CDLL]) -> ctypes.CDLL:
     try:
         return kind("libcuda.so.1")
     except OSError:
-        raise DeviceError("no NVIDIA driver is installed (libcuda.so.1 was not found)") from None
+        raise NoDriver("no NVIDIA driver is installed (libcuda.so.1 was not found)") from None
 
 
 def is_installed() -> bool:

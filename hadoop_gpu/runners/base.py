@@ -44,6 +44,7 @@ class Runner(ABC):
         self.settings = read_settings(self.configuration)
         self.files = self.list_files(inputs)
         self.total_bytes = sum(file.size for file in self.files)
+        self._engine: Engine | None = None
 
     def list_files(self, inputs: Sequence[str]) -> list[storage.FileStatus]:
         return storage.list_inputs(inputs, self.configuration, lambda url, _: self.file_system(url))

@@ -85,11 +85,6 @@ class Dataset:
         """The columns that a `Rows` record holds: their names, or their numbers where there is no header."""
         return self._table.choice.labels() if self._table else []
 
-    @property
-    def estimated_rows(self) -> int:
-        """A guess from the files' sizes and first rows."""
-        return survey.estimate_rows(self._runner, self._table) if self._table else 0
-
     def run(self, job: Job, /, **parameters: Any) -> Result:
         """Returns the job's keys, their values and what it counted, all in memory."""
         keys, values, summary = self._runner.collect(job, self._prepare(job, parameters))

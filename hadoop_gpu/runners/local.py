@@ -27,7 +27,6 @@ class LocalRunner(Runner):
         self._expected_bytes = sum(
             file.size * (4 if storage.codec_of(file.url) else 1) for file in self.files
         )
-        self._engine: Engine | None = None
         self._resident: dict[bool, Resident] = {}
 
     def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:

@@ -1,4 +1,4 @@
-"""A first look at the input as a table: the columns that jobs will get, and about how many rows."""
+"""A first look at the input as a table: the columns that jobs will get."""
 
 import contextlib
 import re
@@ -10,15 +10,13 @@ from hadoop_gpu.wsp.pieces import display_name, read_head
 from hadoop_gpu.wsp.tables import dialect, formats
 from hadoop_gpu.wsp.tables.columns import Choice, is_index
 
-_USUAL_COMPRESSION = 3
-_COUNTED_FILES, _TAIL_BYTES = 8, 64 << 10
+_TAIL_BYTES = 64 << 10
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 class Survey(NamedTuple):
     choice: Choice
-    rows_per_byte: float
-    # A binary file has none, and its count of rows is exact.
+    # A binary file has none.
     text: dialect.Dialect | None = None
     encoding: str = formats.TEXT
 
@@ -34,39 +32,17 @@ def first_table(runner: Runner) -> Survey | None:
     return None
 
 
-def estimate_rows(runner: Runner, first: Survey) -> int:
-    files, counted, rate = runner.files, 0.0, first.rows_per_byte
-    if first.text is None and len(files) > 1:
-        # A small file is mostly metadata, so the largest are asked.
-        files = sorted(files, key=lambda file: -file.size)
-        asked, files = files[:_COUNTED_FILES], files[_COUNTED_FILES:]
-        counted = sum(
-            found.rows_per_byte * _size(file) for file in asked if (found := _look_at(runner, file))
-        )
-        rate = counted / sum(map(_size, asked))
-    return round(counted + rate * sum(map(_size, files)))
-
-
-def _size(file: storage.FileStatus) -> int:
-    return file.size * (_USUAL_COMPRESSION if storage.codec_of(file.url) else 1)
-
-
 def _look_at(runner: Runner, file: storage.FileStatus) -> Survey | None:
     if not file.size:
         return None
     if table := runner.binary_table(file.url):
-        return Survey(table.choice, table.rows / file.size)
-    name, delimiter = display_name(file.url), runner.settings.record_delimiter
+        return Survey(table.choice)
+    name = display_name(file.url)
     with runner.reading(file.url) as raw:
         encoding, read = formats.as_utf8(raw)
         data, whole = read_head(name, read, runner.settings)
     found = dialect.detect(name, data[:whole], runner.settings)
-    if found is None:
-        return None
-    head = data[:whole]
-    rows = head.count(delimiter) if delimiter else max(head.count(b"\n"), head.count(b"\r"))
-    rate = max(rows, 1) / formats.bytes_in_file(encoding, head)
-    return Survey(found.choice, rate, found, encoding)
+    return Survey(found.choice, found, encoding) if found else None
 
 
 def _announce(runner: Runner, name: str, found: Survey) -> None:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from hadoop_gpu.errors import DeviceError, OutOfDeviceMemory
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import COUNTER_GROUP, JOB_COUNTER_GROUP, Heartbeat, Host
 from hadoop_gpu.wsp import text
@@ -54,7 +53,7 @@ def run_map(job: Job, configuration: Mapping[str, str], host: Host, route: Route
         counters[f"records on {kind}"] = records
     counters["records skipped"] = outcome.skipped
     if engine.why_no_gpu:
-        counters["tasks with no usable gpu"] = counters[f"fell back as {_cause(engine.why_no_gpu)}"] = 1
+        counters["tasks with no usable gpu"] = counters[f"fell back as {engine.why_no_gpu.cause}"] = 1
     if engine.times_shrunk:
         counters["restarts with smaller batches"] = engine.times_shrunk
     for group, counts in ((COUNTER_GROUP, counters), (JOB_COUNTER_GROUP, outcome.counters)):
@@ -104,15 +103,6 @@ def run_reduce(
         else:
             texts = (lines for _, lines in output.final_lines(Partitioner(1), settings.values_seed))
             shuffle.send_final_lines(texts, configuration, host)
-
-
-def _cause(error: DeviceError) -> str:
-    """One of a few, since Hadoop limits a job's counters. The task's status has the whole message."""
-    if isinstance(error, OutOfDeviceMemory):
-        return "the gpu had no room"
-    if "cannot load kernels" in str(error) or "compiling for a GPU" in str(error):
-        return "the kernels could not be loaded"
-    return "no nvidia driver is installed" if "libcuda" in str(error) else "the driver offered no gpu"
 
 
 def _task_settings(configuration: Mapping[str, str]) -> Settings:

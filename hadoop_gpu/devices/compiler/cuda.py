@@ -22,7 +22,7 @@ from hadoop_gpu.devices.compiler import bounds, intrinsics
 from hadoop_gpu.devices.compiler.binding import Target, parameter_types
 from hadoop_gpu.devices.compiler.gpu_intrinsics import PRIMITIVES
 from hadoop_gpu.devices.compiler.messages import short_errors
-from hadoop_gpu.errors import DeviceError
+from hadoop_gpu.errors import KernelsUnusable
 
 # Turing, the oldest that CUDA 13 builds for. PTX for it runs on every later GPU.
 _CAPABILITY = (7, 5)
@@ -30,7 +30,9 @@ _CAPABILITY = (7, 5)
 
 def compile_to_ptx(kernel: FunctionType) -> Code:
     if not nvvm.is_available():
-        raise DeviceError("compiling for a GPU needs the `cuda` extra of hadoop_gpu (libNVVM was not found)")
+        raise KernelsUnusable(
+            "compiling for a GPU needs the `cuda` extra of hadoop_gpu (libNVVM was not found)"
+        )
     with _without_a_device(), short_errors(kernel, "GPU"):
         function = _target().copy(kernel)
         ptx, _ = cuda.compile(function, parameter_types(kernel), device=False, abi="numba", cc=_CAPABILITY)

@@ -82,9 +82,13 @@ class HadoopRunner(Runner):
         return job._merge(from_pairs(pairs)), results.summarise(job, counters, self.console)
 
     def engine_here(self, job: Job, parameters: dict[str, Any]) -> Engine:
-        # The workers may have a GPU where this machine has none.
-        device = "auto" if self.settings.device in ("gpu", "hybrid") else self.settings.device
-        return open_engine(job, parameters, self.settings._replace(device=device, threads=0, gpus=0), 0)
+        if self._engine is None:
+            # The workers may have a GPU where this machine has none.
+            device = "auto" if self.settings.device in ("gpu", "hybrid") else self.settings.device
+            self._engine = open_engine(
+                job, parameters, self.settings._replace(device=device, threads=0, gpus=0), 0
+            )
+        return self._engine
 
     def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary:
         url = self.check_is_new(output)
