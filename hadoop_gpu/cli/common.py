@@ -60,6 +60,9 @@ def add_dataset_arguments(parser: argparse.ArgumentParser, with_parameters: bool
     parser.add_argument(
         "--dry-run", action="store_true", help="print the Hadoop command instead of running it"
     )
+    parser.add_argument(
+        "--profile", action="store_true", help="print each phase's time and bytes, and the bottleneck"
+    )
     parser.add_argument("-q", "--quiet", action="store_true", help="print only warnings and errors")
     add_setting_flags(parser, TASK_FLAGS | RUNNER_FLAGS, with_parameters)
 
@@ -89,6 +92,7 @@ def open_dataset(options: argparse.Namespace) -> Iterator[Dataset]:
         from hadoop_gpu.devices.driver import start_opening
 
         start_opening()
+    from hadoop_gpu.runners import profiles
     from hadoop_gpu.runners.base import DryRun
     from hadoop_gpu.runners.dataset import Dataset
 
@@ -99,6 +103,8 @@ def open_dataset(options: argparse.Namespace) -> Iterator[Dataset]:
             yield dataset
         except DryRun as commands:
             print(commands)
+        else:
+            profiles.report(dataset._runner.profiles(), options.profile)
 
 
 def _looks_small(paths: list[str]) -> bool:

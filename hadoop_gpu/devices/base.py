@@ -75,6 +75,8 @@ class Array:
 class Device(ABC):
     kind: str
     name: str
+    # How many of its kind this process may use.
+    peers = 1
     # How many idle bytes may wait for reuse.
     pool_limit = 1 << 30
     # How many bytes may be held in all, or 0 for as many as there are.

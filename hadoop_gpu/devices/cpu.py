@@ -12,6 +12,7 @@ from hadoop_gpu.devices import cache
 from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, host_values
 from hadoop_gpu.devices.references import fingerprint
 from hadoop_gpu.errors import DeviceError
+from hadoop_gpu.profiling import phase
 
 
 class _HostView:
@@ -36,7 +37,8 @@ class CpuDevice(Device):
         return np.asarray(_HostView(array))
 
     def fill(self, array: Array, read: Reader, offset: int) -> None:
-        read(offset, self.download(array).data)
+        with phase("read", len(array)):
+            read(offset, self.download(array).data)
 
     def adopt(self, values: Any, dtype: Any) -> Array:
         values = host_values(values, dtype)

@@ -19,6 +19,7 @@ from hadoop_gpu.devices.driver import Driver, DriverError, open_driver
 from hadoop_gpu.devices.exchange import GpuArray, import_array
 from hadoop_gpu.devices.references import fingerprint
 from hadoop_gpu.errors import DeviceError, KernelsUnusable
+from hadoop_gpu.profiling import phase
 
 _BLOCK_THREADS = 128
 _BLOCKS_PER_MULTIPROCESSOR = 64
@@ -57,7 +58,7 @@ class CudaDevice(Device):
         self._driver = open_driver(place)
         self._idle_staging = _idle_staging.setdefault(self._driver, [])
         self._call = self._driver.call
-        self.name = self._driver.name
+        self.name, self.peers = self._driver.name, self._driver.count
         self._occupancy: dict[tuple[Kernel, int], int] = {}
 
     def prepare(self, kernels: Iterable[Kernel]) -> None:
@@ -86,7 +87,7 @@ class CudaDevice(Device):
         def read(at: int, view: memoryview) -> None:
             np.copyto(np.asarray(view), source[at : at + len(view)])
 
-        _in_shares(array, lambda part, start: self.fill(part, read, start))
+        _in_shares(array, lambda part, start: self._copy_in(part, read, start))
 
     def download(self, array: Array) -> np.ndarray:
         values = np.empty(array.shape, array.dtype)
@@ -98,11 +99,19 @@ class CudaDevice(Device):
         return values
 
     def fill(self, array: Array, read: Reader, offset: int) -> None:
-        if len(array) < _PINNING_PAYS_FROM and not self._idle_staging:
-            values = np.empty(len(array), np.uint8)
-            read(offset, values.data)
-            self.upload(array, values)
-            return
+        def timed_read(at: int, view: memoryview) -> None:
+            with phase("read", len(view)):
+                read(at, view)
+
+        with phase("copy", len(array)):
+            if len(array) < _PINNING_PAYS_FROM and not self._idle_staging:
+                values = np.empty(len(array), np.uint8)
+                timed_read(offset, values.data)
+                self.upload(array, values)
+            else:
+                self._copy_in(array, timed_read, offset)
+
+    def _copy_in(self, array: Array, read: Reader, offset: int) -> None:
         with self._staging() as staging:
             for turn, start in enumerate(range(0, len(array), _STAGING_BYTES)):
                 buffer = staging.buffers[turn % 2, : len(array) - start]

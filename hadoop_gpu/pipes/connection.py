@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from hadoop_gpu import profiling
 from hadoop_gpu.errors import Error
 from hadoop_gpu.pipes import codec
 from hadoop_gpu.task.failure import PARENT_GONE, fail_task
@@ -83,9 +84,13 @@ class Connection:
         for key, value in pairs:
             buffer += codec.output(key, value)
             if len(buffer) > _CHUNK_BYTES:
-                self._send(buffer)
-                buffer.clear()
+                self._send_pairs(buffer)
+        self._send_pairs(buffer)
+
+    def _send_pairs(self, buffer: bytearray) -> None:
+        profiling.add("emit bytes", len(buffer))
         self._send(buffer)
+        buffer.clear()
 
     def write_lines(self, lines: Any) -> None:
         self.emit(as_pairs(lines))

@@ -10,6 +10,7 @@ import numpy as np
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.console import Console
+from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.urls import parent_url
 from hadoop_gpu.wsp.aggregate import Aggregate, State
@@ -130,6 +131,10 @@ class Runner(ABC):
 
     @abstractmethod
     def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary: ...
+
+    @abstractmethod
+    def profiles(self) -> list[JobProfile]:
+        """Of the jobs so far."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu import storage
+from hadoop_gpu import profiling, storage
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.runners import collecting
 from hadoop_gpu.runners.base import WHOLE_FILES, Runner, Summary
 from hadoop_gpu.runners.console import Console
+from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.aggregate import Aggregate, State
 from hadoop_gpu.wsp.engine import Engine, Outcome, open_engine
@@ -52,10 +53,18 @@ class LocalRunner(Runner):
                 with contextlib.ExitStack() as stack:
                     names = [f"{url}/part-{task + number:05}" for number in range(max(reducers, 1))]
                     files = [stack.enter_context(self.file_system(url).create(name)) for name in names]
+                    stack.enter_context(profiling.phase("emit"))
                     for number, lines in self._lines(job, parameters, outcome, reducers):
                         files[number].write(lines)
+                        profiling.add("emit bytes", len(lines))
                 outcomes.append(outcome._replace(totals=None, runs=None))
         return self._summarise(job, outcomes)
+
+    def profiles(self) -> list[JobProfile]:
+        """One, for the whole process."""
+        if self._engine:
+            self._engine.add_to_profile()
+        return [JobProfile(profiling.counters("map", True, True))]
 
     def close(self) -> None:
         self._resident.clear()

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from hadoop_gpu import profiling
 from hadoop_gpu.errors import Error
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import as_pairs
@@ -45,17 +46,19 @@ class StreamingHost:
             self._write([lines])
 
     def _write(self, parts: Iterable[Any]) -> None:
+        size = 0
         with open(self._output, "wb", buffering=1 << 16, closefd=False) as output:
             for part in itertools.chain(parts, [None]):
                 try:
-                    output.flush() if part is None else output.write(part)
+                    size += (output.flush() if part is None else output.write(part)) or 0
                 except OSError as error:
                     fail_task(f"cannot write the output: {error.strerror}")
+        profiling.add("emit bytes", size)
 
     def count(self, group: str, name: str, amount: int) -> None:
         if self._under_hadoop:
             self._tell(f"reporter:counter:{group},{name},{amount}")
-        elif amount and not name.startswith("splits "):
+        elif amount and not name.startswith("splits ") and group != profiling.COUNTER_GROUP:
             self._tell(f"hadoop-gpu: {name}: {amount}")
 
     def status(self, text: str) -> None:

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from hadoop_gpu import profiling
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import COUNTER_GROUP, JOB_COUNTER_GROUP, Heartbeat, Host
 from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs, to_pairs
-from hadoop_gpu.wsp.engine import combiner_of, open_engine, usable_cores
+from hadoop_gpu.wsp.engine import Engine, combiner_of, open_engine, usable_cores
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Cutter, Piece, Read, Source
 from hadoop_gpu.wsp.settings import PARAMETER_PREFIX, Settings, read_settings, refuse_unknown
@@ -40,15 +41,16 @@ def run_map(job: Job, configuration: Mapping[str, str], host: Host, route: Route
         outcome = engine.map(job, parameters, route(cutter, counters), heartbeat.advance, sorts=sorts)
         if engine.times_shrunk:
             host.status(f"ran out of GPU memory, and went on with {engine.describe()}")
-        if isinstance(job, Aggregate):
-            host.emit(to_pairs(outcome.totals, int(configuration.get("mapreduce.task.partition") or 0)))
-        elif job._is_tabular:
-            host.emit((text.final_pairs if is_last else text.partial_pairs)(outcome.totals))
-        else:
-            shuffle.send_map_output(
-                engine.output(job, outcome.runs, heartbeat.advance), configuration, settings, host
-            )
-            counters["bytes spilled"] = outcome.runs.spilled_bytes
+        with profiling.phase("emit"):
+            if isinstance(job, Aggregate):
+                host.emit(to_pairs(outcome.totals, int(configuration.get("mapreduce.task.partition") or 0)))
+            elif job._is_tabular:
+                host.emit((text.final_pairs if is_last else text.partial_pairs)(outcome.totals))
+            else:
+                shuffle.send_map_output(
+                    engine.output(job, outcome.runs, heartbeat.advance), configuration, settings, host
+                )
+                counters["bytes spilled"] = outcome.runs.spilled_bytes
     for kind, records in outcome.records_by_device.items():
         counters[f"records on {kind}"] = records
     counters["records skipped"] = outcome.skipped
@@ -59,6 +61,8 @@ def run_map(job: Job, configuration: Mapping[str, str], host: Host, route: Route
     for group, counts in ((COUNTER_GROUP, counters), (JOB_COUNTER_GROUP, outcome.counters)):
         for name, amount in counts.items():
             host.count(group, name, amount)
+    engine.add_to_profile()
+    _report_profile("map", configuration, host)
 
 
 def run_reduce(
@@ -66,43 +70,89 @@ def run_reduce(
 ) -> None:
     """Needs no order in its input, and also serves as Hadoop's combiner. `read` gives the batches as lines."""
     settings, is_combiner = _task_settings(configuration), configuration.get("mapreduce.task.ismap") == "true"
+    batches = profiling.steps("read", batches)
     with Heartbeat(host, configuration, settings.batch_timeout, fail_task) as heartbeat:
-        if isinstance(job, Aggregate):
-            pairs = (pair for batch in batches for pair in zip(*batch, strict=True))
-            state: State = {}
-            for more in from_pairs(pairs):
-                state = job._merge([state, more])
-                heartbeat.advance(0)
-            host.emit(to_pairs(state, 0))
-            return
-        if job._is_tabular:
-            collector = Collector(combiner_of(job))
-            for keys, values in batches:
-                collector.add(text.parse_pairs(combiner_of(job), job._is_vector, keys, values))
-                heartbeat.advance(sum(map(len, values)))
-            host.emit((text.partial_pairs if is_combiner else text.final_pairs)(collector.result()))
-            return
-        from hadoop_gpu.task import shuffle
-        from hadoop_gpu.wsp.pairs.partitioning import Partitioner
-        from hadoop_gpu.wsp.pairs.runs import decode_block
+        if job._makes_runs:
+            # A combiner is a new process for every spill, which could not repay a CUDA context.
+            engine = open_engine(job, None, settings._replace(device="cpu") if is_combiner else settings)
+            output = engine.output(
+                job, _gather_runs(job, engine, configuration, batches, read, heartbeat), heartbeat.advance
+            )
+            with profiling.phase("emit"):
+                _send_runs(output, configuration, settings, host, is_combiner)
+        else:
+            profiling.end_start_up()
+            with profiling.phase("reduce"):
+                pairs = _fold(job, batches, heartbeat, is_combiner)
+            with profiling.phase("emit"):
+                host.emit(pairs)
+    if not is_combiner:
+        _report_profile("reduce", configuration, host)
 
-        # A combiner is a new process for every spill, which could not repay a CUDA context.
-        engine = open_engine(job, None, settings._replace(device="cpu") if is_combiner else settings)
-        if settings.shuffle == "blocks":
-            store = engine.new_store()
-            for block in (block for _, values in batches for block in values):
-                store.add(0, decode_block(block))
-                heartbeat.advance(len(block))
-        else:
-            cutter = Cutter(settings, configuration, False, engine.piece_bytes(job))
-            pieces = cutter.rest(Source("the shuffle"), None, b"", read or _as_lines(batches))
-            store = engine.map(job, None, pieces, heartbeat.advance).runs
-        output = engine.output(job, store, heartbeat.advance)
-        if is_combiner:
-            shuffle.send_map_output(output, configuration, settings, host)
-        else:
-            texts = (lines for _, lines in output.final_lines(Partitioner(1), settings.values_seed))
-            shuffle.send_final_lines(texts, configuration, host)
+
+def _fold(
+    job: Job, batches: Batches, heartbeat: Heartbeat, is_combiner: bool
+) -> Iterable[tuple[bytes, bytes]]:
+    """For a job whose result is a state, or a table."""
+    batches = _noting(batches, heartbeat)
+    if isinstance(job, Aggregate):
+        state: State = {}
+        for more in from_pairs(pair for batch in batches for pair in zip(*batch, strict=True)):
+            state = job._merge([state, more])
+        return to_pairs(state, 0)
+    collector = Collector(combiner_of(job))
+    for keys, values in batches:
+        collector.add(text.parse_pairs(combiner_of(job), job._is_vector, keys, values))
+    return (text.partial_pairs if is_combiner else text.final_pairs)(collector.result())
+
+
+def _gather_runs(
+    job: Job,
+    engine: Engine,
+    configuration: Mapping[str, str],
+    batches: Batches,
+    read: Read | None,
+    heartbeat: Heartbeat,
+) -> Any:
+    if engine.settings.shuffle != "blocks":
+        cutter = Cutter(engine.settings, configuration, False, engine.piece_bytes(job))
+        pieces = cutter.rest(Source("the shuffle"), None, b"", read or _as_lines(batches))
+        return engine.map(job, None, pieces, heartbeat.advance).runs
+    from hadoop_gpu.wsp.pairs.runs import decode_block
+
+    profiling.end_start_up()
+    store = engine.new_store()
+    with profiling.phase("read"):
+        for block in (block for _, values in _noting(batches, heartbeat) for block in values):
+            store.add(0, decode_block(block))
+    return store
+
+
+def _send_runs(
+    output: Any, configuration: Mapping[str, str], settings: Settings, host: Host, is_combiner: bool
+) -> None:
+    from hadoop_gpu.task import shuffle
+    from hadoop_gpu.wsp.pairs.partitioning import Partitioner
+
+    if is_combiner:
+        shuffle.send_map_output(output, configuration, settings, host)
+    else:
+        texts = (lines for _, lines in output.final_lines(Partitioner(1), settings.values_seed))
+        shuffle.send_final_lines(texts, configuration, host)
+
+
+def _noting(batches: Batches, heartbeat: Heartbeat) -> Batches:
+    for keys, values in batches:
+        heartbeat.advance(size := sum(map(len, values)))
+        profiling.add("read bytes", size)
+        yield keys, values
+
+
+def _report_profile(side: str, configuration: Mapping[str, str], host: Host) -> None:
+    number = int(configuration.get("mapreduce.task.partition") or 0)
+    is_last = number + 1 == int(configuration.get(f"mapreduce.job.{side}s") or 1)
+    for name, amount in profiling.counters(side, number == 0, is_last).items():
+        host.count(profiling.COUNTER_GROUP, name, amount)
 
 
 def _task_settings(configuration: Mapping[str, str]) -> Settings:

@@ -5,6 +5,7 @@ import gc
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from hadoop_gpu import profiling
 from hadoop_gpu.devices import driver
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.devices.cpu import CpuDevice, host_free_bytes
@@ -111,6 +112,11 @@ class Engine:
             names.append(f"the CPU ({self._cpu.workers} threads)")
         reason = "the input is small" if self.gpu_can_wait else self.why_no_gpu
         return " and ".join(names) + (f", because {reason}" if reason else "")
+
+    def add_to_profile(self) -> None:
+        """The machine that the work ran on."""
+        profiling.add("cores", usable_cores())
+        profiling.add("gpus", self.gpus[0].device.peers if self.gpus else 0)
 
     def piece_bytes(self, job: Job, total_bytes: int | None = None) -> int:
         return self._lead.piece_bytes(job, total_bytes)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from hadoop_gpu import profiling
 from hadoop_gpu.devices.base import Array
 from hadoop_gpu.wsp import totals
 from hadoop_gpu.wsp.bad_records import BadRecord
@@ -103,6 +104,7 @@ class Mapping:
         tasks = [task for processor in processors for task in self._enlist(processor)]
         # A debugger expects the main thread.
         own = tasks.pop(0) if helpers is None else None
+        profiling.end_start_up()
         self._started = time.perf_counter()
         try:
             self._start(tasks)
@@ -168,7 +170,8 @@ class Mapping:
                         return
                     member.sink.place = number
             if not self._failures:
-                self._retire(member.sink)
+                with profiling.phase("sort"):
+                    self._retire(member.sink)
         except BaseException as error:
             self._failures[number if isinstance(error, Exception) else -1] = error
 
@@ -178,7 +181,8 @@ class Mapping:
 
         def pieces() -> Iterator[Piece]:
             while not self._failures:
-                drawn = queue.draw(pace.next_size(self.seconds_left) if self._is_paced else most)
+                with profiling.phase("read"):
+                    drawn = queue.draw(pace.next_size(self.seconds_left) if self._is_paced else most)
                 if drawn is None:
                     return
                 numbers.append(drawn[0])
@@ -229,15 +233,15 @@ class Mapping:
                     sum(count for earlier, count in self._line_counts.items() if earlier < number)
                 )
             raise error
-        parts = self._retired[0].finish()
+        with profiling.phase("sort"):
+            parts = self._retired[0].finish()
+            parts = totals.merge(parts) if job._is_tabular else parts
         counters, records = Counter(dict.fromkeys(job._counters, 0)), Counter[str]()
         for processor, member, _ in self._members:
             counters.update(member.counters)
             records[processor.device.role] += member.worker.records
         skipped = sum(member.worker.skipped for _, member, _ in self._members)
-        return Outcome(
-            totals.merge(parts) if job._is_tabular else parts, self._store, records, skipped, counters
-        )
+        return Outcome(parts, self._store, records, skipped, counters)
 
 
 def _take_batches(member: Member, batches: Iterator[Any]) -> Iterator[int]:

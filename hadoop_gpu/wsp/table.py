@@ -17,6 +17,7 @@ from hadoop_gpu.devices.language import (
     thread_count,
 )
 from hadoop_gpu.errors import Error
+from hadoop_gpu.profiling import phase
 from hadoop_gpu.wsp.totals import (
     EXACT_FLOATS,
     LIMB_BITS,
@@ -66,9 +67,12 @@ class Table:
         self._window = _USUAL_LIMBS if combiner == EXACT_FLOATS else _NO_LIMBS
 
     def add(self, keys: Array, parts: Sequence[Columns]) -> None:
+        if len(keys):
+            with phase("combine", 8 * len(keys) * (1 + sum(part.stride for part in parts))):
+                self._add(keys, parts)
+
+    def _add(self, keys: Array, parts: Sequence[Columns]) -> None:
         count, width = len(keys), sum(part.width for part in parts)
-        if not count:
-            return
         if self._width and width != self._width:
             raise uneven_values(self._width, width)
         self._width = width

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hadoop_gpu import profiling
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.wsp import rows
 from hadoop_gpu.wsp.bad_records import in_text
@@ -78,6 +79,11 @@ class Worker:
 
     def take_piece(self, piece: Piece, text: Array, keep: Callable[[Batch], None] | None) -> int:
         """Returns how many lines the piece held."""
+        profiling.add("batches")
+        with profiling.phase("parse", piece.size):
+            return self._parse_and_map(piece, text, keep)
+
+    def _parse_and_map(self, piece: Piece, text: Array, keep: Callable[[Batch], None] | None) -> int:
         if self._takes_rows:
             table = rows_of(piece, text)
             step = max(self._budget // (8 * table.width + 1), 1)
@@ -121,7 +127,9 @@ class Worker:
         """Returns the first record that fails the job, if any."""
         if keep:
             keep(batch)
-        failed = self._mapper.map(batch.data, *ids) if len(batch.data) else None
+        data = batch.data
+        with profiling.phase("map", (data if isinstance(data, Array) else data.text).nbytes):
+            failed = self._mapper.map(data, *ids) if len(data) else None
         if failed is not None and not self._skip:
             return int(failed[0])
         rejected = 0 if failed is None else len(failed)

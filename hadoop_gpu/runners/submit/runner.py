@@ -7,17 +7,19 @@ import os
 import re
 import shutil
 import sys
+import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from hadoop_gpu import storage
+from hadoop_gpu import profiling, storage
 from hadoop_gpu.runners import collecting
 from hadoop_gpu.runners.base import DryRun, Runner, Summary
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import find_hadoop
+from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.runners.submit import bundle, commands, options, results, shuffling
 from hadoop_gpu.runners.submit.client import Client, Command, read_counters
 from hadoop_gpu.runners.submit.environment import stage_environment
@@ -50,6 +52,10 @@ class HadoopRunner(Runner):
         self._remove = weakref.finalize(self, self._staging.remove)
         self._inputs = Inputs(inputs, self.files, self.configuration, self._staging, console)
         self._numbers, self._said = itertools.count(1), set[str]()
+        self._profiles: list[JobProfile] = []
+
+    def profiles(self) -> list[JobProfile]:
+        return self._profiles
 
     def rehearse(self) -> None:
         self._staging.rehearsal = []
@@ -128,6 +134,7 @@ class HadoopRunner(Runner):
         if self._staging.rehearsal is not None:
             raise DryRun("\n".join([*self._staging.rehearsal, str(command)]))
         client = Client(self.hadoop, _for_hadoop(self.given), self.console, self._on_cluster)
+        began = time.time()
         try:
             if not client.run(command, reports.is_hopeless):
                 raise reports.failure(client.log, self._inputs.originals, bundle.code_folder(job))
@@ -135,8 +142,10 @@ class HadoopRunner(Runner):
             if client.job_id:
                 self._staging.remove_unfinished(client.job_id, output)
             raise
+        counters = read_counters(client.log)
+        self._profiles.append(JobProfile(counters.get(profiling.COUNTER_GROUP, {}), began, time.time()))
         shutil.rmtree(folder, ignore_errors=True)
-        return output, read_counters(client.log)
+        return output, counters
 
     def _plan(self, job: Job | None) -> options.Plan:
         if not self._on_cluster:

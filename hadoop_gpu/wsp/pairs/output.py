@@ -13,6 +13,7 @@ import numpy as np
 
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.errors import Error, OutOfDeviceMemory
+from hadoop_gpu.profiling import phase, steps
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs import folding, lines, merging, runs, sorting
 from hadoop_gpu.wsp.pairs.partitioning import Partitioner
@@ -63,7 +64,7 @@ class Output(NamedTuple):
 
         if self.job._reduce is None:
             return self._each(write, merged=True, final=True)
-        return reduce_in_python(self.job, self.in_python(), partitioner, shuffle_seed)
+        return steps("reduce", reduce_in_python(self.job, self.in_python(), partitioner, shuffle_seed))
 
     def in_python(self) -> Iterator[tuple[bytes, Any]]:
         """The merged pairs, one by one."""
@@ -75,11 +76,14 @@ class Output(NamedTuple):
         stored, combines = self.store.runs(), bool(self.job._combine)
 
         def work_on(device: Device, parts: list[Run]) -> list[Any]:
-            pairs = runs.upload(device, parts)
-            self.on_progress(0)
-            if len(parts) > 1:
-                pairs = sorting.sort_pairs(pairs)
-            return finish(folding.fold_sorted(self.job, pairs, final) if combines else pairs)
+            size = sum(part.nbytes for part in parts)
+            with phase("reduce", size) if final and merged else phase("emit"):
+                pairs = runs.upload(device, parts)
+                self.on_progress(0)
+                if len(parts) > 1:
+                    with phase("sort", size):
+                        pairs = sorting.sort_pairs(pairs)
+                return finish(folding.fold_sorted(self.job, pairs, final) if combines else pairs)
 
         def work(slices: list[merging.Slice], weight: int = self.weight) -> list[Any]:
             parts = [run.part(start, stop) for run, start, stop in slices]
@@ -154,10 +158,15 @@ def _python_values(job: Job, run: Run) -> Iterable[Any]:
 def _in_order(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:
     """Even one thread works ahead, while the caller writes what it has."""
     under_way: deque[Future[Any]] = deque()
+
+    def oldest() -> Any:
+        with phase(None):
+            return under_way.popleft().result()
+
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
             under_way.append(pool.submit(work, item))
             if len(under_way) > threads:
-                yield under_way.popleft().result()
+                yield oldest()
         while under_way:
-            yield under_way.popleft().result()
+            yield oldest()

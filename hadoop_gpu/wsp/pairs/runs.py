@@ -47,6 +47,10 @@ class Run(NamedTuple):
     def __len__(self) -> int:
         return len(self.keys.offsets) - 1
 
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for part in self for array in (part if isinstance(part, Packed) else [part]))
+
     def part(self, start: int, stop: int) -> "Run":
         values = self.values.part(start, stop) if isinstance(self.values, Packed) else self.values[start:stop]
         return Run(self.keys.part(start, stop), values)
@@ -182,7 +186,7 @@ class RunStore:
             self._file.close()
 
     def add(self, place: int, run: Run) -> None:
-        size = sum(array.nbytes for part in run for array in (part if isinstance(part, Packed) else [part]))
+        size = run.nbytes
         with self._lock:
             if size <= self._room:
                 self._room -= size

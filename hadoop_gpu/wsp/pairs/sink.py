@@ -1,6 +1,7 @@
 """Takes one worker's pairs, and stores them as runs: combined, sorted or just as they came."""
 
-from hadoop_gpu.devices.base import Device, Kernel
+from hadoop_gpu import profiling
+from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs import (
     arrays,
@@ -48,7 +49,11 @@ class Sink:
         self.place = 0
 
     def add(self, pairs: Pairs) -> None:
-        (self._table.add if self._table else self._keep)(pairs)
+        if not self._table:
+            return self._keep(pairs)
+        assert isinstance(pairs.values, Array)
+        with profiling.phase("combine", pairs.values.nbytes + 16 * len(pairs)):
+            return self._table.add(pairs)
 
     def absorb(self, other: "Sink") -> None:
         """Merging hash tables costs less than sorting each."""
@@ -60,8 +65,11 @@ class Sink:
             self._table.finish()
 
     def _keep(self, pairs: Pairs) -> None:
-        if self._sorts:
-            pairs = sorting.sort_pairs(pairs)
-        if callable(self._job._combine):
-            pairs = folding.fold_sorted(self._job, pairs, final=False)
-        self._store.add(self.place, runs.download(pairs))
+        with profiling.phase("sort" if self._sorts else "emit"):
+            if self._sorts:
+                pairs = sorting.sort_pairs(pairs)
+            if callable(self._job._combine):
+                with profiling.phase("combine"):
+                    pairs = folding.fold_sorted(self._job, pairs, final=False)
+            self._store.add(self.place, run := runs.download(pairs))
+        profiling.add("sort bytes", run.nbytes * self._sorts)
