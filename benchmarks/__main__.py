@@ -19,6 +19,7 @@ from benchmarks import (
     scheduling,
     skew,
     tasks,
+    tuning,
 )
 from benchmarks.measuring import Bench
 from benchmarks.workload import Workload
@@ -42,6 +43,8 @@ SECTIONS = {
     "scaling": scaling.scaling,
     "quality": quality.against_peers,
     "auto": scheduling.auto_choice,
+    "tuning": tuning.under_local_job_runner,
+    "tuning-yarn": tuning.under_yarn,
     "kills": kills.random_kills,
     "pydoop": pydoop_peers.against_pydoop,
     "pass": local.one_pass,
@@ -75,6 +78,15 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--data", type=Path, help="keep the inputs, 16 GB at full scale, in this folder")
     parser.add_argument("--jars", type=Path, help="from benchmarks/java_peers.py, for a host with no JDK")
+    parser.add_argument(
+        "--draws", type=int, default=20, help="random settings for each tuned job (default: 20)"
+    )
+    parser.add_argument(
+        "--figures",
+        type=Path,
+        default=Path(__file__).parents[1] / "docs" / "figures",
+        help="the folder for tables and charts",
+    )
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(unknown)}")
@@ -89,7 +101,16 @@ def main() -> None:
         data = (options.data or Path(scratch)).absolute()
         data.mkdir(parents=True, exist_ok=True)
         workload, jars = Workload(data, options.scale), (options.jars or Path(scratch)).absolute()
-        bench = Bench(workload, Path(scratch), "gpu" if gpu else "cpu", options.repeats, options.scale, jars)
+        bench = Bench(
+            workload,
+            Path(scratch),
+            "gpu" if gpu else "cpu",
+            options.repeats,
+            options.scale,
+            jars,
+            options.draws,
+            options.figures,
+        )
         for name, section in SECTIONS.items():
             if name in options.sections or not options.sections:
                 print(f"\n[{name}] {section.__doc__}", flush=True)

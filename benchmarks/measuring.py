@@ -34,6 +34,8 @@ class Bench:
     repeats: int
     scale: float
     jars: Path
+    draws: int
+    figures: Path
     _corpora: dict[tuple[str, float], Corpus] = field(default_factory=dict)
     _numbers: Any = field(default_factory=itertools.count)
 

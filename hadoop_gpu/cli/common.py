@@ -15,6 +15,8 @@ from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small
 if TYPE_CHECKING:
     from hadoop_gpu.runners.dataset import Dataset
 
+JOB_HELP = "a shipped job's name or a Python file; FILE:NAME picks one of several"
+
 
 def add_command(
     commands: argparse._SubParsersAction, name: str, purpose: str, examples: str
@@ -47,15 +49,20 @@ def add_setting_flags(
         )
 
 
-def add_dataset_arguments(parser: argparse.ArgumentParser, with_parameters: bool) -> None:
+def add_input_arguments(parser: argparse.ArgumentParser, with_parameters: bool) -> None:
     parser.add_argument(
         "inputs", nargs="+", metavar="INPUT", help="a file, folder or glob: local, hdfs:// or webhdfs://"
     )
     parser.add_argument(
-        "-o", "--output", required=True, metavar="OUT", help="a folder that does not exist yet"
-    )
-    parser.add_argument(
         "--on", choices=("local", "streaming", "pipes"), default="local", help="where to run (default: local)"
+    )
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only warnings and errors")
+    add_setting_flags(parser, TASK_FLAGS | RUNNER_FLAGS, with_parameters)
+
+
+def add_dataset_arguments(parser: argparse.ArgumentParser, with_parameters: bool, tunes: bool = True) -> None:
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="OUT", help="a folder that does not exist yet"
     )
     parser.add_argument(
         "--dry-run", action="store_true", help="print the Hadoop command instead of running it"
@@ -63,8 +70,23 @@ def add_dataset_arguments(parser: argparse.ArgumentParser, with_parameters: bool
     parser.add_argument(
         "--profile", action="store_true", help="print each phase's time and bytes, and the bottleneck"
     )
-    parser.add_argument("-q", "--quiet", action="store_true", help="print only warnings and errors")
-    add_setting_flags(parser, TASK_FLAGS | RUNNER_FLAGS, with_parameters)
+    if tunes:
+        parser.add_argument(
+            "--tune", action="store_true", help="first find the best settings, as `tune` does"
+        )
+    add_input_arguments(parser, with_parameters)
+
+
+def add_reducers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--reducers",
+        dest="settings",
+        action="append",
+        default=[],
+        type=lambda text: ("-D", f"mapreduce.job.reduces={at_least(0)(text)}"),
+        metavar="N",
+        help="0 writes each map task's own pairs (default: 1)",
+    )
 
 
 def at_least(least: int) -> Callable[[str], int]:

@@ -4,9 +4,8 @@ import argparse
 import itertools
 from typing import Any
 
-from hadoop_gpu.cli.common import add_command, add_setting_flags, read_settings
+from hadoop_gpu.cli.common import JOB_HELP, add_command, add_setting_flags, read_settings
 from hadoop_gpu.cli.flags import TASK_FLAGS
-from hadoop_gpu.cli.run import JOB_HELP
 
 _SHOWN = 10
 _EXAMPLES = """\

@@ -5,6 +5,7 @@ import math
 import os
 from typing import Any
 
+from hadoop_gpu.cli import tune
 from hadoop_gpu.cli.common import add_command, add_dataset_arguments, at_least, open_dataset
 from hadoop_gpu.errors import Error
 
@@ -61,6 +62,8 @@ def _counts(text: str) -> list[int]:
 def _run(options: argparse.Namespace) -> int:
     if options.k is None and options.init is None:
         raise Error("kmeans needs -k, or --init")
+    if options.tune:
+        _tune(options)
     with open_dataset(options) as dataset:
         from hadoop_gpu.clustering import fitting, output
         from hadoop_gpu.clustering.reading import Reader
@@ -81,6 +84,16 @@ def _run(options: argparse.Namespace) -> int:
                 f"passes; wrote {options.output}"
             )
     return 0
+
+
+def _tune(options: argparse.Namespace) -> None:
+    from hadoop_gpu.task.job_files import load_job
+
+    tune.apply(
+        options,
+        load_job("kmeans"),
+        lambda columns: sum(options.k or [len(_starting_centres(options, columns))]),
+    )
 
 
 def _starting_centres(options: argparse.Namespace, columns: list[str]) -> Any:

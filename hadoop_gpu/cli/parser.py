@@ -9,8 +9,8 @@ import signal
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from hadoop_gpu.cli import cluster, compare, doctor, kmeans, label, run
-from hadoop_gpu.cli.common import add_setting_flags
+from hadoop_gpu.cli import cluster, compare, doctor, kmeans, label, run, tune
+from hadoop_gpu.cli.common import JOB_HELP, add_setting_flags
 from hadoop_gpu.cli.flags import TASK_FLAGS
 from hadoop_gpu.errors import Error
 from hadoop_gpu.task.failure import describe
@@ -64,9 +64,10 @@ def run_command(arguments: list[str], job: Job | None) -> NoReturn:
     for name, purpose in _TASKS.items():  # For --help alone: a task reads its arguments without argparse.
         task = commands.add_parser(name, help=purpose, description=purpose)
         if job is None:
-            task.add_argument("job", metavar="JOB", help=run.JOB_HELP)
+            task.add_argument("job", metavar="JOB", help=JOB_HELP)
         add_setting_flags(task, TASK_FLAGS, with_parameters=True)
     if job is None:
+        tune.add_parser(commands)
         compare.add_parser(commands)
         cluster.add_parser(commands)
         doctor.add_parser(commands)

@@ -12,6 +12,7 @@ from hadoop_gpu.profiling import PHASES, age
 # By this the tuner asks the commands that it runs for their profiles.
 FILE_VARIABLE = "_HADOOP_GPU_PROFILE"
 
+SHUFFLED_BYTES = "Map output materialized bytes"
 _OWN, _JOB, _LAUNCHES = "the command itself", "Hadoop: starting and ending jobs", "Hadoop: launching tasks"
 _SHUFFLE, _OTHER = "Hadoop: spill, merge and shuffle", "other"
 _ADVICE = {

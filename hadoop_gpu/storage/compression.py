@@ -48,6 +48,17 @@ def open_decompressed(url: str, conf: Configuration) -> io.BufferedReader:
     return io.BufferedReader(_Members(file_system(url, conf).open(url), codec, damage))
 
 
+def compress(url: str, data: bytes) -> bytes:
+    """As a file of that name holds them."""
+    codec = codec_of(url)
+    if codec is None:
+        return data
+    if codec not in _DECOMPRESSORS:
+        raise Error(f"cannot make a sample like {url}: only Hadoop's Java client writes {codec}")
+    names = {"gzip": "gzip", "deflate": "zlib", "bzip2": "bz2"}
+    return (importlib.import_module(names[codec]) if codec in names else _zstd()).compress(data)
+
+
 class _Inflater:
     """Gives zlib's decompressor the interface of bz2's, which keeps the input it has not used."""
 

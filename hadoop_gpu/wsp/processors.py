@@ -5,7 +5,7 @@ from hadoop_gpu.wsp.crew import Budgets
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.settings import Settings
 
-_GPU_BATCH_BYTES, _CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
+GPU_BATCH_BYTES, CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
 _MOST_GPU_WORKING_BYTES, _LEAST_GPU_LIMIT = 8 << 30, 64 << 20
 _SHRINKING = 4
 
@@ -18,11 +18,11 @@ class Processor:
         self.workers, self._given_batch = 1 if self.on_gpu else threads, settings.batch_bytes
         if self.on_gpu:
             room = min(settings.gpu_bytes or 1 << 62, device.free_bytes())
-            self._batch = min(_GPU_BATCH_BYTES, device.free_bytes() // 32)
+            self._batch = min(GPU_BATCH_BYTES, device.free_bytes() // 32)
             self._working = min(room // 4, _MOST_GPU_WORKING_BYTES)
             device.limit = settings.gpu_bytes and max(settings.gpu_bytes, _LEAST_GPU_LIMIT)
         else:
-            self._batch, self._working = _CPU_BATCH_BYTES, memory // 2 // threads
+            self._batch, self._working = CPU_BATCH_BYTES, memory // 2 // threads
         device.pool_limit = device.limit or self._working * self.workers // 2
 
     @property

@@ -45,10 +45,10 @@ class Settings(NamedTuple):
 
 
 def byte_count(text: str) -> int:
-    match = re.fullmatch(r"(\d+)\s*(?:([kmgt])i?)?b?", text.strip().lower())
+    match = re.fullmatch(r"(\d+)\s*(?:([kmgtp])i?)?b?", text.strip().lower())
     if not match:
         raise ValueError("a number of bytes, such as 4096, 64k, 128m or 2g")
-    return int(match[1]) << 10 * " kmgt".index(match[2] or " ")
+    return int(match[1]) << 10 * " kmgtp".index(match[2] or " ")
 
 
 def _batch_bytes(text: str) -> int:

@@ -6,10 +6,13 @@ from typing import NamedTuple
 from hadoop_gpu.runners.base import WHOLE_FILES
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.task import routes
-from hadoop_gpu.wsp.engine import usable_cores
+from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.settings import Settings
 
 GPU_RESOURCE = "yarn.io/gpu"
+LOCAL_SLOTS, SORT_BUFFER = "mapreduce.local.map.tasks.maximum", "mapreduce.task.io.sort.mb"
+# A task's JVM under YARN, with the usual sort buffer in it.
+HEAP_MB, _BUFFER_MB = 400, 32
 INPUT_FORMATS = {"direct": routes.DIRECT_FORMAT, "blocks": routes.BLOCK_FORMAT, "lines": routes.TEXT_FORMAT}
 # What a task reads in a few seconds on each route, against the second or two that it takes to start.
 _CLUSTER_TASK_BYTES = {"direct": 4 << 30, "blocks": 2 << 30, "lines": 512 << 20}
@@ -25,6 +28,17 @@ class Plan(NamedTuple):
     java_options: tuple[str, ...] = ()
 
 
+class Load(NamedTuple):
+    job: Job | None
+    route: str
+    total_bytes: int
+    is_compressed: bool
+
+    @property
+    def is_uncombined(self) -> bool:
+        return bool(self.job and self.job._makes_runs and not self.job._combine)
+
+
 def is_local(configuration: Mapping[str, str]) -> bool:
     return configuration.get("mapreduce.framework.name", "local").strip() == "local"
 
@@ -37,13 +51,22 @@ def checks_virtual_memory(configuration: Mapping[str, str]) -> bool:
     return configuration.get("yarn.nodemanager.vmem-check-enabled", "true").strip().lower() != "false"
 
 
-def plan_locally(protocol: str, route: str, total_bytes: int, java_reads: bool) -> Plan:
-    """One task reads as fast as the machine can. Where Java feeds it, several are needed."""
-    cores, tasks = usable_cores(), 1
-    if java_reads and protocol != "pipes":  # LocalJobRunner can run only one Pipes task at a time.
-        tasks = max(min(cores // 2, total_bytes // _SMALLEST_LOCAL_TASK[route]), 1)
-    options = _common(poll_ms=20) | {"mapreduce.local.map.tasks.maximum": str(tasks)}
-    return Plan(WHOLE_FILES if tasks == 1 else -(-total_bytes // tasks), max(cores // tasks, 1), options)
+def plan_locally(protocol: str, load: Load, settings: Settings, given: Mapping[str, str], cores: int) -> Plan:
+    """One task reads as fast as the machine can. Where Java feeds it, or carries as much out, several are needed."""
+    # LocalJobRunner can run only one Pipes task at a time.
+    most = 1 if protocol == "pipes" else integer_setting(given, LOCAL_SLOTS, max(cores // 2, 1))
+    tasks = 1
+    if settings.split_bytes:
+        tasks = -(-load.total_bytes // settings.split_bytes)
+    elif load.route != "direct" or load.is_compressed or load.is_uncombined:
+        tasks = min(most, load.total_bytes // _SMALLEST_LOCAL_TASK[load.route])
+    at_once = max(min(most, tasks), 1)
+    task_bytes = settings.split_bytes or (WHOLE_FILES if tasks <= 1 else -(-load.total_bytes // tasks))
+    return Plan(task_bytes, max(cores // at_once, 1), _common(poll_ms=20) | {LOCAL_SLOTS: str(at_once)})
+
+
+def usual_reducers(protocol: str, load: Load, on_cluster: bool, cores: int) -> int:
+    return int(not load.job or load.job._order != "input")
 
 
 def plan_on_yarn(
@@ -63,7 +86,7 @@ def plan_on_yarn(
         name = f"mapreduce.{phase}.memory.mb"
         options[name] = str(min(max(integer_setting(configuration, name, 0), memory), most_memory))
         # The container's limit covers the JVM and Python together. The last -Xmx wins.
-        heap = integer_setting(given, "mapreduce.task.io.sort.mb", 32) + 368
+        heap = HEAP_MB + (integer_setting(given, SORT_BUFFER, _BUFFER_MB) - _BUFFER_MB) * (phase == "map")
         site = configuration.get(f"mapreduce.{phase}.java.opts") or configuration.get(
             "mapred.child.java.opts", ""
         )
@@ -77,5 +100,5 @@ def _common(poll_ms: int) -> dict[str, str]:
     return {
         "mapreduce.client.progressmonitor.pollinterval": str(poll_ms),
         "mapreduce.client.completion.pollinterval": str(poll_ms),
-        "mapreduce.task.io.sort.mb": "32",
+        SORT_BUFFER: str(_BUFFER_MB),
     }

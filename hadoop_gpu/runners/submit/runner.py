@@ -19,7 +19,7 @@ from hadoop_gpu.runners import collecting
 from hadoop_gpu.runners.base import DryRun, Runner, Summary
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import find_hadoop
-from hadoop_gpu.runners.profiles import JobProfile
+from hadoop_gpu.runners.profiles import SHUFFLED_BYTES, JobProfile
 from hadoop_gpu.runners.submit import bundle, commands, options, results, shuffling
 from hadoop_gpu.runners.submit.client import Client, Command, read_counters
 from hadoop_gpu.runners.submit.environment import stage_environment
@@ -31,7 +31,7 @@ from hadoop_gpu.runners.submit.staging import Staging, copy_file
 from hadoop_gpu.storage.urls import name_of, split_url
 from hadoop_gpu.task.host import as_pairs
 from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs
-from hadoop_gpu.wsp.engine import Engine, open_engine
+from hadoop_gpu.wsp.engine import Engine, open_engine, usable_cores
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Read, display_name
 from hadoop_gpu.wsp.settings import NAMES, PARAMETER_PREFIX, RECORD_DELIMITER
@@ -56,6 +56,9 @@ class HadoopRunner(Runner):
 
     def profiles(self) -> list[JobProfile]:
         return self._profiles
+
+    def _usual_reducers(self, job: Job) -> int:
+        return options.usual_reducers(self._protocol, self._load(job), self._on_cluster, usable_cores())
 
     def rehearse(self) -> None:
         self._staging.rehearsal = []
@@ -125,7 +128,6 @@ class HadoopRunner(Runner):
         plan, reports = self._plan(job), Reports(self.file_system, self._staging.make_folder(name))
         own = {"hadoop_gpu.threads": str(self.settings.threads or plan.threads)}
         if job and job._makes_runs:
-            plan = shuffling.hold_in_memory(self, job, plan)
             own |= shuffling.task_settings(self, job, parameters, reducers, plan)
             plan.options.update(shuffling.hadoop_options(self, self._protocol, reducers, plan))
         self._write_bundle(folder, job, parameters, own, reports.folder)
@@ -143,17 +145,22 @@ class HadoopRunner(Runner):
                 self._staging.remove_unfinished(client.job_id, output)
             raise
         counters = read_counters(client.log)
-        self._profiles.append(JobProfile(counters.get(profiling.COUNTER_GROUP, {}), began, time.time()))
+        shuffled = {SHUFFLED_BYTES: counters.get("Map-Reduce Framework", {}).get(SHUFFLED_BYTES, 0)}
+        self._profiles.append(
+            JobProfile(counters.get(profiling.COUNTER_GROUP, {}) | shuffled, began, time.time())
+        )
         shutil.rmtree(folder, ignore_errors=True)
         return output, counters
 
+    def _load(self, job: Job | None) -> options.Load:
+        is_compressed = any(storage.codec_of(file.url) for file in self.files)
+        return options.Load(job, self._route, self.total_bytes, is_compressed)
+
     def _plan(self, job: Job | None) -> options.Plan:
         if not self._on_cluster:
-            java_reads = self._route != "direct" or any(storage.codec_of(file.url) for file in self.files)
-            java_reads |= bool(
-                job and job._makes_runs and not job._combine
-            )  # Java may have to carry as much out.
-            return options.plan_locally(self._protocol, self._route, self.total_bytes, java_reads)
+            load = self._load(job)
+            plan = options.plan_locally(self._protocol, load, self.settings, self.given, usable_cores())
+            return shuffling.hold_in_memory(plan, load, shuffling.heap_to_hold(job, self.total_bytes))
         if self.settings.device != "cpu" and options.checks_virtual_memory(self.configuration):
             self._warn_once(
                 "YARN's check of virtual memory is on, and will kill any task that uses CUDA; "

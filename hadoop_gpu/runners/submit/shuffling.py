@@ -14,6 +14,8 @@ from hadoop_gpu.wsp.engine import open_engine, usable_cores
 from hadoop_gpu.wsp.job import Job
 
 OUTPUT_FORMAT = "mapred.output.format.class"
+# Blocks are few and large, so that one round can merge all of a task's spills.
+MERGING = {"mapreduce.task.io.sort.factor": "100"}
 _LEAST_HELD_BYTES, _MOST_BUFFER_MB = 64 << 20, 2047
 
 
@@ -37,9 +39,7 @@ def task_settings(
 
 
 def hadoop_options(runner: Runner, protocol: str, reducers: int, plan: options.Plan) -> dict[str, str]:
-    # Blocks are few and large, so that one round can merge all of a task's spills.
-    chosen = {OUTPUT_FORMAT: LINE_OUTPUT_FORMAT, "mapreduce.task.io.sort.factor": "100"}
-    chosen["io.file.buffer.size"] = str(1 << 20)
+    chosen = {OUTPUT_FORMAT: LINE_OUTPUT_FORMAT, **MERGING, "io.file.buffer.size": str(1 << 20)}
     if protocol == "streaming":
         binary = ["reduce.output"] if reducers else ["map.output"]
         if reducers and runner.settings.shuffle != "text":
@@ -54,22 +54,25 @@ def hadoop_options(runner: Runner, protocol: str, reducers: int, plan: options.P
     return chosen | ({f"mapreduce.reduce.resource.{options.GPU_RESOURCE}": gpus} if gpus else {})
 
 
-def hold_in_memory(runner: Runner, job: Job, plan: options.Plan) -> options.Plan:
-    """Under LocalJobRunner, lets uncombined pairs cross with one write to disk, if the machine has the room."""
-    buffer_mb = (min(plan.task_bytes, runner.total_bytes) * 9 // 8 >> 20) + 32
-    heap_mb = (4 * runner.total_bytes >> 20) + 1024
-    if (
-        not options.is_local(runner.configuration)
-        or any(map(os.environ.get, ("HADOOP_CLIENT_OPTS", "HADOOP_HEAPSIZE", "HADOOP_HEAPSIZE_MAX")))
-        or job._combine
-        or job._order == "input"
-        or runner.total_bytes < _LEAST_HELD_BYTES
-        or buffer_mb > _MOST_BUFFER_MB
-        or heap_mb << 20 > host_free_bytes() // 2
-    ):
+def heap_is_the_users() -> bool:
+    return any(map(os.environ.get, ("HADOOP_CLIENT_OPTS", "HADOOP_HEAPSIZE", "HADOOP_HEAPSIZE_MAX")))
+
+
+def heap_to_hold(job: Job | None, total_bytes: int) -> int:
+    """The megabytes in which LocalJobRunner can hold a job's uncombined pairs, or 0 if it should not try."""
+    heap_mb = (4 * total_bytes >> 20) + 1024
+    shuffles_all = job and job._makes_runs and not job._combine and job._order != "input"
+    has_room = heap_mb << 20 <= host_free_bytes() // 2 and not heap_is_the_users()
+    return heap_mb if shuffles_all and total_bytes >= _LEAST_HELD_BYTES and has_room else 0
+
+
+def hold_in_memory(plan: options.Plan, load: options.Load, heap_mb: int) -> options.Plan:
+    """Lets the pairs cross with one write to disk."""
+    if not heap_mb:
         return plan
+    buffer_mb = (min(plan.task_bytes, load.total_bytes) * 9 // 8 >> 20) + 32
     held = {
-        "mapreduce.task.io.sort.mb": str(buffer_mb),
+        options.SORT_BUFFER: str(min(buffer_mb, _MOST_BUFFER_MB)),
         "mapreduce.map.sort.spill.percent": "0.99",
         "mapreduce.reduce.input.buffer.percent": "1.0",
         "mapreduce.reduce.shuffle.merge.percent": "0.99",

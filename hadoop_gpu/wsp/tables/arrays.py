@@ -51,6 +51,17 @@ class ArrayTable:
             ids = None if choice.id_column is None else functools.partial(self._ids, first, count)
             yield Packed(choice, first, count, layout, count * row_bytes, read, ids)
 
+    def excerpts(self, rows: int) -> Iterator[bytes]:
+        cells, by_column = self.choice.cells, self._by_column
+        for first in range(0, self.rows, rows):
+            values = np.empty((min(rows, self.rows - first), cells), self._dtype, "F" if by_column else "C")
+            for column, run in enumerate(values.T if by_column else [values.reshape(-1)]):
+                self._reader(column * self.rows + first if by_column else first * cells)(
+                    0, run.view(np.uint8).data
+                )
+            np.save(file := io.BytesIO(), values)
+            yield file.getvalue()
+
     def _reader(self, number: int) -> Reader:
         return lambda at, view: self._read(number * self._dtype.itemsize + at, view)
 

@@ -71,6 +71,14 @@ class ParquetTable:
             self._owners: list[_Field] = []
             self.choice = self._choose(settings) if self.rows else columns.Choice(0, None)
 
+    def excerpts(self, rows: int) -> Iterator[bytes]:
+        with self._reporting():
+            for batch in self._file.iter_batches(rows):
+                codec = self._file.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
+                table = self._arrow.Table.from_batches([batch])
+                self._arrow.parquet.write_table(table, file := io.BytesIO(), compression=codec)
+                yield file.getvalue()
+
     def parts(self, start: int, length: int, size: int) -> Iterator[Packed]:
         if not self.rows:
             return

@@ -1,0 +1,121 @@
+"""The model for a job: from a calibration, or from a recent one that the cache has kept."""
+
+import contextlib
+import hashlib
+import json
+import os
+import time
+from typing import Any
+
+import numpy as np
+
+from hadoop_gpu import storage
+from hadoop_gpu.errors import Error
+from hadoop_gpu.folders import cache_folder
+from hadoop_gpu.runners.base import Runner
+from hadoop_gpu.runners.profiles import JobProfile
+from hadoop_gpu.runners.submit import bundle, options
+from hadoop_gpu.runners.submit.runner import HadoopRunner
+from hadoop_gpu.runners.submit.staging import Staging
+from hadoop_gpu.task.job_files import locate
+from hadoop_gpu.tuning import fitting, shape
+from hadoop_gpu.tuning.model import Model
+from hadoop_gpu.tuning.problem import Knobs, Problem
+from hadoop_gpu.tuning.trials import Trial, Trials, part_of
+from hadoop_gpu.wsp.job import Job
+
+_KEPT_SECONDS = 24 * 3600
+
+
+def calibrate(runner: Runner, host: str, job: Job, parameters: dict[str, Any], afresh: bool) -> Model:
+    if runner.settings.device == "python":
+        raise Error("--device python is for a debugger, and cannot be tuned")
+    problem = _problem(runner, host, job)
+    path = os.path.join(cache_folder("calibrations"), f"{_key(problem, runner, parameters)}.json")
+    found = None if afresh else _load(path)
+    if found:
+        runner.console.say("Using a calibration from the last day; --recalibrate repeats it")
+    else:
+        found = _measure(problem, runner, parameters), fitting.touch_seconds()
+        with contextlib.suppress(OSError):
+            with open(draft := f"{path}.{os.getpid()}", "w") as file:
+                json.dump(found, file)
+            os.replace(draft, path)
+    return model_from(problem, *found)
+
+
+def model_from(problem: Problem, trials: list[Trial], touch_seconds: float) -> Model:
+    problem = problem.as_seen_by(trials[0].profile.maps)
+    return Model(problem, fitting.fit(problem, trials, touch_seconds))
+
+
+def _problem(runner: Runner, host: str, job: Job) -> Problem:
+    found = shape.this_machine()
+    if isinstance(runner, HadoopRunner) and not options.is_local(runner.configuration):
+        found = shape.ask_yarn(runner.hadoop, runner.given)
+    urls = [file.url for file in runner.files if file.size]
+    return Problem(
+        job,
+        host,
+        found,
+        runner.total_bytes,
+        len(urls),
+        any(map(storage.codec_of, urls)),
+        found.on_yarn and any(map(storage.local_path, urls)),
+        runner.configuration,
+        runner.given,
+    )
+
+
+def _measure(problem: Problem, runner: Runner, parameters: dict[str, Any]) -> list[Trial]:
+    """The sample and the outputs lie on the input's own kind of storage."""
+    is_remote = not all(storage.local_path(file.url) for file in runner.files)
+    staging = Staging(
+        runner.file_system, runner.configuration, is_remote, runner.settings.staging * is_remote
+    )
+    try:
+        return Trials(problem, runner, parameters, staging).run_all()
+    finally:
+        staging.remove()
+
+
+def _key(problem: Problem, runner: Runner, parameters: dict[str, Any]) -> str:
+    """All that the rates depend on. The tuner's own settings are not among it."""
+    path, name = locate(problem.job)
+    code = b""
+    if path:
+        with open(path, "rb") as file:
+            code = file.read()
+    machine = os.uname().nodename, problem.shape, os.environ.get("CUDA_VISIBLE_DEVICES")
+    values = [(value.shape if isinstance(value, np.ndarray) else value) for value in parameters.values()]
+    given = part_of(problem, 0).given
+    site = {name: value for name, value in problem.site.items() if name not in problem.given}
+    facts = (
+        bundle.toolkit_zip(),
+        code,
+        name,
+        values,
+        problem.host,
+        machine,
+        runner.files,
+        sorted((site | dict(given)).items()),
+    )
+    return hashlib.sha256(repr(facts).encode(errors="backslashreplace")).hexdigest()[:24]
+
+
+def _load(path: str) -> tuple[list[Trial], float] | None:
+    try:
+        if time.time() - os.path.getmtime(path) < _KEPT_SECONDS:
+            with open(path) as file:
+                return read_trials(json.load(file))
+    except (OSError, ValueError, TypeError):
+        pass
+    return None
+
+
+def read_trials(stored: Any) -> tuple[list[Trial], float]:
+    trials, touch_seconds = stored
+    return [
+        Trial(name, Knobs(*knobs), size, seconds, JobProfile(*profile))
+        for name, knobs, size, seconds, profile in trials
+    ], touch_seconds

@@ -1,0 +1,213 @@
+"""The time of each phase of a job, from rates, the cluster's shape and settings. `docs/tuning.md` has the formulas.
+
+Any of the settings' numbers may be an array, so that one call predicts for many.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hadoop_gpu.tuning.problem import MB, Knobs, Problem
+from hadoop_gpu.tuning.rates import Rates, Start, Work
+
+COMMAND, JOB, LAUNCHES, START_UP = (
+    "the command itself",
+    "starting and ending the job",
+    "launching tasks",
+    "start-up",
+)
+SPILLS, SHUFFLE, REDUCERS = "spills and merges", "shuffle", "reduce tasks"
+# Hadoop's own: a reducer's share of the heap for fetched output, and how full that gets before a merge.
+_FETCH_SHARE, _MERGE_SHARE = 0.7, 0.66
+_SHARPNESS = 12
+Phases = dict[str, Any]
+
+
+class Exact:
+    @staticmethod
+    def most(*values: Any) -> Any:
+        return functools.reduce(np.maximum, values)
+
+    @staticmethod
+    def least(one: Any, other: Any) -> Any:
+        return np.minimum(one, other)
+
+    @staticmethod
+    def count(value: Any) -> Any:
+        return np.maximum(np.ceil(value - 1e-9), 1)
+
+    @staticmethod
+    def rounds(files: Any, factor: Any) -> Any:
+        return np.ceil(np.log(files) / np.log(factor) - 1e-9)
+
+
+class Smooth(Exact):
+    """The same without corners or steps, so that it has a gradient."""
+
+    @staticmethod
+    def most(*values: Any) -> Any:
+        return (sum(value**_SHARPNESS for value in values) + 1e-200) ** (1 / _SHARPNESS)
+
+    @staticmethod
+    def least(one: Any, other: Any) -> Any:
+        return one * other / Smooth.most(one, other)
+
+    @staticmethod
+    def count(value: Any) -> Any:
+        return Smooth.most(value, 1.0)
+
+    @staticmethod
+    def rounds(files: Any, factor: Any) -> Any:
+        return (1 - files**-4.0) * Smooth.count(np.log(files) / np.log(factor))
+
+
+class Model(NamedTuple):
+    problem: Problem
+    rates: Rates
+    form: type[Exact] = Exact
+
+    def seconds(self, knobs: Knobs) -> Any:
+        return sum(self.phases(knobs).values())
+
+    def phases(self, knobs: Knobs) -> Phases:
+        """Each phase's share of the whole command's wall time."""
+        problem, hadoop, form = self.problem, self.rates.hadoop, self.form
+        found = {COMMAND: self.rates.command(problem.total_bytes), JOB: hadoop.job_seconds}
+        per_node = form.count(knobs.tasks / problem.shape.nodes)
+        at_once = form.least(knobs.slots * 1.0, per_node)
+        threads = problem.fixed_threads or problem.shape.cores / at_once
+        threads = form.least(threads * 1.0, float(problem.shape.cores))
+        found |= self._waves(per_node, at_once, functools.partial(self._map_wave, knobs, threads))
+        if np.any(knobs.reducers):
+            if problem.job._order == "total":
+                found[COMMAND] = found[COMMAND] + hadoop.cuts_seconds * form.least(knobs.reducers - 1.0, 1.0)
+            per_node = form.count(knobs.reducers / problem.shape.nodes)
+            at_once = form.least(float(problem.most_slots("reduce", knobs.device)), per_node)
+            found |= self._waves(per_node, at_once, functools.partial(self._reduce_wave, knobs, threads))
+        return found
+
+    def _waves(self, tasks: Any, at_once: Any, wave: Any) -> Phases:
+        full = wave(at_once)
+        if self.form is Smooth:
+            return {name: seconds * tasks / at_once for name, seconds in full.items()}
+        waves, rest = np.divmod(tasks, at_once)
+        last = wave(np.maximum(rest, 1))
+        return {name: waves * seconds + (rest > 0) * last[name] for name, seconds in full.items()}
+
+    def _map_wave(self, knobs: Knobs, threads: Any, at_once: Any) -> Phases:
+        problem, shape, hadoop, form = self.problem, self.problem.shape, self.rates.hadoop, self.form
+        task, feed = self.rates.devices[knobs.device], self.rates.feeds[knobs.route]
+        size = problem.total_bytes / knobs.tasks
+        output = self.rates.output(size)
+        buffer = knobs.sort_mb * MB * hadoop.touch_seconds * bool(np.any(knobs.reducers))
+        found = {
+            LAUNCHES: self._step(
+                Start(hadoop.launch.seconds + buffer, hadoop.launch.core_seconds + buffer), at_once
+            ),
+            START_UP: self._start_up(task.start, knobs, at_once),
+        }
+        # Each batch has a cost, and one worker is left alone with the last.
+        batch, per_byte = (
+            form.least(knobs.batch_bytes * 1.0, size),
+            sum(line.per_byte for line in task.intake.phases.values()),
+        )
+        idle = task.intake.gpu_share if knobs.device == "gpu" else (task.intake.threads - 1) / 2
+        usual = form.least(task.batch_bytes, size)
+        batching = task.batch_seconds * size * (1 / batch - 1 / usual) + idle * per_byte * (batch - usual)
+        limits = [feed.seconds * size, at_once * size / self._disk]
+        limits += [at_once * size / shape.pcie / shape.gpus] if knobs.device == "gpu" else []
+        found |= self._work(task.intake, size, threads, at_once, batching, feed.core_seconds * size, limits)
+        found |= self._work(task.output, output, threads, at_once)
+        found[SPILLS] = self._overflow(output, at_once)
+        if np.any(knobs.reducers):
+            spills = form.count(output / (knobs.sort_mb * MB * knobs.spill_percent))
+            rounds = form.rounds(spills, knobs.merge_factor)
+            # What the buffer has left while it spills lets the task go on.
+            passes = 1 + rounds - (1 - 1 / spills) * (1 - knobs.spill_percent)
+            found[SPILLS] = found[SPILLS] + self._passes(
+                knobs, output, passes, 1 + 2 * rounds, 0.5 + rounds, at_once
+            )
+        return found
+
+    def _reduce_wave(self, knobs: Knobs, threads: Any, at_once: Any) -> Phases:
+        problem, shape, hadoop, form = self.problem, self.problem.shape, self.rates.hadoop, self.form
+        task = self.rates.devices[knobs.device]
+        size = knobs.tasks * self.rates.output(problem.total_bytes / knobs.tasks) / knobs.reducers
+        result = self.rates.output(problem.total_bytes) / knobs.reducers
+        room = problem.heap_mb * MB * _FETCH_SHARE / (1 if shape.on_yarn else at_once)
+        files = form.count(size / (room * _MERGE_SHARE))
+        to_disk = 0 if problem.heap_held_mb else form.most(form.rounds(files, knobs.merge_factor), 1.0)
+        sent = size * self._ratio(knobs) * (1 - 1 / shape.nodes) * at_once / shape.network
+        fetch = self._passes(knobs, size, 1 + to_disk, 1 + 2 * to_disk, 0.5 + to_disk, at_once)
+        launch = Start(hadoop.reduce_launch_seconds, hadoop.launch.core_seconds)
+        merging = task.merge_seconds * size * (1 - 1 / knobs.tasks)
+        emitting = task.reduce.phases["emit"].per_byte * (result - size)
+        limits = [at_once * result / self._disk]
+        work = self._work(task.reduce, size, threads, at_once, merging + emitting, 0, limits)
+        return {
+            SHUFFLE: self._step(launch, at_once) + form.most(fetch, sent),
+            REDUCERS: self._start_up(task.reduce_start, knobs, at_once)
+            + sum(work.values())
+            + self._overflow(size, at_once),
+        }
+
+    def _step(self, step: Start, at_once: Any) -> Any:
+        return self.form.most(step.seconds, at_once * step.core_seconds / self.problem.shape.cores)
+
+    def _start_up(self, start: Start, knobs: Knobs, at_once: Any) -> Any:
+        contexts = (
+            self.rates.devices[knobs.device].context_seconds * at_once / max(self.problem.shape.gpus, 1)
+        )
+        return self.form.most(self._step(start, at_once), contexts)
+
+    def _work(
+        self,
+        work: Work,
+        size: Any,
+        threads: Any,
+        at_once: Any,
+        more: Any = 0,
+        java: Any = 0,
+        limits: Any = (),
+    ) -> Phases:
+        """`more` adds to the time that was measured, and `java` to the cores' alone."""
+        shape, parts = self.problem.shape, {name: line(size) for name, line in work.phases.items()}
+        measured = sum(parts.values()) + 1e-9
+        alone = np.maximum(measured + more, measured / 4)
+        # Amdahl's law, from how many cores the calibration kept busy.
+        serial = (work.threads - work.cores) / (work.threads - 1) if work.threads > 1 else 0
+        useful = self.form.least(threads, work.threads) if work.gpu_share else threads
+        seconds = self.form.most(
+            alone * (serial + (work.cores - serial) / useful),
+            at_once * (alone * work.cores + java) / shape.cores,
+            at_once * alone * work.gpu_share / max(shape.gpus, 1),
+            *limits,
+        )
+        return {name: part * seconds / measured for name, part in parts.items()}
+
+    def _passes(self, knobs: Knobs, size: Any, passes: Any, on_disk: Any, codings: Any, at_once: Any) -> Any:
+        hadoop = self.rates.hadoop
+        seconds = size * (passes * hadoop.pass_seconds + codings * hadoop.codec_seconds * knobs.compress)
+        moved = size * self._ratio(knobs) * on_disk
+        return self.form.most(self._step(Start(seconds, seconds), at_once), at_once * moved / self._disk)
+
+    def _overflow(self, size: Any, at_once: Any) -> Any:
+        """Runs past half of a task's budget are written out, and read again."""
+        room = self.problem.task_memory / 2 / (1 if self.problem.shape.on_yarn else at_once)
+        spilled = (self.form.most(size, room) - room) * self.problem.job._makes_runs
+        seconds = 2 * spilled * self.rates.hadoop.touch_seconds
+        return self.form.most(
+            self._step(Start(seconds, seconds), at_once), 2 * at_once * spilled / self._disk
+        )
+
+    def _ratio(self, knobs: Knobs) -> float:
+        return self.rates.hadoop.codec_ratio or 1.0 if knobs.compress else 1.0
+
+    @property
+    def _disk(self) -> float:
+        return np.inf if is_cached(self.problem) else self.problem.shape.disk
+
+
+def is_cached(problem: Problem) -> bool:
+    return problem.total_bytes <= problem.shape.memory * problem.shape.nodes
