@@ -1,6 +1,7 @@
 """Every valid setting of a model, as the baseline for the tuner's search."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ def least_seconds(model: Model, defaults: Knobs) -> tuple[float, int]:
     """Also returns how many settings there are."""
     least, count = math.inf, 0
     for choice, ladders in choices(model, defaults):
-        axes = np.ix_(*(np.array(ladders[name], float) for name in NUMBERS))
+        axes: Any = np.ix_(*(np.array(ladders[name], float) for name in NUMBERS))
         seconds = valid_seconds(model, choice._replace(**dict(zip(NUMBERS, axes, strict=True))), defaults)
         least, count = min(least, float(seconds.min())), count + math.prod(map(len, ladders.values()))
     return least, count
