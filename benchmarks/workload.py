@@ -15,7 +15,7 @@ import numba
 import numpy as np
 
 COLUMNS, CLUSTERS, UNIT_ROWS = 16, 256, 8_000_000
-_CHUNK_ROWS = 500_000
+_CHUNK_NUMBERS = 8_000_000
 
 
 @numba.njit(nogil=True)
@@ -42,11 +42,13 @@ def _format(ten_thousandths: np.ndarray) -> np.ndarray:
 
 
 class Workload:
-    def __init__(self, folder: Path, scale: float) -> None:
+    def __init__(self, folder: Path, scale: float, columns: int = COLUMNS, clusters: int = CLUSTERS) -> None:
         self.folder, self.rows = folder, int(UNIT_ROWS * scale)
         self.centers = folder / "centers.csv"
-        self._means = np.random.default_rng(0).uniform(-50, 50, (CLUSTERS, COLUMNS))
-        self.start = self._chunk(0)[:CLUSTERS] / 10_000
+        self._means = np.random.default_rng(0).uniform(-50, 50, (clusters, columns))
+        # In many dimensions the clusters need more noise to overlap.
+        self._noise, self._chunk_rows = 10 * (columns / COLUMNS) ** 0.5, _CHUNK_NUMBERS // columns
+        self.start = self._chunk(0)[:clusters] / 10_000
         np.savetxt(self.centers, self.start, "%.4f", ",")
 
     def file(self, units: int) -> Path:
@@ -63,19 +65,24 @@ class Workload:
             os.sync()  # Or the disk would still be at work during the timings.
         return path
 
+    def points(self) -> np.ndarray:
+        return np.concatenate(self._each_chunk(lambda chunk: chunk / 10_000))
+
     @functools.cached_property
     def step(self) -> tuple[np.ndarray, np.ndarray]:
         """The sizes and means after one Lloyd iteration on a unit, in float64."""
         from sklearn.metrics import pairwise_distances_argmin
 
-        points = np.concatenate(self._each_chunk(lambda chunk: chunk / 10_000))
+        points = self.points()
         labels = pairwise_distances_argmin(points, self.start)
-        sizes = np.bincount(labels, minlength=CLUSTERS)
-        return sizes, np.stack([np.bincount(labels, column, CLUSTERS) / sizes for column in points.T], axis=1)
+        sizes = np.bincount(labels, minlength=len(self.start))
+        return sizes, np.stack(
+            [np.bincount(labels, column, len(sizes)) / sizes for column in points.T], axis=1
+        )
 
     def check_step(self, output: str, units: int, has_sums: bool = True) -> None:
         """Takes the toolkit's `size,error,sum...` lines, or a float32 peer's `size,mean...`."""
-        table = np.zeros((CLUSTERS, COLUMNS + 1 + has_sums))
+        table = np.zeros((len(self.start), COLUMNS + 1 + has_sums))
         for key, value in (line.split("\t") for line in output.splitlines()):
             table[int(key)] += np.array(value.split(","), float)
         sizes, means = self.step
@@ -86,10 +93,11 @@ class Workload:
     def _each_chunk(self, function: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
         with ThreadPoolExecutor() as pool:
             return list(
-                pool.map(lambda first: function(self._chunk(first)), range(0, self.rows, _CHUNK_ROWS))
+                pool.map(lambda first: function(self._chunk(first)), range(0, self.rows, self._chunk_rows))
             )
 
     def _chunk(self, first: int) -> np.ndarray:
-        random, count = np.random.default_rng([1, first]), min(_CHUNK_ROWS, self.rows - first)
-        points = self._means[random.integers(CLUSTERS, size=count)] + random.normal(0, 10, (count, COLUMNS))
+        random, count = np.random.default_rng([1, first]), min(self._chunk_rows, self.rows - first)
+        points = self._means[random.integers(len(self._means), size=count)]
+        points += random.normal(0, self._noise, points.shape)
         return np.rint(points * 10_000).astype(np.int64)

@@ -12,7 +12,7 @@ import pytest
 from support import COMMAND, JOBS, cli
 
 import hadoop_gpu as hg
-from hadoop_gpu.clustering import cloud, passes
+from hadoop_gpu.clustering import cloud, passes, resident, running_sums
 from hadoop_gpu.devices import cache, cpu, cuda
 from hadoop_gpu.devices.references import fingerprint
 from hadoop_gpu.task.job_files import load_job
@@ -48,7 +48,7 @@ def test_every_kernel_compiles_for_old_and_new_gpus():
         for k in table.kernels(Combiner(op, number))
     ]
     kernels += engine.kernels_for(load_job("kmeans"), {"centers": np.ones((1, 1))}, Settings(), "gpu")
-    kernels += cloud.KERNELS
+    kernels += cloud.KERNELS + resident.KERNELS + running_sums.KERNELS
     for job in (passes.survey, passes.farthest, passes.label, passes.pick_label):
         kernels += engine.kernels_for(job, {"number": 0}, Settings(), "gpu")
     shipped = {"grep": {"pattern": b""}, "matmul": {"right": np.ones((1, 1))}}

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from support import open_device
+import simulator
+from support import GPU, open_device
 
-from hadoop_gpu.wsp.nearest import Centres
+from hadoop_gpu.wsp.nearest import Centres, exact, halves
 
 
 def nearest(device_name, rows, centres):
@@ -62,3 +63,66 @@ def test_the_gpu_and_the_cpu_give_the_same_bits():
     rows, centres = rng.normal(size=(50_000, 19)), rng.normal(size=(100, 19))
     for on_gpu, on_cpu in zip(nearest("gpu", rows, centres), nearest("cpu", rows, centres), strict=True):
         np.testing.assert_array_equal(on_gpu, on_cpu)
+
+
+@pytest.fixture(params=["simulator", GPU])
+def tensor_cores(request, monkeypatch):
+    """Makes any search use them, and gives how many times larger than the simulator's an input may be."""
+    for name in ("_TENSOR_COLUMNS", "_TENSOR_CENTRES", "_TENSOR_WORK"):
+        monkeypatch.setattr(f"hadoop_gpu.wsp.nearest.{name}", 0)
+    if request.param == "gpu":
+        return 300
+    simulator.install(monkeypatch)
+    return 1
+
+
+def check_bits(rows, centres):
+    """Against the plain search, in which a tie is one of its own sums."""
+    cpu = open_device("cpu")
+    plain = cpu.empty(len(rows), np.int64), cpu.empty(len(rows), np.float64)
+    every_row = cpu.from_host(np.arange(len(rows), dtype=np.int32))
+    exact.settle(cpu.from_host(rows), cpu.from_host(centres), every_row, *plain)
+    for found, expected in zip(nearest("gpu", rows, centres), plain, strict=True):
+        np.testing.assert_array_equal(found, expected.to_host())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("columns", "k"), [(1, 1), (7, 63), (16, 256), (17, 65), (128, 300), (200, 130), (777, 330)]
+)
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e9, 1), (0, 1e-120)])
+def test_tensor_cores_on_every_shape(columns, k, offset, scale, monkeypatch):
+    for name in ("_TENSOR_COLUMNS", "_TENSOR_CENTRES", "_TENSOR_WORK"):
+        monkeypatch.setattr(f"hadoop_gpu.wsp.nearest.{name}", 0)
+    rng = np.random.default_rng(12)
+    check("gpu", rng.normal(offset, scale, (2001, columns)), rng.normal(offset, scale, (k, columns)))
+
+
+@pytest.mark.parametrize("kind", ["two", "many", "repeated", "rounded one way", "far centre", "wild rows"])
+def test_tensor_cores_on_adversarial_ties(tensor_cores, kind):
+    rng, count = np.random.default_rng(13), 20 * tensor_cores
+    columns = 19 if tensor_cores == 1 else 300
+    centres = rng.normal(size=(70, columns))
+    if kind == "rounded one way":  # Every number lies just short of halfway between two 16-bit floats.
+        centres = np.sign(centres) * (0.5 + (rng.integers(0, 2, centres.shape) + 0.499) * 2.0**-11)
+    rows = centres[rng.integers(0, 70, (2, count))].mean(axis=0)
+    rows += rng.normal(size=rows.shape) * 10.0 ** rng.integers(-16, -1, (count, 1))
+    if kind == "many":  # More than a list holds are equally near.
+        centres /= np.linalg.norm(centres, axis=1, keepdims=True)
+        rows *= 10.0 ** rng.integers(-9, 0, (count, 1))
+    elif kind == "repeated":
+        centres[40:] = centres[:30]
+    elif kind == "far centre":
+        centres[5] *= 1e7
+    elif kind == "wild rows":
+        rows[::3] *= 10.0 ** rng.integers(3, 60, (len(rows[::3]), 1))
+    check_bits(rows, centres)
+
+
+@pytest.mark.gpu
+def test_tensor_cores_settle_nearly_all_of_an_ordinary_input():
+    device, rng = open_device("gpu"), np.random.default_rng(14)
+    rows, centres = (device.from_host(rng.normal(size=(count, 128))) for count in (20_000, 1024))
+    frame = device.from_host(np.concatenate([[0.125], np.zeros(128)]))
+    packed, weights = halves.pack(rows, frame, 1), halves.pack(centres, frame, -1)
+    assert len(halves.label(rows, packed, centres, frame, weights)[1]) == 0

@@ -9,7 +9,8 @@ import numpy as np
 
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.devices.language import Float64s, Int64s, first_thread, thread_count
-from hadoop_gpu.wsp.nearest import Centres, squared_distance
+from hadoop_gpu.wsp.nearest import Centres
+from hadoop_gpu.wsp.nearest.exact import squared_distance
 
 # The multiplications that are worth a thread of the CPU.
 _SHARE_WORK = 1 << 24

@@ -11,6 +11,7 @@ from hadoop_gpu.clustering import lloyd, summary, sums
 from hadoop_gpu.clustering.grid import Grid
 from hadoop_gpu.clustering.lloyd import Model
 from hadoop_gpu.clustering.reading import Reader
+from hadoop_gpu.clustering.resident import Resident
 from hadoop_gpu.clustering.sample import Sample
 from hadoop_gpu.clustering.summary import Summary
 from hadoop_gpu.errors import Error
@@ -92,11 +93,16 @@ def fit(
             save()
         progress.models, progress.summary = _search(reader, progress.summary, ks, plan), None
         save()
+    resident = Resident(reader)
+    if not reader.passes and reader.has_room_on_gpu():
+        state = reader.load(points=shown)
+        progress.sample = Sample(*state["sample"]).points if shown else progress.sample
     while going := [model for model in progress.models if not model.finished]:
         if not going[0].table.size:
-            state = lloyd.measure(reader, going, max_iter, points=0 if len(progress.sample) else shown)
-            if "sample" in state:
-                progress.sample = Sample(*state["sample"]).points
+            wanted = 0 if len(progress.sample) else shown
+            if wanted or not resident.measure(going, max_iter, plan.tol):
+                state = lloyd.measure(reader, going, max_iter, points=wanted)
+                progress.sample = Sample(*state["sample"]).points if wanted else progress.sample
             going = [model for model in going if not model.finished]
             if not all(model.sizes.all() for model in going):
                 save()

@@ -11,6 +11,9 @@ from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.errors import Error, UnfitInput
 from hadoop_gpu.wsp.aggregate import State
 
+# Far enough from zero, a mean's last bit makes up this much of the error, and must be the right one.
+FAR_SHARE = 1e-12
+
 
 @dataclass
 class Model:
@@ -45,18 +48,21 @@ def measure(reader: Reader, models: Sequence[Model], max_iter: int, **also: int)
     found = sums.as_totals(state["step"])
     values, whole = found.values(), np.zeros((len(centres["centers"]), found.width))
     sizes, errors, means = values[:, 0], values[:, 1], values[:, 2:] / values[:, :1]
-    # Far enough from zero, a mean's last bit shows in the error.
-    is_far = sizes * np.square(np.spacing(means) / reader.scales).sum(axis=1) > 1e-12 * errors
+    is_far = sizes * np.square(np.spacing(means) / reader.scales).sum(axis=1) > FAR_SHARE * errors
     if is_far.any():
         far = found._replace(keys=found.keys[is_far], cells=found.cells[is_far, :, 2:])
         means[is_far] = sums.exact_means(far, sizes[is_far])
     whole[found.keys] = np.column_stack([sizes, errors, means])
     for model, table in zip(models, np.split(whole, centres["ends"][:-1]), strict=True):
-        model.sizes = table[:, 0].astype(np.int64)
-        model.history.append(math.fsum(table[:, 1]))
-        model.finished = model.converged or model.iterations == max_iter
-        model.table = np.zeros(0) if model.finished else table
+        record(model, table, max_iter)
     return state
+
+
+def record(model: Model, table: np.ndarray, max_iter: int) -> None:
+    model.sizes = table[:, 0].astype(np.int64)
+    model.history.append(math.fsum(table[:, 1]))
+    model.finished = model.converged or model.iterations == max_iter
+    model.table = np.zeros(0) if model.finished else table
 
 
 def move(reader: Reader, models: Sequence[Model], tol: float) -> None:
@@ -68,13 +74,17 @@ def move(reader: Reader, models: Sequence[Model], tol: float) -> None:
         sizes = table[:, :1]
         updated = np.where(sizes > 0, table[:, 2:], model.centers)
         shift = float(np.square((updated - model.centers) / reader.scales).sum())
-        model.iterations += 1
         model.converged = shift <= threshold and bool(sizes.all())
         model.finished, model.centers = np.array_equal(updated, model.centers), updated
-        reader.say(
-            f"k = {len(updated)}, iteration {model.iterations}: inertia {model.inertia:.10g}, "
-            f"centres moved {math.sqrt(shift):.3g}"
-        )
+        count_iteration(reader, model, shift)
+
+
+def count_iteration(reader: Reader, model: Model, shift: float) -> None:
+    model.iterations += 1
+    reader.say(
+        f"k = {len(model.centers)}, iteration {model.iterations}: inertia {model.inertia:.10g}, "
+        f"centres moved {math.sqrt(shift):.3g}"
+    )
 
 
 def _mean_variance(centers: np.ndarray, table: np.ndarray, scales: np.ndarray) -> float:

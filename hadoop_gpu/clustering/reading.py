@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu.clustering import passes
+from hadoop_gpu.devices.base import Array
 from hadoop_gpu.errors import Error, UnfitInput
 from hadoop_gpu.runners.base import Summary
 from hadoop_gpu.runners.dataset import Dataset
+from hadoop_gpu.runners.local import LocalRunner
 from hadoop_gpu.wsp.aggregate import State
 from hadoop_gpu.wsp.engine import Engine
 from hadoop_gpu.wsp.job import Job
@@ -40,6 +42,25 @@ class Reader:
             state, summary = self.data._runner.gather(passes.survey, self._bound(passes.survey, wanted))
         self._count(summary)
         return state
+
+    def has_room_on_gpu(self) -> bool:
+        runner = self.data._runner
+        return isinstance(runner, LocalRunner) and runner.has_room_for_rows(self.engine_here())
+
+    def load(self, **wanted: Any) -> State:
+        """Brings the rows to the GPU for the first pass, of which this is a part."""
+        state = self.survey("Reading", **wanted)
+        self.passes -= self.rows_on_gpu() is not None
+        return state
+
+    def rows_on_gpu(self) -> Array | None:
+        runner = self.data._runner
+        return runner.rows_on_gpu() if isinstance(runner, LocalRunner) else None
+
+    def count_resident_passes(self, name: str, count: int, seconds: float) -> None:
+        self._count(self.last._replace(device="gpu"))
+        self.passes += count - 1
+        self.timings.append((name, seconds))
 
     def collect(self, name: str, job: Job, **parameters: Any) -> np.ndarray:
         with self.timing(name):

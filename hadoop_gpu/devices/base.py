@@ -176,6 +176,9 @@ class Device(ABC):
     def clear(self, array: Array) -> None: ...
 
     @abstractmethod
+    def copy(self, target: Array, source: Array) -> None: ...
+
+    @abstractmethod
     def upload(self, array: Array, values: np.ndarray) -> None: ...
 
     @abstractmethod

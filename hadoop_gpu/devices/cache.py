@@ -19,7 +19,17 @@ from hadoop_gpu.folders import cache_folder, is_private
 
 # Kernels that came with the job. They are found whatever compiler this machine has, if any.
 SHIPPED_VARIABLE = "HADOOP_GPU_KERNELS"
-COMPILER_MODULES = ("binding", "bounds", "cpu", "cuda", "gpu_intrinsics", "intrinsics", "linker", "scores")
+COMPILER_MODULES = (
+    "binding",
+    "bounds",
+    "cpu",
+    "cuda",
+    "gpu_intrinsics",
+    "intrinsics",
+    "linker",
+    "scores",
+    "tensor_scores",
+)
 _COMPILERS = ("numba-", "numba_cuda-", "llvmlite-", "nvidia_nvvm-", "nvidia_nvjitlink", "nvidia_cuda_nvcc")
 
 

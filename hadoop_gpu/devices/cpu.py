@@ -30,6 +30,9 @@ class CpuDevice(Device):
     def clear(self, array: Array) -> None:
         ctypes.memset(array.address, 0, array.nbytes)
 
+    def copy(self, target: Array, source: Array) -> None:
+        ctypes.memmove(target.address, source.address, source.nbytes)
+
     def upload(self, array: Array, values: np.ndarray) -> None:
         ctypes.memmove(array.address, values.ctypes.data, values.nbytes)
 

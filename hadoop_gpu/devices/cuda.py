@@ -77,6 +77,9 @@ class CudaDevice(Device):
     def clear(self, array: Array) -> None:
         self._call("cuMemsetD8_v2", array.address, 0, array.nbytes)
 
+    def copy(self, target: Array, source: Array) -> None:
+        self._call("cuMemcpyDtoD_v2", target.address, source.address, source.nbytes)
+
     def upload(self, array: Array, values: np.ndarray) -> None:
         self.synchronize()  # A copy that had to wait would hold the driver's lock, and stall the readers.
         if values.nbytes < _THREADS_PAY_FROM:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu import profiling, storage
-from hadoop_gpu.devices.base import Device
+from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.runners import collecting
 from hadoop_gpu.runners.base import WHOLE_FILES, Runner, Summary
 from hadoop_gpu.runners.console import Console
@@ -19,6 +19,9 @@ from hadoop_gpu.wsp.engine import Engine, Outcome, open_engine
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Cutter
 from hadoop_gpu.wsp.worker import NeedsText, Resident
+
+# From a byte of a file to the bytes of its number, and of the copy that joins the batches.
+_MOST_EXPANSION = 8
 
 
 class LocalRunner(Runner):
@@ -77,6 +80,16 @@ class LocalRunner(Runner):
             self._said = self._engine.describe()
             self.console.say(f"Running on {self._said}")
         return self._engine
+
+    def has_room_for_rows(self, engine: Engine) -> bool:
+        """Whether one GPU will do all the work, and can be expected to hold the rows twice over."""
+        is_alone = len(engine.gpus) == 1 and self.settings.device != "hybrid"
+        return is_alone and _MOST_EXPANSION * self._expected_bytes <= self._resident_budget(engine.device)
+
+    def rows_on_gpu(self) -> Array | None:
+        """All of them as one array, if one GPU holds them."""
+        resident = self._resident.get(True)
+        return resident.joined() if resident and resident.complete else None
 
     def _map_all(self, job: Job, parameters: dict[str, Any]) -> Outcome:
         """From the records that are on the device, if all of them are."""

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,11 +31,11 @@ from hadoop_gpu.wsp.totals import (
 
 # A float is added to the limb of its lowest bit and to the next two. These hold 2**-30 to 2**65.
 _USUAL_LIMBS = (31, 34)
-_LIMBS_END = 64
+LIMBS_END = 64
 _NO_LIMBS = (0, 0)
 _ADDS_BEFORE_CARRY = 1 << 29
 # A GPU gets copies of a small table, up to this many cells in all, so that its threads seldom collide.
-_SPREAD_CELLS = 1 << 17
+SPREAD_CELLS = 1 << 17
 _KEY_END, _BELOW, _ABOVE, _NOT_FINITE = range(4)
 
 
@@ -113,7 +113,7 @@ class Table:
         if below or above:
             done = self._window
             self._flush(names)
-            self._window = min(done[0], _LIMBS_END - below), max(done[1], above)
+            self._window = min(done[0], LIMBS_END - below), max(done[1], above)
             self._launch(slots, parts, notes, done)
 
     def _launch(self, slots: Array, parts: Sequence[Columns], notes: Array, done: tuple[int, int]) -> None:
@@ -121,7 +121,7 @@ class Table:
         on_gpu = device.kind == "gpu"
         if self._cells is None:
             limbs = window[1] - window[0] + 2 if self._combiner.operation == "sum" else 1
-            copies = _SPREAD_CELLS // (self._capacity * limbs * self._width) if on_gpu else 1
+            copies = SPREAD_CELLS // (self._capacity * limbs * self._width) if on_gpu else 1
             copies = 1 << max(min(copies, count // 64), 1).bit_length() - 1
             self._cells = device.zeros((copies, self._capacity, limbs, self._width), np.int64)
             self._seen = device.zeros(self._capacity, np.uint8)
@@ -158,6 +158,21 @@ def _find_largest_key(keys: Int64s, count: int, notes: Int64s) -> None:
     for pair in range(first_thread(), count, thread_count()):
         largest, smallest = max(largest, keys[pair]), min(smallest, keys[pair])
     atomic_unsigned_max(notes, _KEY_END, -1 if smallest < 0 else largest)
+
+
+def lowest_limb(bits: int) -> int:
+    return max((bits >> 52 & 0x7FF) - 1, 0) // LIMB_BITS
+
+
+def add_float(cells: Any, cell: int, width: int, bits: int, times: int) -> None:
+    """`cell` is in the float's lowest limb. Adding it -1 times leaves each limb as it was before."""
+    exponent = bits >> 52 & 0x7FF
+    mantissa, shift = bits & (1 << 52) - 1 | min(exponent, 1) << 52, max(exponent - 1, 0) % LIMB_BITS
+    mantissa = (mantissa ^ bits >> 63) - (bits >> 63)
+    upper = mantissa >> LIMB_BITS - shift
+    accumulate(cells, cell, times * (shift_left(mantissa, shift) & LIMB_MASK))
+    accumulate(cells, cell + width, times * (upper & LIMB_MASK))
+    accumulate(cells, cell + 2 * width, times * (upper >> LIMB_BITS))
 
 
 @functools.cache
@@ -209,19 +224,12 @@ def _fold_kernel(combiner: Combiner) -> Kernel:
                     accumulate(cells, cell, bits & LIMB_MASK)
                     accumulate(cells, cell + width, bits >> LIMB_BITS)
                 elif bits & ~SIGN_BIT:
-                    place = max(exponent - 1, 0)
-                    limb, shift = place // LIMB_BITS, place % LIMB_BITS
+                    limb = lowest_limb(bits)
                     if limb < low or limb >= high:
-                        atomic_unsigned_max(notes, _BELOW, _LIMBS_END - limb)
+                        atomic_unsigned_max(notes, _BELOW, LIMBS_END - limb)
                         atomic_unsigned_max(notes, _ABOVE, limb + 1)
                     elif limb < done_low or limb >= done_high:
-                        mantissa = bits & (1 << 52) - 1 | min(exponent, 1) << 52
-                        mantissa = (mantissa ^ bits >> 63) - (bits >> 63)
-                        upper = mantissa >> LIMB_BITS - shift
-                        cell += (limb - low) * width
-                        accumulate(cells, cell, shift_left(mantissa, shift) & LIMB_MASK)
-                        accumulate(cells, cell + width, upper & LIMB_MASK)
-                        accumulate(cells, cell + 2 * width, upper >> LIMB_BITS)
+                        add_float(cells, cell + (limb - low) * width, width, bits, 1)
             pair += thread_count() >> spread
 
     return fold

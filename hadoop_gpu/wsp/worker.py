@@ -15,6 +15,9 @@ from hadoop_gpu.wsp.records import Records, find_records
 from hadoop_gpu.wsp.tables.cells import LINE_BREAK
 from hadoop_gpu.wsp.tables.readers import BinaryRows, TextRows, rows_of
 
+# Sums over more could overflow their limbs.
+_MOST_JOINED_ROWS = 1 << 30
+
 
 class Batch(NamedTuple):
     data: Records | Array
@@ -31,6 +34,7 @@ class Resident:
     def clear(self) -> None:
         self._batches: list[tuple[int, Device, Batch]] = []
         self._room: dict[Device, int] = {}
+        self._joined: Array | None = None
         self.fits, self.complete = True, False
 
     def give_up(self) -> None:
@@ -44,6 +48,20 @@ class Resident:
         """Each after its place among all the batches."""
         in_order = enumerate(sorted(self._batches, key=lambda entry: entry[0]))
         return [(place, batch) for place, (_, holder, batch) in in_order if holder is device]
+
+    def joined(self) -> Array | None:
+        """The rows as one array, of which the batches become parts, if one GPU holds them and has the room."""
+        if self._joined is None and [device.role for device in self._room] == ["gpu"]:
+            ((device, room),) = self._room.items()
+            parts: list[Any] = [batch.data for _, _, batch in self._batches]
+            count = sum(map(len, parts))
+            if room >= sum(part.nbytes for part in parts) and 0 < count < _MOST_JOINED_ROWS:
+                whole, at = device.empty((count, max(part.shape[1] for part in parts)), np.float64), 0
+                for place, (number, _, batch) in enumerate(self._batches):
+                    device.copy(part := whole.part(at, at + len(batch.data)), parts[place])
+                    self._batches[place], at = (number, device, batch._replace(data=part)), at + len(part)
+                self._joined = whole
+        return self._joined
 
     def keep(self, piece_number: int, batch: Batch) -> None:
         arrays = [batch.data] if isinstance(batch.data, Array) else batch.data

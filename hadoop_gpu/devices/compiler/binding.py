@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from hadoop_gpu.devices import language, references
+from hadoop_gpu.devices import blocks, language, references
 from hadoop_gpu.devices.compiler import intrinsics
 from hadoop_gpu.devices.compiler.bounds import CHECKED_MODULE
 from hadoop_gpu.devices.compiler.messages import refusal
 from hadoop_gpu.devices.compiler.scores import lowest_scores
+from hadoop_gpu.devices.compiler.tensor_scores import half_scores
 
 _SPECIALISED: dict[type, Callable[..., Any]] = {
     language.NameIndex: intrinsics.name_index,
     language.Unpack: intrinsics.unpack,
     language.LowestScores: lowest_scores,
+    blocks.HalfScores: half_scores,
 }
 
 

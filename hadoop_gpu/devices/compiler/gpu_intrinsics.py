@@ -7,7 +7,18 @@ from llvmlite import ir
 from numba import types
 
 from hadoop_gpu.devices import blocks, language
-from hadoop_gpu.devices.compiler.intrinsics import I32, I64, Definition, call, on_cell, simple, sized, swap
+from hadoop_gpu.devices.compiler.intrinsics import (
+    F64,
+    I32,
+    I64,
+    Definition,
+    call,
+    on_cell,
+    ptx,
+    simple,
+    sized,
+    swap,
+)
 
 _SHARED_SPACE = 3
 _shared_numbers = itertools.count()
@@ -59,19 +70,22 @@ def _shared(builder: Any, array: Any) -> Any:
     return builder.addrspacecast(variable, array.as_pointer())
 
 
-def _ptx(builder: Any, result: Any, text: str, registers: str, *arguments: Any) -> Any:
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.asm(signature, text, registers, arguments, side_effect=True)
+def _to_half(builder: Any, value: Any) -> Any:
+    return builder.zext(ptx(builder, ir.IntType(16), "cvt.rn.f16.f64 $0, $1;", "=h,d", value), I64)
+
+
+def _from_half(builder: Any, bits: Any) -> Any:
+    return ptx(builder, F64, "cvt.f64.f16 $0, $1;", "=d,h", builder.trunc(bits, ir.IntType(16)))
 
 
 def _ballot(builder: Any, vote: Any) -> Any:
     text = "{ .reg .pred p; setp.ne.u32 p, $1, 0; vote.sync.ballot.b32 $0, p, -1; }"
-    return builder.zext(_ptx(builder, I32, text, "=r,r", builder.zext(vote, I32)), I64)
+    return builder.zext(ptx(builder, I32, text, "=r,r", builder.zext(vote, I32)), I64)
 
 
 def _match(builder: Any, value: Any) -> Any:
     return builder.zext(
-        _ptx(builder, I32, "match.any.sync.b32 $0, $1, -1;", "=r,r", builder.trunc(value, I32)), I64
+        ptx(builder, I32, "match.any.sync.b32 $0, $1, -1;", "=r,r", builder.trunc(value, I32)), I64
     )
 
 
@@ -80,7 +94,7 @@ def _shuffle(builder: Any, value: Any, lane: Any) -> Any:
         "{ .reg .b32 a, b; mov.b64 {a, b}, $1; shfl.sync.idx.b32 a, a, $2, 31, -1; "
         "shfl.sync.idx.b32 b, b, $2, 31, -1; mov.b64 $0, {a, b}; }"
     )
-    return _ptx(builder, I64, text, "=l,l,r", value, builder.trunc(lane, I32))
+    return ptx(builder, I64, text, "=l,l,r", value, builder.trunc(lane, I32))
 
 
 _BINARY = types.int64(types.int64, types.int64)
@@ -106,5 +120,7 @@ PRIMITIVES: dict[Any, Definition] = {
     blocks.shared_accumulate: on_cell(_accumulate_halves),
     blocks.warp_ballot: simple(types.int64(types.boolean), _ballot),
     blocks.warp_match: simple(types.int64(types.int64), _match),
+    blocks.to_half: simple(types.int64(types.float64), _to_half),
+    blocks.from_half: simple(types.float64(types.int64), _from_half),
     blocks.warp_shuffle: simple(_BINARY, _shuffle),
 }

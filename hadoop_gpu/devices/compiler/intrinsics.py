@@ -11,13 +11,19 @@ from numba.core.errors import NumbaError
 from hadoop_gpu.devices import language
 from hadoop_gpu.devices.compiler.messages import CalleeError, refusal
 
-I1, I32, I64, I128, F64 = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.IntType(128), ir.DoubleType()
+I1, I32, I64, I128 = map(ir.IntType, (1, 32, 64, 128))
+F32, F64 = ir.FloatType(), ir.DoubleType()
 Definition = Callable[..., Any]
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def ptx(builder: Any, result: Any, text: str, registers: str, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.asm(signature, text, registers, arguments, side_effect=True)
 
 
 def simple(signature: Any, emit: Callable[..., Any]) -> Definition:

@@ -10,9 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from hadoop_gpu.devices.compiler.intrinsics import I32, I64, Definition, call
+from hadoop_gpu.devices.compiler.intrinsics import F32, I32, I64, Definition, call
 
-F32 = ir.FloatType()
 _FLOATS, _INTEGERS = types.CPointer(types.float32), types.CPointer(types.int32)
 _SIGNATURE = types.void(
     _FLOATS, *[types.int64] * 3, _FLOATS, types.int64, _FLOATS, _FLOATS, _INTEGERS, types.int64

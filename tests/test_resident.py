@@ -1,0 +1,85 @@
+"""Iterations on rows that a GPU holds give the same bits as whole passes do."""
+
+import math
+
+import numpy as np
+import pytest
+from support import cluster, open_device
+from test_scheduling import gpu  # noqa: F401
+
+from hadoop_gpu.clustering import resident
+from hadoop_gpu.clustering.running_sums import RunningSums
+from hadoop_gpu.errors import OutOfDeviceMemory
+
+RANDOM = np.random.default_rng(21)
+POINTS = RANDOM.normal(size=(40_000, 40)) + RANDOM.integers(0, 3, (40_000, 1))
+
+
+def facts(model):
+    return model.centers.tobytes(), model.history, model.sizes.tolist(), model.iterations, model.converged
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """How many passes each stay on the GPU made."""
+    counts = []
+    count = resident.Reader.count_resident_passes
+    monkeypatch.setattr(
+        resident.Reader, "count_resident_passes", lambda *given: (counts.append(given[2]), count(*given))
+    )
+    return counts
+
+
+CASES = {
+    "to its end": (POINTS[:, :3], POINTS[:5, :3], {}),
+    "to the limit, on tensor cores": (POINTS, POINTS[:100], {"max_iter": 7}),
+    "scaled": (
+        POINTS[:, :4] * [1, 10, 100, 1e-3],
+        POINTS[:6, :4] * [1, 10, 100, 1e-3],
+        {"standardize": True, "max_iter": 9},
+    ),
+    "with an empty cluster": (POINTS[:, :2], np.array([[0, 0], [1, 1], [99, 99.0]]), {}),
+    "far from zero": (POINTS[:, :2] + 1e13, POINTS[:3, :2] + 1e13, {"max_iter": 4}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_model_is_the_cpus_to_the_bit(gpu, case, steps):  # noqa: F811
+    points, start, options = CASES[case]
+    expected = facts(cluster(points, "cpu", start, **options))
+    assert facts(cluster(points, "gpu", start, batch_bytes=300_000, **options)) == expected
+    assert not steps if case == "far from zero" else max(steps) > 1
+
+
+def test_without_room_the_passes_go_on_as_usual(gpu, steps, monkeypatch):  # noqa: F811
+    update, calls = RunningSums.update, []
+
+    def failing(*arguments):
+        calls.append(1)
+        if len(calls) == 3:
+            raise OutOfDeviceMemory("it is full")
+        return update(*arguments)
+
+    monkeypatch.setattr(RunningSums, "update", failing)
+    points, start, _ = CASES["to its end"]
+    assert facts(cluster(points, "gpu", start)) == facts(cluster(points, "cpu", start))
+    assert (len(calls), steps) == (3, [])
+
+
+def test_running_sums_are_rounded_once_whatever_moves(device):
+    device, random = open_device(device), np.random.default_rng(22)
+    rows = random.normal(size=(3000, 5)) * 10.0 ** random.integers(-320, 150, (3000, 5))
+    rows[:, 1], rows[:, 2] = (
+        random.choice([0, 1, -1, 2**-53, 2**53, -(2**53)], 3000),
+        random.normal(size=3000),
+    )
+    rows[:, 3] = random.integers(-9, 9, 3000) * 5e-324
+    sums, distances = RunningSums(device.from_host(rows), 400), np.abs(rows[:, 0])
+    for _ in range(3):
+        labels = random.integers(0, 399, len(rows))
+        found, errors = (
+            array.to_host() for array in sums.update(device.from_host(labels), device.from_host(distances))
+        )
+        table = np.column_stack([rows, np.ones(len(rows)), distances])
+        expected = [[math.fsum(column) for column in table[labels == label].T] for label in range(400)]
+        assert np.column_stack([found, errors]).tolist() == expected
