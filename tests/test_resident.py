@@ -23,6 +23,7 @@ def facts(model):
 def steps(monkeypatch):
     """How many passes each stay on the GPU made."""
     counts = []
+    monkeypatch.setattr(resident, "_LONGEST_SECONDS", math.inf)
     count = resident.Reader.count_resident_passes
     monkeypatch.setattr(
         resident.Reader, "count_resident_passes", lambda *given: (counts.append(given[2]), count(*given))

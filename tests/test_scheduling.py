@@ -42,6 +42,7 @@ class StandIn(cpu.CpuDevice):
 def gpu(request, monkeypatch):
     monkeypatch.setattr(scheduling, "_FIRST_BYTES", {"cpu": 4000, "gpu": 9000})
     monkeypatch.setattr(scheduling, "_LEAST_BYTES", {"cpu": 1000, "gpu": 5000})
+    monkeypatch.setattr(scheduling, "_GPU_PART", 0.1)
     if request.param == "gpu":
         from hadoop_gpu.devices.cuda import CudaDevice
 

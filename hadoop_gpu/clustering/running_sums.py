@@ -9,6 +9,7 @@ from hadoop_gpu.devices.language import (
     Float64s,
     Int32s,
     Int64s,
+    accumulate,
     atomic_add,
     atomic_unsigned_max,
     bits_to_float,
@@ -16,7 +17,7 @@ from hadoop_gpu.devices.language import (
     leading_zeros,
     thread_count,
 )
-from hadoop_gpu.wsp.table import LIMBS_END, SPREAD_CELLS, add_float, lowest_limb
+from hadoop_gpu.wsp.table import LIMBS_END, SPREAD_CELLS, add_float, limb_values, lowest_limb
 from hadoop_gpu.wsp.totals import LIMB_BITS, LIMB_MASK, SIGN_BIT
 
 _ONE = 0x3FF << 52
@@ -47,7 +48,7 @@ class RunningSums:
         moved, notes = device.empty(count, np.int32), device.zeros(1, np.int64)
         before = self._labels or labels, int(self._labels is None)
         device.launch(
-            _note, count, labels, *before, distances, count, errors, *errors.shape[:2], moved, notes
+            _note, 4 * count, labels, *before, distances, count, errors, *errors.shape[:2], moved, notes
         )
         table: tuple[Array | int, ...] = self._cells, *self._cells.shape, self._low
         device.launch(_move, _BUSY_THREADS, self._rows, labels, *before, moved, notes, *table)
@@ -86,11 +87,16 @@ def _note(
     labels: Int64s, before: Int64s, is_first: int, distances: Int64s, count: int, errors: Int64s, copies: int,
     clusters: int, moved: Int32s, notes: Int64s,
 ) -> None:  # fmt: skip
-    """An infinite distance counts as 2 ** 1024, and so makes its sum infinite."""
-    for row in range(first_thread(), count, thread_count()):
-        cell = ((row & copies - 1) * clusters + labels[row]) * _ALL_LIMBS
-        add_float(errors, cell + lowest_limb(distances[row]), 1, distances[row], 1)
-        if is_first or labels[row] != before[row]:
+    """Neighbouring threads add a distance's limbs, which then go to memory together. Infinity counts as 2 ** 1024."""
+    for item in range(first_thread(), 4 * count, thread_count()):
+        row, part = item >> 2, item & 3
+        label, bits = labels[row], distances[row]
+        is_moved = (label != before[row]) | (is_first != 0)
+        low, middle, high = limb_values(bits)
+        if part < 3:
+            cell = ((row & copies - 1) * clusters + label) * _ALL_LIMBS + lowest_limb(bits) + part
+            accumulate(errors, cell, low if part == 0 else middle if part == 1 else high)
+        elif is_moved:
             moved[atomic_add(notes, 0, 1)] = row
 
 

@@ -74,7 +74,8 @@ class HalfScores(NamedTuple):
 
     A score is `bias[centre] + point . weight[centre]`, summed in float32. Points and weights are 16-bit floats, in
     the order: group of 64, step of 16 columns, 16 items, item of 8, 4 lanes, half of the step, upper or lower 8 items,
-    and 2 columns. For each point from `out` on, it writes the lowest two scores and the lowest's centre. With
+    and 2 columns. For each point from `out` on, it writes the lowest score, a bound that no other is below, and the
+    lowest's centre. If another is within `reach`, the bound may be the lowest itself, and the centre -1. With
     `lists`, it appends the centres whose score is at most the point's limit to a list that starts with their count.
     """
 
@@ -82,7 +83,7 @@ class HalfScores(NamedTuple):
 
     def __call__(
         self, points: Any, group: int, weights: Any, biases: Any, steps: int, first: int, tiles: int, stride: int,
-        floats: Any, integers: Any, out: int,
+        reach: float, floats: Any, integers: Any, out: int,
     ) -> None:  # fmt: skip
         def items(words: Any, number: int) -> np.ndarray:
             cells = np.ctypeslib.as_array(words, (number + 1, steps * 512))[number].view(np.float16)
@@ -107,5 +108,7 @@ class HalfScores(NamedTuple):
                     integers[point * LIST_WORDS + min(place + 1, LIST_WORDS - 1)] = centre
             else:
                 order = np.argsort(row)
-                floats[2 * point], floats[2 * point + 1] = row[order[:2]]
-                integers[point] = centres[order[0]]
+                lowest, second = row[order[:2]]
+                is_alone = second >= lowest + reach
+                floats[2 * point], floats[2 * point + 1] = lowest, lowest + reach * is_alone
+                integers[point] = centres[order[0]] if is_alone else -1

@@ -4,7 +4,7 @@ import os
 
 # The settings of `device` under which a GPU is looked for.
 MAY_USE_GPU = ("auto", "gpu", "hybrid")
-_SMALL_BYTES_PER_CORE = 12 << 20
+_SMALL_BYTES_PER_CORE = 256 << 10
 
 
 def usable_cores() -> int:

@@ -164,15 +164,21 @@ def lowest_limb(bits: int) -> int:
     return max((bits >> 52 & 0x7FF) - 1, 0) // LIMB_BITS
 
 
-def add_float(cells: Any, cell: int, width: int, bits: int, times: int) -> None:
-    """`cell` is in the float's lowest limb. Adding it -1 times leaves each limb as it was before."""
+def limb_values(bits: int) -> tuple[int, int, int]:
+    """What a float adds to its lowest limb, and to the next two."""
     exponent = bits >> 52 & 0x7FF
     mantissa, shift = bits & (1 << 52) - 1 | min(exponent, 1) << 52, max(exponent - 1, 0) % LIMB_BITS
     mantissa = (mantissa ^ bits >> 63) - (bits >> 63)
     upper = mantissa >> LIMB_BITS - shift
-    accumulate(cells, cell, times * (shift_left(mantissa, shift) & LIMB_MASK))
-    accumulate(cells, cell + width, times * (upper & LIMB_MASK))
-    accumulate(cells, cell + 2 * width, times * (upper >> LIMB_BITS))
+    return shift_left(mantissa, shift) & LIMB_MASK, upper & LIMB_MASK, upper >> LIMB_BITS
+
+
+def add_float(cells: Any, cell: int, width: int, bits: int, times: int) -> None:
+    """`cell` is in the float's lowest limb. Adding it -1 times leaves each limb as it was before."""
+    low, middle, high = limb_values(bits)
+    accumulate(cells, cell, times * low)
+    accumulate(cells, cell + width, times * middle)
+    accumulate(cells, cell + 2 * width, times * high)
 
 
 @functools.cache

@@ -15,10 +15,14 @@ from hadoop_gpu.devices.blocks import LIST_WORDS, TILE
 from hadoop_gpu.devices.compiler.intrinsics import F32, I32, I64, Definition, call, ptx
 
 _FLOATS, _INTEGERS, _LONG = types.CPointer(types.float32), types.CPointer(types.int32), types.int64
-_SIGNATURE = types.void(_INTEGERS, _LONG, _INTEGERS, _FLOATS, *[_LONG] * 4, _FLOATS, _INTEGERS, _LONG)
+_SIGNATURE = types.void(
+    _INTEGERS, _LONG, _INTEGERS, _FLOATS, *[_LONG] * 4, types.float32, _FLOATS, _INTEGERS, _LONG
+)
 _STEP_WORDS, _PART_WORDS = 512, 128
 # What each lane holds of a tile.
 _ROWS, _CENTRES = 8, 16
+# Any difference between two scores, times this, is at least 1. Two places' codes add up to more than any one's.
+_STEEP, _FIRST_CODE, _CODE_BITS = 2.0**80, 32, 10
 _MULTIPLY = "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {$0,$1,$2,$3}, {$4,$5}, {$6}, {$7,$8,$9,$10};"
 _LOAD = "{ .reg .b64 a; cvta.to.global.u64 a, $4; ld.global.nc.v4.b32 {$0,$1,$2,$3}, [a]; }"
 # It has no branch, so that the warp stays together for the next `mma`.
@@ -67,8 +71,12 @@ class _Warp:
                     for place, cell in enumerate(cells):
                         builder.store(builder.extract_value(sums, place), cell)
 
-    def least(self, a: Any, b: Any) -> Any:
-        return call(self.builder, "llvm.nvvm.fmin.f", F32, a, b)
+    def least(self, *values: Any) -> Any:
+        if len(values) == 1:
+            return values[0]
+        return call(
+            self.builder, "llvm.nvvm.fmin.f", F32, self.least(*values[::2]), self.least(*values[1::2])
+        )
 
     def most(self, a: Any, b: Any) -> Any:
         return call(self.builder, "llvm.nvvm.fmax.f", F32, a, b)
@@ -95,43 +103,49 @@ def _offset(place: int) -> int:
 
 
 class _BestTwo:
-    """A score's last four bits are replaced by its place in the lane, which spares carrying that beside it."""
+    """Comparing is slower than multiplying. So a tile's lowest score is found, and the rest is left to arithmetic:
+    each score within `reach` of it adds its place to a code, which names a centre only if there is just one.
+    """
 
-    def __init__(self, warp: _Warp, scores: Any, winners: Any, out: Any) -> None:
-        self._warp, self._results = warp, (scores, winners, out)
+    def __init__(self, warp: _Warp, reach: Any, scores: Any, winners: Any, out: Any) -> None:
+        self._warp, self._reach, self._results = warp, reach, (scores, winners, out)
         self._lowest, self._second = (warp.variables(F32(math.inf), _ROWS) for _ in range(2))
-        self._tiles = warp.variables(I32(0), _ROWS)
+        self._codes = warp.variables(F32(0), _ROWS)
 
     def take(self, row: int, scores: list[Any], tile: Any) -> None:
-        warp, builder = self._warp, self._warp.builder
-        named = [
-            builder.bitcast(
-                builder.or_(builder.and_(builder.bitcast(score, I32), I32(-_CENTRES)), I32(place)), F32
+        warp, builder, lowest = self._warp, self._warp.builder, self._warp.least(*scores)
+        limit = builder.fmul(builder.fadd(lowest, self._reach), F32(_STEEP))
+        code = builder.uitofp(builder.shl(builder.trunc(tile, I32), I32(_CODE_BITS)), F32)
+        for place, score in enumerate(scores):
+            is_close = ptx(
+                builder, F32, "fma.rn.sat.f32 $0, $1, $2, $3;", "=f,f,f,f", score, F32(-_STEEP), limit
             )
-            for place, score in enumerate(scores)
-        ]
-        best = before = builder.load(self._lowest[row]), builder.load(self._second[row])
-        for one, other in zip(named[::2], named[1::2], strict=True):
-            best = warp.best_two(best, (warp.least(one, other), warp.most(one, other)))
-        is_new = builder.fcmp_ordered("<", best[0], before[0])
+            code = call(builder, "llvm.fma.f32", F32, is_close, F32(_FIRST_CODE + place), code)
+        before = builder.load(self._lowest[row])
+        is_new = builder.fcmp_ordered("<", lowest, before)
+        builder.store(builder.select(is_new, code, builder.load(self._codes[row])), self._codes[row])
         builder.store(
-            builder.select(is_new, builder.trunc(tile, I32), builder.load(self._tiles[row])), self._tiles[row]
+            warp.least(builder.load(self._second[row]), warp.most(lowest, before)), self._second[row]
         )
-        builder.store(best[0], self._lowest[row])
-        builder.store(best[1], self._second[row])
+        builder.store(warp.least(lowest, before), self._lowest[row])
+
+    def _own(self, row: int) -> tuple[tuple[Any, Any], Any]:
+        warp, builder = self._warp, self._warp.builder
+        lowest, code = builder.load(self._lowest[row]), builder.fptoui(builder.load(self._codes[row]), I32)
+        place = builder.sub(builder.and_(code, I32((1 << _CODE_BITS) - 1)), I32(_FIRST_CODE))
+        is_alone = builder.icmp_unsigned("<", place, I32(_CENTRES))
+        rival = builder.select(is_alone, builder.fadd(lowest, self._reach), lowest)
+        offset = builder.or_(builder.shl(builder.and_(place, I32(14)), I32(2)), builder.and_(place, I32(1)))
+        first = builder.mul(builder.lshr(code, I32(_CODE_BITS)), I32(TILE))
+        winner = builder.add(builder.add(first, builder.trunc(warp.first_centre, I32)), offset)
+        return (lowest, warp.least(builder.load(self._second[row]), rival)), builder.select(
+            is_alone, winner, I32(-1)
+        )
 
     def finish(self) -> None:
         warp, builder, (scores, winners, out), found = self._warp, self._warp.builder, self._results, []
         for row in range(_ROWS):
-            best = builder.load(self._lowest[row]), builder.load(self._second[row])
-            place = builder.bitcast(best[0], I32)
-            offset = builder.or_(
-                builder.shl(builder.and_(place, I32(14)), I32(2)), builder.and_(place, I32(1))
-            )
-            first = builder.add(
-                builder.mul(builder.load(self._tiles[row]), I32(TILE)), builder.trunc(warp.first_centre, I32)
-            )
-            winner = builder.add(first, offset)
+            best, winner = self._own(row)
             for distance in (1, 2):
                 *other, rival = (warp.from_lane(value, distance) for value in (*best, winner))
                 winner = builder.select(builder.fcmp_ordered("<", other[0], best[0]), rival, winner)
@@ -157,9 +171,7 @@ class _Listing:
         warp, builder = self._warp, self._warp.builder
         own = builder.ptrtoint(warp.at(self._lists, 8 * row * LIST_WORDS), I64)
         first = builder.trunc(builder.add(builder.mul(tile, I64(TILE)), warp.first_centre), I32)
-        lowest = scores[0]
-        for score in scores[1:]:
-            lowest = warp.least(lowest, score)
+        lowest = warp.least(*scores)
         any_close = "{ .reg .pred p; setp.le.f32 p, $1, $2; vote.sync.ballot.b32 $0, p, -1; }"
         with builder.if_then(
             builder.icmp_signed(
@@ -184,9 +196,9 @@ class _Listing:
 
 def half_scores(lists: bool) -> Definition:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        points, group, weights, biases, steps, first, tiles, stride, *results = arguments
+        points, group, weights, biases, steps, first, tiles, stride, reach, *results = arguments
         warp = _Warp(builder)
-        taker = (_Listing if lists else _BestTwo)(warp, *results)
+        taker = _Listing(warp, *results) if lists else _BestTwo(warp, reach, *results)
         scores, ahead = [warp.variables(F32(0), _CENTRES) for _ in range(_ROWS)], warp.variables(I32(0), 32)
 
         def fetch(tile: Any, step: Any) -> None:
@@ -221,7 +233,9 @@ def half_scores(lists: bool) -> Definition:
         taker.finish()
         return context.get_dummy_value()
 
-    return lambda _, points, group, weights, biases, steps, first, tiles, stride, floats, integers, out: (
-        _SIGNATURE,
-        generate,
+    return (
+        lambda _, points, group, weights, biases, steps, first, tiles, stride, reach, floats, integers, out: (
+            _SIGNATURE,
+            generate,
+        )
     )

@@ -66,7 +66,9 @@ class Centres:
             raise Error(f"the centres have {self.columns} columns, but the rows have {rows.shape[-1]}")
         rows = self._divided(rows)
         suits = (
-            self.device.kind == "gpu" and self.columns >= _TENSOR_COLUMNS and self.count >= _TENSOR_CENTRES
+            self.device.kind == "gpu"
+            and self.columns >= _TENSOR_COLUMNS
+            and _TENSOR_CENTRES <= self.count <= halves.MOST_CENTRES
         )
         is_long = len(rows) * self.count * self.columns >= _TENSOR_WORK
         return Points(rows, halves.pack(rows, self._frame, 1) if suits and is_long else None)

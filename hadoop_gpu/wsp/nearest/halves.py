@@ -38,10 +38,12 @@ from hadoop_gpu.wsp.nearest.exact import ORIGIN, SCALE, STRANDS, add_square
 
 _best_two, _list_close = HalfScores(lists=False), HalfScores(lists=True)
 _STEP = 16
+# A float32 must hold a centre's tile and its code.
+MOST_CENTRES = 1 << 20
 # Finite, since a score's last bits are overwritten.
 _NEVER_WINS = 3e38
-# From so many steps on, a block's rows outgrow its cache, and its warps share rows and differ in the centres.
-_WIDE_STEPS, _WIDE_BLOCK = 8, 256
+# Past so many steps a block's rows outgrow its cache, so its warps share rows and differ in the centres.
+_WIDE_STEPS = 16
 _BUSY_WARPS = 4096
 
 
@@ -73,16 +75,16 @@ def label(rows: Array, packed: Packed, centres: Array, frame: Array, weights: Pa
     tiles, padded = len(weights.words), groups * TILE
     ways = min(1 if steps <= _WIDE_STEPS else 2 if steps <= 2 * _WIDE_STEPS else 4, tiles)
     best = device.empty((ways, padded, 2), np.float32), device.empty((ways, padded), np.int32)
-    _score(_score_best, packed, weights, ways, *best)
+    sizes = packed.squares, weights.largest
+    device.launch(_score_best, groups * ways * WARP, *_operands(packed, weights), ways, *sizes, *best)
     labels, counts = device.empty(count, np.int64), device.zeros(2, np.int64)
     unsure, limits = device.empty(count, np.int32), device.empty(padded, np.float32)
-    sizes = count, padded, columns, len(centres), ways
+    counted = count, padded, columns, len(centres), ways
     device.launch(
         _decide,
         count,
-        *sizes,
+        *counted,
         *packed[1:3],
-        weights.squares,
         weights.largest,
         *best,
         labels,
@@ -96,8 +98,9 @@ def label(rows: Array, packed: Packed, centres: Array, frame: Array, weights: Pa
     some = exact.gather(rows, unsure)
     packed = pack(some, frame, 1)
     lists, left = device.zeros((len(packed.squares), LIST_WORDS), np.int32), device.empty(len(some), np.int32)
-    _score(
-        _score_close, packed, weights, min(max(_BUSY_WARPS // len(packed.words), ways), tiles), limits, lists
+    ways = min(max(_BUSY_WARPS // len(packed.words), ways), tiles)
+    device.launch(
+        _score_close, len(packed.words) * ways * WARP, *_operands(packed, weights), ways, limits, lists
     )
     device.launch(
         _choose,
@@ -117,15 +120,12 @@ def label(rows: Array, packed: Packed, centres: Array, frame: Array, weights: Pa
 
 def measure(rows: Array, centres: Array, labels: Array) -> Array:
     distances = rows.device.empty(len(rows), np.float64)
-    rows.device.launch(_measure, len(rows) * STRANDS, rows, *rows.shape, centres, labels, distances)
+    rows.device.launch(_measure, 2 * len(rows) + STRANDS, rows, *rows.shape, centres, labels, distances)
     return distances
 
 
-def _score(kernel: Any, packed: Packed, weights: Packed, ways: int, floats: Array, integers: Array) -> None:
-    groups, steps, *_ = packed.words.shape
-    operands = packed.words, groups, weights.words, weights.squares, len(weights.words), steps, ways
-    block = _WIDE_BLOCK if steps >= _WIDE_STEPS else 0
-    packed.words.device.launch(kernel, groups * ways * WARP, *operands, floats, integers, block=block)
+def _operands(packed: Packed, weights: Packed) -> tuple[Array | int, ...]:
+    return packed.words, len(packed.words), weights.words, weights.squares, *weights.words.shape[:2]
 
 
 def _score_best(
@@ -136,11 +136,18 @@ def _score_best(
     tiles: int,
     steps: int,
     ways: int,
+    squares: Float32s,
+    largest: Float64s,
     scores: Float32s,
     winners: Int32s,
 ) -> None:
     for warp in range(first_thread() >> 5, groups * ways, thread_count() >> 5):
-        group, way = warp // ways, warp % ways
+        group, way, square = warp // ways, warp % ways, 0.0
+        for row in range(8):
+            own = squares[group * TILE + 8 * row + (first_thread() >> 2 & 7)]
+            square = max(square, own if own < _NEVER_WINS / 2 else 0.0)
+        # About the widest margin that `_decide` will want for this lane's rows. A miss only makes a row unsure.
+        reach = (2.2e-3 + 1.4e-5 * steps) * min(square + largest[0], 6 * square)
         _best_two(
             points,
             group,
@@ -150,6 +157,7 @@ def _score_best(
             way,
             tiles,
             ways,
+            reach,
             scores,
             winners,
             (way * groups + group) * TILE,
@@ -169,7 +177,7 @@ def _score_close(
 ) -> None:
     for warp in range(first_thread() >> 5, groups * ways, thread_count() >> 5):
         group, way = warp // ways, warp % ways
-        _list_close(points, group, weights, biases, steps, way, tiles, ways, limits, lists, group * TILE)
+        _list_close(points, group, weights, biases, steps, way, tiles, ways, 0.0, limits, lists, group * TILE)
 
 
 def _sum_with(value: float, distance: int) -> float:
@@ -232,15 +240,20 @@ def _pack(
 
 def _length(half_square: float) -> float:
     """Never too short, though the square was rounded to float32."""
-    return math.sqrt(2 * half_square) * 1.000001 + 1e-18
+    return math.sqrt(half_square) * 1.414215 + 1e-18
 
 
 def _error(length: float, loss: float, radius: float, worst_loss: float, columns: int) -> float:
     """The most that a row's score can be off, for a centre within that radius of the origin."""
     centre_loss = min(worst_loss, 4.9e-4 * radius + 3e-8 * columns)
-    # The last term is for sums that are cut off to float32 at every step, and for the bits that name the centre.
+    # The last term is for sums that are cut off to float32 at every step.
     size = (radius + centre_loss) * (length + loss + radius / 2)
     return loss * (radius + centre_loss) + length * centre_loss + (columns + 40) * 1.5e-7 * size
+
+
+def _radius_for(score: float, length: float, columns: int) -> float:
+    """The farthest that a centre with this score can be, from `score >= 0.48 * radius**2 - 1.02 * length * radius`."""
+    return 2.2 * length + 1.5 * math.sqrt(max(score, 0.0) + 1e-7 * columns * length) + 1e-7 * columns
 
 
 def _decide(
@@ -251,7 +264,6 @@ def _decide(
     ways: int,
     squares: Float32s,
     losses: Float32s,
-    centre_squares: Float32s,
     largest: Float64s,
     scores: Float32s,
     winners: Int32s,
@@ -270,17 +282,11 @@ def _decide(
             if scores[2 * at] < lowest:
                 lowest, label = scores[2 * at] + 0.0, min(winners[at] + 0, centre_count - 1)
         length, loss = _length(squares[row]), _length(losses[row])
-        own = _error(length, loss, _length(centre_squares[label]), worst_loss, columns)
-        distance = max(length * length + 2 * (lowest + own), 0.0)
         # No centre farther than this from the origin can win, so outlying ones do not widen the margin.
-        radius = min(length + math.sqrt(distance), farthest)
-        limit = (
-            lowest
-            + own
-            + _error(length, loss, radius, worst_loss, columns)
-            + (columns + 5) * 4.5e-16 * distance
-        )
-        labels[row] = label
+        radius = min(_radius_for(lowest, length + loss, columns), farthest)
+        float64_error = (columns + 5) * 4.5e-16 * (length + radius) ** 2
+        limit = lowest + 2 * _error(length, loss, radius, worst_loss, columns) + float64_error
+        labels[row] = max(label, 0)
         # Past half precision's range, a score says nothing, and the row is to list no centre.
         is_sound = loss + worst_loss < 1e6
         if not (is_sound and second > limit):
@@ -326,14 +332,55 @@ def _choose(
                 left[atomic_add(counts, 1, 1)] = places[row]
 
 
+def _swap_and_add(one: float, other: float, distance: int) -> float:
+    """Two lanes each hold a part of two sums, and each completes one of them."""
+    is_other = first_thread() & distance != 0
+    sent = warp_shuffle(float_to_bits(one if is_other else other), (first_thread() & WARP - 1) ^ distance)
+    return (other if is_other else one) + bits_to_float(sent)
+
+
+def _starts(labels: Any, first: int, count: int, columns: int) -> Any:
+    """Of four rows, and of their centres."""
+    a, b, c, d = (
+        min(first, count - 1),
+        min(first + 1, count - 1),
+        min(first + 2, count - 1),
+        min(first + 3, count - 1),
+    )
+    return (
+        (a * columns, labels[a] * columns), (b * columns, labels[b] * columns),
+        (c * columns, labels[c] * columns), (d * columns, labels[d] * columns),
+    )  # fmt: skip
+
+
+def _add_to_four(sums: Any, rows: Any, centres: Any, starts: Any, column: int, columns: int) -> Any:
+    if column >= columns:
+        return sums
+    return (
+        add_square(sums[0], rows, starts[0][0], centres, starts[0][1], column, columns),
+        add_square(sums[1], rows, starts[1][0], centres, starts[1][1], column, columns),
+        add_square(sums[2], rows, starts[2][0], centres, starts[2][1], column, columns),
+        add_square(sums[3], rows, starts[3][0], centres, starts[3][1], column, columns),
+    )
+
+
 def _measure(
     rows: Float64s, count: int, columns: int, centres: Float64s, labels: Int64s, distances: Float64s
 ) -> None:
-    for item in range(first_thread(), (count * STRANDS + WARP - 1) & -WARP, thread_count()):
-        row = min(item >> 3, count - 1)
-        distance = _distance_in_strands(rows, row, centres, labels[row], columns)
-        if item == row * STRANDS:
-            distances[row] = distance
+    """Eight lanes take four rows at once, so that enough loads are under way."""
+    item, lane = first_thread(), first_thread() & STRANDS - 1
+    while item >> 5 << 4 < count:
+        first = item >> 3 << 2
+        starts, sums = _starts(labels, first, count, columns), (0.0, 0.0, 0.0, 0.0)
+        for turn in range((columns + 2 * STRANDS - 1) >> 4):
+            sums = _add_to_four(sums, rows, centres, starts, 2 * STRANDS * turn + lane, columns)
+            sums = _add_to_four(sums, rows, centres, starts, 2 * STRANDS * turn + STRANDS + lane, columns)
+        distance = _sum_with(
+            _swap_and_add(_swap_and_add(sums[0], sums[1], 1), _swap_and_add(sums[2], sums[3], 1), 2), 4
+        )
+        if lane < 4 and first + lane < count:
+            distances[first + lane] = distance
+        item += thread_count()
 
 
 KERNELS = (_pack, _score_best, _score_close, _decide, _choose, _measure, *exact.MOVING_KERNELS)
