@@ -10,15 +10,14 @@ import socket
 import tempfile
 
 import pytest
+from support import QUICK_JVM
 
 from hadoop_gpu.runners.cluster import Cluster
-from hadoop_gpu.runners.distribution import chosen_version
+from hadoop_gpu.runners.distribution import chosen_version, pinned_home
+from hadoop_gpu.runners.home_layout import LIBRARY_FOLDER
 
-# Test tasks end before the optimising compiler would repay the cores it takes.
-QUICK_TASKS = {
-    "mapreduce.admin.map.child.java.opts": "-XX:TieredStopAtLevel=1",
-    "mapreduce.admin.reduce.child.java.opts": "-XX:TieredStopAtLevel=1",
-}
+# Tests use the same jars under LocalJobRunner, which does verify their bytecode.
+UNVERIFIED = f"{QUICK_JVM} -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 # YARN waits ten minutes for a silent node by default.
 QUICK_LOSS = {"yarn.nm.liveness-monitor.expiry-interval-ms": "10000"}
 
@@ -34,18 +33,33 @@ def free_base_port(count=40):
             return base
 
 
+def quick_containers(home):
+    """A JVM uses the home's class archive only if its class path starts with the home's jars."""
+    archive = f"-XX:SharedArchiveFile={home}/lib/classes.jsa -cp {home}/{LIBRARY_FOLDER}/*:$CLASSPATH"
+    options = f"{UNVERIFIED} {archive}"
+    return {
+        "mapreduce.admin.map.child.java.opts": options,
+        "mapreduce.admin.reduce.child.java.opts": options,
+        "yarn.app.mapreduce.am.command-opts": f"-Xmx256m {options}",
+    }
+
+
 @contextlib.contextmanager
 def running_cluster(*, nodes=1, version=None, settings=None):
     """Gives a Cluster (`.env`, `.hdfs_url`, `.webhdfs_url`) that is stopped and deleted afterwards."""
+    version = version or chosen_version()
+    home = pinned_home(version)
     with tempfile.TemporaryDirectory(prefix="hadoop_gpu-cluster-") as folder:
         started = Cluster(os.path.join(folder, "data"))
         try:
-            started.up(
-                nodes=nodes,
-                base_port=free_base_port(10 * (nodes + 1)),
-                version=version or chosen_version(),
-                settings=QUICK_TASKS | (settings or {}),
-            )
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setenv("JAVA_TOOL_OPTIONS", UNVERIFIED)  # Daemons inherit no HADOOP_OPTS.
+                started.up(
+                    nodes=nodes,
+                    base_port=free_base_port(10 * (nodes + 1)),
+                    version=version,
+                    settings=quick_containers(home) | (settings or {}),
+                )
             yield started
         finally:
             started.down()

@@ -3,7 +3,11 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import GPU
+from support import GPU, QUICK_JVM
+
+os.environ.setdefault("HADOOP_OPTS", QUICK_JVM)
+# scikit-learn's threads would spin on the cores that other tests are using.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

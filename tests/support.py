@@ -17,6 +17,8 @@ from hadoop_gpu.devices import cpu, cuda
 JOBS = Path(__file__).parent / "example_jobs"
 COMMAND = [sys.executable, "-m", "hadoop_gpu"]
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+# A test's JVM ends before the optimising compiler or a parallel collector would repay the cores it takes.
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 def open_device(name):

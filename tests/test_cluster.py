@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from cluster_fixtures import free_base_port, running_cluster
+from cluster_fixtures import free_base_port
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.cluster import Cluster
@@ -123,21 +123,16 @@ def test_a_daemon_that_cannot_start_is_named_and_nothing_stays(tmp_path):
         cluster.down()
 
 
-def test_hadoop_3_3_runs_a_job():
-    with running_cluster(version="3.3.4") as old:
-        run(old, "hdfs", "dfs", "-put", "-", "/in", input="b\t1\na\t2\n")
-        run(old, "mapred", "streaming", "-D", "mapreduce.job.maps=1", "-input", "/in", "-output", "/out")
-        assert "a\t2" in run(old, "hdfs", "dfs", "-cat", "/out/part-00000").stdout
-
-
 @pytest.fixture
 def ordinary_user():
     """A home folder with the jars in its cache, and the Popen options that run a program as its owner."""
     with tempfile.TemporaryDirectory(prefix="hadoop_gpu-user-") as home:
         jars = Path(pinned_home())
-        shutil.copytree(jars, Path(home, ".cache/hadoop_gpu/hadoop", jars.name))
+        # A moved class archive is of no use, and keeps a JVM from using the JDK's own.
+        copy = Path(home, ".cache/hadoop_gpu/hadoop", jars.name)
+        shutil.copytree(jars, copy, ignore=shutil.ignore_patterns("classes.jsa"))
         subprocess.run(["chmod", "-R", "go-w", home], check=True)
-        kept = ("PATH", "JAVA_HOME", "HADOOP_GPU_HADOOP_VERSION")
+        kept = ("PATH", "JAVA_HOME", "HADOOP_OPTS", "HADOOP_GPU_HADOOP_VERSION")
         env = {name: os.environ[name] for name in kept if name in os.environ}
         identity = {}
         if os.geteuid() == 0:

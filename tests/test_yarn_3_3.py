@@ -49,6 +49,16 @@ def on_hdfs(old, points):
     return upload(old, points.folder)
 
 
+def test_hadoops_own_commands_run_a_job(old):
+    script = """hdfs dfs -put - /in
+        mapred streaming -D mapreduce.job.maps=1 -input /in -output /out
+        hdfs dfs -cat /out/part-00000"""
+    printed = subprocess.check_output(
+        ["bash", "-ec", script], input=b"b\t1\na\t2\n", env=os.environ | old.env
+    )
+    assert b"a\t2" in printed
+
+
 @pytest.mark.parametrize("protocol", ["streaming", "pipes"])
 def test_each_protocol_gives_the_local_runners_bytes(old, points, on_hdfs, protocol):
     output = new_url(old)
