@@ -3,24 +3,44 @@ BIN := .venv/bin
 # CUDA 13 needs a driver from the 580 series on.
 DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | sed -n '1s/^\([0-9]*\)\..*/\1/p')
 CUDA := $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo cuda || echo cuda12))
+# The newest Python that setup.cfg allows.
+NEWEST := 3.14
+SIDE_BY_SIDE := --jobs=2 --output-sync=target --keep-going --no-print-directory
+# Tests start hundreds of Pythons, and each would compile the toolkit anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick test-gpu lint bench java
+.PHONY: demo ci test test-cluster test-others quick quick-newest test-gpu lint bench java hadoop
 
 demo: .venv/installed
 	rm -rf build/demo
 	$(BIN)/python examples/make_points.py build/demo/points.csv
 	$(BIN)/hadoop-gpu kmeans build/demo/points.csv -k 12 -o build/demo/clusters
 
-test: .venv/installed-dev java
-	$(BIN)/pytest
+# The longest comes first, and the rest share the other core.
+ci:
+	@$(MAKE) $(SIDE_BY_SIDE) test-cluster lint test-others quick-newest
+
+test:
+	@$(MAKE) $(SIDE_BY_SIDE) test-cluster test-others
+
+test-cluster: .venv/installed-dev hadoop
+	$(BIN)/pytest -m cluster
+
+test-others: .venv/installed-dev hadoop
+	$(BIN)/pytest -m "not cluster"
 
 quick: .venv/installed-dev
 	$(BIN)/pytest -m "not slow"
 
+# Its environment is no prerequisite, so that in `make ci` it holds up nothing longer.
+quick-newest: .venv/installed-dev hadoop
+	@$(MAKE) build/venv$(NEWEST)/installed
+	build/venv$(NEWEST)/bin/pytest -m "not slow"
+
 test-gpu: .venv/installed-dev java
 	$(BIN)/pytest -m gpu
 
-lint: .venv/installed-dev java
+lint: .venv/installed-dev hadoop
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -30,9 +50,12 @@ lint: .venv/installed-dev java
 bench: .venv/installed-dev java
 	$(BIN)/python -m benchmarks
 
-# Hadoop's own jars are fetched by the first test that needs them.
 java:
 	@tools/install-system-packages
+
+# A test would fetch what it needs, but two Mavens must not fill one local repository at once.
+hadoop: java
+	@$(PYTHON) -c 'from hadoop_gpu.runners.distribution import RELEASES, pinned_home; list(map(pinned_home, RELEASES))'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -44,4 +67,9 @@ $(BIN)/python:
 # Kernels are compiled for a GPU even where there is none.
 .venv/installed-dev: setup.cfg | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[$(or $(CUDA),cuda),hdfs,bench,dev]"
+	touch $@
+
+build/venv$(NEWEST)/installed: setup.cfg
+	tools/make-venv $(NEWEST) $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --editable ".[$(or $(CUDA),cuda),hdfs,bench,dev]"
 	touch $@
