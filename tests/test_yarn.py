@@ -135,9 +135,9 @@ def test_a_job_file_is_a_pipes_program(cluster, write):
 
 @pytest.mark.parametrize("protocol", ["streaming", "pipes"])
 def test_a_busy_task_outlives_the_timeout(cluster, write, tmp_path, protocol):
-    flags = ["-Dmapreduce.task.timeout=3000", "-Dmapreduce.task.timeout.check-interval-ms=200", *MAP_ONLY]
-    # On a loaded machine Python may take 3 s to start, but without a heartbeat no attempt would survive.
-    flags += ["-Dmapreduce.map.maxattempts=8", "-Dmapreduce.job.maxtaskfailures.per.tracker=9"]
+    flags = ["-Dmapreduce.task.timeout=10000", "-Dmapreduce.task.timeout.check-interval-ms=200", *MAP_ONLY]
+    # The timeout also covers the start of the JVM and of Python, which takes seconds on a loaded machine.
+    flags += ["--param=seconds=15"]
     job = f"{JOBS}/misbehaving.py:slow"
     cli("run", job, write("a\n"), "-o", tmp_path / "out", "--on", protocol, *flags, env=cluster.env)
     assert read_parts(tmp_path / "out") == {"part-00000": b"0\t1\n"}
