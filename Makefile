@@ -32,10 +32,10 @@ test-others: .venv/installed-dev hadoop
 quick: .venv/installed-dev
 	$(BIN)/pytest -m "not slow"
 
-# Its environment is no prerequisite, so that in `make ci` it holds up nothing longer.
+# `make ci` ends with this: so it takes both cores, and makes its environment only when its turn comes.
 quick-newest: .venv/installed-dev hadoop
 	@$(MAKE) build/venv$(NEWEST)/installed
-	build/venv$(NEWEST)/bin/pytest -m "not slow"
+	build/venv$(NEWEST)/bin/pytest -m "not slow" -n 2 --dist worksteal
 
 test-gpu: .venv/installed-dev java
 	$(BIN)/pytest -m gpu
