@@ -165,7 +165,8 @@ def _measure(bench: Bench, place: str, hdfs: str | None) -> None:
 
 def spell_errors(rows: list[dict[str, Any]]) -> str:
     errors = [abs(float(row["predicted_s"]) / float(row["measured_s"]) - 1) for row in rows]
-    return f"median {statistics.median(errors):.1%}; {sum(error <= 0.2 for error in errors) / len(errors):.0%} within 20%"
+    close = sum(error <= 0.2 for error in errors) / len(errors)
+    return f"median {statistics.median(errors):.1%}; {close:.0%} within 20%"
 
 
 def under_local_job_runner(bench: Bench) -> None:
