@@ -24,6 +24,7 @@ from hadoop_gpu.tuning.problem import Knobs, Problem
 from hadoop_gpu.tuning.trials import Trial, Trials, part_of
 from hadoop_gpu.wsp.job import Job
 
+Memory = tuple[float, float]
 _KEPT_SECONDS = 24 * 3600
 
 
@@ -36,7 +37,7 @@ def calibrate(runner: Runner, host: str, job: Job, parameters: dict[str, Any], a
     if found:
         runner.console.say("Using a calibration from the last day; --recalibrate repeats it")
     else:
-        found = _measure(problem, runner, parameters), fitting.touch_seconds()
+        found = _measure(problem, runner, parameters), fitting.memory_seconds(problem.heap_held_mb > 0)
         with contextlib.suppress(OSError):
             with open(draft := f"{path}.{os.getpid()}", "w") as file:
                 json.dump(found, file)
@@ -44,9 +45,9 @@ def calibrate(runner: Runner, host: str, job: Job, parameters: dict[str, Any], a
     return model_from(problem, *found)
 
 
-def model_from(problem: Problem, trials: list[Trial], touch_seconds: float) -> Model:
+def model_from(problem: Problem, trials: list[Trial], memory: Memory) -> Model:
     problem = problem.as_seen_by(trials[0].profile.maps)
-    return Model(problem, fitting.fit(problem, trials, touch_seconds))
+    return Model(problem, fitting.fit(problem, trials, memory))
 
 
 def _problem(runner: Runner, host: str, job: Job) -> Problem:
@@ -103,7 +104,7 @@ def _key(problem: Problem, runner: Runner, parameters: dict[str, Any]) -> str:
     return hashlib.sha256(repr(facts).encode(errors="backslashreplace")).hexdigest()[:24]
 
 
-def _load(path: str) -> tuple[list[Trial], float] | None:
+def _load(path: str) -> tuple[list[Trial], Memory] | None:
     try:
         if time.time() - os.path.getmtime(path) < _KEPT_SECONDS:
             with open(path) as file:
@@ -113,9 +114,9 @@ def _load(path: str) -> tuple[list[Trial], float] | None:
     return None
 
 
-def read_trials(stored: Any) -> tuple[list[Trial], float]:
-    trials, touch_seconds = stored
+def read_trials(stored: Any) -> tuple[list[Trial], Memory]:
+    trials, memory = stored
     return [
         Trial(name, Knobs(*knobs), size, seconds, JobProfile(*profile))
         for name, knobs, size, seconds, profile in trials
-    ], touch_seconds
+    ], memory

@@ -10,6 +10,7 @@ import numpy as np
 
 from hadoop_gpu.tuning.problem import MB, Knobs, Problem
 from hadoop_gpu.tuning.rates import Rates, Start, Work
+from hadoop_gpu.wsp.pairs.merging import LEAST_WINDOW
 
 COMMAND, JOB, LAUNCHES, START_UP = (
     "the command itself",
@@ -79,6 +80,7 @@ class Model(NamedTuple):
         threads = problem.fixed_threads or problem.shape.cores / at_once
         threads = form.least(threads * 1.0, float(problem.shape.cores))
         found |= self._waves(per_node, at_once, functools.partial(self._map_wave, knobs, threads))
+        found[LAUNCHES] = found[LAUNCHES] + self.buffer_seconds(knobs, per_node, at_once)
         if np.any(knobs.reducers):
             if problem.job._order == "total":
                 found[COMMAND] = found[COMMAND] + hadoop.cuts_seconds * form.least(knobs.reducers - 1.0, 1.0)
@@ -86,6 +88,12 @@ class Model(NamedTuple):
             at_once = form.least(float(problem.most_slots("reduce", knobs.device)), per_node)
             found |= self._waves(per_node, at_once, functools.partial(self._reduce_wave, knobs, threads))
         return found
+
+    def buffer_seconds(self, knobs: Knobs, tasks: Any, at_once: Any) -> Any:
+        """Each map task fills its sort buffer with zeros. LocalJobRunner's heap comes round after two waves."""
+        hadoop, size = self.rates.hadoop, knobs.sort_mb * MB * bool(np.any(knobs.reducers))
+        new = tasks if self.problem.shape.on_yarn else self.form.least(tasks * 1.0, 2.0 * at_once)
+        return size * (new * hadoop.touch_seconds + (tasks - new) * hadoop.clear_seconds / at_once)
 
     def _waves(self, tasks: Any, at_once: Any, wave: Any) -> Phases:
         full = wave(at_once)
@@ -100,12 +108,9 @@ class Model(NamedTuple):
         task, feed = self.rates.devices[knobs.device], self.rates.feeds[knobs.route]
         size = problem.total_bytes / knobs.tasks
         output = self.rates.output(size)
-        buffer = knobs.sort_mb * MB * hadoop.touch_seconds * bool(np.any(knobs.reducers))
         found = {
-            LAUNCHES: self._step(
-                Start(hadoop.launch.seconds + buffer, hadoop.launch.core_seconds + buffer), at_once
-            ),
-            START_UP: self._start_up(task.start, knobs, at_once),
+            LAUNCHES: self._step(hadoop.launch, at_once),
+            START_UP: self._start_up(task.start, task.context_seconds, at_once),
         }
         # Each batch has a cost, and one worker is left alone with the last.
         batch, per_byte = (
@@ -124,10 +129,8 @@ class Model(NamedTuple):
             spills = form.count(output / (knobs.sort_mb * MB * knobs.spill_percent))
             rounds = form.rounds(spills, knobs.merge_factor)
             # What the buffer has left while it spills lets the task go on.
-            passes = 1 + rounds - (1 - 1 / spills) * (1 - knobs.spill_percent)
-            found[SPILLS] = found[SPILLS] + self._passes(
-                knobs, output, passes, 1 + 2 * rounds, 0.5 + rounds, at_once
-            )
+            hidden = (1 - 1 / spills) * (1 - knobs.spill_percent)
+            found[SPILLS] = found[SPILLS] + self._passes(knobs, output, rounds, at_once, hidden)
         return found
 
     def _reduce_wave(self, knobs: Knobs, threads: Any, at_once: Any) -> Phases:
@@ -139,15 +142,19 @@ class Model(NamedTuple):
         files = form.count(size / (room * _MERGE_SHARE))
         to_disk = 0 if problem.heap_held_mb else form.most(form.rounds(files, knobs.merge_factor), 1.0)
         sent = size * self._ratio(knobs) * (1 - 1 / shape.nodes) * at_once / shape.network
-        fetch = self._passes(knobs, size, 1 + to_disk, 1 + 2 * to_disk, 0.5 + to_disk, at_once)
+        fetch = self._passes(knobs, size, to_disk, at_once)
         launch = Start(hadoop.reduce_launch_seconds, hadoop.launch.core_seconds)
-        merging = task.merge_seconds * size * (1 - 1 / knobs.tasks)
+        merging = (
+            task.merge_seconds * size * (runs_to_merge(problem, knobs, task.batch_bytes, form) - task.runs)
+        )
         emitting = task.reduce.phases["emit"].per_byte * (result - size)
         limits = [at_once * result / self._disk]
         work = self._work(task.reduce, size, threads, at_once, merging + emitting, 0, limits)
         return {
             SHUFFLE: self._step(launch, at_once) + form.most(fetch, sent),
-            REDUCERS: self._start_up(task.reduce_start, knobs, at_once)
+            REDUCERS: self._start_up(
+                task.reduce_start, task.context_seconds * problem.job._makes_runs, at_once
+            )
             + sum(work.values())
             + self._overflow(size, at_once),
         }
@@ -180,17 +187,22 @@ class Model(NamedTuple):
         useful = self.form.least(threads, work.threads) if work.gpu_share else threads
         seconds = self.form.most(
             alone * (serial + (work.cores - serial) / useful),
-            at_once * (alone * work.cores + java) / shape.cores,
+            at_once * (alone * (work.cores + work.java_share * (1 - 1 / at_once)) + java) / shape.cores,
             at_once * alone * work.gpu_share / max(shape.gpus, 1),
             *limits,
-        )
+        ) * (1 + (self.rates.hadoop.crowding - 1) * self.form.least(at_once - 1.0, 1.0))
         return {name: part * seconds / measured for name, part in parts.items()}
 
-    def _passes(self, knobs: Knobs, size: Any, passes: Any, on_disk: Any, codings: Any, at_once: Any) -> Any:
+    def _passes(self, knobs: Knobs, size: Any, rounds: Any, at_once: Any, hidden: Any = 0) -> Any:
+        """One spill or fetch, and so many merges, each of which reads and writes, and expands and compresses."""
         hadoop = self.rates.hadoop
-        seconds = size * (passes * hadoop.pass_seconds + codings * hadoop.codec_seconds * knobs.compress)
-        moved = size * self._ratio(knobs) * on_disk
-        return self.form.most(self._step(Start(seconds, seconds), at_once), at_once * moved / self._disk)
+        seconds = size * (
+            (1 + rounds) * hadoop.pass_seconds + (0.5 + rounds) * hadoop.codec_seconds * knobs.compress
+        )
+        step = Start(seconds - hidden * size * hadoop.pass_seconds, seconds * hadoop.crowding)
+        return self.form.most(
+            self._step(step, at_once), at_once * size * self._ratio(knobs) * (1 + 2 * rounds) / self._disk
+        )
 
     def _overflow(self, size: Any, at_once: Any) -> Any:
         """Runs past half of a task's budget are written out, and read again."""
@@ -207,6 +219,13 @@ class Model(NamedTuple):
     @property
     def _disk(self) -> float:
         return np.inf if is_cached(self.problem) else self.problem.shape.disk
+
+
+def runs_to_merge(problem: Problem, knobs: Knobs, usual_batch: float, form: type[Exact] = Exact) -> Any:
+    """What a reducer's merging follows. Uncombined, each batch is a run to search, until the windows are least."""
+    if problem.job._combine or not problem.job._makes_runs:
+        return 1 - 1 / knobs.tasks
+    return form.least(problem.total_bytes / knobs.batch_bytes + knobs.tasks, 2 * usual_batch / LEAST_WINDOW)
 
 
 def is_cached(problem: Problem) -> bool:

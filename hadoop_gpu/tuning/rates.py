@@ -65,8 +65,9 @@ class Work(NamedTuple):
 
     phases: dict[str, Line]
     threads: float
-    # How many cores they kept busy, and for what share of their time the GPU.
+    # How many cores they kept busy, and for what share of their time a Java thread, and the GPU.
     cores: float
+    java_share: float
     gpu_share: float
 
 
@@ -83,23 +84,28 @@ class TaskRates(NamedTuple):
     batch_seconds: float
     reduce_start: Start
     reduce: Work
-    # For each byte, what a reducer takes longer if its input is from many tasks.
+    # For each byte, what a reducer takes longer for each run more than the calibration's.
     merge_seconds: float
+    runs: float
     # The part of a start-up during which no other task can open the GPU.
     context_seconds: float = 0.0
 
 
 class HadoopRates(NamedTuple):
-    job_seconds: float = 0.0
-    launch: Start = Start(0, 0)
-    reduce_launch_seconds: float = 0.0
-    cuts_seconds: float = 0.0
-    # For each byte: touching new memory; one pass of a spill, merge or fetch; compressing and expanding.
-    touch_seconds: float = 0.0
+    # For each byte: filling new memory, and used; a pass of a spill, merge or fetch; compressing and expanding.
+    touch_seconds: float
+    clear_seconds: float
     pass_seconds: float = 0.0
     codec_seconds: float = 0.0
     # What is left of a byte once compressed, or 0 if that was not measured.
     codec_ratio: float = 0.0
+    job_seconds: float = 0.0
+    launch: Start = Start(0, 0)
+    reduce_launch_seconds: float = 0.0
+    # Sampling the keys for a total order.
+    cuts_seconds: float = 0.0
+    # How much longer work takes beside other tasks than its share of the cores explains.
+    crowding: float = 1.0
 
 
 class Rates(NamedTuple):

@@ -23,7 +23,7 @@ from hadoop_gpu.tuning.sample import PARTS, Part, write_sample
 from hadoop_gpu.wsp.settings import PARAMETER_PREFIX
 from hadoop_gpu.wsp.tables import formats
 
-_BYTES_PER_CORE, _MOST_BYTES = 64 * MB, 512 * MB
+_BYTES_PER_CORE, _MOST_BYTES, _LINES_BYTES = 64 * MB, 512 * MB, 160 * MB
 # With less to shuffle, compression cannot be told from noise.
 NOTABLE_SHUFFLE = 4 * MB
 _IDLE_JOB = """\
@@ -42,6 +42,18 @@ class Trial(NamedTuple):
     size: int
     seconds: float
     profile: JobProfile
+
+    @property
+    def task_input(self) -> float:
+        return self.size / self.profile.maps.tasks
+
+    @property
+    def task_output(self) -> float:
+        return self.profile.maps.amount("emit bytes")
+
+    @property
+    def shuffled(self) -> float:
+        return self.task_output * self.profile.maps.tasks
 
 
 def part_of(problem: Problem, size: int) -> Problem:
@@ -111,13 +123,14 @@ class Trials:
     def _on_device(self, device: str) -> Trial:
         """Returns the run on the whole sample."""
         small = self._run("small", self._small, device)
-        device, maps = small.knobs.device, small.profile.maps
-        self._problem = self._problem.as_seen_by(maps)
+        device, self._problem = small.knobs.device, self._problem.as_seen_by(small.profile.maps)
         # With room for all of the output, Hadoop's passes over it are not mixed up with the task's phases.
-        needed = maps.amount("emit bytes") * maps.tasks * self._whole.size / self._small.size * 1.1 / MB
+        needed = small.shuffled * self._whole.size / self._small.size * 1.1 / MB
         ladders = self._ladders(device)
         sort_mb = next((mb for mb in ladders["sort_mb"] if mb >= needed), ladders["sort_mb"][-1])
         whole = self._run("whole", self._whole, device, sort_mb=sort_mb)
+        compress = bool(whole.knobs.reducers) and whole.shuffled > NOTABLE_SHUFFLE
+        self._run("again", self._whole, device, sort_mb=sort_mb, compress=compress)
         parts = self._parts[0] if self._problem.host == "local" else self._whole
         changes = {"tasks": len(self._parts), "sort_mb": sort_mb} if self._problem.host != "local" else {}
         self._run("turns", parts, device, batch_bytes=ladders["batch_bytes"][0], **changes)
@@ -131,13 +144,12 @@ class Trials:
             self._run(
                 "crowd", self._whole, device, tasks=count, slots=slots, reducers=reducers and max(reducers, 2)
             )
-        if whole.knobs.reducers and whole.profile.maps.amount("emit bytes") > NOTABLE_SHUFFLE:
-            self._run("codec", self._whole, device, sort_mb=whole.knobs.sort_mb, compress=True)
         if not (problem.is_given("route") or problem.is_compressed or self._only_direct()):
             with open(idle := f"{self._staging.local}/idle.py", "w") as file:
                 file.write(_IDLE_JOB)
             self._run("feed", self._whole, "cpu", idle, route="blocks", reducers=0)
-            self._run("feed", self._parts[0], "cpu", idle, route="lines", reducers=0)
+            some = sum(self._parts[: max(_LINES_BYTES // self._parts[0].size, 1)], Part())
+            self._run("feed", some, "cpu", idle, route="lines", reducers=0)
 
     def _only_direct(self) -> bool:
         with self._runner.reading(self._small.urls[0]) as read:

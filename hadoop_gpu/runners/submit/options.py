@@ -65,6 +65,15 @@ def plan_locally(protocol: str, load: Load, settings: Settings, given: Mapping[s
     return Plan(task_bytes, max(cores // at_once, 1), _common(poll_ms=20) | {LOCAL_SLOTS: str(at_once)})
 
 
+def reduce_locally(reducers: int, cores: int) -> dict[str, str]:
+    """Streaming's reducers run side by side. They share one heap, which each would take for its own."""
+    at_once = max(min(reducers, cores), 1)
+    return {
+        "mapreduce.local.reduce.tasks.maximum": str(at_once),
+        "mapreduce.reduce.shuffle.input.buffer.percent": f"{0.7 / at_once:.4f}",
+    }
+
+
 def usual_reducers(protocol: str, load: Load, on_cluster: bool, cores: int) -> int:
     return int(not load.job or load.job._order != "input")
 

@@ -127,6 +127,8 @@ class HadoopRunner(Runner):
         folder = os.path.join(self._staging.local, name)
         plan, reports = self._plan(job), Reports(self.file_system, self._staging.make_folder(name))
         own = {"hadoop_gpu.threads": str(self.settings.threads or plan.threads)}
+        if self._protocol == "streaming" and not self._on_cluster:
+            plan.options.update(options.reduce_locally(reducers, usable_cores()))
         if job and job._makes_runs:
             own |= shuffling.task_settings(self, job, parameters, reducers, plan)
             plan.options.update(shuffling.hadoop_options(self, self._protocol, reducers, plan))

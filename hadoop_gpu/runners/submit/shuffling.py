@@ -45,11 +45,6 @@ def hadoop_options(runner: Runner, protocol: str, reducers: int, plan: options.P
         if reducers and runner.settings.shuffle != "text":
             binary += ["map.output", "reduce.input"]
         chosen |= {f"stream.{name}": "rawbytes" for name in binary}
-        if options.is_local(runner.configuration):
-            at_once = max(min(reducers, usable_cores()), 1)
-            chosen["mapreduce.local.reduce.tasks.maximum"] = str(at_once)
-            # They share one heap, which each would take for its own.
-            chosen["mapreduce.reduce.shuffle.input.buffer.percent"] = f"{0.7 / at_once:.4f}"
     gpus = plan.options.get(f"mapreduce.map.resource.{options.GPU_RESOURCE}")
     return chosen | ({f"mapreduce.reduce.resource.{options.GPU_RESOURCE}": gpus} if gpus else {})
 

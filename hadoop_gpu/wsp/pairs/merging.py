@@ -7,7 +7,7 @@ from hadoop_gpu.wsp.pairs.runs import Run
 
 Slice = tuple[Run, int, int]
 # With thousands of runs, smaller windows would cost more in searching than they save in memory.
-_LEAST_WINDOW = 16 << 10
+LEAST_WINDOW = 16 << 10
 
 
 def key_ranges(runs: Sequence[Run], weight: int, whole_keys: bool) -> Iterator[list[Slice]]:
@@ -15,7 +15,7 @@ def key_ranges(runs: Sequence[Run], weight: int, whole_keys: bool) -> Iterator[l
 
     With `whole_keys`, all of a key's pairs are in one range, which suits runs that have few for each key.
     """
-    cursors = [_Cursor(run, max(weight // len(runs), min(weight, _LEAST_WINDOW))) for run in runs if len(run)]
+    cursors = [_Cursor(run, max(weight // len(runs), min(weight, LEAST_WINDOW))) for run in runs if len(run)]
     while cursors:
         limiting = min((cursor for cursor in cursors if cursor.limit is not None), key=_limit, default=None)
         slices, includes_bound = [], True
