@@ -162,10 +162,8 @@ class Model(NamedTuple):
     def _step(self, step: Start, at_once: Any) -> Any:
         return self.form.most(step.seconds, at_once * step.core_seconds / self.problem.shape.cores)
 
-    def _start_up(self, start: Start, knobs: Knobs, at_once: Any) -> Any:
-        contexts = (
-            self.rates.devices[knobs.device].context_seconds * at_once / max(self.problem.shape.gpus, 1)
-        )
+    def _start_up(self, start: Start, context_seconds: float, at_once: Any) -> Any:
+        contexts = context_seconds * at_once / max(self.problem.shape.gpus, 1)
         return self.form.most(self._step(start, at_once), contexts)
 
     def _work(
