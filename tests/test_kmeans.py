@@ -8,6 +8,8 @@ from sklearn.preprocessing import StandardScaler
 from support import as_csv, cli, cluster, read_model
 
 import hadoop_gpu as hg
+from hadoop_gpu.clustering import model_files
+from hadoop_gpu.clustering.lloyd import Model
 
 PUBLIC = {"gmd5x5.csv": 25, "mk1.data": 3, "g2mg_128_50.data": 2, "breast cancer": 8}
 STREAMING = pytest.param("streaming", marks=[pytest.mark.hadoop, pytest.mark.slow])
@@ -167,3 +169,11 @@ def test_as_many_clusters_as_distinct_points(device, write):
 def test_refusals(write, content, start, message):
     with pytest.raises(hg.Error, match=message):
         cluster(write(content), "cpu", start)
+
+
+def test_many_centres_are_spelled_as_python_spells_them():
+    random = np.random.default_rng(31)
+    centers = random.normal(size=(601, 700)) * 10.0 ** random.integers(-7, 19, (601, 700))
+    centers[::7] = centers[::7].round(2)
+    centers[0, :4] = 0.0, -0.0, 1e-4, 999_999_999.5
+    assert model_files.centers_text(Model(centers)).decode() == as_csv(centers)

@@ -5,7 +5,7 @@ import pytest
 import simulator
 from support import GPU, open_device
 
-from hadoop_gpu.wsp.nearest import Centres, exact, halves
+from hadoop_gpu.wsp.nearest import Centres, exact, halves, packing
 
 
 def nearest(device_name, rows, centres):
@@ -70,6 +70,7 @@ def tensor_cores(request, monkeypatch):
     """Makes any search use them, and gives how many times larger than the simulator's an input may be."""
     for name in ("_TENSOR_COLUMNS", "_TENSOR_CENTRES", "_TENSOR_WORK"):
         monkeypatch.setattr(f"hadoop_gpu.wsp.nearest.{name}", 0)
+    monkeypatch.setattr("hadoop_gpu.wsp.nearest._FEW_ROWS", 10 if request.param == "simulator" else 2048)
     if request.param == "gpu":
         return 300
     simulator.install(monkeypatch)
@@ -124,5 +125,5 @@ def test_tensor_cores_settle_nearly_all_of_an_ordinary_input():
     device, rng = open_device("gpu"), np.random.default_rng(14)
     rows, centres = (device.from_host(rng.normal(size=(count, 128))) for count in (20_000, 1024))
     frame = device.from_host(np.concatenate([[0.125], np.zeros(128)]))
-    packed, weights = halves.pack(rows, frame, 1), halves.pack(centres, frame, -1)
+    packed, weights = packing.pack(rows, frame, 1), packing.pack(centres, frame, -1)
     assert len(halves.label(rows, packed, centres, frame, weights)[1]) == 0

@@ -1,8 +1,11 @@
 """A model on disk: `centers.csv` and `summary.json`."""
 
+import importlib.util
 import io
+import itertools
 import json
 import operator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +18,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp.tables.columns import Layout
 
 _FORMAT = 1
+_MANY_NUMBERS = 400_000
 
 
 class Saved(NamedTuple):
@@ -44,7 +48,25 @@ def summary_text(reader: Reader, model: Model, standardized: bool) -> bytes:
 
 
 def centers_text(model: Model) -> bytes:
-    return "".join(",".join(map(repr, row)) + "\n" for row in model.centers.tolist()).encode()
+    """Python takes seconds to spell millions of numbers, so pyarrow does if it is there. The bytes are the same."""
+    if model.centers.size >= _MANY_NUMBERS and importlib.util.find_spec("pyarrow"):
+        with ThreadPoolExecutor() as pool:
+            lines = itertools.chain(*pool.map(_spelled_by_arrow, np.array_split(model.centers, 16)))
+    else:
+        lines = itertools.chain(",".join(map(repr, row)) for row in model.centers.tolist())
+    return "\n".join([*lines, ""]).encode()
+
+
+def _spelled_by_arrow(rows: np.ndarray) -> list[str]:
+    import pyarrow as pa
+    from pyarrow import compute
+
+    numbers = rows.ravel()
+    differs = (numbers == np.floor(numbers)) | (np.abs(numbers) < 1e-4) | (np.abs(numbers) >= 1e9)
+    ours = pa.array(list(map(repr, numbers[differs].tolist())), pa.string())
+    cells = compute.replace_with_mask(pa.array(numbers).cast(pa.string()), pa.array(differs), ours)
+    starts = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
+    return compute.binary_join(pa.ListArray.from_arrays(starts, cells), ",").to_pylist()
 
 
 def load(folder: str, configuration: storage.Configuration) -> Saved:

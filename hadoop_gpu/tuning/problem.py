@@ -240,28 +240,16 @@ class Problem:
         return str(value).lower()
 
     def settings(self, knobs: Knobs, defaults: Knobs) -> dict[str, str]:
-        """For `-D`. Those whose defaults follow from the others are all given."""
-        names = [
-            name
-            for name in Knobs._fields
-            if getattr(knobs, name) != getattr(defaults, name) or self.is_given(name)
-        ]
-        if knobs.batch_bytes == self.defaults([knobs.device], knobs.device).batch_bytes and not self.is_given(
-            "batch_bytes"
-        ):
-            names = [name for name in names if name != "batch_bytes"]
-        if self.host != "local":
-            names += [
-                "tasks",
-                "slots",
-                *(["reducers", "sort_mb", "spill_percent", "merge_factor"] if knobs.reducers else []),
-            ]
+        """For `-D`. Those whose defaults follow from the others are given even if they are unchanged."""
+        usual = defaults._replace(batch_bytes=self.defaults([knobs.device], knobs.device).batch_bytes)
+        always = ["tasks", *["slots"] * (not self.shape.on_yarn)] if self.host != "local" else []
+        always += ["reducers", "sort_mb", "spill_percent", "merge_factor"] if knobs.reducers else []
         found = {
             self.name_of(name): self.given[self.name_of(name)]
             if self.is_given(name)
             else self.spell(knobs, name)
             for name in Knobs._fields
-            if name in names
+            if name in always or self.is_given(name) or getattr(knobs, name) != getattr(usual, name)
         }
         return found | ({} if not knobs.compress or _CODEC.keys() <= {*self.site, *self.given} else _CODEC)
 

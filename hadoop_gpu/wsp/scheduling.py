@@ -14,7 +14,7 @@ _FIRST_BYTES, _LEAST_BYTES = {"cpu": 32 << 10, "gpu": 8 << 20}, {"cpu": 4 << 10,
 # reads ahead and has three under way at once.
 _CPU_PART, _GPU_PART, _PART_AHEAD = 1 / 3, 7 / 8, 1 / 6
 _LONGEST_CPU_SECONDS = 0.25
-_NOTABLE_WAIT = 0.05
+_NOTABLE_WAIT = 0.1
 
 
 class Queue:
@@ -30,7 +30,7 @@ class Queue:
             piece = self._front.popleft() if self._front else self._read()
             if piece is None:
                 return None
-            if piece.size > size + size // 2:
+            if piece.size > size + size // 8:
                 from hadoop_gpu.wsp.cutting import cut_front
 
                 piece, *rest = cut_front(piece, size)

@@ -14,9 +14,11 @@ import numpy as np
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.devices.language import Float64s, first_thread, thread_count
 from hadoop_gpu.errors import Error
-from hadoop_gpu.wsp.nearest import exact, halves, singles
+from hadoop_gpu.wsp.nearest import exact, halves, packing, singles, strands
 
 _ORIGIN_CENTRES = 63
+# In float32 one thread searches all the centres, which takes as long for one row as for thousands.
+_FEW_ROWS = 2048
 # With fewer columns, half precision cannot tell many centres apart. Less work does not repay its further steps.
 _TENSOR_COLUMNS, _TENSOR_CENTRES, _TENSOR_WORK = 6, 24, 1 << 27
 
@@ -34,7 +36,7 @@ class Points(NamedTuple):
     """Rows made ready for some centres, and for any that those are moved to."""
 
     rows: Array
-    packed: halves.Packed | None
+    packed: packing.Packed | None
 
 
 class Centres:
@@ -71,7 +73,7 @@ class Centres:
             and _TENSOR_CENTRES <= self.count <= halves.MOST_CENTRES
         )
         is_long = len(rows) * self.count * self.columns >= _TENSOR_WORK
-        return Points(rows, halves.pack(rows, self._frame, 1) if suits and is_long else None)
+        return Points(rows, packing.pack(rows, self._frame, 1) if suits and is_long else None)
 
     def nearest(self, rows: Array | Points) -> tuple[Array, Array]:
         """The labels, and the squared distances."""
@@ -79,18 +81,20 @@ class Centres:
         if packed is None:
             return singles.nearest(rows, self._exact, self._frame, self._singles)
         labels, left = halves.label(rows, packed, self._exact, self._frame, self._halves)
-        if len(left):
+        if len(left) > _FEW_ROWS:
             found = singles.nearest(exact.gather(rows, left), self._exact, self._frame, self._singles)[0]
             exact.scatter(found, left, labels)
-        return labels, halves.measure(rows, self._exact, labels)
+        elif len(left):
+            exact.settle(rows, self._exact, left, labels, self.device.empty(len(rows), np.float64))
+        return labels, strands.measure(rows, self._exact, labels)
 
     @functools.cached_property
     def _singles(self) -> singles.Weights:
         return singles.lay_out(self._exact, self._frame)
 
     @functools.cached_property
-    def _halves(self) -> halves.Packed:
-        return halves.pack(self._exact, self._frame, -1)
+    def _halves(self) -> packing.Packed:
+        return packing.pack(self._exact, self._frame, -1)
 
     def _divided(self, given: Array) -> Array:
         if self._scales is None:
