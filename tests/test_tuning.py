@@ -1,0 +1,113 @@
+"""`tune` and `--tune`, with real calibrations."""
+
+import gzip
+import io
+import json
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import as_csv, cli, dataset, read_model, read_parts
+
+import hadoop_gpu as hg
+from hadoop_gpu.tuning.sample import write_sample
+
+POINTS = np.random.default_rng(41).normal(size=(20_000, 3)).round(4)
+TABLE = f"A title\n\nx,y,z\n{as_csv(POINTS)}"
+TEXT = b"".join(
+    b"w%d x%d\n" % tuple(pair) for pair in np.random.default_rng(42).integers(0, 3000, (200_000, 2))
+)
+
+
+@hg.batch_mapper(input=hg.Rows(), key=int, value=list[float], order="input")
+def copy(rows, out):
+    out.emit(np.zeros(len(rows), int), rows)
+
+
+def stored(save):
+    save(file := io.BytesIO())
+    return file.getvalue()
+
+
+FILES = {
+    "t.csv": TABLE.encode(),
+    "t.csv.gz": gzip.compress(TABLE.encode()),
+    "wide.csv": TABLE.encode("utf-16"),
+    "t.npy": stored(lambda file: np.save(file, POINTS)),
+    "f.npy": stored(lambda file: np.save(file, np.asfortranarray(POINTS))),
+    "t.parquet": stored(lambda file: pq.write_table(pa.table(dict(zip("xyz", POINTS.T, strict=True))), file)),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_sample_is_the_top_of_the_input_in_its_own_format(name, write, tmp_path):
+    small, parts = write_sample(
+        dataset(write(FILES[name], name), "cpu")._runner, True, f"file:{tmp_path}", 80_000
+    )
+    few, *more = (dataset(part.urls, "cpu").run(copy).values for part in (small, *parts))
+    assert few.tolist() == POINTS[: len(few)].tolist() and 3 < len(more[0]) / len(few) < 5
+    assert np.concatenate(more).tolist() == POINTS[: sum(map(len, more))].tolist() and len(more) == 4
+    assert (
+        parts[0].urls[0].endswith(".gz") == name.endswith(".gz")
+        and sum(part.size for part in parts) < 200_000
+    )
+
+
+def test_small_files_are_their_own_sample(write, tmp_path):
+    paths = [write("a\n" * 50, f"in/{number:02}") for number in range(40)]
+    small, parts = write_sample(dataset(tmp_path / "in", "cpu")._runner, False, "unused:", 1600)
+    assert [url.rpartition("/")[2] for part in parts for url in part.urls] == [
+        path[-2:] for path in paths[:16]
+    ]
+    assert small.size == 100
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["wordcount", "empty"], "holds no records"),
+        (["wordcount", "text", "-k", "3"], "-k is for the job kmeans"),
+        (["wordcount", "text", "--device", "python"], "cannot be tuned"),
+        (["kmeans", "text"], "centers"),
+        (["wordcount", "text", "--what-if", "racks=1"], "names among nodes"),
+    ],
+)
+def test_what_cannot_be_tuned_is_refused(words, message, write, tmp_path):
+    write("", "empty"), write("1,2\n", "text")
+    assert message in cli("tune", *words, cwd=tmp_path, check=False).stderr
+
+
+@pytest.mark.slow
+def test_kmeans_tunes_itself_here_and_gives_the_same_model(device, write, tmp_path):
+    path, flags = write(TABLE), ["-k", 4, *["--device", "cpu"] * (device == "cpu")]
+    assert "s a pass, against" in cli("kmeans", path, "-o", tmp_path / "tuned", "--tune", *flags).stderr
+    cli("kmeans", path, "-o", tmp_path / "plain", *flags)
+    assert read_model(tmp_path / "tuned")[0].tolist() == read_model(tmp_path / "plain")[0].tolist()
+    done = cli("tune", "kmeans", path, "--json", *flags)
+    assert "Using a calibration" in done.stderr
+    assert ("at best" if device == "gpu" else "No GPU was measured") in json.loads(done.stdout)["gpu"]
+
+
+@pytest.mark.slow
+@pytest.mark.hadoop
+def test_under_hadoop_the_settings_run_and_nothing_is_left(write, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    words, env = (
+        ["wordcount", write(TEXT, "a b"), "--on", "streaming", "--device", "cpu"],
+        {"TMPDIR": str(scratch)},
+    )
+    answer = json.loads(cli("tune", *words, "--json", env=env).stdout)
+    assert 0 < answer["predicted_s"] <= answer["default_predicted_s"] and not answer["what_if"]
+    assert sum(answer["phases_s"].values()) == pytest.approx(answer["predicted_s"], abs=0.02)
+    done = cli("run", *words, "-o", tmp_path / "out", "--tune", "--reducers", 2, env=env)
+    assert "Using a calibration" in done.stderr and "-D mapreduce.job.reduces=2" in done.stderr
+    parts = read_parts(tmp_path / "out")
+    counts = dict(line.split(b"\t") for part in parts.values() for line in part.splitlines())
+    assert len(parts) == 2 and counts == {word: b"%d" % n for word, n in Counter(TEXT.split()).items()}
+    many = json.loads(
+        cli("tune", *words, "--json", "--what-if", "nodes=100,gpus=4,input=100t", env=env).stdout
+    )
+    assert many["what_if"] and int(many["settings"]["hadoop_gpu.split.bytes"]) <= 64 << 30
+    assert not list(scratch.glob("hadoop-gpu-*"))

@@ -1,0 +1,156 @@
+"""The model against sums worked by hand, and the search against trying everything."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from hadoop_gpu.jobs.sort import sort
+from hadoop_gpu.jobs.wordcount import wordcount
+
+import hadoop_gpu as hg
+from benchmarks.exhaustive import least_seconds
+from hadoop_gpu.tuning import advice, search, shape
+from hadoop_gpu.tuning.model import SHUFFLE, SPILLS, START_UP, Model
+from hadoop_gpu.tuning.problem import MB, Knobs, Problem
+from hadoop_gpu.tuning.rates import Growth, HadoopRates, Line, Rates, Start, TaskRates, Work, growth_through
+from hadoop_gpu.tuning.shape import Shape
+
+GB = 1 << 30
+CLUSTER = Shape(True, 4, 16, 2, 64 * GB)
+PLAIN = Knobs(4, 1, 1, 2047, 1.0, 10, 256 * MB, False, "direct", "gpu")
+
+
+def make_model(job=sort, cluster=CLUSTER, total=4 * GB, given=(), site=(), scale=lambda: 1):
+    """Every phase takes whole seconds for each GiB. `scale` draws a factor for each rate."""
+
+    def work(gpu_share, **seconds):
+        return Work(
+            {name: Line(0, each * scale() / GB) for name, each in seconds.items()}, 4, 1, 0, gpu_share
+        )
+
+    def tasks(gpu_share, slowness, batch):
+        start = Start(0.5 * scale(), 0.25)
+        phases = work(gpu_share, read=1, map=slowness), work(gpu_share, sort=slowness, emit=1)
+        reducing = work(gpu_share, reduce=slowness, emit=1)
+        return TaskRates(
+            start, *phases, batch, 0.001 * scale(), start, reducing, 0, 0, 0.25 * bool(gpu_share)
+        )
+
+    hadoop = HadoopRates(0, 0, scale() / GB, 2 * scale() / GB, 0.5, 10, Start(2 * scale(), 2), 3)
+    rates = Rates(
+        Line(1),
+        Growth(GB, GB, 1, 0) if job is sort else Growth(GB, 20 * MB, 0.5, 0.3),
+        {"gpu": tasks(0.25, 1, 256 * MB), "cpu": tasks(0, 20 * scale(), 8 * MB)},
+        {"direct": Start(0, 0), "lines": Start(10 / GB, 10 / GB)},
+        hadoop,
+    )
+    given = {"hadoop_gpu.memory.bytes": "64g", **dict(given)} if scale() == 1 and not site else dict(given)
+    return Model(Problem(job, "streaming", cluster, total, 1, False, False, dict(site), given), rates)
+
+
+def test_one_wave_worked_by_hand():
+    phases = make_model().phases(PLAIN)
+    # A GiB on each node: it is spilled once, then all four are fetched, written once and reduced.
+    maps = {"launching tasks": 2, START_UP: 0.5, "read": 1, "map": 1, "sort": 1, "emit": 1, SPILLS: 1}
+    reduces = {SHUFFLE: 3 + 4 * 3, "reduce tasks": 0.5 + 8}
+    assert phases == pytest.approx(
+        {"the command itself": 1, "starting and ending the job": 10, **maps, **reduces}
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "phase", "seconds"),
+    [
+        ({"tasks": 12}, START_UP, 3 * 0.5),
+        ({"tasks": 12, "slots": 2}, "launching tasks", 2 * 2),
+        ({"tasks": 32, "slots": 8}, START_UP, 8 * 0.25 / 2),
+        ({"tasks": 64, "slots": 16}, "map", 16 * (1 / 16) * 0.25 / 2),
+        ({"sort_mb": 128}, SPILLS, 2),
+        ({"sort_mb": 64}, SPILLS, 3),
+        ({"sort_mb": 64, "merge_factor": 16}, SPILLS, 2),
+        ({"compress": True}, SPILLS, 1 + 0.5 * 2),
+        ({"route": "lines"}, "read", 10 / 2),
+    ],
+)
+def test_waves_spills_and_sharing(changes, phase, seconds):
+    assert make_model().phases(PLAIN._replace(**changes))[phase] == pytest.approx(seconds, rel=0.01)
+
+
+def test_a_slow_network_or_disk_is_the_limit():
+    slow = make_model(cluster=CLUSTER._replace(network=GB / 100))
+    assert slow.phases(PLAIN)[SHUFFLE] == pytest.approx(3 + 3 * 100)
+    assert search.best_settings(slow, advice.default_settings(slow)).compress
+    uncached = make_model(cluster=CLUSTER._replace(memory=GB // 2, disk=GB / 50)).phases(PLAIN)
+    assert uncached["read"] + uncached["map"] == pytest.approx(50)
+
+
+@pytest.mark.parametrize(("keys", "expected"), [(lambda n: n, 1000e6), (lambda n: 5, 5), (np.sqrt, 31_623)])
+def test_output_grows_as_the_sample_suggests(keys, expected):
+    assert growth_through([(size, keys(size)) for size in (1e6, 4e6, 16e6)])(1e9) == pytest.approx(
+        expected, rel=0.01
+    )
+
+
+def test_the_output_of_a_fixed_vocabulary_levels_off():
+    sizes = np.array([0.5e6, 2e6, 8e6])
+    assert growth_through(list(zip(sizes, -np.expm1(-sizes / 1e6), strict=True)))(1e12) == pytest.approx(
+        1, rel=0.1
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_search_is_as_good_as_trying_everything_and_fits_the_containers(seed):
+    random = np.random.default_rng(seed)
+    cluster = Shape(bool(seed % 3), 1 + seed % 3, 4, 1, 12 * GB)
+    job, total = (sort, wordcount)[seed % 2], int(random.uniform(0.3, 3) * GB)
+    model = make_model(job, cluster, total, scale=lambda: random.lognormal(0, 1))
+    best = search.best_settings(model, defaults := advice.default_settings(model))
+    assert model.seconds(best) <= min(1.02 * least_seconds(model, defaults)[0], model.seconds(defaults))
+    if cluster.on_yarn:  # A container has 2048 MB, of which a third is the task's budget.
+        assert best.sort_mb + 368 + 682 + 384 <= 2048 and best.slots * 2048 <= 12 * 1024
+    else:
+        assert best.slots * best.sort_mb <= model.problem.heap_mb / 2
+
+
+def test_given_settings_stay_and_yarn_gives_a_task_a_whole_gpu():
+    given = {
+        "mapreduce.job.reduces": "3",
+        "hadoop_gpu.split.bytes": "100m",
+        "mapreduce.map.output.compress": "true",
+    }
+    model = make_model(given=given, site={"yarn.resource-types": "yarn.io/gpu"})
+    found = advice.advise(model, model)
+    assert given.items() <= found.settings.items() and found.gpu_pays and not found.what_if
+    by_meaning = {change.meaning: change for change in found.changes}
+    assert (by_meaning["map tasks"].after, by_meaning["reducers"].why) == (41, "given")
+    assert (by_meaning["device"].after, by_meaning["tasks at once on a node"].after) == ("gpu", 2)
+
+
+def test_what_if_is_marked_and_scales():
+    measured = make_model(wordcount)
+    small, large = (
+        advice.advise(
+            advice.imagine(measured, shape.read_what_if(f"nodes={nodes},gpus=4,input=100t")), measured
+        )
+        for nodes in (10, 100)
+    )
+    assert "What if (a prediction" in large.as_text() and "100 nodes with 16 cores, 4 GPUs" in large.cluster
+    assert 5 < small.predicted_s / large.predicted_s < 11 and large.predicted_s > 2**40 / 500e6
+    tiny = advice.advise(
+        Model(dataclasses.replace(measured.problem, total_bytes=MB), measured.rates), measured
+    )
+    assert tiny.gpu_pays is False
+
+
+@pytest.mark.parametrize("text", ["", "racks=2", "nodes=0", "nodes=1.5", "input=lots", "disk=0"])
+def test_a_bad_what_if_is_refused(text):
+    with pytest.raises(hg.Error, match="--what-if"):
+        shape.read_what_if(text)
+
+
+def test_node_managers_on_one_host_are_one_node():
+    entry = "{}\t RUNNING\t h:8042\t 0\nDetailed Node Information :\n\tConfigured Resources : <memory:{}, vCores:8{}>\n"
+    listing = entry.format("a:1", 1024, ", yarn.io/gpu: 2") * 2 + entry.format("b:1", 4096, "")
+    assert shape.from_listing(listing, "")[:5] == (True, 2, 2, 2, 3 * GB)
+    with pytest.raises(hg.Error, match="no running node: refused"):
+        shape.from_listing("", "refused")
