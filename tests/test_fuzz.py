@@ -1,9 +1,7 @@
 """The fuzzers' targets, on seeded changes to their seeds, and what the fuzzers have found."""
 
 import base64
-import sys
 import tracemalloc
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -11,8 +9,6 @@ from hypothesis import strategies as st
 
 import hadoop_gpu as hg
 from hadoop_gpu.wsp import aggregate
-
-sys.path.append(str(Path(__file__).parents[1]))
 from tools.fuzz.seeds import TARGETS
 
 TELLING = [*(bytes([sign]) for sign in b'\0\x7f\x8c\xff\r\n\t ",;.-e019'), b"\xff" * 8, b"9" * 20]

@@ -85,7 +85,7 @@ def add_reducers(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=lambda text: ("-D", f"mapreduce.job.reduces={at_least(0)(text)}"),
         metavar="N",
-        help="0 writes each map task's own pairs (default: 1)",
+        help="0 writes each map task's own pairs (default: 1; under Hadoop, more for a large job with no combiner)",
     )
 
 

@@ -70,7 +70,7 @@ def from_half(bits: int) -> float:
 
 
 class HalfScores(NamedTuple):
-    """On the tensor cores, a warp scores `rows` points against the centres' tiles `first`, `first + stride`...
+    """On the tensor cores, a warp scores a group of points against the centres' tiles `first`, `first + stride`...
 
     A score is `bias[centre] + point . weight[centre]`, summed in float32. Points and weights are 16-bit floats, in
     the order: group of 64, step of 16 columns, 16 items, item of 8, 4 lanes, half of the step, upper or lower 8 items,
@@ -79,11 +79,11 @@ class HalfScores(NamedTuple):
     `lists`, it appends the centres whose score is at most the point's limit to a list that starts with their count.
     """
 
-    rows: int
+    has_one_step: bool
     lists: bool
 
     def __call__(
-        self, points: Any, point: int, weights: Any, biases: Any, steps: int, first: int, tiles: int, stride: int,
+        self, points: Any, group: int, weights: Any, biases: Any, steps: int, first: int, tiles: int, stride: int,
         reach: float, floats: Any, integers: Any, out: int,
     ) -> None:  # fmt: skip
         def items(words: Any, number: int) -> np.ndarray:
@@ -100,8 +100,7 @@ class HalfScores(NamedTuple):
         own = range(first, tiles, stride)
         centres = np.concatenate([np.arange(TILE) + tile * TILE for tile in own])
         with np.errstate(all="ignore"):
-            mine = items(points, point // TILE)[point % TILE :][: self.rows]
-            scores = mine @ np.concatenate([items(weights, tile) for tile in own]).T
+            scores = items(points, group) @ np.concatenate([items(weights, tile) for tile in own]).T
             scores += np.ctypeslib.as_array(biases, (tiles * TILE,))[centres]
         for at, row in enumerate(scores, out):
             if self.lists:

@@ -166,7 +166,7 @@ class Problem:
             integer_setting(
                 self.given,
                 _NAMES["reducers"],
-                options.usual_reducers(self.host, load, self.shape.on_yarn, self.shape.cores),
+                options.usual_reducers(self.host, load, self._settings, self.shape.on_yarn, self.shape.cores),
             ),
             integer_setting(chosen, _NAMES["sort_mb"], 100),
             spill_percent,

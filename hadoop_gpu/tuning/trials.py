@@ -148,7 +148,9 @@ class Trials:
             with open(idle := f"{self._staging.local}/idle.py", "w") as file:
                 file.write(_IDLE_JOB)
             self._run("feed", self._whole, "cpu", idle, route="blocks", reducers=0)
-            some = sum(self._parts[: max(_LINES_BYTES // self._parts[0].size, 1)], Part())
+            # LocalJobRunner's tasks share a JVM, which takes so long to warm up.
+            warm_bytes = 0 if problem.shape.on_yarn else _LINES_BYTES
+            some = sum(self._parts[: max(warm_bytes // self._parts[0].size, 1)], Part())
             self._run("feed", some, "cpu", idle, route="lines", reducers=0)
 
     def _only_direct(self) -> bool:

@@ -1,4 +1,4 @@
-"""`blocks.HalfScores`: a warp multiplies its points by 64 centres at a time, and the scores stay in its registers.
+"""`blocks.HalfScores`: a warp multiplies 64 points by 64 centres at a time, and the scores stay in its registers.
 
 It uses the one shape of `mma` that every GPU since Turing has. Lane `4 * g + t` holds the scores of the rows
 g, g + 8, ... and of the centres 2t, 2t + 1, 2t + 8, ...
@@ -20,7 +20,7 @@ _SIGNATURE = types.void(
 )
 _STEP_WORDS, _PART_WORDS = 512, 128
 # What each lane holds of a tile.
-_CENTRES = 16
+_ROWS, _CENTRES = 8, 16
 # Any difference between two scores, times this, is at least 1. Two places' codes add up to more than any one's.
 _STEEP, _FIRST_CODE, _CODE_BITS = 2.0**80, 32, 10
 _MULTIPLY = "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {$0,$1,$2,$3}, {$4,$5}, {$6}, {$7,$8,$9,$10};"
@@ -33,8 +33,8 @@ _APPEND = (
 
 
 class _Warp:
-    def __init__(self, builder: Any, points: int) -> None:
-        self.builder, self.rows = builder, points // 8
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
         self.lane = builder.zext(call(builder, "llvm.nvvm.read.ptx.sreg.laneid", I32), I64)
         self.first_row = builder.lshr(self.lane, I64(2))
         self.first_centre = builder.shl(builder.and_(self.lane, I64(3)), I64(1))
@@ -47,11 +47,11 @@ class _Warp:
             cells = self.builder.gep(cells, [I64(term) if isinstance(term, int) else term])
         return cells
 
-    def fetch(self, words: Any, group: Any, steps: Any, step: Any, parts: int) -> list[Any]:
+    def fetch(self, words: Any, group: Any, steps: Any, step: Any) -> list[Any]:
         builder = self.builder
         start = builder.mul(builder.add(builder.mul(group, steps), step), I64(_STEP_WORDS))
         own, found = self.at(words, start, builder.shl(self.lane, I64(2))), []
-        for part in range(parts):
+        for part in range(4):
             address = builder.ptrtoint(self.at(own, part * _PART_WORDS), I64)
             four = ptx(builder, ir.LiteralStructType([I32] * 4), _LOAD, "=r,=r,=r,=r,l", address)
             found += [builder.extract_value(four, place) for place in range(4)]
@@ -60,7 +60,7 @@ class _Warp:
     def multiply(self, points: list[Any], centres: list[Any], scores: list[list[Any]]) -> None:
         builder = self.builder
         for half in (0, 2):
-            for part in range(self.rows // 2):
+            for part in range(4):
                 for eight in range(8):
                     cells = [scores[2 * part + row][2 * eight + place] for row in (0, 1) for place in (0, 1)]
                     operands = *points[4 * part + half :][:2], centres[4 * (eight // 2) + half + eight % 2]
@@ -109,8 +109,8 @@ class _BestTwo:
 
     def __init__(self, warp: _Warp, reach: Any, scores: Any, winners: Any, out: Any) -> None:
         self._warp, self._reach, self._results = warp, reach, (scores, winners, out)
-        self._lowest, self._second = (warp.variables(F32(math.inf), warp.rows) for _ in range(2))
-        self._codes = warp.variables(F32(0), warp.rows)
+        self._lowest, self._second = (warp.variables(F32(math.inf), _ROWS) for _ in range(2))
+        self._codes = warp.variables(F32(0), _ROWS)
 
     def take(self, row: int, scores: list[Any], tile: Any) -> None:
         warp, builder, lowest = self._warp, self._warp.builder, self._warp.least(*scores)
@@ -144,7 +144,7 @@ class _BestTwo:
 
     def finish(self) -> None:
         warp, builder, (scores, winners, out), found = self._warp, self._warp.builder, self._results, []
-        for row in range(warp.rows):
+        for row in range(_ROWS):
             best, winner = self._own(row)
             for distance in (1, 2):
                 *other, rival = (warp.from_lane(value, distance) for value in (*best, winner))
@@ -164,7 +164,7 @@ class _Listing:
     def __init__(self, warp: _Warp, limits: Any, lists: Any, out: Any) -> None:
         builder, self._warp = warp.builder, warp
         first = builder.add(out, warp.first_row)
-        self._limits = [builder.load(warp.at(limits, first, 8 * row)) for row in range(warp.rows)]
+        self._limits = [builder.load(warp.at(limits, first, 8 * row)) for row in range(_ROWS)]
         self._lists = warp.at(lists, builder.mul(first, I64(LIST_WORDS)))
 
     def take(self, row: int, scores: list[Any], tile: Any) -> None:
@@ -194,33 +194,28 @@ class _Listing:
         pass
 
 
-def half_scores(count: int, lists: bool) -> Definition:
+def half_scores(has_one_step: bool, lists: bool) -> Definition:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        points, point, weights, biases, steps, first, tiles, stride, reach, *results = arguments
-        group, part = builder.lshr(point, I64(6)), builder.lshr(builder.and_(point, I64(TILE - 1)), I64(4))
-        points = builder.gep(points, [builder.mul(part, I64(_PART_WORDS))])
-        warp = _Warp(builder, count)
+        points, group, weights, biases, steps, first, tiles, stride, reach, *results = arguments
+        warp, steps = _Warp(builder), I64(1) if has_one_step else steps
         taker = _Listing(warp, *results) if lists else _BestTwo(warp, reach, *results)
-        scores, ahead = (
-            [warp.variables(F32(0), _CENTRES) for _ in range(warp.rows)],
-            warp.variables(I32(0), 16 + count // 4),
-        )
+        scores, ahead = [warp.variables(F32(0), _CENTRES) for _ in range(_ROWS)], warp.variables(I32(0), 32)
 
-        def fetch(tile: Any, step: Any) -> None:
-            words = (
-                *warp.fetch(weights, tile, steps, step, 4),
-                *warp.fetch(points, group, steps, step, count // 16),
-            )
-            for word, cell in zip(words, ahead, strict=True):
+        def fetch(tile: Any, step: Any, with_points: bool) -> None:
+            words = warp.fetch(weights, tile, steps, step)
+            words += warp.fetch(points, group, steps, step) if with_points else []
+            for word, cell in zip(words, ahead, strict=False):
                 builder.store(word, cell)
 
         def advance(tile: Any, later: Any, step: Any) -> None:
             """That step's operands are on their way while those of the one before are multiplied."""
             words, is_last = list(map(builder.load, ahead)), builder.icmp_signed("==", step, steps)
-            fetch(builder.select(is_last, later, tile), builder.select(is_last, I64(0), step))
+            fetch(
+                builder.select(is_last, later, tile), builder.select(is_last, I64(0), step), not has_one_step
+            )
             warp.multiply(words[16:], words[:16], scores)
 
-        fetch(first, I64(0))
+        fetch(first, I64(0), True)
         with cgutils.for_range_slice(builder, first, tiles, stride, I64) as (tile, _):
             own = warp.at(biases, builder.mul(tile, I64(TILE)), warp.first_centre)
             for place in range(0, _CENTRES, 2):
@@ -242,7 +237,7 @@ def half_scores(count: int, lists: bool) -> Definition:
         return context.get_dummy_value()
 
     return (
-        lambda _, points, point, weights, biases, steps, first, tiles, stride, reach, floats, integers, out: (
+        lambda _, points, group, weights, biases, steps, first, tiles, stride, reach, floats, integers, out: (
             _SIGNATURE,
             generate,
         )

@@ -17,6 +17,7 @@ INPUT_FORMATS = {"direct": routes.DIRECT_FORMAT, "blocks": routes.BLOCK_FORMAT, 
 # What a task reads in a few seconds on each route, against the second or two that it takes to start.
 _CLUSTER_TASK_BYTES = {"direct": 4 << 30, "blocks": 2 << 30, "lines": 512 << 20}
 _SMALLEST_LOCAL_TASK = {"direct": 256 << 20, "blocks": 256 << 20, "lines": 64 << 20}
+_CLUSTER_REDUCER_BYTES, _MOST_USUAL_REDUCERS = 2 << 30, 999
 _MAP_MEMORY, _REDUCE_MEMORY, _MAP_CORES = 2048, 1536, 4
 
 
@@ -74,8 +75,14 @@ def reduce_locally(reducers: int, cores: int) -> dict[str, str]:
     }
 
 
-def usual_reducers(protocol: str, load: Load, on_cluster: bool, cores: int) -> int:
-    return int(not load.job or load.job._order != "input")
+def usual_reducers(protocol: str, load: Load, settings: Settings, on_cluster: bool, cores: int) -> int:
+    """One, unless all of a large input crosses the shuffle."""
+    if load.job and load.job._order == "input":
+        return 0
+    most = _MOST_USUAL_REDUCERS if on_cluster else 1 if protocol == "pipes" else cores // 2
+    share = _CLUSTER_REDUCER_BYTES if on_cluster else _SMALLEST_LOCAL_TASK["direct"]
+    # The text shuffle cannot keep a total order over several.
+    return max(min(load.total_bytes // share, most) * load.is_uncombined * (settings.shuffle != "text"), 1)
 
 
 def plan_on_yarn(

@@ -28,6 +28,7 @@ from hadoop_gpu.runners.submit.java_files import JavaFileSystem
 from hadoop_gpu.runners.submit.kernels import compile_kernels
 from hadoop_gpu.runners.submit.reports import Reports
 from hadoop_gpu.runners.submit.staging import Staging, copy_file
+from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.urls import name_of, split_url
 from hadoop_gpu.task.host import as_pairs
 from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs
@@ -58,7 +59,8 @@ class HadoopRunner(Runner):
         return self._profiles
 
     def _usual_reducers(self, job: Job) -> int:
-        return options.usual_reducers(self._protocol, self._load(job), self._on_cluster, usable_cores())
+        load = self._load(job)
+        return options.usual_reducers(self._protocol, load, self.settings, self._on_cluster, usable_cores())
 
     def rehearse(self) -> None:
         self._staging.rehearsal = []
@@ -81,7 +83,8 @@ class HadoopRunner(Runner):
             yield read
 
     def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:
-        output, counters = self._submit(job, parameters, None, self.default_reducers(job))
+        reducers = integer_setting(self.given, "mapreduce.job.reduces", int(job._order != "input"))
+        output, counters = self._submit(job, parameters, None, reducers)
         found = collecting.from_lines(job, results.take_parts(self.file_system, output))
         return *found, results.summarise(job, counters, self.console)
 

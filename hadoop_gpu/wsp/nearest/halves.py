@@ -31,9 +31,7 @@ from hadoop_gpu.wsp.nearest.exact import STRANDS
 from hadoop_gpu.wsp.nearest.packing import NEVER_WINS, Packed, pack
 from hadoop_gpu.wsp.nearest.strands import distance_in_strands
 
-_list_close = HalfScores(TILE, lists=True)
-# With few steps the time goes to comparing, and warps with fewer rows leave room for more of them.
-_NARROW_STEPS, _NARROW_ROWS = 2, 32
+_list_close = HalfScores(has_one_step=False, lists=True)
 # A float32 must hold a centre's tile and its code.
 MOST_CENTRES = 1 << 20
 # Past so many steps a block's rows outgrow its cache, so its warps share rows and differ in the centres.
@@ -46,11 +44,11 @@ def label(rows: Array, packed: Packed, centres: Array, frame: Array, weights: Pa
     device, (count, columns), (groups, steps, *_) = rows.device, rows.shape, packed.words.shape
     tiles, padded = len(weights.words), groups * TILE
     way_bits = min((steps > _WIDE_STEPS) + (steps > 2 * _WIDE_STEPS), tiles.bit_length() - 1)
-    ways, each = 1 << way_bits, _NARROW_ROWS if steps <= _NARROW_STEPS else TILE
+    ways = 1 << way_bits
     best = device.empty((ways, padded, 2), np.float32), device.empty((ways, padded), np.int32)
     sizes = packed.squares, weights.largest
     device.launch(
-        _best_kernel(each), padded // each * ways * WARP, *_operands(packed, weights), way_bits, *sizes, *best
+        _best_kernel(steps == 1), groups * ways * WARP, *_operands(packed, weights), way_bits, *sizes, *best
     )
     labels, counts = device.empty(count, np.int64), device.zeros(2, np.int64)
     unsure, limits = device.empty(count, np.int32), device.empty(padded, np.float32)
@@ -98,23 +96,23 @@ def _operands(packed: Packed, weights: Packed) -> tuple[Array | int, ...]:
 
 
 @functools.cache
-def _best_kernel(rows: int) -> Kernel:
-    best_two, lane_rows = HalfScores(rows, lists=False), rows // 8
+def _best_kernel(has_one_step: bool) -> Kernel:
+    best_two = HalfScores(has_one_step, lists=False)
 
     def score_best(
         points: Int32s, groups: int, weights: Int32s, biases: Float32s, tiles: int, steps: int, way_bits: int,
         squares: Float32s, largest: Float64s, scores: Float32s, winners: Int32s,
     ) -> None:  # fmt: skip
         warp, ways = first_thread() >> 5, 1 << way_bits
-        while (warp >> way_bits) * rows < groups * TILE:
-            point, way, square = (warp >> way_bits) * rows, warp & ways - 1, 0.0
-            for row in range(lane_rows):
-                own = squares[point + 8 * row + (first_thread() >> 2 & 7)]
-                square = max(square, own if own < NEVER_WINS / 2 else 0.0)
+        while warp >> way_bits < groups:
+            group, way, square = warp >> way_bits, warp & ways - 1, np.float32(0)
+            for row in range(8):
+                own = squares[group * TILE + 8 * row + (first_thread() >> 2 & 7)]
+                square = max(square, own if own < np.float32(NEVER_WINS) else square)
             # About the widest margin that `_decide` will want for this lane's rows. A miss only makes a row unsure.
             reach = (2.2e-3 + 1.4e-5 * steps) * min(square + largest[0], 6 * square)
-            out = way * groups * TILE + point
-            best_two(points, point, weights, biases, steps, way, tiles, ways, reach, scores, winners, out)
+            out = (way * groups + group) * TILE
+            best_two(points, group, weights, biases, steps, way, tiles, ways, reach, scores, winners, out)
             warp += thread_count() >> 5
 
     return score_best
@@ -133,9 +131,7 @@ def _score_close(
 ) -> None:
     for warp in range(first_thread() >> 5, groups * ways, thread_count() >> 5):
         group, way = warp // ways, warp % ways
-        _list_close(
-            points, group * TILE, weights, biases, steps, way, tiles, ways, 0.0, limits, lists, group * TILE
-        )
+        _list_close(points, group, weights, biases, steps, way, tiles, ways, 0.0, limits, lists, group * TILE)
 
 
 def _length(half_square: float) -> float:
@@ -222,5 +218,5 @@ def _choose(
                 left[atomic_add(counts, 1, 1)] = places[row]
 
 
-KERNELS: tuple[Kernel, ...] = (_best_kernel(_NARROW_ROWS), _best_kernel(TILE), _score_close, _decide, _choose)
+KERNELS: tuple[Kernel, ...] = (_best_kernel(True), _best_kernel(False), _score_close, _decide, _choose)
 KERNELS += (*packing.KERNELS, *strands.KERNELS, *exact.MOVING_KERNELS)
