@@ -50,9 +50,9 @@ def make_model(job=sort, cluster=CLUSTER, total=4 * GB, given=(), site=(), scale
 
 def test_one_wave_worked_by_hand():
     phases = make_model().phases(PLAIN)
-    # A GiB on each node: it is spilled once, then all four are fetched, written once and reduced.
+    # A GiB on each node: it is spilled once, then all four are fetched, merged twice on disk, and reduced.
     maps = {"launching tasks": 2, START_UP: 0.5, "read": 1, "map": 1, "sort": 1, "emit": 1, SPILLS: 1}
-    reduces = {SHUFFLE: 3 + 4 * 3, "reduce tasks": 0.5 + 8}
+    reduces = {SHUFFLE: 3 + 4 * 5, "reduce tasks": 0.5 + 8}
     assert phases == pytest.approx(
         {"the command itself": 1, "starting and ending the job": 10, **maps, **reduces}
     )
@@ -63,11 +63,11 @@ def test_one_wave_worked_by_hand():
     [
         ({"tasks": 12}, START_UP, 3 * 0.5),
         ({"tasks": 12, "slots": 2}, "launching tasks", 2 * 2),
-        ({"tasks": 32, "slots": 8}, START_UP, 8 * 0.25 / 2),
+        ({"tasks": 32, "slots": 8}, START_UP, 0.5 + 3 * 0.25),
         ({"tasks": 64, "slots": 16}, "map", 16 * (1 / 16) * 0.25 / 2),
-        ({"sort_mb": 128}, SPILLS, 2),
-        ({"sort_mb": 64}, SPILLS, 3),
-        ({"sort_mb": 64, "merge_factor": 16}, SPILLS, 2),
+        ({"sort_mb": 128}, SPILLS, 3),
+        ({"sort_mb": 64}, SPILLS, 5),
+        ({"sort_mb": 64, "merge_factor": 16}, SPILLS, 3),
         ({"compress": True}, SPILLS, 1 + 0.5 * 2),
         ({"route": "lines"}, "read", 10 / 2),
     ],

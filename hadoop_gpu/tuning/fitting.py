@@ -154,10 +154,8 @@ def _with_crowding(problem: Problem, rates: Rates, crowd: Trial) -> Rates:
         return rates
     task, waves = rates.devices[device], -(-maps.tasks // slots)
     if device == "gpu":
-        opening = max(maps.span / waves - working(maps), maps.seconds("start-up"))
-        task = task._replace(
-            context_seconds=min(opening * min(problem.shape.gpus, slots) / slots, task.start.seconds)
-        )
+        slower = max(maps.seconds("start-up") - task.start.seconds, 0)
+        task = task._replace(context_seconds=slower / max(slots / problem.shape.gpus - 1, 1))
     else:
         task = task._replace(
             start=_crowded(task.start, maps.seconds("start-up"), slots / problem.shape.cores),

@@ -90,10 +90,14 @@ class Model(NamedTuple):
         return found
 
     def buffer_seconds(self, knobs: Knobs, tasks: Any, at_once: Any) -> Any:
-        """Each map task fills its sort buffer with zeros. LocalJobRunner's heap comes round after two waves."""
+        """Each map task fills its sort buffer with zeros. LocalJobRunner's heap comes round after two waves.
+
+        The collector's threads need cores too, so half of them count.
+        """
         hadoop, size = self.rates.hadoop, knobs.sort_mb * MB * bool(np.any(knobs.reducers))
         new = tasks if self.problem.shape.on_yarn else self.form.least(tasks * 1.0, 2.0 * at_once)
-        return size * (new * hadoop.touch_seconds + (tasks - new) * hadoop.clear_seconds / at_once)
+        seconds = size * (new * hadoop.touch_seconds + (tasks - new) * hadoop.clear_seconds)
+        return seconds / self.form.least(at_once * 1.0, max(self.problem.shape.cores / 2, 1))
 
     def _waves(self, tasks: Any, at_once: Any, wave: Any) -> Phases:
         full = wave(at_once)
@@ -163,8 +167,8 @@ class Model(NamedTuple):
         return self.form.most(step.seconds, at_once * step.core_seconds / self.problem.shape.cores)
 
     def _start_up(self, start: Start, context_seconds: float, at_once: Any) -> Any:
-        contexts = context_seconds * at_once / max(self.problem.shape.gpus, 1)
-        return self.form.most(self._step(start, at_once), contexts)
+        others = self.form.most(at_once / max(self.problem.shape.gpus, 1), 1.0) - 1
+        return self._step(start, at_once) + context_seconds * others
 
     def _work(
         self,
@@ -195,7 +199,7 @@ class Model(NamedTuple):
         """One spill or fetch, and so many merges, each of which reads and writes, and expands and compresses."""
         hadoop = self.rates.hadoop
         seconds = size * (
-            (1 + rounds) * hadoop.pass_seconds + (0.5 + rounds) * hadoop.codec_seconds * knobs.compress
+            (1 + 2 * rounds) * hadoop.pass_seconds + (0.5 + rounds) * hadoop.codec_seconds * knobs.compress
         )
         step = Start(seconds - hidden * size * hadoop.pass_seconds, seconds * hadoop.crowding)
         return self.form.most(

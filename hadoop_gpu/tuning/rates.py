@@ -87,7 +87,7 @@ class TaskRates(NamedTuple):
     # For each byte, what a reducer takes longer for each run more than the calibration's.
     merge_seconds: float
     runs: float
-    # The part of a start-up during which no other task can open the GPU.
+    # How much longer a start-up takes for each other task that opens the same GPU.
     context_seconds: float = 0.0
 
 
