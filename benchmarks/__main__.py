@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    charts,
     hadoop,
     keyed,
     kills,
@@ -36,6 +37,7 @@ SECTIONS = {
     "seeded": local.seeded,
     "flash-file": lloyd.from_file,
     "java": hadoop.against_java,
+    "java-many": hadoop.many_centres,
     "routes": hadoop.routes,
     "plain": hadoop.plain_mapper,
     "duckdb": keyed.against_duckdb,
@@ -57,6 +59,7 @@ SECTIONS = {
     "integer-sort": primitives.integer_sort,
     "map-sort": primitives.map_side_sort,
     "contention": primitives.contention,
+    "charts": charts.draw,
 }
 
 

@@ -1,6 +1,7 @@
 """One Lloyd iteration as a whole Hadoop job, under LocalJobRunner."""
 
 import contextlib
+import dataclasses
 import functools
 import sys
 from collections.abc import Iterator
@@ -12,7 +13,8 @@ from hadoop_gpu.runners.cluster import Cluster
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.wsp.engine import usable_cores
 
-_UNITS = 4
+_UNITS, _JAVA_UNITS = 4, 8
+_JAVA_HEAP = {"HADOOP_CLIENT_OPTS": "-XX:+UseParallelGC -Xms4g -Xmx4g"}
 _PROTOCOLS = ("streaming", "pipes")
 
 
@@ -43,44 +45,55 @@ def every_core(size: int, tasks_per_core: int = 1, slots: int = 0) -> list[str]:
     return [f"-D{name}={value}" for name, value in settings.items()]
 
 
-def _java(bench: Bench, name: str, tasks_per_core: int, collector: str) -> float:
-    source, output = bench.workload.file(_UNITS), bench.new_path()
+def _java(bench: Bench, name: str, tasks_per_core: int) -> float:
+    source, output = bench.workload.file(_JAVA_UNITS), bench.new_path()
     words = find_hadoop().command(
         "hadoop", "jar", bench.jar("peers"), name, *every_core(source.stat().st_size, tasks_per_core)
     )
-    seconds, _ = timed(
-        [*words, bench.workload.centers, source, output], {"HADOOP_CLIENT_OPTS": collector}, cwd=bench.scratch
-    )
-    bench.workload.check_step(_output(output), _UNITS, has_sums=False)
+    seconds, _ = timed([*words, bench.workload.centers, source, output], _JAVA_HEAP, cwd=bench.scratch)
+    bench.workload.check_step(_output(output), _JAVA_UNITS, has_sums=False)
     return seconds
 
 
-def against_java(bench: Bench) -> None:
-    """Four units, against the typical and the tuned Java job."""
-    source, heap = str(bench.workload.file(_UNITS)), "-XX:+UseParallelGC -Xms4g -Xmx4g"
+def _against_tuned_java(bench: Bench, target: str, repeats: int | None) -> dict[str, float]:
+    """Returns the toolkit's seconds under each protocol."""
+    source = str(bench.workload.file(_JAVA_UNITS))
     ours = {
         protocol: bench.median(
             f"hadoop-gpu run kmeans --on {protocol}",
-            functools.partial(_ours, bench, source, _UNITS, protocol),
+            functools.partial(_ours, bench, source, _JAVA_UNITS, protocol),
         )
         for protocol in _PROTOCOLS
     }
     tuned = min(
         bench.median(
             f"tuned Java, {waves} split per core",
-            functools.partial(_java, bench, "TunedKMeans", waves, heap),
-            warm_up=False,
+            functools.partial(_java, bench, "TunedKMeans", waves),
+            repeats,
+            False,
         )
         for waves in (1, 2)
     )
-    typical = bench.median("typical Java", lambda: _java(bench, "TypicalKMeans", 1, heap), 1, warm_up=False)
     for protocol, seconds in ours.items():
         conclude(
-            f"One iteration under {protocol}, against typical Java", f"{typical / seconds:.1f}x faster", "10x"
+            f"One iteration under {protocol}, against tuned Java", f"{tuned / seconds:.2f}x faster", target
         )
+    return ours
+
+
+def against_java(bench: Bench) -> None:
+    """Eight units, against the typical and the tuned Java job."""
+    ours = _against_tuned_java(bench, "2x", None)
+    typical = bench.median("typical Java", lambda: _java(bench, "TypicalKMeans", 1), 1, warm_up=False)
+    for protocol, seconds in ours.items():
         conclude(
-            f"One iteration under {protocol}, against tuned Java", f"{tuned / seconds:.2f}x faster", "1x"
+            f"One iteration under {protocol}, against typical Java", f"{typical / seconds:.1f}x faster", "20x"
         )
+
+
+def many_centres(bench: Bench) -> None:
+    """Eight units with k = 4,096, against the tuned Java job."""
+    _against_tuned_java(dataclasses.replace(bench, workload=bench.workload.with_centres(4096)), "10x", 1)
 
 
 @contextlib.contextmanager

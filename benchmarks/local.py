@@ -4,8 +4,11 @@ import contextlib
 import dataclasses
 import functools
 import json
+import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -16,13 +19,12 @@ from benchmarks.peers import simple_kernels
 from benchmarks.workload import COLUMNS
 from hadoop_gpu.storage import Split
 from hadoop_gpu.wsp import rows, text
-from hadoop_gpu.wsp.engine import Outcome, open_engine
+from hadoop_gpu.wsp.engine import Outcome, open_engine, usable_cores
 from hadoop_gpu.wsp.pieces import Cutter
 from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.tables import dialect
-from hadoop_gpu.wsp.worker import Resident
 
-_ITERATIONS = 20
+_ITERATIONS, _READ_BYTES = 20, 8 << 20
 
 
 def whole_command(bench: Bench) -> None:
@@ -55,7 +57,7 @@ def whole_command(bench: Bench) -> None:
         conclude(
             f"Whole local command on the {device.upper()}",
             f"{peer / seconds:.1f}x faster",
-            "8x" if device == "gpu" else "1x",
+            "8x" if device == "gpu" else "1.5x",
         )
 
 
@@ -86,11 +88,11 @@ class _Pass:
         self.parameters = kmeans._bind({"centers": bench.workload.start})
         self.engine = open_engine(kmeans, self.parameters, self._settings)
 
-    def run(self, length: int, resident: Resident | None = None) -> tuple[float, Outcome]:
+    def run(self, length: int) -> tuple[float, Outcome]:
         started = time.perf_counter()
         cutter = Cutter(self._settings, {}, True, self.engine.piece_bytes(kmeans, length))
         pieces = cutter.split(Split(f"file:{self.path}", 0, length))
-        outcome = self.engine.map(kmeans, self.parameters, pieces, resident=resident)
+        outcome = self.engine.map(kmeans, self.parameters, pieces)
         return time.perf_counter() - started, outcome
 
 
@@ -99,7 +101,7 @@ def _check(bench: Bench, outcome: Outcome, units: int) -> None:
 
 
 def one_pass(bench: Bench) -> None:
-    """Eight units from the page cache, and one that is already on the device."""
+    """Eight units from the page cache."""
     passes, unit = _Pass(bench, 10), bench.workload.file(1).stat().st_size
 
     def from_file() -> float:
@@ -108,20 +110,34 @@ def one_pass(bench: Bench) -> None:
         return seconds
 
     seconds = bench.median(f"one pass over {8 * unit / 1e9:.1f} GB", from_file)
-    conclude("One pass over cached CSV", f"{8 * unit / seconds / 1e9:.1f} GB/s", "15 GB/s")
-    resident = Resident(lambda _: 1 << 62)
-    passes.run(unit - 1, resident)
+    conclude("One pass over cached CSV", f"{8 * unit / seconds / 1e9:.1f} GB/s")
+    if bench.device == "gpu":
+        least = min(
+            bench.median(
+                f"only reading it, {threads} threads",
+                functools.partial(_only_read, passes.path, 8 * unit, threads),
+            )
+            for threads in (8, usable_cores())
+        )
+        conclude("Against only reading it into pinned memory", f"{least / seconds:.0%} of that rate", "70%")
 
-    def from_device() -> float:
-        started = time.perf_counter()
-        outcome = passes.engine.map_resident(kmeans, passes.parameters, resident)
-        seconds = time.perf_counter() - started
-        _check(bench, outcome, 1)
-        return seconds
 
-    conclude(
-        "One pass over a resident unit", f"{bench.median('one resident pass', from_device, 9) * 1e3:.1f} ms"
-    )
+@functools.cache
+def _pinned(threads: int) -> np.ndarray:
+    import cupyx
+
+    return cupyx.empty_pinned((threads, _READ_BYTES), np.uint8)
+
+
+def _only_read(path: Path, size: int, threads: int) -> float:
+    def read(thread: int) -> int:
+        starts = range(thread * _READ_BYTES, size, threads * _READ_BYTES)
+        return sum(os.preadv(file.fileno(), [buffers[thread, : size - at].data], at) for at in starts)
+
+    buffers, started = _pinned(threads), time.perf_counter()
+    with open(path, "rb") as file, ThreadPoolExecutor(threads) as pool:
+        assert sum(pool.map(read, range(threads))) == size
+    return time.perf_counter() - started
 
 
 def validation(bench: Bench) -> None:

@@ -27,7 +27,7 @@ def start_up(bench: Bench) -> None:
             "bare CUDA context", lambda: timed([sys.executable, PEERS / "bare_context.py"])[0], 7
         )
         ours = bench.median("map task on the GPU", lambda: task("gpu"), 7)
-        conclude("Map task of one record", f"{ours / bare:.2f}x a bare context", "at most 2x")
+        conclude("Map task of one record", f"{ours / bare:.2f}x a bare context", "at most 1.5x")
 
 
 def memory(bench: Bench) -> None:

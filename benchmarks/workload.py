@@ -4,6 +4,7 @@ A unit is 8 million points of 16 columns with four decimals, about 1.05 GB, arou
 enough to keep Lloyd's iterations going. Larger inputs repeat the unit.
 """
 
+import copy
 import functools
 import os
 import shutil
@@ -50,6 +51,14 @@ class Workload:
         self._noise, self._chunk_rows = 10 * (columns / COLUMNS) ** 0.5, _CHUNK_NUMBERS // columns
         self.start = self._chunk(0)[:clusters] / 10_000
         np.savetxt(self.centers, self.start, "%.4f", ",")
+
+    def with_centres(self, count: int) -> "Workload":
+        """The same points, from more of their first ones."""
+        other = copy.copy(self)
+        vars(other).pop("step", None)
+        other.start, other.centers = self._chunk(0)[:count] / 10_000, self.folder / f"centers-{count}.csv"
+        np.savetxt(other.centers, other.start, "%.4f", ",")
+        return other
 
     def file(self, units: int) -> Path:
         path = self.folder / f"points-{self.rows}x{units}.csv"

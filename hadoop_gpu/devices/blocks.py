@@ -84,7 +84,7 @@ class HalfScores(NamedTuple):
 
     def __call__(
         self, points: Any, group: int, weights: Any, biases: Any, steps: int, first: int, tiles: int, stride: int,
-        reach: float, floats: Any, integers: Any, out: int,
+        reach: Any, floats: Any, integers: Any, out: int,
     ) -> None:  # fmt: skip
         def items(words: Any, number: int) -> np.ndarray:
             cells = np.ctypeslib.as_array(words, (number + 1, steps * 512))[number].view(np.float16)

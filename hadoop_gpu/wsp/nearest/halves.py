@@ -110,7 +110,7 @@ def _best_kernel(has_one_step: bool) -> Kernel:
                 own = squares[group * TILE + 8 * row + (first_thread() >> 2 & 7)]
                 square = max(square, own if own < np.float32(NEVER_WINS) else square)
             # About the widest margin that `_decide` will want for this lane's rows. A miss only makes a row unsure.
-            reach = (2.2e-3 + 1.4e-5 * steps) * min(square + largest[0], 6 * float(square))
+            reach = (2.2e-3 + 1.4e-5 * steps) * min(square + largest[0], 6.0 * square)
             out = (way * groups + group) * TILE
             best_two(points, group, weights, biases, steps, way, tiles, ways, reach, scores, winners, out)
             warp += thread_count() >> 5

@@ -33,14 +33,11 @@ def sum_with(value: float, distance: int) -> float:
 
 def distance_in_strands(rows: Any, row: int, centres: Any, centre: int, columns: int) -> float:
     """`squared_distance`, by eight neighbouring lanes."""
-    total, lane = 0.0, first_thread() & STRANDS - 1
-    own, other = row * columns + lane, centre * columns + lane
-    if columns <= 2 * STRANDS:  # Setting a loop up would take longer than these.
-        total = add_square(total, rows, own, centres, other, 0, columns - lane)
-        total = add_square(total, rows, own, centres, other, STRANDS, columns - lane)
-    else:
-        for turn in range((columns - lane + STRANDS - 1) >> 3):
-            total = add_square(total, rows, own + STRANDS * turn, centres, other + STRANDS * turn, 0, 1)
+    total = 0.0
+    for turn in range((columns + 2 * STRANDS - 1) >> 4):
+        column = 2 * STRANDS * turn + (first_thread() & STRANDS - 1)
+        total = add_square(total, rows, row * columns, centres, centre * columns, column, columns)
+        total = add_square(total, rows, row * columns, centres, centre * columns, column + STRANDS, columns)
     return sum_with(sum_with(sum_with(total, 1), 2), 4)
 
 
