@@ -9,15 +9,21 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
+from hadoop_gpu.cli.common import add_command
 from hadoop_gpu.errors import Error
 
 if TYPE_CHECKING:
     from hadoop_gpu.runners.cluster import Cluster
 
+_EXAMPLES = """\
+  hadoop-gpu cluster up --nodes 2
+  eval "$(hadoop-gpu cluster env)"
+  hadoop-gpu cluster down"""
+
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
     summary = "run a real HDFS and YARN on this machine"
-    parser = subparsers.add_parser("cluster", help=summary, description=summary)
+    parser = add_command(subparsers, "cluster", summary, _EXAMPLES)
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     parsers = {}
     for name, run, purpose in (

@@ -4,7 +4,7 @@ import argparse
 
 from hadoop_gpu.cli.common import add_command, add_dataset_arguments, open_dataset, read_settings
 
-_EXAMPLES = "  hadoop-gpu label clusters new_customers.csv -o labels --id-column id"
+_EXAMPLES = "  hadoop-gpu label clusters/k=8 new_customers.csv -o labels --id-column id"
 
 
 def add_parser(commands: argparse._SubParsersAction) -> None:

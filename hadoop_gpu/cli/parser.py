@@ -10,7 +10,7 @@ import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from hadoop_gpu.cli import cluster, compare, doctor, kmeans, label, run, tune
-from hadoop_gpu.cli.common import JOB_HELP, add_setting_flags
+from hadoop_gpu.cli.common import JOB_HELP, add_command, add_setting_flags
 from hadoop_gpu.cli.flags import TASK_FLAGS
 from hadoop_gpu.errors import Error
 from hadoop_gpu.task.failure import describe
@@ -19,9 +19,18 @@ if TYPE_CHECKING:
     from hadoop_gpu.wsp.job import Job
 
 _TASKS = {
-    "map": "a Streaming mapper: records on stdin, pairs on stdout",
-    "reduce": "a Streaming reducer or combiner",
-    "pipes": "a Pipes mapper and reducer",
+    "map": (
+        "a Streaming mapper: records on stdin, pairs on stdout",
+        "  cat book.txt | hadoop-gpu map wordcount",
+    ),
+    "reduce": (
+        "a Streaming reducer or combiner",
+        "  cat book.txt | hadoop-gpu map wordcount | sort | hadoop-gpu reduce wordcount",
+    ),
+    "pipes": (
+        "a Pipes mapper and reducer",
+        "  exec hadoop-gpu pipes wordcount    # in the script given to `mapred pipes`",
+    ),
 }
 
 
@@ -52,7 +61,7 @@ def _reopened(stream: Any, kind: type[io.FileIO]) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, stream.errors, line_buffering=True)
 
 
-def run_command(arguments: list[str], job: Job | None) -> NoReturn:
+def build_parser(job: Job | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=None if job else "hadoop-gpu", description=job.__doc__ if job else "Run Hadoop jobs on GPUs."
     )
@@ -61,8 +70,9 @@ def run_command(arguments: list[str], job: Job | None) -> NoReturn:
         kmeans.add_parser(commands)
         label.add_parser(commands)
     run.add_parser(commands, job)
-    for name, purpose in _TASKS.items():  # For --help alone: a task reads its arguments without argparse.
-        task = commands.add_parser(name, help=purpose, description=purpose)
+    # For --help alone: a task reads its arguments without argparse.
+    for name, (purpose, example) in _TASKS.items():
+        task = add_command(commands, name, purpose, example)
         if job is None:
             task.add_argument("job", metavar="JOB", help=JOB_HELP)
         add_setting_flags(task, TASK_FLAGS, with_parameters=True)
@@ -71,7 +81,11 @@ def run_command(arguments: list[str], job: Job | None) -> NoReturn:
         compare.add_parser(commands)
         cluster.add_parser(commands)
         doctor.add_parser(commands)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def run_command(arguments: list[str], job: Job | None) -> NoReturn:
+    options = build_parser(job).parse_args(arguments)
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) == signal.SIG_DFL:
             signal.signal(ending, signal.default_int_handler)

@@ -33,7 +33,8 @@ _NAMES = {
 }
 # The calibration chooses these itself, whatever the user gave.
 OVERRIDDEN = {_CLUSTER_SLOTS, *_NAMES.values()} - {_NAMES["route"], _NAMES["device"]}
-_BATCHES = {"cpu": (256 << 10, CPU_BATCH_BYTES, 32 * MB), "gpu": (8 * MB, GPU_BATCH_BYTES, 512 * MB)}
+# The calibration tries these two. A larger batch may outgrow a cache, which it could not foresee.
+_BATCHES = {"cpu": (256 << 10, CPU_BATCH_BYTES), "gpu": (8 * MB, GPU_BATCH_BYTES)}
 # Python with its libraries, and a CUDA context, beside what the task's budget covers.
 _PROCESS_MB, _MOST_TASKS_PER_GPU = 384, 8
 # A larger task would lose too much when it fails.
@@ -183,12 +184,12 @@ class Problem:
 
     def ladders(self, defaults: Knobs, route: str, device: str) -> dict[str, list[Any]]:
         """For each number, the values that are tried."""
-        shape, (least_batch, _, most_batch) = self.shape, _BATCHES[device]
+        shape, (least_batch, most_batch) = self.shape, _BATCHES[device]
         if device == "cpu":  # Each thread holds a batch and all that is made of it.
             threads = self.fixed_threads or shape.cores
             most_batch = min(most_batch, max(self.task_memory // 16 // threads, least_batch))
         elif self._settings.gpu_bytes or shape.on_yarn:
-            most_batch = min((self._settings.gpu_bytes or 1 << 60) // 32, self.task_memory // 8)
+            most_batch = min(most_batch, (self._settings.gpu_bytes or 1 << 60) // 32, self.task_memory // 8)
         found: dict[str, list[Any]] = {
             "batch_bytes": [least_batch << n for n in range(8) if least_batch << n <= most_batch]
         }

@@ -1,0 +1,72 @@
+"""The commands in the docs and in `--help`. All must parse, and those that need no Hadoop must run."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import cli
+
+from hadoop_gpu.cli.common import read_settings
+from hadoop_gpu.cli.parser import build_parser
+from hadoop_gpu.wsp.settings import refuse_unknown
+
+ROOT = Path(__file__).parents[1]
+MY_JOB = """
+import hadoop_gpu as hg
+
+@hg.mapper(input=hg.Lines(), key=int, value=int, combine="sum")
+def widths(line, out, width=1.0):
+    out.emit(int(len(line) / width), 1)
+"""
+
+
+def commands_in(text):
+    lines = re.findall(r"(?m)^ *hadoop-gpu (.*)", text.replace("\\\n", " "))
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+HELPS = {
+    name: parser.format_help()
+    for name, parser in build_parser(None)._subparsers._group_actions[0].choices.items()
+}
+PAGES = {
+    path.name: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+} | HELPS
+
+
+@pytest.mark.parametrize("name", HELPS)
+def test_every_help_has_examples(name):
+    assert f"hadoop-gpu {name}" in HELPS[name].partition("examples:")[2]
+
+
+def test_every_command_parses():
+    commands = [words for text in PAGES.values() for words in commands_in(text)]
+    for words in commands:
+        options = build_parser(None).parse_args(words)
+        if words[0] != "cluster":
+            refuse_unknown(read_settings(options))
+    assert len(commands) > 35
+
+
+@pytest.mark.slow
+def test_every_command_that_needs_no_hadoop_runs(write, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(5).normal(size=(300, 2)), columns=["x", "y"])
+    for name in ("points.csv", "export.csv", "data.csv", "sample.txt", "books/one"):
+        write(table.to_csv(index=False), name)
+    write(table.to_csv(index_label="id"), "new_customers.csv"), write(MY_JOB, "my_job.py")
+    table.reset_index(names="id").to_parquet(tmp_path / "customers.parquet")
+    done = []
+    # The tutorial has a test of its own, and `compare` needs a GPU unless it is told otherwise.
+    for words in (
+        words for name, text in PAGES.items() if name != "tutorial.md" for words in commands_in(text)
+    ):
+        is_local = words[0] in ("run", "kmeans", "label") or "--devices" in words
+        if is_local and "--on" not in words and words not in done:
+            if "-o" in words and (output := tmp_path / words[words.index("-o") + 1]).exists():
+                output.rename(tmp_path / f"earlier-{len(done)}")
+            cli(*words, cwd=tmp_path)
+            done.append(words)
+    assert len(done) >= 8
