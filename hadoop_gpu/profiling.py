@@ -22,6 +22,7 @@ _busy: Counter[str] = Counter()
 _seconds: dict[str, float] = dict.fromkeys((*PHASES, "computing", "start-up cpu"), 0.0)
 _amounts: Counter[str] = Counter()
 _imported = _since = time.perf_counter()
+_restarted = 0.0
 
 
 class phase:
@@ -79,8 +80,19 @@ def end_start_up() -> None:
         _seconds["start-up"], _seconds["start-up cpu"] = age(), time.process_time()
 
 
+def start_again() -> None:
+    """Leaves all so far out of the profile."""
+    global _restarted
+    with _lock:
+        _restarted = time.perf_counter()
+        _seconds.update(dict.fromkeys(_seconds, 0.0))
+        _amounts.clear()
+
+
 def age() -> float:
     """The seconds since this process began, with those of the script that it replaced."""
+    if _restarted:
+        return time.perf_counter() - _restarted
     own = time.perf_counter() - _imported
     try:
         with open("/proc/self/stat", "rb") as file:

@@ -99,7 +99,9 @@ def test_tensor_cores_on_every_shape(columns, k, offset, scale, monkeypatch):
     check("gpu", rng.normal(offset, scale, (2001, columns)), rng.normal(offset, scale, (k, columns)))
 
 
-@pytest.mark.parametrize("kind", ["two", "many", "repeated", "rounded one way", "far centre", "wild rows"])
+@pytest.mark.parametrize(
+    "kind", ["two", "many", "repeated", "rounded one way", "far centre", "wild rows", "overflow"]
+)
 def test_tensor_cores_on_adversarial_ties(tensor_cores, kind):
     rng, count = np.random.default_rng(13), 20 * tensor_cores
     columns = 19 if tensor_cores == 1 else 300
@@ -117,6 +119,8 @@ def test_tensor_cores_on_adversarial_ties(tensor_cores, kind):
         centres[5] *= 1e7
     elif kind == "wild rows":
         rows[::3] *= 10.0 ** rng.integers(3, 60, (len(rows[::3]), 1))
+    elif kind == "overflow":
+        rows, centres = rows * 1e155, centres * 1e155
     check_bits(rows, centres)
 
 

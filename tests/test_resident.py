@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from support import cluster, open_device
+from support import cluster, dataset, open_device
 from test_scheduling import gpu  # noqa: F401
 
 from hadoop_gpu.clustering import resident
+from hadoop_gpu.clustering.fitting import Plan, Progress, fit
 from hadoop_gpu.clustering.running_sums import RunningSums
 from hadoop_gpu.errors import OutOfDeviceMemory
 
@@ -84,3 +85,20 @@ def test_running_sums_are_rounded_once_whatever_moves(device):
         table = np.column_stack([rows, np.ones(len(rows)), distances])
         expected = [[math.fsum(column) for column in table[labels == label].T] for label in range(400)]
         assert np.column_stack([found, errors]).tolist() == expected
+
+
+@pytest.mark.parametrize("lack", ["budget", "memory"])
+def test_rows_that_fit_only_once_get_whole_passes(gpu, lack, steps, monkeypatch):  # noqa: F811
+    points, empty = (POINTS[:, :3] * 20 + 100).astype(np.uint8), gpu.empty
+
+    def unless_whole(device, shape, dtype):
+        if shape == points.shape:
+            raise OutOfDeviceMemory("it is full")
+        return empty(device, shape, dtype)
+
+    expected = facts(cluster(points, "cpu", points[:4], 3))
+    monkeypatch.setattr(gpu, "empty", unless_whole)
+    settings = {"resident_bytes": 12 * points.size} if lack == "budget" else {}
+    with dataset(points, "gpu", batch_bytes=30_000, **settings) as data:
+        (model,) = fit(reader := resident.Reader(data), Plan(points[:4], 3, 1e-4, 0, False), Progress())
+    assert (facts(model), steps, reader.passes) == (expected, [], 4 if lack == "budget" else 5)

@@ -3,8 +3,10 @@
 import pytest
 from support import cli, read_parts
 
+from hadoop_gpu.runners.submit import options
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.runners.submit.options import plan_on_yarn
+from hadoop_gpu.task.job_files import load_job
 from hadoop_gpu.wsp.settings import Settings
 
 GPUS = {"yarn.resource-types": "yarn.io/fpga, yarn.io/gpu"}
@@ -63,3 +65,26 @@ def test_a_large_local_shuffle_is_held_in_memory(host, write, tmp_path):
     assert b"mapreduce.reduce.input.buffer.percent=1.0" in cli(*words, "--dry-run").stdout
     cli(*words)
     assert read_parts(tmp_path / "out") == {"part-00000": b"".join(sorted(lines))}
+
+
+@pytest.mark.parametrize(
+    ("job", "gigabytes", "protocol", "on_cluster", "reducers"),
+    [
+        ("sort", 1, "streaming", False, 4),
+        ("sort", 100, "streaming", False, 8),
+        ("sort", 100, "pipes", False, 1),
+        ("sort", 100, "pipes", True, 50),
+        ("sort", 0, "pipes", True, 1),
+        ("wordcount", 100, "streaming", True, 1),
+        ("grep", 100, "streaming", True, 0),
+    ],
+)
+def test_only_a_large_uncombined_job_gets_more_reducers(job, gigabytes, protocol, on_cluster, reducers):
+    load = options.Load(load_job(job), "direct", gigabytes << 30, False)
+    assert options.usual_reducers(protocol, load, Settings(), on_cluster, 16) == reducers
+
+
+def test_small_splits_share_the_cores():
+    load = options.Load(load_job("wordcount"), "direct", 4 << 30, False)
+    plan = options.plan_locally("streaming", load, Settings(split_bytes=128 << 20), {}, 16)
+    assert (plan.options[options.LOCAL_SLOTS], plan.threads) == ("8", 2)

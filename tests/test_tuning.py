@@ -71,18 +71,21 @@ def test_small_files_are_their_own_sample(write, tmp_path):
         (["wordcount", "text", "-k", "3"], "-k is for the job kmeans"),
         (["wordcount", "text", "--device", "python"], "cannot be tuned"),
         (["kmeans", "text"], "centers"),
+        (["grep", "text", "--param", "pattern=1", "--reducers", "2"], "can have no reducers"),
+        (["histogram", "bad", "--device", "cpu"], "failed on a sample of the input: bad record"),
         (["wordcount", "text", "--what-if", "racks=1"], "names among nodes"),
     ],
 )
 def test_what_cannot_be_tuned_is_refused(words, message, write, tmp_path):
-    write("", "empty"), write("1,2\n", "text")
+    write("", "empty"), write("1,2\n", "text"), write("1\n2\nnan\n" * 99, "bad")
     assert message in cli("tune", *words, cwd=tmp_path, check=False).stderr
 
 
 @pytest.mark.slow
 def test_kmeans_tunes_itself_here_and_gives_the_same_model(device, write, tmp_path):
     path, flags = write(TABLE), ["-k", 4, *["--device", "cpu"] * (device == "cpu")]
-    assert "s a pass, against" in cli("kmeans", path, "-o", tmp_path / "tuned", "--tune", *flags).stderr
+    log = cli("kmeans", path, "-o", tmp_path / "tuned", "--tune", "--profile", *flags).stderr
+    assert "s a pass, against" in log and "Bottleneck" in log and ("device=cpu" in log) == (device == "cpu")
     cli("kmeans", path, "-o", tmp_path / "plain", *flags)
     assert read_model(tmp_path / "tuned")[0].tolist() == read_model(tmp_path / "plain")[0].tolist()
     done = cli("tune", "kmeans", path, "--json", *flags)

@@ -80,8 +80,8 @@ def test_a_slow_network_or_disk_is_the_limit():
     slow = make_model(cluster=CLUSTER._replace(network=GB / 100))
     assert slow.phases(PLAIN)[SHUFFLE] == pytest.approx(3 + 3 * 100)
     assert search.best_settings(slow, advice.default_settings(slow)).compress
-    uncached = make_model(cluster=CLUSTER._replace(memory=GB // 2, disk=GB / 50)).phases(PLAIN)
-    assert uncached["read"] + uncached["map"] == pytest.approx(50)
+    uncached = make_model(cluster=CLUSTER._replace(memory=2 * GB, disk=GB / 50), total=16 * GB).phases(PLAIN)
+    assert uncached["read"] + uncached["map"] == pytest.approx(4 * 50)
 
 
 @pytest.mark.parametrize(("keys", "expected"), [(lambda n: n, 1000e6), (lambda n: 5, 5), (np.sqrt, 31_623)])
@@ -142,7 +142,7 @@ def test_what_if_is_marked_and_scales():
     assert tiny.gpu_pays is False
 
 
-@pytest.mark.parametrize("text", ["", "racks=2", "nodes=0", "nodes=1.5", "input=lots", "disk=0"])
+@pytest.mark.parametrize("text", ["", "racks=2", "nodes=0", "nodes=1.5", "input=lots", "disk=0", "memory=64"])
 def test_a_bad_what_if_is_refused(text):
     with pytest.raises(hg.Error, match="--what-if"):
         shape.read_what_if(text)
@@ -154,3 +154,27 @@ def test_node_managers_on_one_host_are_one_node():
     assert shape.from_listing(listing, "")[:5] == (True, 2, 2, 2, 3 * GB)
     with pytest.raises(hg.Error, match="no running node: refused"):
         shape.from_listing("", "refused")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("mapreduce.task.io.sort.factor", "1", "from 2 to"),
+        ("mapreduce.map.sort.spill.percent", "half", "from 0.01 to 1"),
+        ("mapreduce.task.io.sort.mb", "0", "from 1 to 2047"),
+        ("mapreduce.map.memory.mb", "999999", "cannot hold a container"),
+    ],
+)
+def test_settings_that_hadoop_could_not_run_are_refused(name, value, message):
+    with pytest.raises(hg.Error, match=message):
+        advice.default_settings(make_model(given={name: value}))
+
+
+def test_a_total_order_in_text_keeps_one_reducer_and_a_tiny_sample_is_owned_up_to():
+    model = make_model(given={"hadoop_gpu.shuffle": "text"})
+    model = model._replace(rates=model.rates._replace(output=Growth(1000, 1000, 1, 0)))
+    found = advice.advise(model, model)
+    assert (found.settings["mapreduce.job.reduces"], found.gpu_pays) == (
+        "1",
+        None,
+    ) and "guesses" in found.as_text()

@@ -26,7 +26,9 @@ from submitting import (
 )
 from support import COMMAND, JOBS, cli, read_model, read_parts
 
-from hadoop_gpu.storage.configuration import login_name
+from hadoop_gpu.runners.installation import find_hadoop
+from hadoop_gpu.storage.configuration import load_configuration, login_name
+from hadoop_gpu.tuning.shape import ask_yarn
 
 pytest_plugins = ["cluster_fixtures"]
 pytestmark = [pytest.mark.hadoop, pytest.mark.cluster, pytest.mark.slow]
@@ -211,3 +213,14 @@ def test_doctor_checks_the_workers(cluster, tmp_path):
     assert f"at {python}" in worker
     assert "container_" not in re.search(r"Kernel cache: .*", worker)[0]
     assert re.search(r"failed  NumPy: No module named 'numpy'\n +-> pip install numpy, or ship", worker)
+
+
+def test_the_tuner_learns_the_clusters_shape(cluster, monkeypatch):
+    for name, value in cluster.env.items():
+        monkeypatch.setenv(name, value)
+    found, site = ask_yarn(find_hadoop(), {}), load_configuration(find_hadoop().conf_dir)
+    assert (found.nodes, found.gpus, found.memory >> 20) == (
+        1,
+        0,
+        2 * int(site["yarn.nodemanager.resource.memory-mb"]),
+    )

@@ -65,16 +65,21 @@ def _run(options: argparse.Namespace) -> int:
 
 def apply(options: argparse.Namespace, job: Job, clusters: Clusters | None = None) -> None:
     """Adds the tuner's settings to the command's own. With `clusters`, the job is one pass of K-means."""
+    from hadoop_gpu import profiling
+
     advice = _advise(options, job, clusters, {}, False)
-    # They would change what the command's other jobs write.
-    kept = {
-        name: value for name, value in advice.settings.items() if not (clusters and name.endswith(".reduces"))
-    }
-    options.settings += [("-D", f"{name}={value}") for name, value in kept.items()]
+    settings, predicted = dict(advice.settings), advice.predicted_s
+    if clusters:
+        settings.pop("mapreduce.job.reduces", None)  # The command's other jobs have none.
+        if options.on == "local" and "hadoop_gpu.device" in settings.keys() - read_settings(options).keys():
+            # Here a device opens once for all the passes, so the better for one may be the worse for all.
+            settings, predicted = {}, advice.default_predicted_s
+    options.settings += [("-D", f"{name}={value}") for name, value in settings.items()]
     if not options.quiet:
-        words = " ".join(f"-D {name}={value}" for name, value in kept.items()) or "the defaults"
-        times = f"{advice.predicted_s:,.1f} s{' a pass' * bool(clusters)}, against {advice.default_predicted_s:,.1f} s"
+        words = " ".join(f"-D {name}={value}" for name, value in settings.items()) or "the defaults"
+        times = f"{predicted:,.1f} s{' a pass' * bool(clusters)}, against {advice.default_predicted_s:,.1f} s"
         print(f"Tuned to {words}; predicted {times}", file=sys.stderr)
+    profiling.start_again()
 
 
 def _advise(
@@ -88,11 +93,14 @@ def _advise(
         {"mapreduce.job.reduces": "1"} if clusters and options.on != "local" else {}
     )
     with Dataset(options.inputs, on=options.on, settings=settings, verbose=not options.quiet) as data:
+        if getattr(options, "dry_run", False) and options.on == "local":
+            data._runner.rehearse()
         if "output" in options and not getattr(options, "resume", False):
             data._runner.check_is_new(options.output)
         parameters = data._prepare(
             job, {"centers": _some_centres(data, clusters(data.columns))} if clusters else {}
         )
+        data._check_reducers(job, data._runner.default_reducers(job))
         model = calibrate(data._runner, options.on, job, parameters, afresh)
     return advise(imagine(model, what_if) if what_if else model, model)
 

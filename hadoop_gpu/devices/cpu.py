@@ -81,18 +81,23 @@ _IGNORED = ctypes.create_string_buffer(64)
 _IGNORED_ADDRESS = ctypes.addressof(_IGNORED)
 
 
+def _number_in(path: str, label: str | None = None) -> int:
+    """Or 0, if there is none."""
+    try:
+        with open(path) as file:
+            return int(file.read().split(label)[-1].split()[0])
+    except (OSError, ValueError, IndexError):
+        return 0
+
+
+def host_bytes() -> int:
+    """The machine's memory, or its container's."""
+    whole = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(_number_in("/sys/fs/cgroup/memory.max") or whole, whole)
+
+
 def host_free_bytes() -> int:
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2]
-    for path, label, unit in (
-        ("/proc/meminfo", "MemAvailable:", 1024),
-        ("/sys/fs/cgroup/memory.max", "", 1),
-    ):
-        try:
-            with open(path) as file:
-                limits.append(int(file.read().split(label or None)[-1].split()[0]) * unit)
-        except (OSError, ValueError):
-            continue
-    return min(limits[1:] or limits)
+    return min(_number_in("/proc/meminfo", "MemAvailable:") << 10 or host_bytes() // 2, host_bytes())
 
 
 def entries(kernel: Kernel) -> list[tuple[str, cache.Code]]:

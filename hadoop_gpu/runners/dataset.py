@@ -92,9 +92,13 @@ class Dataset:
 
     def _write(self, job: Job, parameters: Mapping[str, Any], output: str, reducers: int) -> Summary:
         self._runner.check_is_new(output)
+        self._check_reducers(job, reducers)
+        return self._runner.write(job, self._prepare(job, parameters), output, reducers)
+
+    @staticmethod
+    def _check_reducers(job: Job, reducers: int) -> None:
         if reducers and job._order == "input":
             raise Error(f"{job._name} keeps the input's order, so it can have no reducers")
-        return self._runner.write(job, self._prepare(job, parameters), output, reducers)
 
     def _prepare(self, job: Job, parameters: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(job, Job):

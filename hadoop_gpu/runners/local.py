@@ -20,8 +20,8 @@ from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Cutter
 from hadoop_gpu.wsp.worker import NeedsText, Resident
 
-# From a byte of a file to the bytes of its number, and of the copy that joins the batches.
-_MOST_EXPANSION = 8
+# In text, each has a digit and a delimiter.
+_MOST_NUMBERS_PER_BYTE = 0.5
 
 
 class LocalRunner(Runner):
@@ -83,8 +83,14 @@ class LocalRunner(Runner):
 
     def has_room_for_rows(self, engine: Engine) -> bool:
         """Whether one GPU will do all the work, and can be expected to hold the rows twice over."""
-        is_alone = len(engine.gpus) == 1 and self.settings.device != "hybrid"
-        return is_alone and _MOST_EXPANSION * self._expected_bytes <= self._resident_budget(engine.device)
+        if len(engine.gpus) != 1 or self.settings.device == "hybrid":
+            return False
+        largest = max(self.files, key=lambda file: file.size)
+        table = self.binary_table(largest.url)
+        numbers_per_byte = (
+            table.rows * len(table.choice.columns) / largest.size if table else _MOST_NUMBERS_PER_BYTE
+        )
+        return 2 * 8 * numbers_per_byte * self._expected_bytes <= self._resident_budget(engine.device)
 
     def rows_on_gpu(self) -> Array | None:
         """All of them as one array, if one GPU holds them."""

@@ -49,14 +49,17 @@ def open_decompressed(url: str, conf: Configuration) -> io.BufferedReader:
 
 
 def compress(url: str, data: bytes) -> bytes:
-    """As a file of that name holds them."""
+    """As a file of that name holds them, at its codec's usual level."""
     codec = codec_of(url)
     if codec is None:
         return data
     if codec not in _DECOMPRESSORS:
         raise Error(f"cannot make a sample like {url}: only Hadoop's Java client writes {codec}")
-    names = {"gzip": "gzip", "deflate": "zlib", "bzip2": "bz2"}
-    return (importlib.import_module(names[codec]) if codec in names else _zstd()).compress(data)
+    if codec in ("gzip", "deflate"):
+        import zlib
+
+        return zlib.compress(data, wbits=15 + 16 * (codec == "gzip"))
+    return (importlib.import_module("bz2") if codec == "bzip2" else _zstd()).compress(data)
 
 
 class _Inflater:

@@ -149,6 +149,8 @@ def _change(model: Model, name: str, defaults: Knobs, best: Knobs) -> Change:
 
 def _about_gpus(model: Model, best: Knobs) -> tuple[bool | None, str]:
     problem, devices = model.problem, model.rates.devices
+    if _is_rough(model):
+        return None, "The sample cannot tell whether a GPU pays."
     if len(devices) == 1:
         if "gpu" in devices:
             return None, "To learn whether the GPU pays, leave --device out."
@@ -185,6 +187,12 @@ def _assumptions(model: Model, measured: Model) -> list[str]:
         found.append(
             "Jobs and tasks are taken to start as quickly as under LocalJobRunner; YARN adds seconds to each."
         )
-    if model.rates.output.size < _SMALL_SAMPLE < model.problem.total_bytes / 100:
-        found.append("The sample was so small that the rates are rough; calibrate on at least 100 MB.")
+    if _is_rough(model):
+        found.append(
+            "The sample was too small for this size, so these times are guesses; calibrate on 100 MB or more."
+        )
     return found
+
+
+def _is_rough(model: Model) -> bool:
+    return model.rates.output.size < min(_SMALL_SAMPLE, model.problem.total_bytes / 4)

@@ -89,7 +89,7 @@ def _key(problem: Problem, runner: Runner, parameters: dict[str, Any]) -> str:
             code = file.read()
     machine = os.uname().nodename, problem.shape, os.environ.get("CUDA_VISIBLE_DEVICES")
     values = [(value.shape if isinstance(value, np.ndarray) else value) for value in parameters.values()]
-    given = part_of(problem, 0).given
+    given = {**part_of(problem, 0).given, "is map-only": str(problem.is_map_only)}
     site = {name: value for name, value in problem.site.items() if name not in problem.given}
     facts = (
         bundle.toolkit_zip(),

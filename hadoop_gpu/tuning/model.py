@@ -1,4 +1,4 @@
-"""The time of each phase of a job, from rates, the cluster's shape and settings. `docs/tuning.md` has the formulas.
+"""The time of each phase of a job, from rates, the cluster's shape and settings. `docs/model.md` has the formulas.
 
 Any of the settings' numbers may be an array, so that one call predicts for many.
 """

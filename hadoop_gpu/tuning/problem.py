@@ -1,5 +1,6 @@
 """A job on a cluster: the settings that can be turned, their defaults, and the values that its containers hold."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Mapping
@@ -121,7 +122,10 @@ class Problem:
         if not shape.on_yarn:
             return max(min(shape.cores, shape.memory // 2 // (_PROCESS_MB * MB)), 1)
         room = shape.memory // MB - self._number("yarn.app.mapreduce.am.resource.mb", 1536) // shape.nodes
-        slots = max(room // self._number(f"mapreduce.{side}.memory.mb"), 1)
+        container = self._number(f"mapreduce.{side}.memory.mb")
+        if not 0 < container <= shape.memory // MB:
+            raise Error(f"a node's {shape.memory // MB:,} MB cannot hold a container of {container:,} MB")
+        slots = max(room // container, 1)
         # YARN hands out whole GPUs.
         return min(slots, max(shape.gpus, 1)) if device == "gpu" and options.offers_gpus(self.site) else slots
 
@@ -129,6 +133,18 @@ class Problem:
         """With the cores and GPUs that these map tasks found."""
         gpus = self.shape.gpus or math.ceil(tasks.amount("gpus"))
         return replace(self, shape=self.shape._replace(cores=round(tasks.amount("cores")), gpus=gpus))
+
+    @property
+    def is_map_only(self) -> bool:
+        return (
+            self.host == "local"
+            or self.job._order == "input"
+            or integer_setting(self.given, _NAMES["reducers"], 1) == 0
+        )
+
+    @property
+    def needs_one_reducer(self) -> bool:
+        return self.job._order == "total" and self._settings.shuffle == "text"
 
     def name_of(self, knob: str) -> str:
         return _CLUSTER_SLOTS if knob == "slots" and self.shape.on_yarn else _NAMES[knob]
@@ -154,10 +170,6 @@ class Problem:
         tasks = max(math.ceil(self.total_bytes / (self._settings.split_bytes or plan.task_bytes) - _SLOP), 1)
         limit = integer_setting(chosen, self.name_of("slots"), 0)
         slots = self.most_slots("map", device)
-        try:
-            spill_percent = float(chosen.get(_NAMES["spill_percent"], 0.8))
-        except ValueError:
-            raise Error(f"{_NAMES['spill_percent']} must be a number") from None
         load = options.Load(self.job, route, self.total_bytes, self.is_compressed)
         return Knobs(
             self._possible_tasks(tasks, route),
@@ -169,9 +181,9 @@ class Problem:
                 _NAMES["reducers"],
                 options.usual_reducers(self.host, load, self._settings, self.shape.on_yarn, self.shape.cores),
             ),
-            integer_setting(chosen, _NAMES["sort_mb"], 100),
-            spill_percent,
-            integer_setting(chosen, _NAMES["merge_factor"], 10),
+            int(_within(chosen, "sort_mb", 100, 1, 2047)),
+            _within(chosen, "spill_percent", 0.8, 0.01, 1),
+            int(_within(chosen, "merge_factor", 10, 2, 2**31)),
             batch,
             chosen.get(_NAMES["compress"], "").strip().lower() == "true",
             route,
@@ -203,7 +215,8 @@ class Problem:
             found["slots"] = _steps(slots)
         if defaults.reducers:
             reducers *= 4 if shape.on_yarn else 1
-            found["reducers"] = [*_steps(shape.nodes), *(count * shape.nodes for count in _steps(reducers))]
+            counts = {*_steps(shape.nodes), *(count * shape.nodes for count in _steps(reducers))}
+            found["reducers"] = [] if self.needs_one_reducer else list(counts)
             found["sort_mb"] = [
                 mb for mb in (32, 64, 128, 256, 512, 768, 1024, 1536, 2047) if mb <= self._most_sort_mb
             ]
@@ -253,6 +266,14 @@ class Problem:
             if name in always or self.is_given(name) or getattr(knobs, name) != getattr(usual, name)
         }
         return found | ({} if not knobs.compress or _CODEC.keys() <= {*self.site, *self.given} else _CODEC)
+
+
+def _within(settings: Mapping[str, str], knob: str, default: float, least: float, most: float) -> float:
+    text = settings.get(_NAMES[knob], default)
+    with contextlib.suppress(ValueError):
+        if least <= float(text) <= most:
+            return float(text)
+    raise Error(f"{_NAMES[knob]} is {text!r}, but must be a number from {least} to {most}")
 
 
 def _steps(most: int) -> list[int]:

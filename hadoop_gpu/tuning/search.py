@@ -65,9 +65,8 @@ def _descend(model: Model, choice: Knobs, ladders: Ladders, start: np.ndarray) -
 
     def cost_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         knobs = knobs_at(point + nudges)
-        costs = (
-            np.log(smooth.seconds(knobs) * Smooth.most(model.problem.overload(knobs), 1.0)) + nudges[:, 0] * 0
-        )
+        penalty = Smooth.most(model.problem.overload(knobs), np.ones(len(nudges)))
+        costs = np.log(smooth.seconds(knobs) * penalty)
         return costs[0], (costs[1:] - costs[0]) / _STEP
 
     options = {"maxiter": _ITERATIONS, "gtol": 2e-3}

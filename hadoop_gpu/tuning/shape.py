@@ -1,12 +1,12 @@
 """The cluster that a job runs on, as it is or as a user imagines it."""
 
 import math
-import os
 import re
 import subprocess
 from collections.abc import Callable
 from typing import NamedTuple
 
+from hadoop_gpu.devices.cpu import host_bytes
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.installation import Hadoop
@@ -41,7 +41,7 @@ class Shape(NamedTuple):
 
 def this_machine() -> Shape:
     """Its GPUs are for the tasks to report."""
-    return Shape(False, 1, usable_cores(), 0, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return Shape(False, 1, usable_cores(), 0, host_bytes())
 
 
 def ask_yarn(hadoop: Hadoop, settings: dict[str, str]) -> Shape:
@@ -81,15 +81,23 @@ def _whole(least: int) -> Callable[[str], int]:
     return read
 
 
-def _size(text: str) -> int:
-    if not 0 < byte_count(text) <= 1 << 60:
-        raise ValueError("above 0, and at most 1024p")
-    return byte_count(text)
+def _size(least: str) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not byte_count(least) <= byte_count(text) <= 1 << 60:
+            raise ValueError(f"from {least} to 1024p")
+        return byte_count(text)
+
+    return read
 
 
-_CHANGES = {"nodes": _whole(1), "cores": _whole(1), "gpus": _whole(0)} | dict.fromkeys(
-    ("memory", "disk", "network", "pcie", "input"), _size
-)
+_CHANGES = {
+    "nodes": _whole(1),
+    "cores": _whole(1),
+    "gpus": _whole(0),
+    "memory": _size("1g"),
+    "input": _size("1k"),
+}
+_CHANGES |= dict.fromkeys(("disk", "network", "pcie"), _size("1m"))
 
 
 def read_what_if(text: str) -> dict[str, int]:

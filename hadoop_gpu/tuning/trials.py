@@ -15,6 +15,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.runners import profiles
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.profiles import JobProfile
+from hadoop_gpu.runners.submit.bundle import PACKAGE
 from hadoop_gpu.runners.submit.kernels import compile_kernels
 from hadoop_gpu.runners.submit.staging import Staging
 from hadoop_gpu.task.job_files import locate
@@ -24,6 +25,8 @@ from hadoop_gpu.wsp.settings import PARAMETER_PREFIX
 from hadoop_gpu.wsp.tables import formats
 
 _BYTES_PER_CORE, _MOST_BYTES, _LINES_BYTES = 64 * MB, 512 * MB, 160 * MB
+# A compressed sample takes so much longer to write and to read.
+_SLOWER_COMPRESSED = 4
 # With less to shuffle, compression cannot be told from noise.
 NOTABLE_SHUFFLE = 4 * MB
 _IDLE_JOB = """\
@@ -66,6 +69,8 @@ def run_command(words: list[str], settings: Mapping[str, str], note: str) -> tup
     """Returns the seconds and the profile of `hadoop-gpu run`. `note` is a path that it may write."""
     command = [
         sys.executable,
+        # Or the user's files could stand in for Python's own modules.
+        *["-P"] * (os.path.dirname(PACKAGE) != os.getcwd()),
         "-m",
         "hadoop_gpu",
         "run",
@@ -107,6 +112,7 @@ class Trials:
     def run_all(self) -> list[Trial]:
         problem, asked = self._problem, self._runner.settings.device
         size = min(_BYTES_PER_CORE * problem.shape.cores, _MOST_BYTES)
+        size //= _SLOWER_COMPRESSED if problem.is_compressed else 1
         self._small, self._parts = write_sample(self._runner, problem.job._takes_rows, self._folder, size)
         self._whole = sum(self._parts, Part())
         self._runner.console.say(f"Calibrating on {self._whole.size / 1e6:,.0f} MB of the input")
@@ -139,11 +145,11 @@ class Trials:
     def _hadoops_own(self, whole: Trial) -> None:
         device, problem, count = whole.knobs.device, self._problem, len(self._parts)
         slots = min(self._ladders(device)["slots"][-1], count)
-        reducers = min(problem.most_slots("reduce", device), count) if whole.knobs.reducers else 0
+        reducers = whole.knobs.reducers
+        if reducers and not problem.needs_one_reducer:
+            reducers = max(min(problem.most_slots("reduce", device), count), 2)
         if slots > 1 or problem.job._order == "total":
-            self._run(
-                "crowd", self._whole, device, tasks=count, slots=slots, reducers=reducers and max(reducers, 2)
-            )
+            self._run("crowd", self._whole, device, tasks=count, slots=slots, reducers=reducers)
         if not (problem.is_given("route") or problem.is_compressed or self._only_direct()):
             with open(idle := f"{self._staging.local}/idle.py", "w") as file:
                 file.write(_IDLE_JOB)
@@ -169,12 +175,10 @@ class Trials:
         problem = part_of(self._problem, part.size)
         defaults = problem.defaults([device], device)
         alone = {"tasks": 1, "slots": 1, "reducers": min(defaults.reducers, 1), "compress": False}
-        if self._problem.host == "local" or self._problem.given.get(problem.name_of("reducers")) == "0":
+        if self._problem.is_map_only:
             alone["reducers"] = 0
         knobs = defaults._replace(**alone | changes)
-        settings = (
-            dict(problem.given) | problem.settings(knobs, defaults) | {"hadoop_gpu.on.bad.record": "skip"}
-        )
+        settings = dict(problem.given) | problem.settings(knobs, defaults)
         if problem.host != "local":
             largest = max(each.size for each in self._parts) if knobs.tasks > 1 else part.size
             settings |= {

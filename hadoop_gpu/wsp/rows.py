@@ -55,12 +55,17 @@ def parse_rows(records: Records, dialect: Dialect) -> Parsed:
 def keep_good(rows: Array, states: Array, left_out: Array) -> Parsed:
     if not left_out.item(0):
         return Parsed(rows, None)
-    device, width = rows.device, rows.shape[1]
     found = states.to_host()
-    good = device.from_host(np.flatnonzero(found == GOOD))
-    kept = device.empty((len(good), width), np.float64)
-    device.launch(_gather, len(good), rows, good, len(good), width, kept)
-    return Parsed(kept, found)
+    return Parsed(gather(rows, rows.device.from_host(np.flatnonzero(found == GOOD).astype(np.int32))), found)
+
+
+def gather(rows: Array, chosen: Array) -> Array:
+    some, lanes = (
+        rows.device.empty((len(chosen), rows.shape[1]), np.float64),
+        8 if rows.device.kind == "gpu" else 1,
+    )
+    rows.device.launch(_gather, len(chosen) * lanes, rows, chosen, *some.shape, lanes, some)
+    return some
 
 
 def quote_of(dialect: Dialect) -> int:
@@ -213,10 +218,12 @@ def _mark_open_quotes(
             states[record] = OPEN_QUOTE
 
 
-def _gather(rows: Float64s, chosen: Int64s, count: int, width: int, kept: Float64s) -> None:
-    for row in range(first_thread(), count, thread_count()):
-        for column in range(width):
-            kept[row * width + column] = rows[chosen[row] * width + column]
+def _gather(rows: Float64s, chosen: Int32s, count: int, width: int, lanes: int, some: Float64s) -> None:
+    for item in range(first_thread(), count * lanes, thread_count()):
+        row, column = item // lanes, item % lanes
+        while column < width:
+            some[row * width + column] = rows[chosen[row] * width + column]
+            column += lanes
 
 
 KERNELS = (_parse, _mark_open_quotes, _gather)

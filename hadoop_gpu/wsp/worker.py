@@ -8,6 +8,7 @@ import numpy as np
 
 from hadoop_gpu import profiling
 from hadoop_gpu.devices.base import Array, Device
+from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.wsp import rows
 from hadoop_gpu.wsp.bad_records import in_text
 from hadoop_gpu.wsp.pieces import Piece
@@ -56,7 +57,11 @@ class Resident:
             parts: list[Any] = [batch.data for _, _, batch in self._batches]
             count = sum(map(len, parts))
             if room >= sum(part.nbytes for part in parts) and 0 < count < _MOST_JOINED_ROWS:
-                whole, at = device.empty((count, max(part.shape[1] for part in parts)), np.float64), 0
+                try:
+                    whole, at = device.empty((count, max(part.shape[1] for part in parts)), np.float64), 0
+                except OutOfDeviceMemory:
+                    self._room[device] = 0
+                    return None
                 for place, (number, _, batch) in enumerate(self._batches):
                     device.copy(part := whole.part(at, at + len(batch.data)), parts[place])
                     self._batches[place], at = (number, device, batch._replace(data=part)), at + len(part)

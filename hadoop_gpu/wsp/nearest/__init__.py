@@ -15,6 +15,7 @@ from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.devices.language import Float64s, first_thread, thread_count
 from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp.nearest import exact, halves, packing, singles, strands
+from hadoop_gpu.wsp.rows import gather
 
 _ORIGIN_CENTRES = 63
 # In float32 one thread searches all the centres, which takes as long for one row as for thousands.
@@ -82,7 +83,7 @@ class Centres:
             return singles.nearest(rows, self._exact, self._frame, self._singles)
         labels, left = halves.label(rows, packed, self._exact, self._frame, self._halves)
         if len(left) > _FEW_ROWS:
-            found = singles.nearest(exact.gather(rows, left), self._exact, self._frame, self._singles)[0]
+            found = singles.nearest(gather(rows, left), self._exact, self._frame, self._singles)[0]
             exact.scatter(found, left, labels)
         elif len(left):
             exact.settle(rows, self._exact, left, labels, self.device.empty(len(rows), np.float64))

@@ -62,20 +62,8 @@ def settle(rows: Array, centres: Array, chosen: Array, labels: Array, distances:
     device.launch(_settle, count, chosen, count, ways, *found, labels, distances)
 
 
-def gather(rows: Array, chosen: Array) -> Array:
-    some = rows.device.empty((len(chosen), rows.shape[1]), np.float64)
-    rows.device.launch(_gather, len(chosen) * STRANDS, rows, chosen, *some.shape, some)
-    return some
-
-
 def scatter(values: Array, chosen: Array, target: Array) -> None:
     values.device.launch(_scatter, len(chosen), values, chosen, len(chosen), target)
-
-
-def _gather(rows: Float64s, chosen: Int32s, count: int, columns: int, some: Float64s) -> None:
-    for item in range(first_thread(), count * STRANDS, thread_count()):
-        for column in range(item & STRANDS - 1, columns, STRANDS):
-            some[(item >> 3) * columns + column] = rows[chosen[item >> 3] * columns + column]
 
 
 def _scatter(values: Int64s, chosen: Int32s, count: int, target: Int64s) -> None:
@@ -122,5 +110,4 @@ def _settle(
         labels[unsure[item]], distances[unsure[item]] = label, least
 
 
-KERNELS = (_search, _settle)
-MOVING_KERNELS = (_gather, _scatter)
+KERNELS = (_search, _settle, _scatter)

@@ -26,10 +26,11 @@ from hadoop_gpu.devices.language import (
     first_thread,
     thread_count,
 )
-from hadoop_gpu.wsp.nearest import exact, packing, strands
-from hadoop_gpu.wsp.nearest.exact import STRANDS
+from hadoop_gpu.wsp.nearest import packing, strands
+from hadoop_gpu.wsp.nearest.exact import SCALE, STRANDS
 from hadoop_gpu.wsp.nearest.packing import NEVER_WINS, Packed, pack
 from hadoop_gpu.wsp.nearest.strands import distance_in_strands
+from hadoop_gpu.wsp.rows import gather
 
 _list_close = HalfScores(has_one_step=False, lists=True)
 # A float32 must hold a centre's tile and its code.
@@ -59,6 +60,7 @@ def label(rows: Array, packed: Packed, centres: Array, frame: Array, weights: Pa
         *counted,
         *packed[1:3],
         weights.largest,
+        frame,
         *best,
         labels,
         unsure,
@@ -68,7 +70,7 @@ def label(rows: Array, packed: Packed, centres: Array, frame: Array, weights: Pa
     unsure = unsure.part(0, counts.item(0))
     if not len(unsure):
         return labels, unsure
-    some = exact.gather(rows, unsure)
+    some = gather(rows, unsure)
     packed = pack(some, frame, 1)
     lists, left = device.zeros((len(packed.squares), LIST_WORDS), np.int32), device.empty(len(some), np.int32)
     ways = min(max(_BUSY_WARPS // len(packed.words), ways), tiles)
@@ -161,6 +163,7 @@ def _decide(
     squares: Float32s,
     losses: Float32s,
     largest: Float64s,
+    frame: Float64s,
     scores: Float32s,
     winners: Int32s,
     labels: Int64s,
@@ -183,8 +186,8 @@ def _decide(
         float64_error = (columns + 5) * 4.5e-16 * (length + radius) ** 2
         limit = lowest + 2 * _error(length, loss, radius, worst_loss, columns) + float64_error
         labels[row] = max(label, 0)
-        # Past half precision's range, a score says nothing, and the row is to list no centre.
-        is_sound = loss + worst_loss < 1e6
+        # Past half precision's range, or where float64 overflows, a score says nothing. The row is to list no centre.
+        is_sound = loss + worst_loss < 1e6 and length + radius < 1e153 * frame[SCALE]
         if not (is_sound and second > limit):
             place = atomic_add(counts, 0, 1)
             unsure[place], limits[place] = row, limit if is_sound else math.nan
@@ -219,4 +222,4 @@ def _choose(
 
 
 KERNELS: tuple[Kernel, ...] = (_best_kernel(True), _best_kernel(False), _score_close, _decide, _choose)
-KERNELS += (*packing.KERNELS, *strands.KERNELS, *exact.MOVING_KERNELS)
+KERNELS += (*packing.KERNELS, *strands.KERNELS)
