@@ -131,7 +131,7 @@ def _against_defaults(bench: Bench, case: _Case, job: str, rivals: dict[str, dic
     }
     defaults = advice.default_settings(case.model)
     case.note(defaults, _UNITS, medians["the toolkit's defaults"])
-    case.note(search.best_settings(case.model, defaults), _UNITS, medians["tuned"])
+    case.note(search.recommended(case.model, defaults), _UNITS, medians["tuned"])
     for name, target in zip(rivals, ("0.7x", "1x, within the spread", "1.1x"), strict=False):
         conclude(f"{job}, tuned against {name}", f"{medians['tuned'] / medians[name]:.2f}x the time", target)
 

@@ -178,3 +178,12 @@ def test_a_total_order_in_text_keeps_one_reducer_and_a_tiny_sample_is_owned_up_t
         "1",
         None,
     ) and "guesses" in found.as_text()
+
+
+def test_a_gain_within_the_error_of_a_prediction_leaves_the_defaults():
+    model = make_model(wordcount)
+    defaults = advice.default_settings(model)
+    gain = model.seconds(defaults) - model.seconds(search.best_settings(model, defaults))
+    for overhead, is_kept in ((10 * gain, False), (40 * gain, True)):
+        slow = model._replace(rates=model.rates._replace(command=Line(overhead)))
+        assert (search.recommended(slow, defaults) == defaults) == is_kept

@@ -7,7 +7,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.profiling import COMPUTING
 from hadoop_gpu.tuning.model import Model, is_cached
 from hadoop_gpu.tuning.problem import MB, Knobs
-from hadoop_gpu.tuning.search import best_settings
+from hadoop_gpu.tuning.search import best_settings, recommended
 
 _TITLES = {
     "tasks": "map tasks",
@@ -104,7 +104,7 @@ def default_settings(model: Model) -> Knobs:
 def advise(model: Model, measured: Model) -> Advice:
     """`measured` is the model before any `imagine`."""
     problem, defaults = model.problem, default_settings(model)
-    best = best_settings(model, defaults)
+    best = recommended(model, defaults)
     before, after = (
         {name: round(float(s), 3) for name, s in model.phases(each).items()} for each in (defaults, best)
     )

@@ -61,7 +61,7 @@ def fit(problem: Problem, trials: list[Trial], memory: tuple[float, float]) -> R
         return rates
     rates = _with_shuffle(problem, rates, small, whole, named["again"])
     rates = _with_launches(problem, rates, own, turns)
-    return _with_crowding(problem, rates, named["crowd"]) if "crowd" in named else rates
+    return _with_crowding(problem, rates, named["crowd"], turns) if "crowd" in named else rates
 
 
 def _phases(problem: Problem, rates: Rates, trial: Trial) -> dict[str, float]:
@@ -139,7 +139,7 @@ def _crowded(start: Start, seconds: float, tasks_per_core: float) -> Start:
     return start._replace(core_seconds=max(seen, start.core_seconds))
 
 
-def _with_crowding(problem: Problem, rates: Rates, crowd: Trial) -> Rates:
+def _with_crowding(problem: Problem, rates: Rates, crowd: Trial, turns: Trial) -> Rates:
     """Tasks that ran at once show how far they hold each other up."""
     maps, reduces, device, slots = (
         crowd.profile.maps,
@@ -152,7 +152,7 @@ def _with_crowding(problem: Problem, rates: Rates, crowd: Trial) -> Rates:
     )
     if slots == 1:
         return rates
-    task, waves = rates.devices[device], -(-maps.tasks // slots)
+    task = rates.devices[device]
     if device == "gpu":
         slower = max(maps.seconds("start-up") - task.start.seconds, 0)
         task = task._replace(context_seconds=slower / max(slots / problem.shape.gpus - 1, 1))
@@ -164,8 +164,13 @@ def _with_crowding(problem: Problem, rates: Rates, crowd: Trial) -> Rates:
             ),
         )
     rates = rates._replace(devices=rates.devices | {device: task})
-    alone = sum(_phases(problem, rates, crowd)[name] for name in INTAKE + OUTPUT) / waves
-    rates = _with(rates, crowding=min(max(working(maps) / alone, 1), _MOST_CROWDING))
+
+    def over_model(trial: Trial) -> float:
+        phases, waves = _phases(problem, rates, trial), -(-trial.knobs.tasks // trial.knobs.slots)
+        return working(trial.profile.maps) * waves / sum(phases[name] for name in INTAKE + OUTPUT)
+
+    # The tasks that ran in turn were as large, so the model's own error cancels.
+    rates = _with(rates, crowding=min(max(over_model(crowd) / over_model(turns), 1), _MOST_CROWDING))
     launch = rates.hadoop.launch.seconds
     # A new JVM may keep more than one core busy.
     shares = [_with(rates, launch=Start(launch, share * launch)) for share in np.linspace(1, 2, 11).tolist()]

@@ -13,8 +13,8 @@ from hadoop_gpu.tuning.problem import NUMBERS, Knobs
 
 Ladders = dict[str, list[Any]]
 _RESTARTS, _RESTARTED_CHOICES, _ITERATIONS, _STEP = 3, 2, 15, 1e-4
-# A default is given up only for a gain that a prediction can tell from none.
-_LEAST_GAIN = 0.01
+# One default is given up only for this gain, and all of them only for one that a prediction can tell from none.
+_LEAST_GAIN, _CREDIBLE_GAIN = 0.01, 0.05
 
 
 def choices(model: Model, defaults: Knobs) -> Iterator[tuple[Knobs, Ladders]]:
@@ -35,6 +35,11 @@ def valid_seconds(model: Model, knobs: Knobs, defaults: Knobs) -> Any:
     """Infinite where the containers could not hold the settings."""
     most = max(model.problem.overload(defaults), 1)
     return np.where(model.problem.overload(knobs) > most, np.inf, model.seconds(knobs))
+
+
+def recommended(model: Model, defaults: Knobs) -> Knobs:
+    best = best_settings(model, defaults)
+    return best if model.seconds(best) < (1 - _CREDIBLE_GAIN) * model.seconds(defaults) else defaults
 
 
 def best_settings(model: Model, defaults: Knobs) -> Knobs:
