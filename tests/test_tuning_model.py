@@ -52,7 +52,7 @@ def test_one_wave_worked_by_hand():
     phases = make_model().phases(PLAIN)
     # A GiB on each node: it is spilled once, then all four are fetched, merged twice on disk, and reduced.
     maps = {"launching tasks": 2, START_UP: 0.5, "read": 1, "map": 1, "sort": 1, "emit": 1, SPILLS: 1}
-    reduces = {SHUFFLE: 3 + 4 * 5, "reduce tasks": 0.5 + 8}
+    reduces = {SHUFFLE: 3 + 4 * 5, "reduce tasks": 0.5 + 8 + 3 * 0.001}
     assert phases == pytest.approx(
         {"the command itself": 1, "starting and ending the job": 10, **maps, **reduces}
     )
@@ -136,6 +136,9 @@ def test_what_if_is_marked_and_scales():
     )
     assert "What if (a prediction" in large.as_text() and "100 nodes with 16 cores, 4 GPUs" in large.cluster
     assert 5 < small.predicted_s / large.predicted_s < 11 and large.predicted_s > 2**40 / 500e6
+    assert (
+        "hadoop_gpu.route" not in large.settings
+    )  # The disk hides a slower route, which is no reason for it.
     tiny = advice.advise(
         Model(dataclasses.replace(measured.problem, total_bytes=MB), measured.rates), measured
     )

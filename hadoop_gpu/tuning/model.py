@@ -151,6 +151,9 @@ class Model(NamedTuple):
         merging = (
             task.merge_seconds * size * (runs_to_merge(problem, knobs, task.batch_bytes, form) - task.runs)
         )
+        merging = merging + task.batch_seconds * (
+            knobs.tasks - 1
+        )  # Each map task's share is a batch at least.
         emitting = task.reduce.phases["emit"].per_byte * (result - size)
         limits = [at_once * result / self._disk]
         work = self._work(task.reduce, size, threads, at_once, merging + emitting, 0, limits)

@@ -112,11 +112,9 @@ def _back_to_defaults(model: Model, best: Knobs, ladders: Ladders, defaults: Kno
     if model.seconds(defaults) <= allowed:
         return defaults
     usual = model.problem.defaults([best.device], best.device)
-    for name in (*reversed(NUMBERS), "compress"):
+    for name in ("route", "compress", *reversed(NUMBERS)):
         plainer = best._replace(**{name: getattr(usual, name)})
-        if (
-            getattr(usual, name) in ladders.get(name, [False, True])
-            and valid_seconds(model, plainer, defaults) <= allowed
-        ):
+        is_possible = name not in ladders or getattr(usual, name) in ladders[name]
+        if is_possible and valid_seconds(model, plainer, defaults) <= allowed:
             best = plainer
     return best
