@@ -89,10 +89,7 @@ class Runner(ABC):
         return {} if MIN_SPLIT in self.given or MAPS in self.given else {MIN_SPLIT: str(default_bytes)}
 
     def default_reducers(self, job: Job) -> int:
-        return integer_setting(self.given, "mapreduce.job.reduces", self._usual_reducers(job))
-
-    def _usual_reducers(self, job: Job) -> int:
-        return int(job._order != "input")
+        return integer_setting(self.given, "mapreduce.job.reduces", int(job._order != "input"))
 
     def rehearse(self) -> None:
         """Makes the next job raise DryRun in place of running."""

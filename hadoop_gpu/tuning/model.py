@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hadoop_gpu.runners.submit.options import FETCH_SHARE
 from hadoop_gpu.tuning.problem import MB, Knobs, Problem
 from hadoop_gpu.tuning.rates import Rates, Start, Work
 from hadoop_gpu.wsp.pairs.merging import LEAST_WINDOW
@@ -19,8 +20,8 @@ COMMAND, JOB, LAUNCHES, START_UP = (
     "start-up",
 )
 SPILLS, SHUFFLE, REDUCERS = "spills and merges", "shuffle", "reduce tasks"
-# Hadoop's own: a reducer's share of the heap for fetched output, and how full that gets before a merge.
-_FETCH_SHARE, _MERGE_SHARE = 0.7, 0.66
+# Hadoop's own: how full a reducer's buffer for fetched output gets before a merge.
+_MERGE_SHARE = 0.66
 _SHARPNESS = 12
 Phases = dict[str, Any]
 
@@ -142,7 +143,7 @@ class Model(NamedTuple):
         task = self.rates.devices[knobs.device]
         size = knobs.tasks * self.rates.output(problem.total_bytes / knobs.tasks) / knobs.reducers
         result = self.rates.output(problem.total_bytes) / knobs.reducers
-        room = problem.heap_mb * MB * _FETCH_SHARE / (1 if shape.on_yarn else at_once)
+        room = problem.heap_mb * MB * FETCH_SHARE / (1 if shape.on_yarn else at_once)
         files = form.count(size / (room * _MERGE_SHARE))
         to_disk = 0 if problem.heap_held_mb else form.most(form.rounds(files, knobs.merge_factor), 1.0)
         sent = size * self._ratio(knobs) * (1 - 1 / shape.nodes) * at_once / shape.network
@@ -151,9 +152,8 @@ class Model(NamedTuple):
         merging = (
             task.merge_seconds * size * (runs_to_merge(problem, knobs, task.batch_bytes, form) - task.runs)
         )
-        merging = merging + task.batch_seconds * (
-            knobs.tasks - 1
-        )  # Each map task's share is a batch at least.
+        # Each map task's share is a batch at least.
+        merging = merging + task.batch_seconds * (knobs.tasks - 1)
         emitting = task.reduce.phases["emit"].per_byte * (result - size)
         limits = [at_once * result / self._disk]
         work = self._work(task.reduce, size, threads, at_once, merging + emitting, 0, limits)
@@ -228,7 +228,7 @@ class Model(NamedTuple):
 
 def runs_to_merge(problem: Problem, knobs: Knobs, usual_batch: float, form: type[Exact] = Exact) -> Any:
     """What a reducer's merging follows. Uncombined, each batch is a run to search, until the windows are least."""
-    if problem.job._combine or not problem.job._makes_runs:
+    if not problem.job._is_uncombined:
         return 1 - 1 / knobs.tasks
     return form.least(problem.total_bytes / knobs.batch_bytes + knobs.tasks, 2 * usual_batch / LEAST_WINDOW)
 

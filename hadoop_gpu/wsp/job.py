@@ -64,6 +64,11 @@ class Job:
         if per_record and any(each.kind is parameters.FILE for each in self._parameters.values()):
             raise Error(f"{self._name}: compiled code cannot open a Path; use an array, or a batch mapper")
 
+    @property
+    def _is_uncombined(self) -> bool:
+        """Whether every pair that it emits is kept."""
+        return self._makes_runs and not self._combine
+
     def _bind(self, given: Mapping[str, Any]) -> dict[str, Any]:
         return parameters.bind(self._name, self._parameters, given)
 

@@ -37,7 +37,7 @@ class Processor:
         if self._given_batch:
             return self._given_batch
         size = min(self._batch, self._working // (8 if self.on_gpu or job._makes_runs else 4))
-        if self.on_gpu and job._makes_runs and not job._combine:
+        if self.on_gpu and job._is_uncombined:
             size = min(size, self._memory // 8)  # All of it comes back to the host.
         if not self.on_gpu and total_bytes:
             size = min(size, total_bytes // (4 * self.workers))  # Every thread should get a few.

@@ -13,6 +13,8 @@ GPU_RESOURCE = "yarn.io/gpu"
 LOCAL_SLOTS, SORT_BUFFER = "mapreduce.local.map.tasks.maximum", "mapreduce.task.io.sort.mb"
 # A task's JVM under YARN, with the usual sort buffer in it.
 HEAP_MB, _BUFFER_MB = 400, 32
+# Hadoop's own: a reducer's share of the heap for fetched output.
+FETCH_SHARE = 0.7
 INPUT_FORMATS = {"direct": routes.DIRECT_FORMAT, "blocks": routes.BLOCK_FORMAT, "lines": routes.TEXT_FORMAT}
 # What a task reads in a few seconds on each route, against the second or two that it takes to start.
 _CLUSTER_TASK_BYTES = {"direct": 4 << 30, "blocks": 2 << 30, "lines": 512 << 20}
@@ -37,7 +39,7 @@ class Load(NamedTuple):
 
     @property
     def is_uncombined(self) -> bool:
-        return bool(self.job and self.job._makes_runs and not self.job._combine)
+        return bool(self.job and self.job._is_uncombined)
 
 
 def is_local(configuration: Mapping[str, str]) -> bool:
@@ -71,7 +73,7 @@ def reduce_locally(reducers: int, cores: int) -> dict[str, str]:
     at_once = max(min(reducers, cores), 1)
     return {
         "mapreduce.local.reduce.tasks.maximum": str(at_once),
-        "mapreduce.reduce.shuffle.input.buffer.percent": f"{0.7 / at_once:.4f}",
+        "mapreduce.reduce.shuffle.input.buffer.percent": f"{FETCH_SHARE / at_once:.4f}",
     }
 
 

@@ -58,9 +58,10 @@ class HadoopRunner(Runner):
     def profiles(self) -> list[JobProfile]:
         return self._profiles
 
-    def _usual_reducers(self, job: Job) -> int:
+    def default_reducers(self, job: Job) -> int:
         load = self._load(job)
-        return options.usual_reducers(self._protocol, load, self.settings, self._on_cluster, usable_cores())
+        usual = options.usual_reducers(self._protocol, load, self.settings, self._on_cluster, usable_cores())
+        return integer_setting(self.given, "mapreduce.job.reduces", usual)
 
     def rehearse(self) -> None:
         self._staging.rehearsal = []
@@ -83,8 +84,8 @@ class HadoopRunner(Runner):
             yield read
 
     def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:
-        reducers = integer_setting(self.given, "mapreduce.job.reduces", int(job._order != "input"))
-        output, counters = self._submit(job, parameters, None, reducers)
+        # However large the input, the keys must come back in one order.
+        output, counters = self._submit(job, parameters, None, super().default_reducers(job))
         found = collecting.from_lines(job, results.take_parts(self.file_system, output))
         return *found, results.summarise(job, counters, self.console)
 

@@ -56,7 +56,7 @@ def heap_is_the_users() -> bool:
 def heap_to_hold(job: Job | None, total_bytes: int) -> int:
     """The megabytes in which LocalJobRunner can hold a job's uncombined pairs, or 0 if it should not try."""
     heap_mb = (4 * total_bytes >> 20) + 1024
-    shuffles_all = job and job._makes_runs and not job._combine and job._order != "input"
+    shuffles_all = job and job._is_uncombined and job._order != "input"
     has_room = heap_mb << 20 <= host_free_bytes() // 2 and not heap_is_the_users()
     return heap_mb if shuffles_all and total_bytes >= _LEAST_HELD_BYTES and has_room else 0
 
