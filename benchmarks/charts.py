@@ -1,6 +1,6 @@
 """Draws the documentation's charts from the tables that other sections have written. It needs the `charts` extra."""
 
-import csv
+from typing import Any
 
 from benchmarks.measuring import Bench, conclude
 from benchmarks.tuning import spell_errors
@@ -14,19 +14,57 @@ _TICKS = (3, 5, 10, 20, 50, 100)
 
 
 def draw(bench: Bench) -> None:
-    """Predicted against measured times."""
+    """K-means against its peers, the devices by the input's size, and predicted against measured times."""
     from matplotlib.figure import Figure
 
-    figure, everywhere = Figure((5.4, 5), layout="constrained"), []
-    axes, ends = figure.subplots(), (2.5, 110)
+    charts = {
+        "kmeans": (_peers, (9, 5.6)),
+        "devices": (_devices, (5.4, 3.6)),
+        "predictions": (_predictions, (5.4, 5)),
+    }
+    for name, (chart, size) in charts.items():
+        chart(bench, (figure := Figure(size, layout="constrained")).subplots())
+        figure.savefig(bench.figures / f"{name}.png", dpi=110, metadata={"Software": None})
+
+
+def _peers(bench: Bench, axes: Any) -> None:
+    rows = sorted(bench.table("kmeans"), key=lambda row: row["peer"])[::-1]
+    for peer in dict.fromkeys(row["peer"] for row in rows[::-1]):
+        places = [place for place, row in enumerate(rows) if row["peer"] == peer]
+        ratios = [float(rows[place]["peer_s"]) / float(rows[place]["own_s"]) for place in places]
+        bars = axes.barh(places, [ratio - 1 for ratio in ratios], left=1, label=peer)
+        axes.bar_label(bars, [f"{ratio:.3g}x" for ratio in ratios], padding=3)
+    axes.axvline(1, color="0.3", linewidth=0.8)
+    axes.set_yticks(range(len(rows)), [row["measure"] for row in rows])
+    axes.set(xscale="log", xlim=(0.7, 70), xlabel="Times as fast as the peer")
+    _label_ticks(axes.xaxis, (1, 2, 5, 10, 20, 50))
+    axes.legend(frameon=False, title="Peer")
+
+
+def _devices(bench: Bench, axes: Any) -> None:
+    rows = bench.table("devices")
+    for device, marker in zip(("cpu", "gpu", "hybrid", "auto"), "o^sx", strict=True):
+        sizes, times = [int(row["bytes"]) / 2**20 for row in rows], [float(row[device]) for row in rows]
+        axes.plot(sizes, times, marker=marker, fillstyle="none", linewidth=1, label=device)
+    axes.set(xscale="log", yscale="log", xlabel="MiB of input", ylabel="Seconds for the whole command")
+    _label_ticks(axes.xaxis, (1, 16, 128, 1024, 8192))
+    _label_ticks(axes.yaxis, (0.5, 1, 2, 5))
+    axes.legend(frameon=False)
+
+
+def _label_ticks(axis: Any, ticks: tuple[float, ...]) -> None:
+    axis.set_ticks(ticks, list(map(str, ticks)))
+    axis.minorticks_off()
+
+
+def _predictions(bench: Bench, axes: Any) -> None:
+    ends, everywhere = (2.5, 110), []
     axes.fill_between(
         ends, [0.8 * end for end in ends], [1.2 * end for end in ends], color="0.92", label="Within 20%"
     )
     axes.plot(ends, ends, color="0.6", linewidth=0.8)
     for place, (title, marker) in _PLACES.items():
-        if (path := bench.figures / f"predictions-{place}.csv").exists():
-            with open(path, newline="") as file:
-                rows = list(csv.DictReader(file))
+        if rows := bench.table(f"predictions-{place}"):
             times = ([float(row[name]) for row in rows] for name in ("measured_s", "predicted_s"))
             axes.plot(*times, marker, markersize=5, fillstyle="none", label=title)
             conclude(f"{title}, {len(rows)} settings", spell_errors(rows))
@@ -41,7 +79,5 @@ def draw(bench: Bench) -> None:
         ylabel="Predicted seconds",
     )
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_ticks(_TICKS, list(map(str, _TICKS)))
-    axes.minorticks_off()
+        _label_ticks(axis, _TICKS)
     axes.legend(frameon=False)
-    figure.savefig(bench.figures / "predictions.png", dpi=110, metadata={"Software": None})

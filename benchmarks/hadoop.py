@@ -74,21 +74,21 @@ def _against_tuned_java(bench: Bench, target: str, repeats: int | None) -> dict[
         )
         for waves in (1, 2)
     )
-    for protocol, seconds in ours.items():
-        conclude(
-            f"One iteration under {protocol}, against tuned Java", f"{tuned / seconds:.2f}x faster", target
-        )
+    _compare(bench, ours, "tuned Java", tuned, target)
     return ours
+
+
+def _compare(bench: Bench, ours: dict[str, float], peer: str, theirs: float, target: str) -> None:
+    for protocol, seconds in ours.items():
+        measure = f"One iteration under {protocol.title()}, k = {len(bench.workload.start):,}"
+        bench.compare(measure, peer, seconds, theirs, target)
 
 
 def against_java(bench: Bench) -> None:
     """Eight units, against the typical and the tuned Java job."""
     ours = _against_tuned_java(bench, "2x", None)
     typical = bench.median("typical Java", lambda: _java(bench, "TypicalKMeans", 1), 1, warm_up=False)
-    for protocol, seconds in ours.items():
-        conclude(
-            f"One iteration under {protocol}, against typical Java", f"{typical / seconds:.1f}x faster", "20x"
-        )
+    _compare(bench, ours, "typical Java", typical, "20x")
 
 
 def many_centres(bench: Bench) -> None:

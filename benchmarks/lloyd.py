@@ -15,8 +15,12 @@ from benchmarks.workload import CLUSTERS, COLUMNS, UNIT_ROWS, Workload
 from hadoop_gpu.clustering.fitting import Plan, Progress, fit
 from hadoop_gpu.clustering.reading import Reader
 
-# Rows, columns and centres, and the most that a step may take against the peer's.
-SHAPES = {(UNIT_ROWS, COLUMNS, CLUSTERS): "1x", (2_000_000, 128, 1024): "1.5x", (500_000, 768, 4096): "1.5x"}
+# Rows, columns and centres, and the least speed of a step against the peer's.
+SHAPES = {
+    (UNIT_ROWS, COLUMNS, CLUSTERS): "1x",
+    (2_000_000, 128, 1024): "0.67x",
+    (500_000, 768, 4096): "0.67x",
+}
 _ITERATIONS = 20
 
 
@@ -75,11 +79,8 @@ def _step_on(bench: Bench, workload: Workload, name: str, target: str) -> None:
     inertias = _inertia(exact, found["ours"].centers), _inertia(exact, found["theirs"])
     np.testing.assert_allclose(found["ours"].inertia, inertias[0], 1e-9)
     np.testing.assert_allclose(*inertias, 0.02)
-    conclude(
-        f"A step on {name} ({found['ours'].iterations} made)",
-        f"{own / peer:.2f}x the time",
-        f"at most {target}",
-    )
+    conclude("Iterations before no row moved, or the limit", str(found["ours"].iterations))
+    bench.compare(f"One step on the GPU, {name}", "flash-kmeans", own, peer, target)
 
 
 def from_file(bench: Bench) -> None:
@@ -109,4 +110,5 @@ def _from_file(bench: Bench, workload: Workload, name: str) -> None:
     # Rounding sends a few points another way, and an empty cluster is treated differently.
     apart = np.abs(np.loadtxt(outputs[-1] / "centers.csv", delimiter=",") - np.load(result)).max(axis=1)
     assert np.median(apart) < 0.1, np.median(apart)
-    conclude(f"File to centres, {name}, {iterations} iterations", f"{peer / own:.1f}x faster", "3x")
+    conclude("Iterations of each", str(iterations))
+    bench.compare(f"File to centres, {name}", "pyarrow + flash-kmeans", own, peer, "3x")

@@ -54,11 +54,8 @@ def whole_command(bench: Bench) -> None:
     peer = bench.median("pyarrow + scikit-learn (float32)", theirs, warm_up=False)
     for device in dict.fromkeys([bench.device, "cpu"]):
         seconds = bench.median(f"hadoop-gpu kmeans --device {device}", lambda device=device: ours(device))  # type: ignore[misc]
-        conclude(
-            f"Whole local command on the {device.upper()}",
-            f"{peer / seconds:.1f}x faster",
-            "8x" if device == "gpu" else "1.5x",
-        )
+        measure, target = f"20 iterations from a file, {device.upper()}", "8x" if device == "gpu" else "1.5x"
+        bench.compare(measure, "pyarrow + scikit-learn", seconds, peer, target)
 
 
 def seeded(bench: Bench) -> None:

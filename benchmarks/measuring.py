@@ -1,5 +1,6 @@
 """Timing whole processes, and printing what was found."""
 
+import csv
 import itertools
 import os
 import statistics
@@ -66,6 +67,24 @@ class Bench:
             flush=True,
         )
         return middle
+
+    def compare(self, measure: str, peer: str, own: float, theirs: float, target: str) -> None:
+        """Prints the ratio of two times, and keeps them for the chart in place of any earlier ones."""
+        conclude(f"{measure}, against {peer}", f"{theirs / own:.2f}x as fast", target)
+        row = {"measure": measure, "peer": peer, "own_s": f"{own:.4g}", "peer_s": f"{theirs:.4g}"}
+        rows = {(each["measure"], each["peer"]): each for each in (*self.table("kmeans"), row)}
+        self.keep_table("kmeans", list(rows.values()))
+
+    def table(self, name: str) -> list[dict[str, Any]]:
+        path = self.figures / f"{name}.csv"
+        return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
+
+    def keep_table(self, name: str, rows: list[dict[str, Any]]) -> None:
+        self.figures.mkdir(parents=True, exist_ok=True)
+        with open(self.figures / f"{name}.csv", "w", newline="") as file:
+            writer = csv.DictWriter(file, rows[0], lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(rows)
 
 
 def timed(words: Sequence[Any], env: Mapping[str, str] | None = None, **options: Any) -> tuple[float, str]:

@@ -1,7 +1,6 @@
 """The model's predictions against real Hadoop, and the tuner against defaults, chance and exhaustive search."""
 
 import contextlib
-import csv
 import json
 import os
 import shutil
@@ -156,10 +155,7 @@ def _measure(bench: Bench, place: str, hdfs: str | None) -> None:
         _against_defaults(bench, case, job, rivals)
         _against_exhaustive_search(case, job)
         rows += case.rows
-    with open(bench.figures / f"predictions-{place}.csv", "w", newline="") as file:
-        writer = csv.DictWriter(file, rows[0], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+    bench.keep_table(f"predictions-{place}", rows)
     conclude(f"Prediction error over {len(rows)} settings", spell_errors(rows), "10%; 90%")
 
 

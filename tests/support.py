@@ -31,11 +31,11 @@ def dataset(inputs, device, **settings):
     return hg.Dataset(inputs, device=device, settings=named)
 
 
-def cluster(inputs, device, start, max_iter=None, seed=0, standardize=False, **settings):
+def cluster(inputs, device, start, max_iter=None, seed=0, standardize=False, tol=1e-4, **settings):
     """K-means in this process, from a number of clusters or from centres."""
     with dataset(inputs, device, **settings) as data:
         data._console._verbose = True
-        plan = Plan([start] if isinstance(start, int) else start, max_iter, 1e-4, seed, standardize)
+        plan = Plan([start] if isinstance(start, int) else start, max_iter, tol, seed, standardize)
         return fit(Reader(data), plan, Progress())[0]
 
 

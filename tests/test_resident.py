@@ -9,7 +9,7 @@ from test_scheduling import gpu  # noqa: F401
 
 from hadoop_gpu.clustering import resident
 from hadoop_gpu.clustering.fitting import Plan, Progress, fit
-from hadoop_gpu.clustering.running_sums import RunningSums
+from hadoop_gpu.clustering.running_sums import RunningSums, sum_distances
 from hadoop_gpu.errors import OutOfDeviceMemory
 
 RANDOM = np.random.default_rng(21)
@@ -17,7 +17,14 @@ POINTS = RANDOM.normal(size=(40_000, 40)) + RANDOM.integers(0, 3, (40_000, 1))
 
 
 def facts(model):
-    return model.centers.tobytes(), model.history, model.sizes.tolist(), model.iterations, model.converged
+    return (
+        model.centers.tobytes(),
+        model.inertia,
+        len(model.history),
+        model.sizes.tolist(),
+        model.iterations,
+        model.converged,
+    )
 
 
 @pytest.fixture
@@ -41,6 +48,11 @@ CASES = {
         {"standardize": True, "max_iter": 9},
     ),
     "with an empty cluster": (POINTS[:, :2], np.array([[0, 0], [1, 1], [99, 99.0]]), {}),
+    "tight clusters far apart": (
+        POINTS[:, :2] + 1e7 * (np.arange(len(POINTS)) % 3)[:, None],
+        POINTS[:7, :2] + 1e7 * (np.arange(7) % 3)[:, None],
+        {"max_iter": 6, "tol": 0},
+    ),
     "far from zero": (POINTS[:, :2] + 1e13, POINTS[:3, :2] + 1e13, {"max_iter": 4}),
 }
 
@@ -48,8 +60,10 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_a_model_is_the_cpus_to_the_bit(gpu, case, steps):  # noqa: F811
     points, start, options = CASES[case]
-    expected = facts(cluster(points, "cpu", start, **options))
-    assert facts(cluster(points, "gpu", start, batch_bytes=300_000, **options)) == expected
+    expected = cluster(points, "cpu", start, **options)
+    found = cluster(points, "gpu", start, batch_bytes=300_000, **options)
+    assert facts(found) == facts(expected)
+    np.testing.assert_allclose(found.history, expected.history, 1e-11)
     assert not steps if case == "far from zero" else max(steps) > 1
 
 
@@ -76,13 +90,13 @@ def test_running_sums_are_rounded_once_whatever_moves(device):
         random.normal(size=3000),
     )
     rows[:, 3] = random.integers(-9, 9, 3000) * 5e-324
-    sums, distances = RunningSums(device.from_host(rows), 400), np.abs(rows[:, 0])
-    for _ in range(3):
-        labels = random.integers(0, 399, len(rows))
-        found, errors = (
-            array.to_host() for array in sums.update(device.from_host(labels), device.from_host(distances))
-        )
-        table = np.column_stack([rows, np.ones(len(rows)), distances])
+    squares, distances = rows[:, 4] ** 2, np.abs(rows[:, 0])
+    sums, labels = RunningSums(*map(device.from_host, (rows, squares)), 400), np.zeros(len(rows), int)
+    for share in (1, 1, 0.1, 0):
+        labels = np.where(random.random(len(rows)) < share, random.integers(0, 399, len(rows)), labels)
+        found = sums.update(device.from_host(labels)).to_host()
+        errors = sum_distances(*map(device.from_host, (labels, distances)), 400).to_host()
+        table = np.column_stack([rows, np.ones(len(rows)), squares, distances])
         expected = [[math.fsum(column) for column in table[labels == label].T] for label in range(400)]
         assert np.column_stack([found, errors]).tolist() == expected
 

@@ -1,6 +1,7 @@
 """Lloyd's iterations on rows that one GPU holds, with the centres and their sums kept there too.
 
 Sums are exact, so moving only the rows that changed cluster gives the same bits as adding up all of them again.
+Between two visits to the host, the inertia comes from those sums, and no row's distance is measured.
 The host takes over for any iteration in which something may happen: an end, or an empty cluster.
 """
 
@@ -14,7 +15,7 @@ import numpy as np
 from hadoop_gpu.clustering import lloyd
 from hadoop_gpu.clustering.lloyd import Model
 from hadoop_gpu.clustering.reading import Reader
-from hadoop_gpu.clustering.running_sums import RunningSums
+from hadoop_gpu.clustering.running_sums import RunningSums, sum_distances
 from hadoop_gpu.devices.base import Array
 from hadoop_gpu.devices.language import Float64s, first_thread, thread_count
 from hadoop_gpu.errors import OutOfDeviceMemory
@@ -24,9 +25,11 @@ from hadoop_gpu.wsp.nearest import Centres
 # The host gets the centres, and saves them, at least this often.
 _LONGEST_SECONDS = 1.0
 _LANES = 32
-_SIZE, _ERROR, _SHIFT, _SPREAD, _SQUARE = range(5)
+_SIZE, _SCATTER, _SHIFT, _SPREAD, _SQUARE = range(5)
 # The device's sums for a test are rounded differently from the host's.
 _SAFETY = 1.01
+# The share by which an inertia from the sums may be off.
+_INERTIA_ERROR = 1e-11
 
 
 class _Verdict(NamedTuple):
@@ -42,56 +45,74 @@ class _Iterating:
 
     def __init__(self, rows: Array, model: Model, scales: np.ndarray) -> None:
         self._device, self._rows, self._scales = rows.device, rows, scales
-        self._sums = RunningSums(rows, len(model.centers))
+        self._middle = np.average(model.centers, 0, model.sizes if model.sizes.any() else None)
+        self._frame = self._device.from_host(np.stack([scales, self._middle]))
+        self._sums: RunningSums | None = None
 
     def start_from(self, model: Model) -> None:
         device, self._centres = self._device, self._device.from_host(model.centers)
         self._layout = Centres(device, model.centers, self._scales)
         self._points = self._layout.prepare(self._rows)
-        middle = np.average(model.centers, 0, model.sizes if model.sizes.any() else None)
-        self._frame = device.from_host(np.stack([self._scales, middle]))
+        if self._sums is None:
+            middle = self._layout.moved_to(device.from_host(self._middle[None]))
+            squares = middle.distances(self._points, device.zeros(len(self._rows), np.int64))
+            self._sums = RunningSums(self._rows, squares, len(model.centers))
 
     def measure(self, tol: float) -> _Verdict:
+        assert self._sums
         device, (count, columns) = self._device, self._centres.shape
         with phase("map", self._rows.nbytes):
-            found = self._layout.moved_to(self._centres).nearest(self._points)
+            self._layout = self._layout.moved_to(self._centres)
+            self._labels = self._layout.labels(self._points)
         with phase("combine"):
-            sums, errors = self._sums.update(*found)
-            self._means, parts = (
-                device.empty((count, columns), np.float64),
-                device.empty((count, _LANES, 3), np.float64),
-            )
+            sums, self._means = self._sums.update(self._labels), device.empty((count, columns), np.float64)
+            parts, table = device.empty((count, _LANES, 3), np.float64), device.empty((5, count), np.float64)
             device.launch(
                 _divide, count * _LANES, sums, self._centres, count, columns, self._frame, self._means, parts
             )
-            device.launch(
-                _collect,
-                count,
-                sums,
-                errors,
-                parts,
-                count,
-                columns,
-                table := device.empty((5, count), np.float64),
-            )
-            self._table = sizes, errors_found, shifts, spreads, squares = table.to_host()
+            device.launch(_collect, count, sums, parts, count, columns, table)
+            self._table = sizes, scatters, shifts, spreads, squares = table.to_host()
         if not np.isfinite(self._table).all():
             return _Verdict(0, 0, False, True)
-        inertia, shift = math.fsum(errors_found.tolist()), float(shifts.sum())
+        with np.errstate(over="ignore", invalid="ignore"):
+            # The scatter around the middle, less the mean's part in it, is that around the mean.
+            errors, most = scatters + sizes * (shifts - spreads), scatters + sizes * shifts
+            slack = 2.0**-51 * ((columns + 8) * most + 4 * np.sqrt(sizes * squares) * np.sqrt(most))
+            if not slack.sum() < _INERTIA_ERROR * errors.sum() or self._is_far(errors - slack):
+                return self.measure_exactly()._replace(is_quiet=self._is_quiet(tol))
+        return _Verdict(float(errors.sum()), float(shifts.sum()), self._is_quiet(tol), False)
+
+    def measure_exactly(self) -> _Verdict:
+        """The same iteration, from each row's distance."""
+        with phase("map"):
+            distances = self._layout.distances(self._points, self._labels)
+            self._errors = sum_distances(self._labels, distances, len(self._centres)).to_host()
+        if not (np.isfinite(self._errors).all() and np.isfinite(self._table).all()):
+            return _Verdict(0, 0, False, True)
+        shift = float(self._table[_SHIFT].sum())
+        return _Verdict(math.fsum(self._errors.tolist()), shift, False, self._is_far(self._errors))
+
+    def _is_quiet(self, tol: float) -> bool:
+        sizes, scatters, shifts = self._table[: _SHIFT + 1]
         # No point has more spread around the mean than around another place, so this errs on the safe side.
-        variance = (inertia + float(sizes @ spreads)) / (sizes.sum() * columns)
-        is_far = bool(
-            ((sizes > 1) * sizes * squares * (_SAFETY * 2.0**-104) > lloyd.FAR_SHARE * errors_found).any()
+        variance = scatters.sum() / (sizes.sum() * len(self._scales))
+        return bool(sizes.all() and shifts.sum() > _SAFETY * tol * variance)
+
+    def _is_far(self, errors: np.ndarray) -> bool:
+        sizes, squares = self._table[_SIZE], self._table[_SQUARE]
+        return bool(
+            ((sizes > 1) & (sizes * squares * (_SAFETY * 2.0**-104) > lloyd.FAR_SHARE * errors)).any()
         )
-        return _Verdict(inertia, shift, bool(sizes.all()) and shift > _SAFETY * tol * variance, is_far)
 
     def move(self) -> None:
         self._centres = self._means
 
-    def hand_over(self, model: Model) -> np.ndarray:
-        """Gives the model its centres, and returns the table that they were measured to have."""
-        model.centers = self._centres.to_host()
-        return np.column_stack([self._table[_SIZE], self._table[_ERROR], self._means.to_host()])
+    def centres(self) -> np.ndarray:
+        return self._centres.to_host()
+
+    def table(self) -> np.ndarray:
+        """What the centres were measured exactly to have."""
+        return np.column_stack([self._table[_SIZE], self._errors, self._means.to_host()])
 
 
 class Resident:
@@ -120,21 +141,21 @@ class Resident:
         most = min(0 if model.converged else max_iter - model.iterations for model in models)
         while True:
             verdicts = [each.measure(tol) for each in going]
-            is_made = not any(verdict.needs_host for verdict in verdicts)
             is_due = len(quiet) == most or time.perf_counter() - began > _LONGEST_SECONDS
-            if is_due or not (is_made and all(verdict.is_quiet for verdict in verdicts)):
+            if is_due or any(verdict.needs_host or not verdict.is_quiet for verdict in verdicts):
                 break
             quiet.append(verdicts)
             for each in going:
                 each.move()
+        is_made = not any(each.measure_exactly().needs_host for each in going)
         first, passes = len(models[0].history) + 1, len(quiet) + is_made
         for number, (model, each) in enumerate(zip(models, going, strict=True)):
-            table = each.hand_over(model)
+            model.centers = each.centres()
             for verdicts in quiet:
                 model.history.append(verdicts[number].inertia)
                 lloyd.count_iteration(reader, model, verdicts[number].shift)
             if is_made:
-                lloyd.record(model, table, max_iter)
+                lloyd.record(model, each.table(), max_iter)
         if passes:
             name = f"Full passes {first} to {first + passes - 1}" if passes > 1 else f"Full pass {first}"
             reader.count_resident_passes(name, passes, time.perf_counter() - began)
@@ -153,9 +174,9 @@ def _divide(
     """Also sums, in lanes, each mean's squared distances from its centre, from the middle of all, and from zero."""
     for item in range(first_thread(), count * _LANES, thread_count()):
         cluster = item // _LANES
-        size, shift, spread, square = max(sums[cluster * (columns + 1) + columns], 1.0), 0.0, 0.0, 0.0
+        size, shift, spread, square = max(sums[cluster * (columns + 2) + columns], 1.0), 0.0, 0.0, 0.0
         for column in range(item % _LANES, columns, _LANES):
-            mean, scale = sums[cluster * (columns + 1) + column] / size, frame[column]
+            mean, scale = sums[cluster * (columns + 2) + column] / size, frame[column]
             means[cluster * columns + column] = mean
             shift += ((mean - centres[cluster * columns + column]) / scale) ** 2
             spread += ((mean - frame[columns + column]) / scale) ** 2
@@ -163,12 +184,10 @@ def _divide(
         parts[3 * item], parts[3 * item + 1], parts[3 * item + 2] = shift, spread, square
 
 
-def _collect(
-    sums: Float64s, errors: Float64s, parts: Float64s, count: int, columns: int, table: Float64s
-) -> None:
+def _collect(sums: Float64s, parts: Float64s, count: int, columns: int, table: Float64s) -> None:
     for cluster in range(first_thread(), count, thread_count()):
-        table[_SIZE * count + cluster] = sums[cluster * (columns + 1) + columns]
-        table[_ERROR * count + cluster] = errors[cluster]
+        table[_SIZE * count + cluster] = sums[cluster * (columns + 2) + columns]
+        table[_SCATTER * count + cluster] = sums[cluster * (columns + 2) + columns + 1]
         for kind in range(3):
             total = 0.0
             for lane in range(_LANES):

@@ -10,19 +10,21 @@ from hadoop_gpu.devices.language import (
     Int32s,
     Int64s,
     accumulate,
-    atomic_add,
     atomic_unsigned_max,
+    bit_count,
     bits_to_float,
     first_thread,
     leading_zeros,
+    take_places,
     thread_count,
+    trailing_zeros,
 )
 from hadoop_gpu.wsp.table import LIMBS_END, SPREAD_CELLS, add_float, limb_values, lowest_limb
 from hadoop_gpu.wsp.totals import LIMB_BITS, LIMB_MASK, SIGN_BIT
 
 _ONE = 0x3FF << 52
 _ALL_LIMBS = LIMBS_END + 2
-_BUSY_THREADS = 1 << 19
+_BUSY_THREADS, _ROWS_PER_THREAD = 1 << 19, 32
 
 
 def _copies(cells: int) -> int:
@@ -30,30 +32,38 @@ def _copies(cells: int) -> int:
 
 
 class RunningSums:
-    def __init__(self, rows: Array, clusters: int) -> None:
-        device, (count, columns) = rows.device, rows.shape
-        self._rows = rows
+    """`squares` has one more number for each row, which is summed as the columns are."""
+
+    def __init__(self, rows: Array, squares: Array, clusters: int) -> None:
+        device, notes = rows.device, rows.device.zeros(2, np.int64)
+        self._values = rows, squares
         self._labels: Array | None = None
-        device.launch(_find_limbs, _BUSY_THREADS, rows, count * columns, notes := device.zeros(2, np.int64))
+        for values in self._values:
+            device.launch(_find_limbs, _BUSY_THREADS, values, math.prod(values.shape), notes)
         below, high = notes.to_host().tolist()
         self._low, limbs = LIMBS_END - below, high - (LIMBS_END - below) + 2
-        # A last column of ones counts the rows.
-        shape = clusters, limbs, columns + 1
+        # A column of ones counts the rows.
+        shape = clusters, limbs, rows.shape[1] + 2
         self._cells = device.zeros((_copies(math.prod(shape)), *shape), np.int64)
 
-    def update(self, labels: Array, distances: Array) -> tuple[Array, Array]:
-        """Returns each cluster's sums with its size after them, and its sum of distances."""
-        device, count, clusters = labels.device, len(labels), self._cells.shape[1]
-        errors = device.zeros((_copies(16 * clusters), clusters, _ALL_LIMBS, 1), np.int64)
+    def update(self, labels: Array) -> Array:
+        """Returns each cluster's sums, then its size and its sum of squares."""
+        device, count = labels.device, len(labels)
         moved, notes = device.empty(count, np.int32), device.zeros(1, np.int64)
         before = self._labels or labels, int(self._labels is None)
-        device.launch(
-            _note, 4 * count, labels, *before, distances, count, errors, *errors.shape[:2], moved, notes
-        )
+        device.launch(_list_moved, -(-count // _ROWS_PER_THREAD), labels, *before, count, moved, notes)
         table: tuple[Array | int, ...] = self._cells, *self._cells.shape, self._low
-        device.launch(_move, _BUSY_THREADS, self._rows, labels, *before, moved, notes, *table)
+        device.launch(_move, _BUSY_THREADS, *self._values, labels, *before, moved, notes, *table)
         self._labels = labels
-        return _rounded(self._cells, self._low), _rounded(errors, 0)
+        return _rounded(self._cells, self._low)
+
+
+def sum_distances(labels: Array, distances: Array, clusters: int) -> Array:
+    cells = labels.device.zeros((_copies(16 * clusters), clusters, _ALL_LIMBS, 1), np.int64)
+    labels.device.launch(
+        _add_distances, 4 * len(labels), labels, distances, len(labels), cells, *cells.shape[:2]
+    )
+    return _rounded(cells, 0).reshaped((clusters,))
 
 
 def _rounded(cells: Array, low: int) -> Array:
@@ -83,33 +93,48 @@ def _find_limbs(values: Int64s, count: int, notes: Int64s) -> None:
     atomic_unsigned_max(notes, 1, high + 1)
 
 
-def _note(
-    labels: Int64s, before: Int64s, is_first: int, distances: Int64s, count: int, errors: Int64s, copies: int,
-    clusters: int, moved: Int32s, notes: Int64s,
-) -> None:  # fmt: skip
+def _add_distances(
+    labels: Int64s, distances: Int64s, count: int, cells: Int64s, copies: int, clusters: int
+) -> None:
     """Neighbouring threads add a distance's limbs, which then go to memory together. Infinity counts as 2 ** 1024."""
     for item in range(first_thread(), 4 * count, thread_count()):
         row, part = item >> 2, item & 3
         label, bits = labels[row], distances[row]
-        is_moved = (label != before[row]) | (is_first != 0)
         low, middle, high = limb_values(bits)
         if part < 3:
             cell = ((row & copies - 1) * clusters + label) * _ALL_LIMBS + lowest_limb(bits) + part
-            accumulate(errors, cell, low if part == 0 else middle if part == 1 else high)
-        elif is_moved:
-            moved[atomic_add(notes, 0, 1)] = row
+            accumulate(cells, cell, low if part == 0 else middle if part == 1 else high)
+
+
+def _list_moved(
+    labels: Int64s, before: Int64s, is_first: int, count: int, moved: Int32s, notes: Int64s
+) -> None:
+    """All threads queue at the one counter, so each asks it once for many rows."""
+    span = (count + _ROWS_PER_THREAD - 1) // _ROWS_PER_THREAD
+    for first in range(first_thread(), span, thread_count()):
+        marks = 0
+        for turn in range(_ROWS_PER_THREAD):
+            row = min(first + turn * span, count - 1)
+            marks |= (
+                int((row == first + turn * span) & ((labels[row] != before[row]) | (is_first != 0))) << turn
+            )
+        place = take_places(notes, 0, bit_count(marks))
+        while marks:
+            moved[place] = first + trailing_zeros(marks) * span
+            marks, place = marks & marks - 1, place + 1
 
 
 def _move(
-    rows: Int64s, labels: Int64s, before: Int64s, is_first: int, moved: Int32s, notes: Int64s, cells: Int64s,
-    copies: int, clusters: int, limbs: int, width: int, low: int,
+    rows: Int64s, squares: Int64s, labels: Int64s, before: Int64s, is_first: int, moved: Int32s, notes: Int64s,
+    cells: Int64s, copies: int, clusters: int, limbs: int, width: int, low: int,
 ) -> None:  # fmt: skip
     for item in range(first_thread(), notes[0] * width, thread_count()):
         place = item // width
         row, column = moved[place], item - place * width
-        bits = rows[row * (width - 1) + column] if column < width - 1 else _ONE
+        bits = rows[row * (width - 2) + column] if column < width - 2 else _ONE
+        bits = squares[row] if column == width - 1 else bits
         if bits & ~SIGN_BIT:
-            cell = ((row & copies - 1) * clusters * limbs + lowest_limb(bits) - low) * width + column
+            cell = ((place & copies - 1) * clusters * limbs + lowest_limb(bits) - low) * width + column
             add_float(cells, cell + labels[row] * limbs * width, width, bits, 1)
             if not is_first:
                 add_float(cells, cell + before[row] * limbs * width, width, bits, -1)
@@ -152,4 +177,4 @@ def _round(cells: Int64s, clusters: int, limbs: int, width: int, low: int, value
         values[item] = leading * _power_of_two(exponent >> 1) * _power_of_two(exponent - (exponent >> 1))
 
 
-KERNELS = (_find_limbs, _note, _move, _join_copies, _round)
+KERNELS = (_find_limbs, _add_distances, _list_moved, _move, _join_copies, _round)

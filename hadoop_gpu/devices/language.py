@@ -47,6 +47,14 @@ def accumulate(cells: Any, index: int, amount: int) -> None:
     atomic_add(cells, index, amount)
 
 
+def take_places(cells: Any, index: int, amount: int) -> int:
+    """`atomic_add` of 0 to 63, on a 64-bit cell that every thread names. A warp adds once for all its lanes.
+
+    For an amount of 0 the result means nothing.
+    """
+    return atomic_add(cells, index, amount)
+
+
 def atomic_unsigned_max(cells: Any, index: int, value: int) -> None:
     with _atomic:
         if unsigned_less(cells[index], value):

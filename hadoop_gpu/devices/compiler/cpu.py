@@ -122,6 +122,7 @@ def _target() -> Target:
         language.first_thread: simple(types.int64(), lambda b: I64(0)),
         language.thread_count: simple(types.int64(), lambda b: I64(1)),
         language.atomic_add: on_cell(_add, has_result=True),
+        language.take_places: on_cell(_add, has_result=True),
         language.accumulate: on_cell(_add),
         language.atomic_unsigned_max: on_cell(_unsigned_max),
         language.compare_and_swap: intrinsics.swap(_swap),

@@ -78,16 +78,27 @@ class Centres:
 
     def nearest(self, rows: Array | Points) -> tuple[Array, Array]:
         """The labels, and the squared distances."""
-        rows, packed = rows if isinstance(rows, Points) else self.prepare(rows)
+        points = rows if isinstance(rows, Points) else self.prepare(rows)
+        if points.packed is None:
+            return singles.nearest(points.rows, self._exact, self._frame, self._singles)
+        labels = self.labels(points)
+        return labels, self.distances(points, labels)
+
+    def labels(self, points: Points) -> Array:
+        rows, packed = points
         if packed is None:
-            return singles.nearest(rows, self._exact, self._frame, self._singles)
+            return self.nearest(points)[0]
         labels, left = halves.label(rows, packed, self._exact, self._frame, self._halves)
         if len(left) > _FEW_ROWS:
             found = singles.nearest(gather(rows, left), self._exact, self._frame, self._singles)[0]
             exact.scatter(found, left, labels)
         elif len(left):
             exact.settle(rows, self._exact, left, labels, self.device.empty(len(rows), np.float64))
-        return labels, strands.measure(rows, self._exact, labels)
+        return labels
+
+    def distances(self, points: Points, labels: Array) -> Array:
+        """Squared, from each row to the centre that its label names."""
+        return (strands if self.device.kind == "gpu" else exact).measure(points.rows, self._exact, labels)
 
     @functools.cached_property
     def _singles(self) -> singles.Weights:

@@ -51,6 +51,19 @@ def squared_distance(a: Any, i: int, b: Any, j: int, columns: int) -> float:
     return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]))
 
 
+def measure(rows: Array, centres: Array, labels: Array) -> Array:
+    distances = rows.device.empty(len(rows), np.float64)
+    rows.device.launch(_measure, len(rows), rows, *rows.shape, centres, labels, distances)
+    return distances
+
+
+def _measure(
+    rows: Float64s, count: int, columns: int, centres: Float64s, labels: Int64s, distances: Float64s
+) -> None:
+    for row in range(first_thread(), count, thread_count()):
+        distances[row] = squared_distance(rows, row * columns, centres, labels[row] * columns, columns)
+
+
 def settle(rows: Array, centres: Array, chosen: Array, labels: Array, distances: Array) -> None:
     """Overwrites the chosen rows' results."""
     device, count = rows.device, len(chosen)

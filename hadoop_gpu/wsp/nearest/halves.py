@@ -6,6 +6,7 @@ two are within that bound is scored again, to list every centre that could win. 
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,11 @@ from hadoop_gpu.devices.language import (
     Int32s,
     Int64s,
     atomic_add,
+    bit_count,
     first_thread,
+    take_places,
     thread_count,
+    trailing_zeros,
 )
 from hadoop_gpu.wsp.nearest import packing, strands
 from hadoop_gpu.wsp.nearest.exact import SCALE, STRANDS
@@ -37,7 +41,7 @@ _list_close = HalfScores(has_one_step=False, lists=True)
 MOST_CENTRES = 1 << 20
 # Past so many steps a block's rows outgrow its cache, so its warps share rows and differ in the centres.
 _WIDE_STEPS = 16
-_BUSY_WARPS = 4096
+_BUSY_WARPS, _ROWS_PER_THREAD = 4096, 8
 
 
 def label(rows: Array, packed: Packed, centres: Array, frame: Array, weights: Packed) -> tuple[Array, Array]:
@@ -56,7 +60,7 @@ def label(rows: Array, packed: Packed, centres: Array, frame: Array, weights: Pa
     counted = count, padded, columns, len(centres), ways
     device.launch(
         _decide,
-        count,
+        -(-count // _ROWS_PER_THREAD),
         *counted,
         *packed[1:3],
         weights.largest,
@@ -154,6 +158,17 @@ def _radius_for(score: float, length: float, columns: int) -> float:
     return 2.2 * length + 1.5 * math.sqrt(max(score, 0.0) + 1e-7 * columns * length) + 1e-7 * columns
 
 
+def _best_of_ways(scores: Any, winners: Any, row: int, padded: int, ways: int) -> tuple[float, float, int]:
+    lowest = second = math.inf
+    label = 0
+    for way in range(ways):
+        at = way * padded + row
+        second = min(second, scores[2 * at + 1], max(lowest, scores[2 * at]))
+        if scores[2 * at] < lowest:
+            lowest, label = scores[2 * at] + 0.0, winners[at] + 0
+    return lowest, second, label
+
+
 def _decide(
     count: int,
     padded: int,
@@ -172,25 +187,28 @@ def _decide(
     counts: Int64s,
 ) -> None:
     farthest, worst_loss = _length(largest[0]), _length(largest[1])
-    for row in range(first_thread(), count, thread_count()):
-        lowest = second = math.inf
-        label = 0
-        for way in range(ways):
-            at = way * padded + row
-            second = min(second, scores[2 * at + 1], max(lowest, scores[2 * at]))
-            if scores[2 * at] < lowest:
-                lowest, label = scores[2 * at] + 0.0, min(winners[at] + 0, centre_count - 1)
-        length, loss = _length(squares[row]), _length(losses[row])
-        # No centre farther than this from the origin can win, so outlying ones do not widen the margin.
-        radius = min(_radius_for(lowest, length + loss, columns), farthest)
-        float64_error = (columns + 5) * 4.5e-16 * (length + radius) ** 2
-        limit = lowest + 2 * _error(length, loss, radius, worst_loss, columns) + float64_error
-        labels[row] = max(label, 0)
-        # Past half precision's range, or where float64 overflows, a score says nothing. The row is to list no centre.
-        is_sound = loss + worst_loss < 1e6 and length + radius < 1e153 * frame[SCALE]
-        if not (is_sound and second > limit):
-            place = atomic_add(counts, 0, 1)
-            unsure[place], limits[place] = row, limit if is_sound else math.nan
+    span = (count + _ROWS_PER_THREAD - 1) // _ROWS_PER_THREAD
+    for first in range(first_thread(), span, thread_count()):
+        marks, row, mark = 0, first, 1
+        while row < count:
+            lowest, second, label = _best_of_ways(scores, winners, row, padded, ways)
+            length, loss = _length(squares[row]), _length(losses[row])
+            # No centre farther than this from the origin can win, so outlying ones do not widen the margin.
+            radius = min(_radius_for(lowest, length + loss, columns), farthest)
+            float64_error = (columns + 5) * 4.5e-16 * (length + radius) ** 2
+            limit = lowest + 2 * _error(length, loss, radius, worst_loss, columns) + float64_error
+            labels[row] = max(min(label, centre_count - 1), 0)
+            # Past half precision's range, or where float64 overflows, a score says nothing: list no centre.
+            is_sound = loss + worst_loss < 1e6 and length + radius < 1e153 * frame[SCALE]
+            if not (is_sound and second > limit):
+                marks, scores[2 * row] = marks | mark, limit if is_sound else math.nan
+            row, mark = row + span, 2 * mark
+        # All threads queue at the one counter, so each asks it once for many rows.
+        place = take_places(counts, 0, bit_count(marks))
+        while marks:
+            row = first + trailing_zeros(marks) * span
+            unsure[place], limits[place] = row, scores[2 * row]
+            marks, place = marks & marks - 1, place + 1
 
 
 def _choose(
