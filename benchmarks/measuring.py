@@ -63,7 +63,7 @@ class Bench:
         times = [once() for _ in range(repeats or self.repeats)]
         middle = statistics.median(times)
         print(
-            f"  {name:<58}{middle:9.4f} s   ({min(times):.4f} to {max(times):.4f}, {len(times)} runs)",
+            f"  {name:<58}{middle:9.4g} s   ({min(times):.4g} to {max(times):.4g}, {len(times)} runs)",
             flush=True,
         )
         return middle

@@ -2,7 +2,6 @@
 
 import importlib.util
 import io
-import itertools
 import json
 import operator
 from concurrent.futures import ThreadPoolExecutor
@@ -49,24 +48,34 @@ def summary_text(reader: Reader, model: Model, standardized: bool) -> bytes:
 
 def centers_text(model: Model) -> bytes:
     """Python takes seconds to spell millions of numbers, so pyarrow does if it is there. The bytes are the same."""
-    if model.centers.size >= _MANY_NUMBERS and importlib.util.find_spec("pyarrow"):
-        with ThreadPoolExecutor() as pool:
-            lines = itertools.chain(*pool.map(_spelled_by_arrow, np.array_split(model.centers, 16)))
-    else:
-        lines = itertools.chain(",".join(map(repr, row)) for row in model.centers.tolist())
-    return "\n".join([*lines, ""]).encode()
+    centers = model.centers
+    if centers.size < _MANY_NUMBERS or not importlib.util.find_spec("pyarrow"):
+        return "".join(",".join(map(repr, row)) + "\n" for row in centers.tolist()).encode()
+    with ThreadPoolExecutor() as pool:
+        return b"".join(
+            pool.map(_spelled_by_arrow, np.array_split(centers, min(len(centers) // 256 + 1, 16)))
+        )
 
 
-def _spelled_by_arrow(rows: np.ndarray) -> list[str]:
+def _spelled_by_arrow(rows: np.ndarray) -> bytes:
     import pyarrow as pa
-    from pyarrow import compute
+    from pyarrow import csv
 
-    numbers = rows.ravel()
-    differs = (numbers == np.floor(numbers)) | (np.abs(numbers) < 1e-4) | (np.abs(numbers) >= 1e9)
-    ours = pa.array(list(map(repr, numbers[differs].tolist())), pa.string())
-    cells = compute.replace_with_mask(pa.array(numbers).cast(pa.string()), pa.array(differs), ours)
-    starts = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
-    return compute.binary_join(pa.ListArray.from_arrays(starts, cells), ",").to_pylist()
+    # `pa.array` would import pandas, which takes longer than all the rest.
+    columns = [
+        pa.Array.from_buffers(pa.float64(), len(rows), [None, pa.py_buffer(column)])
+        for column in np.ascontiguousarray(rows.T, np.float64)
+    ]
+    table, text = pa.RecordBatch.from_arrays(columns, [""] * len(columns)), pa.BufferOutputStream()
+    csv.write_csv(table, text, csv.WriteOptions(include_header=False))
+    lines = text.getvalue().to_pybytes().split(b"\n")
+    differs = (rows == np.floor(rows)) | (np.abs(rows) < 1e-4) | (np.abs(rows) >= 1e9)
+    for row in np.flatnonzero(differs.any(axis=1)):
+        cells, places = lines[row].split(b","), np.flatnonzero(differs[row])
+        for place, number in zip(places.tolist(), rows[row, places].tolist(), strict=True):
+            cells[place] = b"%r" % number
+        lines[row] = b",".join(cells)
+    return b"\n".join(lines)
 
 
 def load(folder: str, configuration: storage.Configuration) -> Saved:
