@@ -15,6 +15,7 @@ demo: .venv/installed
 	rm -rf build/demo
 	$(BIN)/python examples/make_points.py build/demo/points.csv
 	$(BIN)/hadoop-gpu kmeans build/demo/points.csv -k 12 -o build/demo/clusters
+	@echo "Open build/demo/clusters/report.html. For the hadoop-gpu command, run: . $(BIN)/activate"
 
 # The longest comes first, and the rest share the other core.
 ci:
