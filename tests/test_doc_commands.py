@@ -1,4 +1,4 @@
-"""The commands in the docs and in `--help`. All must parse, and those that need no Hadoop must run."""
+"""The docs and `--help`. Links must lead somewhere, all commands must parse, and those that need no Hadoop must run."""
 
 import re
 import shlex
@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from support import cli
 
+import hadoop_gpu as hg
 from hadoop_gpu.cli.common import read_settings
 from hadoop_gpu.cli.parser import build_parser
 from hadoop_gpu.wsp.settings import refuse_unknown
@@ -32,9 +33,30 @@ HELPS = {
     name: parser.format_help()
     for name, parser in build_parser(None)._subparsers._group_actions[0].choices.items()
 }
-PAGES = {
-    path.name: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-} | HELPS
+FILES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = {path.name: path.read_text() for path in FILES} | HELPS
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", FILES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_every_public_name_is_promised():
+    assert [name for name in hg.__all__ if f"`{name}`" not in PAGES["compatibility.md"]] == []
+
+
+def test_the_commands_of_the_readme_can_follow_each_other():
+    outputs = [words[words.index("-o") + 1] for words in commands_in(PAGES["README.md"]) if "-o" in words]
+    assert len(outputs) == len(set(outputs))
 
 
 @pytest.mark.parametrize("name", HELPS)
@@ -57,6 +79,7 @@ def test_every_command_that_needs_no_hadoop_runs(write, tmp_path):
     for name in ("points.csv", "export.csv", "data.csv", "sample.txt", "books/one"):
         write(table.to_csv(index=False), name)
     write(table.to_csv(index_label="id"), "new_customers.csv"), write(MY_JOB, "my_job.py")
+    write(re.search(r"`means.py`.*?```python\n(.*?)```", PAGES["jobs.md"], re.DOTALL)[1], "means.py")
     table.reset_index(names="id").to_parquet(tmp_path / "customers.parquet")
     done = []
     # The tutorial has a test of its own, and `compare` needs a GPU unless it is told otherwise.
