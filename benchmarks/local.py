@@ -24,7 +24,7 @@ from hadoop_gpu.wsp.pieces import Cutter
 from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.tables import dialect
 
-_ITERATIONS, _READ_BYTES = 20, 8 << 20
+_ITERATIONS, _READ_BYTES = 20, (2 << 20, 8 << 20)
 
 
 def whole_command(bench: Bench) -> None:
@@ -111,27 +111,28 @@ def one_pass(bench: Bench) -> None:
     if bench.device == "gpu":
         least = min(
             bench.median(
-                f"only reading it, {threads} threads",
-                functools.partial(_only_read, passes.path, 8 * unit, threads),
+                f"only reading it, {threads} threads, {step >> 20} MiB at a time",
+                functools.partial(_only_read, passes.path, 8 * unit, threads, step),
             )
-            for threads in (8, usable_cores())
+            for threads in (usable_cores() // 2, usable_cores())
+            for step in _READ_BYTES
         )
         conclude("Against only reading it into pinned memory", f"{least / seconds:.0%} of that rate", "70%")
 
 
 @functools.cache
-def _pinned(threads: int) -> np.ndarray:
+def _pinned(threads: int, size: int) -> np.ndarray:
     import cupyx
 
-    return cupyx.empty_pinned((threads, _READ_BYTES), np.uint8)
+    return cupyx.empty_pinned((threads, size), np.uint8)
 
 
-def _only_read(path: Path, size: int, threads: int) -> float:
+def _only_read(path: Path, size: int, threads: int, step: int) -> float:
     def read(thread: int) -> int:
-        starts = range(thread * _READ_BYTES, size, threads * _READ_BYTES)
+        starts = range(thread * step, size, threads * step)
         return sum(os.preadv(file.fileno(), [buffers[thread, : size - at].data], at) for at in starts)
 
-    buffers, started = _pinned(threads), time.perf_counter()
+    buffers, started = _pinned(threads, step), time.perf_counter()
     with open(path, "rb") as file, ThreadPoolExecutor(threads) as pool:
         assert sum(pool.map(read, range(threads))) == size
     return time.perf_counter() - started

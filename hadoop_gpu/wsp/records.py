@@ -27,6 +27,8 @@ _LOW_SEVEN = 0x7F * _EACH_BYTE
 _GATHER_BYTES = 0x0102040810204080
 # A mask has a bit for each of 64 bytes. One thread writes the bounds for a group of masks.
 _GROUP = 32
+# The host sums the counts of spans of so many groups.
+_SPAN = 64
 
 
 class Records(NamedTuple):
@@ -45,7 +47,7 @@ class Records(NamedTuple):
 
 def kernels(record_delimiter: bytes) -> list[Kernel]:
     marking = [_mark_matches, _mark_delimiters] if record_delimiter else [_mark_line_ends]
-    return [*marking, _write_bounds, _skip_keys]
+    return [*marking, _sum_spans, _write_bounds, _skip_keys]
 
 
 def find_records(text: Array, source: Source) -> Records:
@@ -61,12 +63,23 @@ def find_records(text: Array, source: Source) -> Records:
     else:
         masks = device.empty(words, np.int64)
         device.launch(_mark_line_ends, words, text, text, size, masks, counts)
-    firsts = np.zeros(groups + 1, np.int64)
-    np.cumsum(counts.to_host(), out=firsts[1:])
+    spans = device.empty(-(-groups // _SPAN), np.int64)
+    device.launch(_sum_spans, len(spans), counts, groups, spans)
+    firsts = np.zeros(len(spans) + 1, np.int64)
+    np.cumsum(spans.to_host(), out=firsts[1:])
     count = int(firsts[-1])
     starts, ends = device.empty(count + 1, np.int32), device.empty(count + 1, np.int32)
     device.launch(
-        _write_bounds, groups, text, size, len(delimiter), masks, device.from_host(firsts), starts, ends
+        _write_bounds,
+        groups,
+        text,
+        size,
+        len(delimiter),
+        masks,
+        counts,
+        device.from_host(firsts),
+        starts,
+        ends,
     )
     count += starts.item(count) < size
     if source.keyed:
@@ -135,16 +148,32 @@ def _mark_delimiters(matches: Int64s, size: int, length: int, masks: Int64s, cou
                 at += 1
 
 
+def _sum_spans(counts: Int64s, groups: int, spans: Int64s) -> None:
+    """Each group's count becomes that of the earlier groups in its span."""
+    for span in range(first_thread(), (groups + _SPAN - 1) // _SPAN, thread_count()):
+        total = 0
+        for group in range(span * _SPAN, min(span * _SPAN + _SPAN, groups)):
+            counts[group], total = total, total + counts[group]
+        spans[span] = total
+
+
 def _write_bounds(
-    text: Bytes, size: int, length: int, masks: Int64s, firsts: Int64s, starts: Int32s, ends: Int32s
+    text: Bytes,
+    size: int,
+    length: int,
+    masks: Int64s,
+    counts: Int64s,
+    firsts: Int64s,
+    starts: Int32s,
+    ends: Int32s,
 ) -> None:
     words = (size + 63) >> 6
     groups = (words + _GROUP - 1) // _GROUP
     if first_thread() == 0:
         starts[0] = 0
-        ends[firsts[groups]] = size
+        ends[firsts[(groups + _SPAN - 1) // _SPAN]] = size
     for group in range(first_thread(), groups, thread_count()):
-        record = firsts[group]
+        record = firsts[group // _SPAN] + counts[group]
         for index in range(group * _GROUP, min(group * _GROUP + _GROUP, words)):
             mask = masks[index]
             while mask:
