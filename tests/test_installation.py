@@ -27,7 +27,6 @@ def test_hadoop_home_wins_over_path(tmp_path, monkeypatch):
     hadoop = find_hadoop()
     assert hadoop.command("mapred", "job", "-list") == [str(tmp_path / "a b/bin/mapred"), "job", "-list"]
     assert hadoop.conf_dir == str(tmp_path / "a b/etc/hadoop")
-    assert not hadoop.pinned
     with pytest.raises(Error, match="no `yarn` in"):
         hadoop.command("yarn")
 
@@ -85,6 +84,5 @@ def test_without_a_hadoop_the_pinned_one_is_used(monkeypatch):
     folders = [f for f in os.environ["PATH"].split(os.pathsep) if not os.path.exists(f"{f}/hadoop")]
     monkeypatch.setenv("PATH", os.pathsep.join(folders))
     hadoop = find_hadoop()
-    assert hadoop.pinned
     assert hadoop.home == pinned_home()
     assert os.path.isfile(hadoop.streaming_jar)

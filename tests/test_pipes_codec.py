@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.pipes import codec
-from hadoop_gpu.pipes.codec import ProtocolError, decode_vlong, encode_vlong
+from hadoop_gpu.pipes.fields import ProtocolError, decode_vlong, encode_vlong
 
 
 def message(code, *fields):

@@ -9,7 +9,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from hadoop_gpu.cli.common import add_command
+from hadoop_gpu.cli.common import add_command, add_setting_flags, read_settings
 from hadoop_gpu.errors import Error
 
 if TYPE_CHECKING:
@@ -43,9 +43,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     up = parsers["up"]
     up.add_argument("--nodes", type=int, metavar="N", help="DataNodes and NodeManagers (at first: 1)")
     up.add_argument("--base-port", type=int, metavar="PORT", help="the first of its ports (at first: 21000)")
-    up.add_argument(
-        "-D", dest="settings", action="append", type=_setting, metavar="NAME=VALUE", help="a Hadoop setting"
-    )
+    add_setting_flags(up, {})
     up.add_argument(
         "--all-interfaces",
         action="store_true",
@@ -53,13 +51,6 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         help="listen on every interface, with no authentication: for containers only",
     )
     up.add_argument("--foreground", action="store_true", help="stay until interrupted, then stop the daemons")
-
-
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    return name, value
 
 
 def _cluster(args: argparse.Namespace) -> Cluster:
@@ -76,7 +67,7 @@ def _up(args: argparse.Namespace) -> int:
     cluster.up(
         nodes=args.nodes,
         base_port=args.base_port,
-        settings=dict(args.settings) if args.settings else None,
+        settings=read_settings(args) or None,
         all_interfaces=args.all_interfaces,
     )
     if not args.foreground:

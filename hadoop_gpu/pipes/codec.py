@@ -7,9 +7,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hadoop_gpu.pipes.fields import Fields, Incomplete, encode_vlong
-from hadoop_gpu.pipes.fields import ProtocolError as ProtocolError
-from hadoop_gpu.pipes.fields import decode_vlong as decode_vlong
+from hadoop_gpu.pipes.fields import Fields, Incomplete, ProtocolError, encode_vlong
 from hadoop_gpu.storage import Split
 
 _START, _SET_JOB_CONF, _SET_INPUT_TYPES, _RUN_MAP, _MAP_ITEM, _RUN_REDUCE = range(6)

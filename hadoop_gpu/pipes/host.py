@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from hadoop_gpu.errors import Error
 from hadoop_gpu.pipes import codec
 from hadoop_gpu.pipes.connection import Connection
+from hadoop_gpu.pipes.fields import ProtocolError
 from hadoop_gpu.task import phases, routes
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Cutter, Piece, Read
@@ -66,7 +67,7 @@ def _as_lines(connection: Connection, keyed: bool) -> Read:
     def read(_: int) -> bytes:
         keys, values = next(items, ([], []))
         if keyed and set(map(len, keys)) - {8}:
-            raise codec.ProtocolError("Hadoop sent a LongWritable key that is not 8 bytes long")
+            raise ProtocolError("Hadoop sent a LongWritable key that is not 8 bytes long")
         labels = struct.unpack(f">{len(keys)}q", b"".join(keys)) if keyed else keys
         data = b"".join(
             map((b"%d\t%b\n" if keyed else b"%b\t%b\n").__mod__, zip(labels, values, strict=True))

@@ -11,6 +11,7 @@ from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.java import find_java_home
 from hadoop_gpu.runners.submit import options
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
+from hadoop_gpu.storage.urls import default_file_system
 from hadoop_gpu.task.checks import FAILED, OK, WARNING, Check, attempt
 
 
@@ -49,7 +50,7 @@ def _version() -> str:
 
 
 def _check_yarn(configuration: Mapping[str, str]) -> list[Check]:
-    checks = [Check("Cluster", OK, f"YARN, with files in {configuration.get('fs.defaultFS', 'file:///')}")]
+    checks = [Check("Cluster", OK, f"YARN, with files in {default_file_system(configuration)}")]
     if options.checks_virtual_memory(configuration):
         remedy = "have an administrator set yarn.nodemanager.vmem-check-enabled=false"
         checks.append(

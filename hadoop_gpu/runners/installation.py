@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.distribution import pinned_home
 
-PROGRAMS = ("hadoop", "hdfs", "mapred", "yarn")
-
 # Relative to a home: Apache's tarball; Bigtop, EMR, Dataproc and Cloudera's parcels; HDP.
 _STREAMING_FOLDERS = (
     "share/hadoop/tools/lib",
@@ -29,15 +27,11 @@ _STREAMING_NAME = re.compile(r"hadoop-streaming(-\d.*)?(?<!sources)(?<!tests)(?<
 class Hadoop:
     home: str
     conf_dir: str | None
-    pinned: bool = False
-    """True when the toolkit chose its own jars because the user has no Hadoop."""
     bin_dir: str | None = None
     """Where `hadoop` was found on PATH. A vendor's wrapper there may set what the real script needs."""
 
     def command(self, program: str, *args: str) -> list[str]:
         """Returns the command line that runs `hadoop`, `hdfs`, `mapred` or `yarn`."""
-        if program not in PROGRAMS:
-            raise ValueError(f"{program!r} is not one of {PROGRAMS}")
         folders = filter(None, (self.bin_dir, os.path.join(self.home, "bin")))
         # Packaged Hadoops keep each program in a home of its own, and link them all from PATH.
         path = next(filter(None, (shutil.which(program, path=f) for f in folders)), shutil.which(program))
@@ -71,7 +65,7 @@ def find_hadoop() -> Hadoop:
         home = os.path.dirname(os.path.dirname(os.path.realpath(program)))
         return Hadoop(home, _conf_dir(home), bin_dir=os.path.dirname(os.path.abspath(program)))
     home = pinned_home()
-    return Hadoop(home, _conf_dir(home), pinned=True)
+    return Hadoop(home, _conf_dir(home))
 
 
 def _conf_dir(home: str) -> str | None:

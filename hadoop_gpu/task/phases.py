@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from hadoop_gpu import profiling
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import COUNTER_GROUP, JOB_COUNTER_GROUP, Heartbeat, Host
 from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs, to_pairs
-from hadoop_gpu.wsp.engine import Engine, combiner_of, open_engine, usable_cores
+from hadoop_gpu.wsp.crew import combiner_of
+from hadoop_gpu.wsp.engine import Engine, open_engine
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Cutter, Piece, Read, Source
 from hadoop_gpu.wsp.settings import PARAMETER_PREFIX, Settings, read_settings, refuse_unknown

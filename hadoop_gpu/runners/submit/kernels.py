@@ -9,7 +9,7 @@ from hadoop_gpu.devices.driver import Driver
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import DeviceError
 from hadoop_gpu.wsp import records
-from hadoop_gpu.wsp.engine import kernels_for
+from hadoop_gpu.wsp.crew import kernels_for
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.settings import Settings
 

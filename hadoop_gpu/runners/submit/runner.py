@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu import profiling, storage
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.runners import collecting
 from hadoop_gpu.runners.base import DryRun, Runner, Summary
 from hadoop_gpu.runners.console import Console
@@ -32,7 +33,7 @@ from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.urls import name_of, split_url
 from hadoop_gpu.task.host import as_pairs
 from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs
-from hadoop_gpu.wsp.engine import Engine, open_engine, usable_cores
+from hadoop_gpu.wsp.engine import Engine, open_engine
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Read, display_name
 from hadoop_gpu.wsp.settings import NAMES, PARAMETER_PREFIX, RECORD_DELIMITER

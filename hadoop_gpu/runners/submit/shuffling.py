@@ -5,12 +5,13 @@ import os
 from typing import Any
 
 from hadoop_gpu.devices.cpu import host_free_bytes
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.sampling import choose_cuts
 from hadoop_gpu.runners.submit import options
 from hadoop_gpu.task.shuffle import LINE_OUTPUT_FORMAT
-from hadoop_gpu.wsp.engine import open_engine, usable_cores
+from hadoop_gpu.wsp.engine import open_engine
 from hadoop_gpu.wsp.job import Job
 
 OUTPUT_FORMAT = "mapred.output.format.class"

@@ -16,7 +16,7 @@ from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.folders import is_private
 from hadoop_gpu.storage.configuration import login_name
-from hadoop_gpu.storage.urls import split_url
+from hadoop_gpu.storage.urls import default_file_system, split_url
 
 _COPY_BYTES = 8 << 20
 _PREFIX = "hadoop-gpu-"
@@ -33,7 +33,7 @@ class Staging:
         self.file_system = file_system
         self.local = tempfile.mkdtemp(prefix=_PREFIX, dir=_plain_folder())
         self.shared = f"file:{self.local}/shared"
-        default = configuration.get("fs.defaultFS", "file:///").strip().rstrip("/")
+        default = default_file_system(configuration).rstrip("/")
         user = os.environ.get("HADOOP_USER_NAME") or login_name()
         hadoops = configuration.get("yarn.app.mapreduce.am.staging-dir", "/tmp/hadoop-yarn/staging").strip()
         hadoops = hadoops if split_url(hadoops)[0] else default + hadoops
