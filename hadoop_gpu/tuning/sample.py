@@ -1,7 +1,6 @@
 """Files from the top of an input, in its own format, for the calibration to run on."""
 
 import contextlib
-import io
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.storage.compression import compress
-from hadoop_gpu.wsp.pieces import Cutter, display_name
+from hadoop_gpu.wsp.pieces import Cutter, data_start, display_name, read_head
 from hadoop_gpu.wsp.tables import formats
 
 PARTS = 4
@@ -63,36 +62,22 @@ def _excerpts(runner: Runner, takes_rows: bool, file: storage.FileStatus, size: 
     if takes_rows and (table := runner.binary_table(file.url)):
         yield from table.excerpts(max(table.rows * size // file.size, 1))
         return
+    name = display_name(file.url)
     cutter = Cutter(runner.settings, runner.configuration, takes_rows, size // _PIECES + 1)
     with runner.reading(file.url) as raw:
         encoding, read = formats.as_utf8(raw) if takes_rows else (formats.TEXT, raw)
-        again, top, text = _Recording(read), None, bytearray()
-        for piece in cutter.stream(display_name(file.url), again.read):
-            top = again.stop(piece.offset or 0) if top is None else top
+        head, whole = read_head(name, read, runner.settings)
+        source, text = cutter.source(name, head[:whole]), bytearray()
+        # Every excerpt starts with the file's titles and header.
+        top = head[: data_start(source, head)]
+        for piece in cutter.rest(source, len(top), head[len(top) :], read):
             piece.read(0, memoryview(more := bytearray(piece.size)))
             text += more
             if len(text) > size - cutter.size // 2:
                 yield _stored(file.url, encoding, top + text)
                 text.clear()
-        if top is not None and text:
+        if text:
             yield _stored(file.url, encoding, top + text)
-
-
-class _Recording:
-    """Keeps a stream's top, so that every excerpt can start with its titles and header."""
-
-    def __init__(self, read: formats.Read) -> None:
-        self._read, self._kept = read, io.BytesIO()
-
-    def read(self, count: int) -> bytes:
-        data = self._read(count)
-        if not self._kept.closed:
-            self._kept.write(data)
-        return data
-
-    def stop(self, length: int) -> bytes:
-        with self._kept:
-            return self._kept.getvalue()[:length]
 
 
 def _stored(url: str, encoding: str, text: bytes) -> bytes:
