@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import mmap
 import os
 import time
 from typing import Any
@@ -20,7 +21,7 @@ from hadoop_gpu.runners.submit.staging import Staging
 from hadoop_gpu.task.job_files import locate
 from hadoop_gpu.tuning import fitting, shape
 from hadoop_gpu.tuning.model import Model
-from hadoop_gpu.tuning.problem import Knobs, Problem
+from hadoop_gpu.tuning.problem import MB, Knobs, Problem
 from hadoop_gpu.tuning.trials import Trial, Trials, part_of
 from hadoop_gpu.wsp.job import Job
 
@@ -37,7 +38,7 @@ def calibrate(runner: Runner, host: str, job: Job, parameters: dict[str, Any], a
     if found:
         runner.console.say("Using a calibration from the last day; --recalibrate repeats it")
     else:
-        found = _measure(problem, runner, parameters), fitting.memory_seconds(problem.heap_held_mb > 0)
+        found = _measure(problem, runner, parameters), _memory_seconds(problem.heap_held_mb > 0)
         with contextlib.suppress(OSError):
             with open(draft := f"{path}.{os.getpid()}", "w") as file:
                 json.dump(found, file)
@@ -78,6 +79,20 @@ def _measure(problem: Problem, runner: Runner, parameters: dict[str, Any]) -> li
         return Trials(problem, runner, parameters, staging).run_all()
     finally:
         staging.remove()
+
+
+def _memory_seconds(in_huge_pages: bool) -> Memory:
+    """What this machine takes to fill a byte of memory that is new to a process, and to fill it again."""
+    times = np.zeros((2, 2))
+    for attempt in times:
+        with mmap.mmap(-1, 256 * MB, flags=mmap.MAP_PRIVATE) as memory:
+            with contextlib.suppress(OSError):
+                memory.madvise(mmap.MADV_HUGEPAGE if in_huge_pages else mmap.MADV_NORMAL)
+            for filling in range(2):
+                began = time.perf_counter()
+                np.frombuffer(memory, np.uint8).fill(1)
+                attempt[filling] = (time.perf_counter() - began) / len(memory)
+    return float(times[:, 0].mean()), float(times[:, 1].mean())
 
 
 def _key(problem: Problem, runner: Runner, parameters: dict[str, Any]) -> str:

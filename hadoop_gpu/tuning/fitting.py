@@ -1,9 +1,6 @@
 """Turns the calibration's runs into rates. Hadoop's own come from the gaps between the tasks' clocks."""
 
-import contextlib
-import mmap
 import statistics
-import time
 from typing import Any
 
 import numpy as np
@@ -25,20 +22,6 @@ from hadoop_gpu.tuning.task_rates import core_seconds, fit_tasks, working
 from hadoop_gpu.tuning.trials import NOTABLE_SHUFFLE, Trial, part_of
 
 _MOST_CROWDING = 1.5
-
-
-def memory_seconds(in_huge_pages: bool) -> tuple[float, float]:
-    """What this machine takes to fill a byte of memory that is new to a process, and to fill it again."""
-    times = np.zeros((2, 2))
-    for attempt in times:
-        with mmap.mmap(-1, 256 * MB, flags=mmap.MAP_PRIVATE) as memory:
-            with contextlib.suppress(OSError):
-                memory.madvise(mmap.MADV_HUGEPAGE if in_huge_pages else mmap.MADV_NORMAL)
-            for filling in range(2):
-                began = time.perf_counter()
-                np.frombuffer(memory, np.uint8).fill(1)
-                attempt[filling] = (time.perf_counter() - began) / len(memory)
-    return float(times[:, 0].mean()), float(times[:, 1].mean())
 
 
 def fit(problem: Problem, trials: list[Trial], memory: tuple[float, float]) -> Rates:

@@ -7,7 +7,7 @@ import shlex
 import signal
 import subprocess
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import IO, NamedTuple
 
 from hadoop_gpu.runners.console import Console
@@ -130,17 +130,3 @@ class Client:
         self._console.say(f"Killing {job_id}")
         if killing.wait() and any("Running job: " in line for line in self.log):
             self._console.warn(f"{job_id} may still be running; end it with `mapred job -kill {job_id}`")
-
-
-def read_counters(log: Iterable[str]) -> dict[str, dict[str, int]]:
-    """The job's counters by group, from the last list of them in the log."""
-    groups: dict[str, dict[str, int]] = {}
-    group: dict[str, int] = {}
-    for line in log:
-        if re.search(r"Counters: \d+$", line):
-            groups = {}
-        elif found := re.fullmatch(r"\t\t(.+)=(-?\d+)", line):
-            group[found[1]] = int(found[2])
-        elif re.match(r"\t\S", line):
-            group = groups[line.strip()] = {}
-    return groups

@@ -1,6 +1,7 @@
 """What a finished Hadoop job leaves: its part files and its counters."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.base import Summary
@@ -20,6 +21,20 @@ def take_parts(file_system: FileSystems, folder: str) -> list[bytes]:
     parts = [file_system(url).read_bytes(url) for url in list_parts(file_system, folder)]
     file_system(folder).delete(folder)
     return parts
+
+
+def read_counters(log: Iterable[str]) -> dict[str, dict[str, int]]:
+    """The job's counters by group, from the last list of them in the log."""
+    groups: dict[str, dict[str, int]] = {}
+    group: dict[str, int] = {}
+    for line in log:
+        if re.search(r"Counters: \d+$", line):
+            groups = {}
+        elif found := re.fullmatch(r"\t\t(.+)=(-?\d+)", line):
+            group[found[1]] = int(found[2])
+        elif re.match(r"\t\S", line):
+            group = groups[line.strip()] = {}
+    return groups
 
 
 def summarise(job: Job, groups: Mapping[str, Mapping[str, int]], console: Console) -> Summary:

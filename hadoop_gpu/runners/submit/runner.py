@@ -22,7 +22,7 @@ from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.profiles import SHUFFLED_BYTES, JobProfile
 from hadoop_gpu.runners.submit import bundle, commands, options, results, shuffling
-from hadoop_gpu.runners.submit.client import Client, Command, read_counters
+from hadoop_gpu.runners.submit.client import Client, Command
 from hadoop_gpu.runners.submit.environment import stage_environment
 from hadoop_gpu.runners.submit.inputs import Inputs
 from hadoop_gpu.runners.submit.java_files import JavaFileSystem
@@ -151,7 +151,7 @@ class HadoopRunner(Runner):
             if client.job_id:
                 self._staging.remove_unfinished(client.job_id, output)
             raise
-        counters = read_counters(client.log)
+        counters = results.read_counters(client.log)
         shuffled = {SHUFFLED_BYTES: counters.get("Map-Reduce Framework", {}).get(SHUFFLED_BYTES, 0)}
         self._profiles.append(
             JobProfile(counters.get(profiling.COUNTER_GROUP, {}) | shuffled, began, time.time())

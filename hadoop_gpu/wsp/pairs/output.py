@@ -1,9 +1,6 @@
 """Turns stored runs into what leaves a task: the job's final lines, or the shuffle's lines or blocks."""
 
 import itertools
-import operator
-import random
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hadoop_gpu.devices.base import Device
-from hadoop_gpu.errors import Error, OutOfDeviceMemory
+from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.profiling import phase, steps
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs import folding, lines, merging, runs, sorting
@@ -21,7 +18,6 @@ from hadoop_gpu.wsp.pairs.runs import Packed, Run, RunStore
 from hadoop_gpu.wsp.pairs.strings import Pairs
 
 _BLOCK_WEIGHT, _LEAST_WEIGHT = 8 << 20, 1 << 20
-_LINES_AT_A_TIME = 4096
 
 
 class Output(NamedTuple):
@@ -64,6 +60,8 @@ class Output(NamedTuple):
 
         if self.job._reduce is None:
             return self._each(write, merged=True, final=True)
+        from hadoop_gpu.wsp.pairs.python_reducer import reduce_in_python
+
         return steps("reduce", reduce_in_python(self.job, self.in_python(), partitioner, shuffle_seed))
 
     def in_python(self) -> Iterator[tuple[bytes, Any]]:
@@ -102,48 +100,6 @@ class Output(NamedTuple):
         else:
             ranges = (found for run in stored for found in merging.key_ranges([run], self.weight, False))
         return itertools.chain.from_iterable(_in_order(work, ranges, self.threads))
-
-
-def reduce_in_python(
-    job: Job, pairs: Iterable[tuple[bytes, Any]], partitioner: Partitioner, shuffle_seed: int | None
-) -> Iterator[tuple[int, bytes]]:
-    """Runs the job's own reducer over sorted pairs. It reads each key's values as it goes."""
-    assert job._reduce
-    waiting: dict[int, list[bytes]] = {}
-    for key, group in itertools.groupby(pairs, operator.itemgetter(0)):
-        values: Iterator[Any] = map(operator.itemgetter(1), group)
-        if shuffle_seed is not None:
-            listed = list(values)
-            random.Random(b"%d %b" % (shuffle_seed, key)).shuffle(listed)
-            values = iter(listed)
-        number = partitioner.of(key)
-        if job._key is int and not re.fullmatch(rb"0|-?[1-9][0-9]*", key):
-            raise Error(f"the reducer needs integer keys in plain decimal, but got {key[:200]!r}")
-        results = job._reduce(int(key) if job._key is int else key, values)
-        for pair in [None] if results is None else results:
-            if not isinstance(pair, tuple) or len(pair) != 2:
-                raise Error(f"the reducer of {job._name} must yield (key, value) tuples, not {pair!r:.80}")
-            waiting.setdefault(number, []).append(format_line(*pair))
-            if len(waiting[number]) == _LINES_AT_A_TIME:
-                yield number, b"".join(waiting.pop(number))
-    for number, rest in waiting.items():
-        yield number, b"".join(rest)
-
-
-def format_line(key: Any, value: Any) -> bytes:
-    texts = [_as_text(key)] if value is None else [_as_text(key), _as_text(value)]
-    for role, text in zip(("key", "value"), texts, strict=False):
-        if b"\n" in text or b"\r" in text or (role == "key" and value is not None and b"\t" in text):
-            raise lines.separator_error(role, text, for_shuffle=False)
-    return b"\t".join(texts) + b"\n"
-
-
-def _as_text(value: Any) -> bytes:
-    if isinstance(value, bytes):
-        return value
-    if isinstance(value, list | tuple | np.ndarray):
-        return b",".join(map(_as_text, value))
-    return str(value).encode(errors="surrogateescape")
 
 
 def _python_values(job: Job, run: Run) -> Iterable[Any]:
