@@ -7,6 +7,7 @@ import os
 import pickle
 import shutil
 import stat
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -141,6 +142,17 @@ def test_an_entry_and_a_lock_that_are_no_files(roots, make):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-99], lambda data: data.replace(b"import", b"export", 1)]
+)
+def test_a_damaged_toolkit_is_built_again(roots, damage):
+    path = Path(toolkit_zip())
+    path.write_bytes(damage(path.read_bytes()))
+    with zipfile.ZipFile(toolkit_zip()) as archive:
+        assert archive.testzip() is None
+    assert list(path.parent.iterdir()) == [path]
+
+
 def test_damaged_and_foreign_entries_end_in_the_right_answer(device, tmp_path):
     env = {"HADOOP_GPU_CACHE": str(tmp_path / "cache"), cache.SHIPPED_VARIABLE: str(tmp_path / "shipped")}
 

@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO
 
 from hadoop_gpu.errors import Error
@@ -87,6 +87,18 @@ def require_regular_file(url: str) -> None:
             f"cannot read {url}: it is a pipe or a device, which cannot be split or read twice; "
             "save the data to a file first"
         )
+
+
+def replace_file(path: str, data: bytes) -> None:
+    """Whoever reads the file meanwhile gets the old one or the new, whole."""
+    draft = f"{path}.{os.urandom(8).hex()}"
+    try:
+        with open(draft, "xb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
 
 
 class _LocalFile(RandomAccessFile):

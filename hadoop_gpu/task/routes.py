@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
+from hadoop_gpu.storage.local import replace_file
 from hadoop_gpu.wsp.boundaries import BOM, terminator_pattern, whole_records
 from hadoop_gpu.wsp.pieces import (
     Cutter,
@@ -123,9 +124,7 @@ def _answer(cutter: Cutter, url: str, path: str) -> None:
         answer = "direct"
     except Error:
         answer = "blocks"
-    with open(f"{path}.draft", "w") as draft:
-        draft.write(answer)
-    os.rename(draft.name, path)
+    replace_file(path, answer.encode())
 
 
 def lines(

@@ -18,6 +18,7 @@ from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.runners.submit import bundle, options
 from hadoop_gpu.runners.submit.runner import HadoopRunner
 from hadoop_gpu.runners.submit.staging import Staging
+from hadoop_gpu.storage.local import replace_file
 from hadoop_gpu.task.job_files import locate
 from hadoop_gpu.tuning import fitting, shape
 from hadoop_gpu.tuning.model import Model
@@ -40,9 +41,7 @@ def calibrate(runner: Runner, host: str, job: Job, parameters: dict[str, Any], a
     else:
         found = _measure(problem, runner, parameters), _memory_seconds(problem.heap_held_mb > 0)
         with contextlib.suppress(OSError):
-            with open(draft := f"{path}.{os.getpid()}", "w") as file:
-                json.dump(found, file)
-            os.replace(draft, path)
+            replace_file(path, json.dumps(found).encode())
     return model_from(problem, *found)
 
 

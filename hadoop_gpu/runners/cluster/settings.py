@@ -4,6 +4,7 @@ import os
 
 from hadoop_gpu.runners.cluster.plan import Daemon, Plan
 from hadoop_gpu.runners.home_layout import LIBRARY_FOLDER, LOCAL_RUNNER_SETTINGS, LOG4J_PROPERTIES, site_xml
+from hadoop_gpu.storage.local import replace_file
 
 DAEMON_LOG4J_FILE = "daemon-log4j.properties"
 
@@ -39,11 +40,8 @@ def write_configuration(plan: Plan) -> None:
 
         os.makedirs(plan.conf_dir(node), exist_ok=True)
         for file, text in files.items():
-            # Renamed into place, as a repeated `up` may run beside a client that is reading them.
-            path = os.path.join(plan.conf_dir(node), file)
-            with open(f"{path}.partial", "w", encoding="utf-8") as output:
-                output.write(text)
-            os.replace(f"{path}.partial", path)
+            # A repeated `up` may run beside a client that is reading them.
+            replace_file(os.path.join(plan.conf_dir(node), file), text.encode())
 
 
 def bind_host(plan: Plan) -> str:

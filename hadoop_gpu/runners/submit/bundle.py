@@ -18,6 +18,7 @@ import numpy as np
 
 from hadoop_gpu.devices import cache
 from hadoop_gpu.folders import cache_folder
+from hadoop_gpu.storage.local import replace_file
 from hadoop_gpu.task.job_files import locate
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.settings import PARAMETER_PREFIX
@@ -53,16 +54,15 @@ def toolkit_zip() -> str:
     sources = dict(_sources(PACKAGE, "hadoop_gpu")) | dict(_sources(jobs, "hadoop_gpu/jobs"))
     digest = hashlib.sha256(importlib.util.MAGIC_NUMBER + repr(sorted(sources.items())).encode())
     path = os.path.join(cache_folder("toolkit"), f"{digest.hexdigest()[:16]}.zip")
-    if not os.path.exists(path):
-        draft = f"{path}.{os.urandom(8).hex()}"
-        with zipfile.ZipFile(draft, "w") as archive:
+    if not _is_sound(path):
+        with zipfile.ZipFile(data := BytesIO(), "w") as archive:
             for name, source in sources.items():
                 code = compile(source, f"{TOOLKIT}/{name}", "exec", dont_inherit=True)
                 archive.writestr(name, source)
                 archive.writestr(
                     f"{name}c", importlib.util.MAGIC_NUMBER + _UNCHECKED_PYC + marshal.dumps(code)
                 )
-        os.replace(draft, path)
+        replace_file(path, data.getvalue())
     return path
 
 
@@ -88,6 +88,15 @@ def code_folder(job: Job | None) -> str:
     """Where the job's file and its helpers came from."""
     path = locate(job)[0] if job else None
     return os.path.dirname(path) if path else ""
+
+
+def _is_sound(path: str) -> bool:
+    """Python checks no sums when it imports from a zip file."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except Exception:  # zipfile has many ways to fail on damage.
+        return False
 
 
 def _sources(folder: str, prefix: str) -> Iterator[tuple[str, bytes]]:
