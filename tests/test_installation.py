@@ -4,7 +4,9 @@ import pytest
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.distribution import pinned_home
+from hadoop_gpu.runners.home_layout import site_xml
 from hadoop_gpu.runners.installation import find_hadoop
+from hadoop_gpu.storage import load_configuration
 
 
 @pytest.fixture(autouse=True)
@@ -86,3 +88,13 @@ def test_without_a_hadoop_the_pinned_one_is_used(monkeypatch):
     hadoop = find_hadoop()
     assert hadoop.home == pinned_home()
     assert os.path.isfile(hadoop.streaming_jar)
+
+
+@pytest.mark.parametrize("folder", ["etc/hadoop", "libexec/etc/hadoop", "conf"])
+def test_a_local_run_reads_the_settings_that_a_submitted_one_does(tmp_path, monkeypatch, folder):
+    make_files(tmp_path, "bin/hadoop", f"{folder}/core-site.xml")
+    (tmp_path / folder / "core-site.xml").write_text(site_xml({"fs.defaultFS": "hdfs://there"}))
+    monkeypatch.setenv("HADOOP_HOME", str(tmp_path))
+    assert (
+        load_configuration() == load_configuration(find_hadoop().conf_dir) == {"fs.defaultFS": "hdfs://there"}
+    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.distribution import pinned_home
+from hadoop_gpu.storage.configuration import folder_in
 
 # Relative to a home: Apache's tarball; Bigtop, EMR, Dataproc and Cloudera's parcels; HDP.
 _STREAMING_FOLDERS = (
@@ -73,5 +74,4 @@ def _conf_dir(home: str) -> str | None:
         if not os.path.isdir(chosen):
             raise Error(f"HADOOP_CONF_DIR is {chosen}, which is not a folder")
         return os.path.abspath(chosen)
-    in_home = [os.path.join(home, name) for name in ("etc/hadoop", "libexec/etc/hadoop", "conf")]
-    return next(filter(os.path.isdir, [*in_home, "/etc/hadoop/conf"]), None)
+    return folder_in(home)

@@ -23,7 +23,7 @@ def load_configuration(conf_dir: str | None = None) -> dict[str, str]:
     """Returns the site's settings with variables expanded. Hadoop's built-in defaults are not among them."""
     if conf_dir is not None and not os.path.isdir(conf_dir):
         raise Error(f"Hadoop's configuration folder {conf_dir} does not exist")
-    folder = conf_dir or configuration_folder()
+    folder = conf_dir or _configuration_folder()
     if folder is None:
         return {}
     settings: dict[str, str] = {}
@@ -37,15 +37,21 @@ def load_configuration(conf_dir: str | None = None) -> dict[str, str]:
     return {name: _expand(value, settings, (name,)) for name, value in settings.items()}
 
 
-def configuration_folder() -> str | None:
+def folder_in(home: str) -> str | None:
+    """Where that Hadoop keeps its settings. A packaged one keeps them outside its home."""
+    in_home = [os.path.join(home, name) for name in ("etc/hadoop", "libexec/etc/hadoop", "conf")]
+    return next(filter(os.path.isdir, [*in_home, "/etc/hadoop/conf"]), None)
+
+
+def _configuration_folder() -> str | None:
     import shutil
 
     if folder := os.environ.get("HADOOP_CONF_DIR"):
         return folder
-    homes = [os.environ.get("HADOOP_HOME")]
-    if command := shutil.which("hadoop"):
-        homes.append(os.path.dirname(os.path.dirname(os.path.realpath(command))))
-    return next(filter(os.path.isdir, (os.path.join(home, "etc", "hadoop") for home in homes if home)), None)
+    if home := os.environ.get("HADOOP_HOME"):
+        return folder_in(home)
+    command = shutil.which("hadoop")
+    return folder_in(os.path.dirname(os.path.dirname(os.path.realpath(command)))) if command else None
 
 
 def integer_setting(conf: Configuration, name: str, default: int) -> int:
