@@ -7,8 +7,10 @@ import sys
 
 import numpy as np
 import pytest
+from hadoop_gpu.jobs.histogram import histogram
 from support import COMMAND, JOBS, as_csv, cli, read_parts
 
+import hadoop_gpu as hg
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.submit.bundle import INPUT_FORMAT_JAR
 
@@ -152,3 +154,12 @@ def test_a_dry_run_prints_a_command_that_works(write, tmp_path):
     subprocess.run(command, shell=True, check=True, capture_output=True)
     subprocess.run(["rm", "-r", shlex.split(command)[1].rpartition("/")[0]], check=True)
     assert read_parts(tmp_path / "out") == {"part-00000": b"2\t1\n"}
+
+
+def test_results_come_back_whatever_the_settings_for_output(write):
+    settings = {"mapreduce.output.fileoutputformat.compress": True, "mapreduce.job.reduces": 0}
+    path, options = write("1\n1\n1\n5\n"), {"on": "streaming", "device": "cpu"}
+    with hg.Dataset(path, settings=settings | {"hadoop_gpu.split.bytes": 3}, **options) as data:
+        result = data.run(histogram)
+    assert (result.keys.tolist(), result.values.tolist()) == ([1, 5], [3, 1])
+    assert hg.KMeans(1, init=[[0]], max_iter=0, settings=settings, **options).fit(path).inertia_ == 28

@@ -1,7 +1,7 @@
 """What a finished Hadoop job leaves: its part files and its counters."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.base import Summary
@@ -10,6 +10,9 @@ from hadoop_gpu.runners.submit.staging import FileSystems
 from hadoop_gpu.storage.urls import name_of
 from hadoop_gpu.task.host import COUNTER_GROUP, JOB_COUNTER_GROUP
 from hadoop_gpu.wsp.job import Job
+
+# By group, and then by name.
+Counters = dict[str, dict[str, int]]
 
 
 def list_parts(file_system: FileSystems, folder: str) -> list[str]:
@@ -23,9 +26,9 @@ def take_parts(file_system: FileSystems, folder: str) -> list[bytes]:
     return parts
 
 
-def read_counters(log: Iterable[str]) -> dict[str, dict[str, int]]:
-    """The job's counters by group, from the last list of them in the log."""
-    groups: dict[str, dict[str, int]] = {}
+def read_counters(log: Iterable[str]) -> Counters:
+    """From the last list of them in the log."""
+    groups: Counters = {}
     group: dict[str, int] = {}
     for line in log:
         if re.search(r"Counters: \d+$", line):
@@ -37,7 +40,7 @@ def read_counters(log: Iterable[str]) -> dict[str, dict[str, int]]:
     return groups
 
 
-def summarise(job: Job, groups: Mapping[str, Mapping[str, int]], console: Console) -> Summary:
+def summarise(job: Job, groups: Counters, console: Console) -> Summary:
     own, counted = groups.get(COUNTER_GROUP, {}), groups.get(JOB_COUNTER_GROUP, {})
     if not own:
         raise Error("the job ended, but Hadoop's client printed no counters; is its history server running?")

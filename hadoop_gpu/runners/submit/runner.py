@@ -38,6 +38,8 @@ from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Read, display_name
 from hadoop_gpu.wsp.settings import NAMES, PARAMETER_PREFIX, RECORD_DELIMITER
 
+_COMPRESS_OUTPUT = "mapreduce.output.fileoutputformat.compress"
+
 
 class HadoopRunner(Runner):
     def __init__(
@@ -85,14 +87,14 @@ class HadoopRunner(Runner):
             yield read
 
     def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:
-        # However large the input, the keys must come back in one order.
-        output, counters = self._submit(job, parameters, None, super().default_reducers(job))
-        found = collecting.from_lines(job, results.take_parts(self.file_system, output))
-        return *found, results.summarise(job, counters, self.console)
+        # However large the input, the keys must come back in one order, and reduced as in a local run.
+        reducers = 0 if job._order == "input" else max(super().default_reducers(job), 1)
+        parts, counters = self._read_back(job, parameters, reducers)
+        return *collecting.from_lines(job, parts), results.summarise(job, counters, self.console)
 
     def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Summary]:
-        output, counters = self._submit(job, parameters, None, 1)
-        pairs = (pair for part in results.take_parts(self.file_system, output) for pair in as_pairs(part))
+        parts, counters = self._read_back(job, parameters, 1)
+        pairs = (pair for part in parts for pair in as_pairs(part))
         return job._merge(from_pairs(pairs)), results.summarise(job, counters, self.console)
 
     def engine_here(self, job: Job, parameters: dict[str, Any]) -> Engine:
@@ -109,25 +111,37 @@ class HadoopRunner(Runner):
         # Hadoop expands `${` in any setting, and a cluster's workers cannot write to this machine.
         if re.search(r"\$\{|:", split_url(url)[2]) or (self._staging.is_remote and storage.local_path(url)):
             with self.new_output(output):
-                staged, counters = self._submit(job, parameters, None, reducers)
+                staged, counters = self._submit(job, parameters, None, reducers, {})
                 for part in results.list_parts(self.file_system, staged):
                     copy_file(self.file_system, part, f"{url}/{name_of(part)}")
         else:
-            _, counters = self._submit(job, parameters, url, reducers)
+            _, counters = self._submit(job, parameters, url, reducers, {})
         return results.summarise(job, counters, self.console)
 
     def check_workers(self) -> list[bytes]:
         """Runs a task for each split that reports on its machine."""
-        output, _ = self._submit(None, {}, None, 0)
-        return [value for part in results.take_parts(self.file_system, output) for _, value in as_pairs(part)]
+        parts, _ = self._read_back(None, {}, 0)
+        return [value for part in parts for _, value in as_pairs(part)]
 
     def close(self) -> None:
         self._remove()
 
+    def _read_back(
+        self, job: Job | None, parameters: dict[str, Any], reducers: int
+    ) -> tuple[list[bytes], results.Counters]:
+        """Runs a job whose output is for this process alone, so a site's wish to compress does not apply."""
+        output, counters = self._submit(job, parameters, None, reducers, {_COMPRESS_OUTPUT: "false"})
+        return results.take_parts(self.file_system, output), counters
+
     def _submit(
-        self, job: Job | None, parameters: dict[str, Any], output: str | None, reducers: int
-    ) -> tuple[str, dict[str, dict[str, int]]]:
-        """Returns the output's url and the counters."""
+        self,
+        job: Job | None,
+        parameters: dict[str, Any],
+        output: str | None,
+        reducers: int,
+        forced: dict[str, str],
+    ) -> tuple[str, results.Counters]:
+        """Returns the output's url and the counters. `forced` settings override the user's."""
         name = f"job-{next(self._numbers)}"
         folder = os.path.join(self._staging.local, name)
         plan, reports = self._plan(job), Reports(self.file_system, self._staging.make_folder(name))
@@ -139,7 +153,7 @@ class HadoopRunner(Runner):
             plan.options.update(shuffling.hadoop_options(self, self._protocol, reducers, plan))
         self._write_bundle(folder, job, parameters, own, reports.folder)
         output = output or f"{reports.folder}.output"
-        command = self._command(folder, job, reports.folder, output, reducers, plan)
+        command = self._command(folder, job, reports.folder, output, reducers, plan, forced)
         if self._staging.rehearsal is not None:
             raise DryRun("\n".join([*self._staging.rehearsal, str(command)]))
         client = Client(self.hadoop, _for_hadoop(self.given), self.console, self._on_cluster)
@@ -195,7 +209,14 @@ class HadoopRunner(Runner):
         bundle.write_job(f"{folder}/files/{bundle.JOB}.zip", job, parameters, settings, kernels)
 
     def _command(
-        self, folder: str, job: Job | None, reports: str, output: str, reducers: int, plan: options.Plan
+        self,
+        folder: str,
+        job: Job | None,
+        reports: str,
+        output: str,
+        reducers: int,
+        plan: options.Plan,
+        forced: dict[str, str],
     ) -> Command:
         archives = [f"file:{folder}/files/{bundle.JOB}.zip#{bundle.JOB}"]
         if self.settings.environment:
@@ -207,7 +228,7 @@ class HadoopRunner(Runner):
             defaults["mapreduce.cluster.local.dir"] = f"{folder}/local"
             defaults["mapreduce.jobtracker.staging.root.dir"] = f"{folder}/staging"
         input_format = options.INPUT_FORMATS[self._route]
-        given = _for_hadoop(self.given) | {"mapreduce.job.reduces": str(reducers)}
+        given = _for_hadoop(self.given) | forced | {"mapreduce.job.reduces": str(reducers)}
         texts = [output, *given.values(), *(file.url for file in self.files)]
         submission = commands.Submission(
             folder,
