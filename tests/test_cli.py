@@ -136,6 +136,7 @@ def test_auto_takes_the_gpu_unless_the_input_is_small(write, tmp_path):
         (["run", LENGTHS, "--param", "scale=big"], "must be of type int, not 'big'"),
         (["run", LENGTHS, "--device", "tpu"], "must be one of 'auto', 'gpu', 'cpu'"),
         (["run", LENGTHS, "--dry-run"], "needs --on streaming"),
+        (["run", "wordcount", "-Dmapreduce.job.reduces=-1"], "from 0 up, not -1"),
         (["kmeans"], "needs -k"),
     ],
 )

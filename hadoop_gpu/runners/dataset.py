@@ -97,6 +97,8 @@ class Dataset:
 
     @staticmethod
     def _check_reducers(job: Job, reducers: int) -> None:
+        if reducers < 0:
+            raise Error(f"mapreduce.job.reduces must be a whole number from 0 up, not {reducers}")
         if reducers and job._order == "input":
             raise Error(f"{job._name} keeps the input's order, so it can have no reducers")
 
