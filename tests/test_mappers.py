@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,3 +155,15 @@ def test_wrong_parameters(write, parameters, message):
 def test_wrong_declarations(change, function, message):
     with pytest.raises(hg.Error, match=message):
         hg.mapper(**{"input": hg.Lines(), "key": int, "value": int, "combine": "sum"} | change)(function)
+
+
+def test_a_default_may_be_a_path(write):
+    @hg.batch_mapper(input=hg.Lines(), key=bytes, value=None)
+    def contents(batch, out, file=Path(write("here", "side"))):  # noqa: B008
+        out.emit([file.read_bytes()])
+
+    assert hg.try_job(contents, ["a"]) == [(b"here", None)]
+
+
+def test_a_bytearray_is_a_line():
+    assert hg.try_job(byte_counts, [bytearray(b"aa")]) == [(97, 2)]

@@ -31,6 +31,8 @@ def try_job(
 
 
 def _as_line(record: Any) -> bytes:
-    if isinstance(record, str | bytes):
-        return record.encode(errors="surrogateescape") if isinstance(record, str) else record
+    if isinstance(record, str):
+        return record.encode(errors="surrogateescape")
+    if isinstance(record, bytes | bytearray):
+        return bytes(record)
     return ",".join(repr(float(number)) for number in record).encode()

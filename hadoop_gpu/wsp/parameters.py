@@ -22,6 +22,7 @@ _KINDS: dict[str, type] = {
     "ndarray": np.ndarray,
     "NDArray": np.ndarray,
     "Path": FILE,
+    "PosixPath": FILE,
 }
 _TRUTHS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _REQUIRED = inspect.Parameter.empty
