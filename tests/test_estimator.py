@@ -65,6 +65,17 @@ def test_a_data_frames_numeric_columns_go_by_name():
     assert model.predict(frame[["2021", "2020"]]).tolist() == model.labels_.tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("names", [["name", " x", " y"], [0, 1, 2]])
+def test_a_data_frames_names_may_be_padded_or_numbers(names):
+    frame = pytest.importorskip("pandas").DataFrame([["a", 0, 9.0], ["b", 9, 0.0]], columns=names)
+    model = hg.KMeans(2).fit(frame)
+    assert model.cluster_centers_.tolist() == [[0, 9], [9, 0]] and model.predict(frame).tolist() == [0, 1]
+
+
+def test_a_model_for_hadoop_scores_rows_in_memory():
+    assert hg.KMeans(1).fit([[0.0], [2.0]]).set_params(on="streaming").score([[4.0]]) == -9
+
+
 def test_skipped_rows_keep_their_places(write):
     model = hg.KMeans(2, settings={"hadoop_gpu.on.bad.record": "skip"})
     assert model.fit_predict([[0, 0], [np.nan, 1], [0, 1], [9, 9]]).tolist() == [0, -1, 0, 1]

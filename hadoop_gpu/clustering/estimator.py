@@ -90,7 +90,7 @@ class KMeans:
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the inertia of these rows."""
-        with self._reading_again(X, self.on) as reader:
+        with self._reading_again(X, self.on if _is_paths(X) else "local") as reader:
             plan = fitting.Plan(self.cluster_centers_, 0, 0, 0, False)
             return -fitting.fit(reader, plan, fitting.Progress())[0].inertia
 
@@ -135,8 +135,9 @@ class KMeans:
 
     def _chosen_columns(self, X: Any) -> dict[str, str]:
         columns = self.columns
-        if columns is None and hasattr(X, "dtypes") and _names(X):
-            columns = [name for name, kind in zip(X.columns, X.dtypes, strict=True) if _is_numeric(kind)]
+        if columns is None and hasattr(X, "dtypes") and hasattr(X, "columns"):
+            labels: Sequence[str | int] = _names(X) or range(len(X.columns))
+            columns = [label for label, kind in zip(labels, X.dtypes, strict=True) if _is_numeric(kind)]
         if columns is None or isinstance(columns, str):
             return {"hadoop_gpu.columns": columns} if columns else {}
         return {"hadoop_gpu.columns": ",".join('"' + str(each).replace('"', '""') + '"' for each in columns)}
@@ -192,8 +193,13 @@ def _is_paths(X: Any) -> bool:
 
 
 def _names(X: Any) -> list[str] | None:
+    """Without padding, as in a file's header."""
     names = list(getattr(X, "columns", []))
-    return names if names and all(isinstance(name, str) for name in names) else None
+    return (
+        [name.strip(" ") for name in names]
+        if names and all(isinstance(name, str) for name in names)
+        else None
+    )
 
 
 def _whole(name: str, value: Any, least: int) -> int:
