@@ -16,7 +16,7 @@ from hadoop_gpu.storage.configuration import login_name
 pytest_plugins = ["cluster_fixtures"]
 pytestmark = [pytest.mark.hadoop, pytest.mark.cluster, pytest.mark.slow]
 
-TASK_FOR_EACH_FILE = f"-Dhadoop_gpu.task.bytes={len(TEXT)}"
+TASK_FOR_EACH_FILE = f"-Dhadoop_gpu._task.bytes={len(TEXT)}"
 TWO_COPIES = "-Ddfs.replication=2"
 
 

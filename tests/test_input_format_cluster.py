@@ -16,7 +16,7 @@ pytest_plugins = ["cluster_fixtures"]
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 DATA = random.Random(0).randbytes(600_000)
-ONE_TASK = {"hadoop_gpu.task.bytes": "1g", "hadoop_gpu.block.bytes": "200k"}
+ONE_TASK = {"hadoop_gpu._task.bytes": "1g", "hadoop_gpu.block.bytes": "200k"}
 WITHOUT_YARN = {"mapreduce.framework.name": "local"}
 
 

@@ -18,10 +18,11 @@ def _run(options: argparse.Namespace) -> int:
     from hadoop_gpu import storage
     from hadoop_gpu.clustering import fitting, labelling, model_files
     from hadoop_gpu.clustering.reading import Reader
+    from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS
 
     model = model_files.load(options.model, {**storage.load_configuration(), **read_settings(options)})
     if "hadoop_gpu.columns" not in read_settings(options):
-        options.settings.append(("-D", f"hadoop_gpu.first.file.columns={model.layout.for_other_files()}"))
+        options.settings.append(("-D", f"{FIRST_FILE_COLUMNS}={model.layout.for_other_files()}"))
     with open_dataset(options) as dataset:
         reader = Reader(dataset)
         centers, reader.scales = fitting.checked_centres(model.centers, len(dataset.columns)), model.scales

@@ -14,6 +14,7 @@ from hadoop_gpu.clustering import fitting, passes
 from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.errors import DeviceError, Error
 from hadoop_gpu.runners.dataset import Dataset
+from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS
 
 
 class _InvalidInput(Error, ValueError):
@@ -159,9 +160,7 @@ class KMeans:
     def _reading_again(self, X: Any, host: str) -> Iterator[Reader]:
         if not hasattr(self, "cluster_centers_"):
             raise _NotFitted("this KMeans is not fitted yet; call fit first")
-        with self._reading(
-            X, host, {"hadoop_gpu.first.file.columns": self._layout.for_other_files()}
-        ) as reader:
+        with self._reading(X, host, {FIRST_FILE_COLUMNS: self._layout.for_other_files()}) as reader:
             reader.scales = self.scale_
             yield reader
 

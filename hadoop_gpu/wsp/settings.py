@@ -9,6 +9,9 @@ from hadoop_gpu.errors import Error
 PREFIX = "hadoop_gpu."
 PARAMETER_PREFIX = "hadoop_gpu.param."
 RECORD_DELIMITER = "textinputformat.record.delimiter"
+# These pass from one part of the toolkit to another. The underscore marks them as private.
+FIRST_FILE_COLUMNS, CUTS = "hadoop_gpu._first.file.columns", "hadoop_gpu._cuts"
+TASK_BYTES = "hadoop_gpu._task.bytes"
 MAX_BATCH_BYTES = 1 << 30
 
 
@@ -106,21 +109,17 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "gpus": _gpu_count,
     "shuffle": _one_of("text", "blocks"),
     "values.seed": _count,
-    "cuts": str,
     "split.bytes": byte_count,
     "python": str,
     "environment": str,
     "staging": str,
-    "first.file.columns": str,
+    "_first.file.columns": str,
+    "_cuts": str,
 }
 NAMES = tuple(PREFIX + name for name in _READERS)
-# These are read by the InputFormat, by storage and by the pydoop bridge.
-_OTHER_SETTINGS = (
-    "hadoop_gpu.block.bytes",
-    "hadoop_gpu.hdfs.client",
-    "hadoop_gpu.job",
-    "hadoop_gpu.task.bytes",
-)
+# The others are read by the InputFormat, by storage and by the pydoop bridge.
+_KNOWN = (*NAMES, "hadoop_gpu.block.bytes", TASK_BYTES, "hadoop_gpu.hdfs.client", "hadoop_gpu.job")
+PUBLIC_NAMES = tuple(name for name in _KNOWN if not name.startswith(f"{PREFIX}_"))
 
 
 def read_settings(configuration: Mapping[str, str]) -> Settings:
@@ -128,7 +127,7 @@ def read_settings(configuration: Mapping[str, str]) -> Settings:
     for name, read in _READERS.items():
         if text := configuration.get(PREFIX + name):
             try:
-                values[name.replace(".", "_")] = read(text)
+                values[name.lstrip("_").replace(".", "_")] = read(text)
             except ValueError as error:
                 raise Error(f"{PREFIX}{name} is {text!r}, but must be {error}") from None
     delimiter = configuration.get(RECORD_DELIMITER, "").encode(errors="surrogateescape")
@@ -136,11 +135,9 @@ def read_settings(configuration: Mapping[str, str]) -> Settings:
 
 
 def refuse_unknown(given: Iterable[str]) -> None:
-    known = (*NAMES, *_OTHER_SETTINGS)
     for name in given:
-        if name.startswith(PREFIX) and name not in known and not name.startswith(PARAMETER_PREFIX):
+        if name.startswith(PREFIX) and name not in _KNOWN and not name.startswith(PARAMETER_PREFIX):
             import difflib
 
-            raise Error(
-                f"there is no setting {name}; the nearest is {difflib.get_close_matches(name, known, 1, 0)[0]}"
-            )
+            (nearest,) = difflib.get_close_matches(name, PUBLIC_NAMES, 1, 0)
+            raise Error(f"there is no setting {name}; the nearest is {nearest}")

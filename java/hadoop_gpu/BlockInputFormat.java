@@ -30,7 +30,7 @@ public class BlockInputFormat extends FileInputFormat<Text, BytesWritable> imple
 
     @Override
     public InputSplit[] getSplits(JobConf job, int maps) throws IOException {
-        return Packing.pack(job, super.getSplits(job, maps), job.getLongBytes("hadoop_gpu.task.bytes", 0));
+        return Packing.pack(job, super.getSplits(job, maps), job.getLongBytes("hadoop_gpu._task.bytes", 0));
     }
 
     @Override

@@ -36,7 +36,7 @@ from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs
 from hadoop_gpu.wsp.engine import Engine, open_engine
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Read, display_name
-from hadoop_gpu.wsp.settings import NAMES, PARAMETER_PREFIX, RECORD_DELIMITER
+from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS, NAMES, PARAMETER_PREFIX, RECORD_DELIMITER, TASK_BYTES
 
 _COMPRESS_OUTPUT = "mapreduce.output.fileoutputformat.compress"
 
@@ -201,7 +201,7 @@ class HadoopRunner(Runner):
             if name in self.configuration
         }
         settings |= own
-        settings["hadoop_gpu.first.file.columns"] = self.settings.first_file_columns
+        settings[FIRST_FILE_COLUMNS] = self.settings.first_file_columns
         pythons = [self.settings.python] if self.settings.python else [sys.executable, "python3"]
         if self.settings.environment:
             pythons = [f"./{bundle.ENVIRONMENT}/bin/python"]
@@ -223,7 +223,7 @@ class HadoopRunner(Runner):
             archives.append(f"{self._environment}#{bundle.ENVIRONMENT}")
         defaults = {"mapreduce.job.name": f"hadoop-gpu {job._name if job else 'doctor'}"} | plan.options
         defaults |= self.split_settings(plan.task_bytes)
-        defaults["hadoop_gpu.task.bytes"] = str(self.settings.split_bytes or plan.task_bytes)
+        defaults[TASK_BYTES] = str(self.settings.split_bytes or plan.task_bytes)
         if not self._on_cluster:
             defaults["mapreduce.cluster.local.dir"] = f"{folder}/local"
             defaults["mapreduce.jobtracker.staging.root.dir"] = f"{folder}/staging"

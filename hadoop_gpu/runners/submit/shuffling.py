@@ -13,6 +13,7 @@ from hadoop_gpu.runners.submit import options
 from hadoop_gpu.task.shuffle import LINE_OUTPUT_FORMAT
 from hadoop_gpu.wsp.engine import open_engine
 from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.settings import CUTS
 
 OUTPUT_FORMAT = "mapred.output.format.class"
 # Blocks are few and large, so that one round can merge all of a task's spills.
@@ -35,7 +36,7 @@ def task_settings(
             raise Error("a total order over several reducers needs the block shuffle")
         engine = open_engine(job, parameters, runner.settings._replace(device="cpu"))
         cuts = choose_cuts(runner, engine, job, parameters, reducers)
-        settings["hadoop_gpu.cuts"] = json.dumps([cut.hex() for cut in cuts])
+        settings[CUTS] = json.dumps([cut.hex() for cut in cuts])
     return settings
 
 
