@@ -32,7 +32,9 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         ("status", _status, "list the daemons; exit with 0 only if a job could run"),
         ("env", _env, 'print the exports for: eval "$(hadoop-gpu cluster env)"'),
     ):
-        parsers[name] = action = actions.add_parser(name, help=purpose, description=purpose)
+        parsers[name] = action = actions.add_parser(
+            name, help=purpose, description=purpose, allow_abbrev=False
+        )
         action.set_defaults(run=run)
         action.add_argument(
             "--data",

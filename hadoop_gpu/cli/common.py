@@ -27,6 +27,7 @@ def add_command(
         description=purpose,
         epilog=f"examples:\n{examples}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
 
 

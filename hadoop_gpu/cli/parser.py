@@ -63,7 +63,9 @@ def _reopened(stream: Any, kind: type[io.FileIO]) -> io.TextIOWrapper:
 
 def build_parser(job: Job | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog=None if job else "hadoop-gpu", description=job.__doc__ if job else "Run Hadoop jobs on GPUs."
+        prog=None if job else "hadoop-gpu",
+        description=job.__doc__ if job else "Run Hadoop jobs on GPUs.",
+        allow_abbrev=False,  # Or a new flag could break a script that shortens an old one.
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     if job is None:
