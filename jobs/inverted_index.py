@@ -6,11 +6,11 @@ from typing import Any
 import hadoop_gpu as hg
 
 
-def documents_of(word: bytes, documents: Iterator[bytes]) -> Iterator[tuple[bytes, list[bytes]]]:
+def _documents_of(word: bytes, documents: Iterator[bytes]) -> Iterator[tuple[bytes, list[bytes]]]:
     yield word, sorted(set(documents))
 
 
-@hg.mapper(input=hg.Lines(), key=bytes, value=bytes, reduce=documents_of)
+@hg.mapper(input=hg.Lines(), key=bytes, value=bytes, reduce=_documents_of)
 def inverted_index(line: Any, out: Any) -> None:
     tab = hg.find(line, b"\t")
     if tab < 0 and len(line):

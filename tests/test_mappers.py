@@ -167,3 +167,16 @@ def test_a_default_may_be_a_path(write):
 
 def test_a_bytearray_is_a_line():
     assert hg.try_job(byte_counts, [bytearray(b"aa")]) == [(97, 2)]
+
+
+def test_a_closed_dataset_runs_nothing(write):
+    with dataset(write("a\n"), "cpu") as data:
+        pass
+    with pytest.raises(hg.Error, match="is closed"):
+        data.run(byte_counts)
+
+
+def test_rows_that_are_no_array_are_not_taken_for_paths():
+    for rows in ([[1, 2]], pytest.importorskip("pandas").DataFrame({"x": [1]})):
+        with pytest.raises(hg.Error, match="a list of paths or a NumPy array"):
+            hg.Dataset(rows)

@@ -1,9 +1,11 @@
 """Input files together with the place where jobs over them run."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +20,10 @@ from hadoop_gpu.wsp.settings import refuse_unknown
 HOSTS = ("local", "streaming", "pipes")
 
 
-class Result(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Result:
+    """It is not a tuple, so that it can gain attributes."""
+
     keys: np.ndarray
     values: np.ndarray
     records: int
@@ -68,7 +73,7 @@ class Dataset:
         if device:
             given["hadoop_gpu.device"] = device
         refuse_unknown(given)
-        self._console = Console(verbose)
+        self._console, self._is_closed = Console(verbose), False
         self._runner = _make_runner(on, inputs, names, given, self._console)
 
     def __enter__(self) -> Self:
@@ -78,6 +83,7 @@ class Dataset:
         self.close()
 
     def close(self) -> None:
+        self._is_closed = True
         self._runner.close()
 
     @property
@@ -87,6 +93,8 @@ class Dataset:
 
     def run(self, job: Job, /, **parameters: Any) -> Result:
         """Returns the job's keys, their values and what it counted, all in memory."""
+        if self._is_closed:
+            raise Error("this Dataset is closed")
         keys, values, summary = self._runner.collect(job, self._prepare(job, parameters))
         return Result(keys, values, *summary)
 
@@ -134,7 +142,7 @@ def _make_runner(
         from hadoop_gpu.runners.in_memory import ArrayRunner
 
         return ArrayRunner(inputs, names, given, console)
-    paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    paths = _as_paths(inputs)
     if on == "local":
         from hadoop_gpu.runners.local import LocalRunner
 
@@ -142,3 +150,14 @@ def _make_runner(
     from hadoop_gpu.runners.submit.runner import HadoopRunner
 
     return HadoopRunner(on, paths, given, console)
+
+
+def _as_paths(inputs: Any) -> list[str]:
+    if isinstance(inputs, str | os.PathLike):
+        return [os.fspath(inputs)]
+    if getattr(inputs, "ndim", 1) == 1:  # A data frame would give the names of its columns.
+        with contextlib.suppress(TypeError):
+            return list(map(os.fspath, inputs))
+    raise Error(
+        "a Dataset takes a path, a list of paths or a NumPy array; pass other rows through np.asarray"
+    )

@@ -11,7 +11,7 @@ from hadoop_gpu.wsp.job import Job
 
 
 def try_job(
-    job: Job, records: Iterable[Any], /, device: str = "cpu", **parameters: Any
+    job: Job, records: Iterable[Any], /, *, device: str = "cpu", **parameters: Any
 ) -> list[tuple[Any, Any]]:
     """Returns the job's pairs. A record is a line (`bytes` or `str`) or a row of numbers.
 

@@ -18,22 +18,24 @@ from hadoop_gpu.wsp.totals import uneven_values
 
 
 class _Recorder:
+    """The job's `out`."""
+
     def __init__(self, job: Job) -> None:
         self._job = job
-        self.keys: list[Any] = []
-        self.values: list[Any] = []
-        self.counts: Counter[str] = Counter()
+        self._keys: list[Any] = []
+        self._values: list[Any] = []
+        self._counts: Counter[str] = Counter()
 
     def emit(self, key: Any, value: Any = None) -> None:
-        self.keys.append(operator.index(key) if self._job._key is int else _spelled(key))
+        self._keys.append(operator.index(key) if self._job._key is int else _spelled(key))
         if self._job._number:
-            self.values.append(numbers := _flattened(value))
+            self._values.append(numbers := _flattened(value))
             require_finite(numbers, 0, len(numbers))
         else:
-            self.values.append(_spelled(value) if self._job._value is bytes else value)
+            self._values.append(_spelled(value) if self._job._value is bytes else value)
 
     def count(self, name: str, amount: int = 1) -> None:
-        self.counts[name] += operator.index(amount)
+        self._counts[name] += operator.index(amount)
 
 
 class PlainMapper:
@@ -57,14 +59,14 @@ class PlainMapper:
                     raise
                 failed.append(index)
             else:
-                whole.keys += one.keys
-                whole.values += one.values
-                whole.counts.update(one.counts)
-        if job._number and len(widths := sorted(set(map(len, whole.values)))) > 1:
+                whole._keys += one._keys
+                whole._values += one._values
+                whole._counts.update(one._counts)
+        if job._number and len(widths := sorted(set(map(len, whole._values)))) > 1:
             raise uneven_values(*widths[:2])
-        if whole.keys:
-            self._out.emit(whole.keys, whole.values if any(v is not None for v in whole.values) else None)
-        for name, amount in whole.counts.items():
+        if whole._keys:
+            self._out.emit(whole._keys, whole._values if any(v is not None for v in whole._values) else None)
+        for name, amount in whole._counts.items():
             self._out.count(name, amount)
         return np.array(failed) if failed else None
 
