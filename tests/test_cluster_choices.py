@@ -13,7 +13,7 @@ from cluster_fixtures import free_base_port
 from hadoop_gpu.cli.cluster import add_parser
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.cluster import Cluster
-from hadoop_gpu.runners.cluster.plan import Plan
+from hadoop_gpu.runners.cluster.plan import Plan, load_plan
 from hadoop_gpu.runners.cluster.settings import write_configuration
 
 
@@ -72,6 +72,13 @@ def test_bad_choices_are_named(tmp_path, choices, message):
     Plan(str(tmp_path), "3.5.0", home="", nodes=2).save()
     with pytest.raises(Error, match=message):
         Cluster(tmp_path).up(**choices)
+
+
+def test_a_cluster_in_format_1_opens(tmp_path):
+    stored = {"format": 1, "version": "3.3.4", "home": "/h", "nodes": 2, "base_port": 22000}
+    stored |= {"all_interfaces": False, "with_yarn": True, "settings": {"a": "b"}}
+    (tmp_path / "cluster.json").write_text(json.dumps(stored))
+    assert load_plan(str(tmp_path)) == Plan(str(tmp_path), "3.3.4", "/h", 2, 22000, settings={"a": "b"})
 
 
 @pytest.mark.parametrize(
