@@ -62,14 +62,14 @@ def _cluster(args: argparse.Namespace) -> Cluster:
 
 
 def _up(args: argparse.Namespace) -> int:
-    cluster = _cluster(args)
+    cluster, settings = _cluster(args), read_settings(args)
     # A terminated `up` takes back what it started, as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(f"Starting the cluster in {cluster.folder}", file=sys.stderr)
     cluster.up(
         nodes=args.nodes,
         base_port=args.base_port,
-        settings=read_settings(args) or None,
+        settings=settings or None,
         all_interfaces=args.all_interfaces,
     )
     if not args.foreground:
