@@ -158,6 +158,7 @@ def test_a_dry_run_prints_a_command_that_works(write, tmp_path):
 
 def test_results_come_back_whatever_the_settings_for_output(write):
     settings = {"mapreduce.output.fileoutputformat.compress": True, "mapreduce.job.reduces": 0}
+    settings["mapreduce.output.textoutputformat.separator"] = ","
     path, options = write("1\n1\n1\n5\n"), {"on": "streaming", "device": "cpu"}
     with hg.Dataset(path, settings=settings | {"hadoop_gpu.split.bytes": 3}, **options) as data:
         result = data.run(histogram)

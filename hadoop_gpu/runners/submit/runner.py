@@ -38,7 +38,10 @@ from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Read, display_name
 from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS, NAMES, PARAMETER_PREFIX, RECORD_DELIMITER, TASK_BYTES
 
-_COMPRESS_OUTPUT = "mapreduce.output.fileoutputformat.compress"
+_PLAIN_OUTPUT = {
+    "mapreduce.output.fileoutputformat.compress": "false",
+    "mapreduce.output.textoutputformat.separator": "\t",
+}
 
 
 class HadoopRunner(Runner):
@@ -129,8 +132,8 @@ class HadoopRunner(Runner):
     def _read_back(
         self, job: Job | None, parameters: dict[str, Any], reducers: int
     ) -> tuple[list[bytes], results.Counters]:
-        """Runs a job whose output is for this process alone, so a site's wish to compress does not apply."""
-        output, counters = self._submit(job, parameters, None, reducers, {_COMPRESS_OUTPUT: "false"})
+        """Runs a job whose output is for this process alone, and so is plain whatever the settings."""
+        output, counters = self._submit(job, parameters, None, reducers, _PLAIN_OUTPUT)
         return results.take_parts(self.file_system, output), counters
 
     def _submit(
