@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,3 +155,28 @@ def test_wrong_parameters(write, parameters, message):
 def test_wrong_declarations(change, function, message):
     with pytest.raises(hg.Error, match=message):
         hg.mapper(**{"input": hg.Lines(), "key": int, "value": int, "combine": "sum"} | change)(function)
+
+
+def test_a_default_may_be_a_path(write):
+    @hg.batch_mapper(input=hg.Lines(), key=bytes, value=None)
+    def contents(batch, out, file=Path(write("here", "side"))):  # noqa: B008
+        out.emit([file.read_bytes()])
+
+    assert hg.try_job(contents, ["a"]) == [(b"here", None)]
+
+
+def test_a_bytearray_is_a_line():
+    assert hg.try_job(byte_counts, [bytearray(b"aa")]) == [(97, 2)]
+
+
+def test_a_closed_dataset_runs_nothing(write):
+    with dataset(write("a\n"), "cpu") as data:
+        pass
+    with pytest.raises(hg.Error, match="is closed"):
+        data.run(byte_counts)
+
+
+def test_rows_that_are_no_array_are_not_taken_for_paths():
+    for rows in ([[1, 2]], pytest.importorskip("pandas").DataFrame({"x": [1]})):
+        with pytest.raises(hg.Error, match="a list of paths or a NumPy array"):
+            hg.Dataset(rows)

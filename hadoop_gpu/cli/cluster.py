@@ -9,7 +9,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from hadoop_gpu.cli.common import add_command
+from hadoop_gpu.cli.common import add_command, add_setting_flags, read_settings
 from hadoop_gpu.errors import Error
 
 if TYPE_CHECKING:
@@ -32,7 +32,9 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         ("status", _status, "list the daemons; exit with 0 only if a job could run"),
         ("env", _env, 'print the exports for: eval "$(hadoop-gpu cluster env)"'),
     ):
-        parsers[name] = action = actions.add_parser(name, help=purpose, description=purpose)
+        parsers[name] = action = actions.add_parser(
+            name, help=purpose, description=purpose, allow_abbrev=False
+        )
         action.set_defaults(run=run)
         action.add_argument(
             "--data",
@@ -43,9 +45,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     up = parsers["up"]
     up.add_argument("--nodes", type=int, metavar="N", help="DataNodes and NodeManagers (at first: 1)")
     up.add_argument("--base-port", type=int, metavar="PORT", help="the first of its ports (at first: 21000)")
-    up.add_argument(
-        "-D", dest="settings", action="append", type=_setting, metavar="NAME=VALUE", help="a Hadoop setting"
-    )
+    add_setting_flags(up, {})
     up.add_argument(
         "--all-interfaces",
         action="store_true",
@@ -55,13 +55,6 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     up.add_argument("--foreground", action="store_true", help="stay until interrupted, then stop the daemons")
 
 
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    return name, value
-
-
 def _cluster(args: argparse.Namespace) -> Cluster:
     from hadoop_gpu.runners.cluster import Cluster
 
@@ -69,14 +62,14 @@ def _cluster(args: argparse.Namespace) -> Cluster:
 
 
 def _up(args: argparse.Namespace) -> int:
-    cluster = _cluster(args)
+    cluster, settings = _cluster(args), read_settings(args)
     # A terminated `up` takes back what it started, as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(f"Starting the cluster in {cluster.folder}", file=sys.stderr)
     cluster.up(
         nodes=args.nodes,
         base_port=args.base_port,
-        settings=dict(args.settings) if args.settings else None,
+        settings=settings or None,
         all_interfaces=args.all_interfaces,
     )
     if not args.foreground:

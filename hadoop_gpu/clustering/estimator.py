@@ -14,6 +14,7 @@ from hadoop_gpu.clustering import fitting, passes
 from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.errors import DeviceError, Error
 from hadoop_gpu.runners.dataset import Dataset
+from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS
 
 
 class _InvalidInput(Error, ValueError):
@@ -90,7 +91,7 @@ class KMeans:
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the inertia of these rows."""
-        with self._reading_again(X, self.on) as reader:
+        with self._reading_again(X, self.on if _is_paths(X) else "local") as reader:
             plan = fitting.Plan(self.cluster_centers_, 0, 0, 0, False)
             return -fitting.fit(reader, plan, fitting.Progress())[0].inertia
 
@@ -135,8 +136,9 @@ class KMeans:
 
     def _chosen_columns(self, X: Any) -> dict[str, str]:
         columns = self.columns
-        if columns is None and hasattr(X, "dtypes") and _names(X):
-            columns = [name for name, kind in zip(X.columns, X.dtypes, strict=True) if _is_numeric(kind)]
+        if columns is None and hasattr(X, "dtypes") and hasattr(X, "columns"):
+            labels: Sequence[str | int] = _names(X) or range(len(X.columns))
+            columns = [label for label, kind in zip(labels, X.dtypes, strict=True) if _is_numeric(kind)]
         if columns is None or isinstance(columns, str):
             return {"hadoop_gpu.columns": columns} if columns else {}
         return {"hadoop_gpu.columns": ",".join('"' + str(each).replace('"', '""') + '"' for each in columns)}
@@ -158,9 +160,7 @@ class KMeans:
     def _reading_again(self, X: Any, host: str) -> Iterator[Reader]:
         if not hasattr(self, "cluster_centers_"):
             raise _NotFitted("this KMeans is not fitted yet; call fit first")
-        with self._reading(
-            X, host, {"hadoop_gpu.first.file.columns": self._layout.for_other_files()}
-        ) as reader:
+        with self._reading(X, host, {FIRST_FILE_COLUMNS: self._layout.for_other_files()}) as reader:
             reader.scales = self.scale_
             yield reader
 
@@ -192,8 +192,13 @@ def _is_paths(X: Any) -> bool:
 
 
 def _names(X: Any) -> list[str] | None:
+    """Without padding, as in a file's header."""
     names = list(getattr(X, "columns", []))
-    return names if names and all(isinstance(name, str) for name in names) else None
+    return (
+        [name.strip(" ") for name in names]
+        if names and all(isinstance(name, str) for name in names)
+        else None
+    )
 
 
 def _whole(name: str, value: Any, least: int) -> int:

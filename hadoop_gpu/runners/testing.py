@@ -11,7 +11,7 @@ from hadoop_gpu.wsp.job import Job
 
 
 def try_job(
-    job: Job, records: Iterable[Any], /, device: str = "cpu", **parameters: Any
+    job: Job, records: Iterable[Any], /, *, device: str = "cpu", **parameters: Any
 ) -> list[tuple[Any, Any]]:
     """Returns the job's pairs. A record is a line (`bytes` or `str`) or a row of numbers.
 
@@ -31,6 +31,8 @@ def try_job(
 
 
 def _as_line(record: Any) -> bytes:
-    if isinstance(record, str | bytes):
-        return record.encode(errors="surrogateescape") if isinstance(record, str) else record
+    if isinstance(record, str):
+        return record.encode(errors="surrogateescape")
+    if isinstance(record, bytes | bytearray):
+        return bytes(record)
     return ",".join(repr(float(number)) for number in record).encode()

@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu import profiling, storage
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.runners import collecting
 from hadoop_gpu.runners.base import DryRun, Runner, Summary
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.profiles import SHUFFLED_BYTES, JobProfile
 from hadoop_gpu.runners.submit import bundle, commands, options, results, shuffling
-from hadoop_gpu.runners.submit.client import Client, Command, read_counters
+from hadoop_gpu.runners.submit.client import Client, Command
 from hadoop_gpu.runners.submit.environment import stage_environment
 from hadoop_gpu.runners.submit.inputs import Inputs
 from hadoop_gpu.runners.submit.java_files import JavaFileSystem
@@ -32,10 +33,15 @@ from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.urls import name_of, split_url
 from hadoop_gpu.task.host import as_pairs
 from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs
-from hadoop_gpu.wsp.engine import Engine, open_engine, usable_cores
+from hadoop_gpu.wsp.engine import Engine, open_engine
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Read, display_name
-from hadoop_gpu.wsp.settings import NAMES, PARAMETER_PREFIX, RECORD_DELIMITER
+from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS, NAMES, PARAMETER_PREFIX, RECORD_DELIMITER, TASK_BYTES
+
+_PLAIN_OUTPUT = {
+    "mapreduce.output.fileoutputformat.compress": "false",
+    "mapreduce.output.textoutputformat.separator": "\t",
+}
 
 
 class HadoopRunner(Runner):
@@ -84,14 +90,14 @@ class HadoopRunner(Runner):
             yield read
 
     def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:
-        # However large the input, the keys must come back in one order.
-        output, counters = self._submit(job, parameters, None, super().default_reducers(job))
-        found = collecting.from_lines(job, results.take_parts(self.file_system, output))
-        return *found, results.summarise(job, counters, self.console)
+        # However large the input, the keys must come back in one order, and reduced as in a local run.
+        reducers = 0 if job._order == "input" else max(super().default_reducers(job), 1)
+        parts, counters = self._read_back(job, parameters, reducers)
+        return *collecting.from_lines(job, parts), results.summarise(job, counters, self.console)
 
     def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Summary]:
-        output, counters = self._submit(job, parameters, None, 1)
-        pairs = (pair for part in results.take_parts(self.file_system, output) for pair in as_pairs(part))
+        parts, counters = self._read_back(job, parameters, 1)
+        pairs = (pair for part in parts for pair in as_pairs(part))
         return job._merge(from_pairs(pairs)), results.summarise(job, counters, self.console)
 
     def engine_here(self, job: Job, parameters: dict[str, Any]) -> Engine:
@@ -108,25 +114,37 @@ class HadoopRunner(Runner):
         # Hadoop expands `${` in any setting, and a cluster's workers cannot write to this machine.
         if re.search(r"\$\{|:", split_url(url)[2]) or (self._staging.is_remote and storage.local_path(url)):
             with self.new_output(output):
-                staged, counters = self._submit(job, parameters, None, reducers)
+                staged, counters = self._submit(job, parameters, None, reducers, {})
                 for part in results.list_parts(self.file_system, staged):
                     copy_file(self.file_system, part, f"{url}/{name_of(part)}")
         else:
-            _, counters = self._submit(job, parameters, url, reducers)
+            _, counters = self._submit(job, parameters, url, reducers, {})
         return results.summarise(job, counters, self.console)
 
     def check_workers(self) -> list[bytes]:
         """Runs a task for each split that reports on its machine."""
-        output, _ = self._submit(None, {}, None, 0)
-        return [value for part in results.take_parts(self.file_system, output) for _, value in as_pairs(part)]
+        parts, _ = self._read_back(None, {}, 0)
+        return [value for part in parts for _, value in as_pairs(part)]
 
     def close(self) -> None:
         self._remove()
 
+    def _read_back(
+        self, job: Job | None, parameters: dict[str, Any], reducers: int
+    ) -> tuple[list[bytes], results.Counters]:
+        """Runs a job whose output is for this process alone, and so is plain whatever the settings."""
+        output, counters = self._submit(job, parameters, None, reducers, _PLAIN_OUTPUT)
+        return results.take_parts(self.file_system, output), counters
+
     def _submit(
-        self, job: Job | None, parameters: dict[str, Any], output: str | None, reducers: int
-    ) -> tuple[str, dict[str, dict[str, int]]]:
-        """Returns the output's url and the counters."""
+        self,
+        job: Job | None,
+        parameters: dict[str, Any],
+        output: str | None,
+        reducers: int,
+        forced: dict[str, str],
+    ) -> tuple[str, results.Counters]:
+        """Returns the output's url and the counters. `forced` settings override the user's."""
         name = f"job-{next(self._numbers)}"
         folder = os.path.join(self._staging.local, name)
         plan, reports = self._plan(job), Reports(self.file_system, self._staging.make_folder(name))
@@ -138,7 +156,7 @@ class HadoopRunner(Runner):
             plan.options.update(shuffling.hadoop_options(self, self._protocol, reducers, plan))
         self._write_bundle(folder, job, parameters, own, reports.folder)
         output = output or f"{reports.folder}.output"
-        command = self._command(folder, job, reports.folder, output, reducers, plan)
+        command = self._command(folder, job, reports.folder, output, reducers, plan, forced)
         if self._staging.rehearsal is not None:
             raise DryRun("\n".join([*self._staging.rehearsal, str(command)]))
         client = Client(self.hadoop, _for_hadoop(self.given), self.console, self._on_cluster)
@@ -150,7 +168,7 @@ class HadoopRunner(Runner):
             if client.job_id:
                 self._staging.remove_unfinished(client.job_id, output)
             raise
-        counters = read_counters(client.log)
+        counters = results.read_counters(client.log)
         shuffled = {SHUFFLED_BYTES: counters.get("Map-Reduce Framework", {}).get(SHUFFLED_BYTES, 0)}
         self._profiles.append(
             JobProfile(counters.get(profiling.COUNTER_GROUP, {}) | shuffled, began, time.time())
@@ -186,7 +204,7 @@ class HadoopRunner(Runner):
             if name in self.configuration
         }
         settings |= own
-        settings["hadoop_gpu.first.file.columns"] = self.settings.first_file_columns
+        settings[FIRST_FILE_COLUMNS] = self.settings.first_file_columns
         pythons = [self.settings.python] if self.settings.python else [sys.executable, "python3"]
         if self.settings.environment:
             pythons = [f"./{bundle.ENVIRONMENT}/bin/python"]
@@ -194,19 +212,26 @@ class HadoopRunner(Runner):
         bundle.write_job(f"{folder}/files/{bundle.JOB}.zip", job, parameters, settings, kernels)
 
     def _command(
-        self, folder: str, job: Job | None, reports: str, output: str, reducers: int, plan: options.Plan
+        self,
+        folder: str,
+        job: Job | None,
+        reports: str,
+        output: str,
+        reducers: int,
+        plan: options.Plan,
+        forced: dict[str, str],
     ) -> Command:
         archives = [f"file:{folder}/files/{bundle.JOB}.zip#{bundle.JOB}"]
         if self.settings.environment:
             archives.append(f"{self._environment}#{bundle.ENVIRONMENT}")
         defaults = {"mapreduce.job.name": f"hadoop-gpu {job._name if job else 'doctor'}"} | plan.options
         defaults |= self.split_settings(plan.task_bytes)
-        defaults["hadoop_gpu.task.bytes"] = str(self.settings.split_bytes or plan.task_bytes)
+        defaults[TASK_BYTES] = str(self.settings.split_bytes or plan.task_bytes)
         if not self._on_cluster:
             defaults["mapreduce.cluster.local.dir"] = f"{folder}/local"
             defaults["mapreduce.jobtracker.staging.root.dir"] = f"{folder}/staging"
         input_format = options.INPUT_FORMATS[self._route]
-        given = _for_hadoop(self.given) | {"mapreduce.job.reduces": str(reducers)}
+        given = _for_hadoop(self.given) | forced | {"mapreduce.job.reduces": str(reducers)}
         texts = [output, *given.values(), *(file.url for file in self.files)]
         submission = commands.Submission(
             folder,
