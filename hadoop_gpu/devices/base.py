@@ -6,7 +6,8 @@ import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -16,6 +17,29 @@ Kernel = Any
 Reader = Callable[[int, memoryview], None]
 # Of a limit, one part in so many is left for the pages that small arrays share.
 _OVERHEAD_SHARE = 32
+
+
+@dataclass(frozen=True)
+class ReaderFrom:
+    """Reads further on. If what `read` reads is a local file, `descriptor` is open on it."""
+
+    read: Reader
+    start: int
+    descriptor: int = -1
+
+    def __call__(self, at: int, view: memoryview) -> None:
+        self.read(self.start + at, view)
+
+
+def further_on(read: Reader, start: int) -> ReaderFrom:
+    """However often it is applied, it nests no calls."""
+    if isinstance(read, ReaderFrom):
+        return ReaderFrom(read.read, read.start + start, read.descriptor)
+    return ReaderFrom(read, start)
+
+
+def is_local_file(read: Reader) -> TypeGuard[ReaderFrom]:
+    return isinstance(read, ReaderFrom) and read.descriptor >= 0
 
 
 class Block:

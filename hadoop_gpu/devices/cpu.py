@@ -58,7 +58,7 @@ class CpuDevice(Device):
         return (memory.ctypes.data + 63) & ~63, memory
 
     def _load(self, kernel: Kernel) -> Any:
-        llvm = _llvm()
+        llvm = load_llvm()
         code = entries(kernel)[1][1]
         if code.needs_numba:
             from hadoop_gpu.devices.compiler.cpu import install_runtime
@@ -112,7 +112,9 @@ def entries(kernel: Kernel) -> list[tuple[str, cache.Code]]:
         return compile_to_bitcode(kernel)
 
     def compile_native() -> cache.Code:
-        return portable._replace(image=_target_machine().emit_object(_llvm().parse_bitcode(portable.image)))
+        return portable._replace(
+            image=_target_machine().emit_object(load_llvm().parse_bitcode(portable.image))
+        )
 
     portable = cache.fetch(f"{stem}.bc", compile_portable)
     native_name = f"{stem}.{hashlib.sha256(repr(_processor()).encode()).hexdigest()[:12]}.o"
@@ -120,7 +122,7 @@ def entries(kernel: Kernel) -> list[tuple[str, cache.Code]]:
 
 
 @functools.cache
-def _llvm() -> Any:
+def load_llvm() -> Any:
     try:
         import llvmlite.binding as llvm
     except ImportError as error:
@@ -132,10 +134,10 @@ def _llvm() -> Any:
 
 @functools.cache
 def _processor() -> tuple[str, str]:
-    return _llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten()
+    return load_llvm().get_host_cpu_name(), load_llvm().get_host_cpu_features().flatten()
 
 
 def _target_machine() -> Any:
     name, features = _processor()
-    target = _llvm().Target.from_triple(_llvm().get_process_triple())
+    target = load_llvm().Target.from_triple(load_llvm().get_process_triple())
     return target.create_target_machine(cpu=name, features=features, opt=3, codemodel="jitdefault", jit=True)

@@ -8,13 +8,14 @@ import contextlib
 import ctypes
 import mmap
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices import cache
-from hadoop_gpu.devices.base import Array, Device, Kernel, Reader
+from hadoop_gpu.devices import cache, pump
+from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, ReaderFrom, is_local_file
 from hadoop_gpu.devices.driver import Driver, DriverError, open_driver
 from hadoop_gpu.devices.exchange import GpuArray, import_array
 from hadoop_gpu.devices.references import fingerprint
@@ -23,7 +24,7 @@ from hadoop_gpu.profiling import phase
 
 _BLOCK_THREADS = 128
 _BLOCKS_PER_MULTIPROCESSOR = 64
-_HUGE_PAGE, _STAGING_BYTES = 2 << 20, 8 << 20
+_HUGE_PAGE, _STAGING_BYTES, _PUMP_BYTES = 2 << 20, 8 << 20, 2 << 20
 _PINNING_PAYS_FROM, _THREADS_PAY_FROM = 1 << 20, 16 << 20
 _COPYING_THREADS = 4
 _NON_BLOCKING = 1
@@ -32,21 +33,21 @@ _NON_BLOCKING = 1
 class _Staging:
     """One thread's two pinned buffers: it reads into one while the other is copied to the GPU."""
 
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, driver: Driver, size: int) -> None:
         # Registering huge pages is several times quicker than asking the driver for pinned memory.
-        memory = mmap.mmap(-1, 2 * _STAGING_BYTES + _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+        memory = mmap.mmap(-1, 2 * size + _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
         pages = np.frombuffer(memory, np.uint8)
         skip = -pages.ctypes.data % _HUGE_PAGE
         with contextlib.suppress(OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
-        self.buffers = pages[skip : skip + 2 * _STAGING_BYTES].reshape(2, _STAGING_BYTES)
+        self.buffers = pages[skip : skip + 2 * size].reshape(2, size)
         ctypes.memset(self.buffers.ctypes.data, 0, self.buffers.nbytes)  # Faults them in, outside any lock.
         driver.call("cuMemHostRegister_v2", self.buffers.ctypes.data, self.buffers.nbytes, 0)
         self.stream = driver.get("cuStreamCreate", ctypes.c_void_p, _NON_BLOCKING)
 
 
 # Registered memory must outlive its registration, so these are reused and never dropped.
-_idle_staging: dict[Driver, list[_Staging]] = {}
+_idle_staging: dict[tuple[Driver, int], list[_Staging]] = defaultdict(list)
 
 
 class CudaDevice(Device):
@@ -56,7 +57,6 @@ class CudaDevice(Device):
     def __init__(self, place: int = 0) -> None:
         super().__init__()
         self._driver = open_driver(place)
-        self._idle_staging = _idle_staging.setdefault(self._driver, [])
         self._call = self._driver.call
         self.name, self.peers = self._driver.name, self._driver.count
         self._occupancy: dict[tuple[Kernel, int], int] = {}
@@ -107,15 +107,29 @@ class CudaDevice(Device):
                 read(at, view)
 
         with phase("copy", len(array)):
-            if len(array) < _PINNING_PAYS_FROM and not self._idle_staging:
+            if len(array) >= _PINNING_PAYS_FROM and is_local_file(read):
+                # What is left, after a failure, is read again in the way that can name the cause.
+                done = self._pump_in(array, read, offset)
+                array, offset = array.part(done, len(array)), offset + done
+            if len(array) >= _PINNING_PAYS_FROM or _idle_staging[self._driver, _STAGING_BYTES]:
+                self._copy_in(array, timed_read, offset)
+            elif len(array):
                 values = np.empty(len(array), np.uint8)
                 timed_read(offset, values.data)
                 self.upload(array, values)
-            else:
-                self._copy_in(array, timed_read, offset)
+
+    def _pump_in(self, array: Array, read: ReaderFrom, offset: int) -> int:
+        if not (loop := pump.load()):
+            return 0
+        calls = map(self._driver.function, ("cuStreamSynchronize", "cuMemcpyHtoDAsync_v2"))
+        with self._staging(_PUMP_BYTES) as staging, phase("read", len(array)):
+            source = read.descriptor, read.start + offset, len(array)
+            return loop(
+                *calls, *source, staging.buffers.ctypes.data, _PUMP_BYTES, array.address, staging.stream
+            )
 
     def _copy_in(self, array: Array, read: Reader, offset: int) -> None:
-        with self._staging() as staging:
+        with self._staging(_STAGING_BYTES) as staging:
             for turn, start in enumerate(range(0, len(array), _STAGING_BYTES)):
                 buffer = staging.buffers[turn % 2, : len(array) - start]
                 read(offset + start, buffer.data)
@@ -124,7 +138,7 @@ class CudaDevice(Device):
                 self._call("cuMemcpyHtoDAsync_v2", target, buffer.ctypes.data, len(buffer), staging.stream)
 
     def _copy_out(self, array: Array, target: int) -> None:
-        with self._staging() as staging:
+        with self._staging(_STAGING_BYTES) as staging:
             buffer = staging.buffers.ctypes.data
             for start in range(0, len(array), _STAGING_BYTES):
                 size = min(len(array) - start, _STAGING_BYTES)
@@ -133,16 +147,17 @@ class CudaDevice(Device):
                 ctypes.memmove(target + start, buffer, size)
 
     @contextlib.contextmanager
-    def _staging(self) -> Iterator[_Staging]:
+    def _staging(self, size: int) -> Iterator[_Staging]:
+        idle = _idle_staging[self._driver, size]
         try:
-            staging = self._idle_staging.pop()
+            staging = idle.pop()
         except IndexError:
-            staging = _Staging(self._driver)
+            staging = _Staging(self._driver, size)
         try:
             yield staging
         finally:
             self._driver.drain(staging.stream)
-            self._idle_staging.append(staging)
+            idle.append(staging)
 
     def export(self, array: Array) -> Any:
         self._driver.enter()  # Other libraries work on the thread's device.

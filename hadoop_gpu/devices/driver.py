@@ -19,9 +19,7 @@ _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76
 
 
 class DriverError(DeviceError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
+    """A call to the driver failed."""
 
 
 # The context that each thread last entered.
@@ -82,7 +80,12 @@ class Driver:
             text = ctypes.c_char_p()
             self._library.cuGetErrorString(status, ctypes.byref(text))
             message = f"{name} failed: {(text.value or b'unknown').decode()} (CUDA error {status})"
-            raise OutOfDeviceMemory(message) if status == _OUT_OF_MEMORY else DriverError(message, status)
+            raise (OutOfDeviceMemory if status == _OUT_OF_MEMORY else DriverError)(message)
+
+    def function(self, name: str) -> Any:
+        """For native code to call, on this thread."""
+        self._stay_entered()
+        return getattr(self._library, name)
 
     def drain(self, stream: int) -> None:
         """Waits for a stream's work, if there is any. Asking first spares a hand-over of the interpreter's lock."""
@@ -135,17 +138,23 @@ class _Opening(threading.Thread):
 _opening: _Opening | None = None
 
 
-def start_opening() -> _Opening:
+def _begin_opening() -> _Opening:
     global _opening
+    if _opening is None:
+        _opening = _Opening()
+        _opening.start()
+    return _opening
+
+
+def start_opening() -> None:
+    """Opens the context beside the imports. It changes the process, so it is not for a user's own program."""
     if _opening is None:
         # NumPy's import sets this unless it is there, and would then have to wait for the driver.
         os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
         # Each hardware queue that the driver sets up adds to the start of every task.
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
-        _opening = _Opening()
-        _opening.start()
+        _begin_opening()
         sys.addaudithook(_pause_for_opening)
-    return _opening
 
 
 def _pause_for_opening(event: str, _: Any) -> None:
@@ -156,7 +165,7 @@ def _pause_for_opening(event: str, _: Any) -> None:
 
 def open_driver(place: int = 0) -> Driver:
     """The process's context on its own device, or on one that many places further round."""
-    opening = start_opening()
+    opening = _begin_opening()
     opening.join()
     if isinstance(opening.result, DeviceError):
         raise opening.result

@@ -27,6 +27,9 @@ class FileStatus(NamedTuple):
 class RandomAccessFile(ABC):
     """An open file that many threads may read at once."""
 
+    # The operating system's, if it is a local file.
+    descriptor = -1
+
     def __init__(self, url: str, size: int) -> None:
         self.url = url
         self.size = size

@@ -105,15 +105,15 @@ class _LocalFile(RandomAccessFile):
     def __init__(self, url: str) -> None:
         require_regular_file(url)
         with _reporting("read", url):
-            self._descriptor = os.open(_path(url), os.O_RDONLY)
-        super().__init__(url, os.fstat(self._descriptor).st_size)
+            self.descriptor = os.open(_path(url), os.O_RDONLY)
+        super().__init__(url, os.fstat(self.descriptor).st_size)
 
     def _read_some(self, offset: int, view: memoryview) -> int:
         with _reporting("read", self.url):
-            return os.preadv(self._descriptor, [view], offset)
+            return os.preadv(self.descriptor, [view], offset)
 
     def close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, -1
+        descriptor, self.descriptor = self.descriptor, -1
         if descriptor >= 0:
             os.close(descriptor)
 

@@ -8,7 +8,7 @@ from hadoop_gpu.tuning.model import runs_to_merge
 from hadoop_gpu.tuning.problem import Problem
 from hadoop_gpu.tuning.rates import INTAKE, OUTPUT, Line, Start, TaskRates, Work, line_through
 from hadoop_gpu.tuning.trials import NOTABLE_SHUFFLE, Trial, part_of
-from hadoop_gpu.wsp.engine import MAX_READERS
+from hadoop_gpu.wsp.loading import MAX_READERS
 
 _ALL = INTAKE + OUTPUT
 _FEW_BATCHES = 4

@@ -5,22 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Reader
+from hadoop_gpu.devices.base import Reader, further_on
 from hadoop_gpu.wsp.boundaries import Boundaries
 from hadoop_gpu.wsp.pieces import Piece
 from hadoop_gpu.wsp.tables import formats
 from hadoop_gpu.wsp.tables.binary import SIGNED, Packed, Texts, joined
-
-
-@dataclass
-class _From:
-    """Reads further on. Cutting again adds to the start, and nests no calls."""
-
-    read: Reader
-    start: int
-
-    def __call__(self, at: int, view: memoryview) -> None:
-        self.read(self.start + at, view)
 
 
 def cut_front(piece: Piece, size: int) -> list[Piece]:
@@ -39,9 +28,8 @@ def cut_front(piece: Piece, size: int) -> list[Piece]:
     in_file = (
         formats.bytes_in_file(source.encoding, fetch(0, cut)) if source.encoding in formats.WIDE_TEXT else cut
     )
-    before = piece.read if isinstance(piece.read, _From) else _From(piece.read, 0)
     offset = None if piece.offset is None else piece.offset + in_file
-    rest = piece._replace(offset=offset, size=piece.size - cut, read=_From(before.read, before.start + cut))
+    rest = piece._replace(offset=offset, size=piece.size - cut, read=further_on(piece.read, cut))
     return [piece._replace(size=cut), rest]
 
 
@@ -80,7 +68,7 @@ def _some_rows(whole: Packed, start: int, stop: int) -> Packed:
         spans[-1][1] = max(spans[-1][1], high + 7 & -8)
         layout[column, 0] = before + low - spans[-1][0]
     lengths = [min(high, whole.size) - low for low, high in spans]
-    read = _Rows(whole, joined(lengths, [_From(whole.read, low) for low, _ in spans]))
+    read = _Rows(whole, joined(lengths, [further_on(whole.read, low) for low, _ in spans]))
 
     def ids() -> np.ndarray | Texts:
         assert whole.ids

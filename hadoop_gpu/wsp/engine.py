@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from hadoop_gpu.wsp.pairs.output import Output
     from hadoop_gpu.wsp.pairs.runs import RunStore
 
-# More of them only queue for the interpreter's lock.
-MAX_READERS = 8
 # A GPU's own thread spins while it waits, and its readers need a core too.
 _CORES_PER_GPU = 2
 _BYTES_PER_GPU = 256 << 20
@@ -212,7 +210,7 @@ class Engine:
         elif work.queue and work.total_bytes and self.gpus and self.settings.device == "auto":
             helpers = call_cpu if is_exact(work.job, work.parameters) else None
         store = self.new_store() if work.job._makes_runs else None
-        readers = max(min(self.threads // max(len(self.gpus), 1), MAX_READERS), 1)
+        readers = max(self.threads // max(len(self.gpus), 1), 1)
         mapping = Mapping(work, self.settings, store, self._memory, readers)
         outcome = mapping.run(self._processors, helpers)
         self._seconds_on_cpu += mapping.seconds

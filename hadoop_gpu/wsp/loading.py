@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Array, Device
+from hadoop_gpu.devices.base import Array, Device, is_local_file
 from hadoop_gpu.wsp.pieces import Piece
 
 _PIECES_AHEAD = 2
 _CHUNK_BYTES = 32 << 20
+# More of them only queue for the interpreter's lock, which those of a local file do not need.
+MAX_READERS, _MAX_FILE_READERS = 8, 16
 
 
 class _Chunk:
@@ -56,7 +58,9 @@ def load_ahead(
             under_way.append([_Chunk(piece, text, start) for start in range(0, piece.size, _CHUNK_BYTES)])
             for chunk in under_way[-1]:
                 waiting.put(chunk)
-                if len(readers) < threads:
+                if len(readers) < min(
+                    threads, _MAX_FILE_READERS if is_local_file(piece.read) else MAX_READERS
+                ):
                     readers.append(threading.Thread(target=read, daemon=True))
                     readers[-1].start()
             if len(under_way) > _PIECES_AHEAD * reads_ahead():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from hadoop_gpu import storage
+from hadoop_gpu.devices.base import ReaderFrom
 from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp.boundaries import BOM, MAX_RECORD_BYTES, Boundaries, record_too_long, whole_records
 from hadoop_gpu.wsp.settings import Settings
@@ -13,7 +14,7 @@ from hadoop_gpu.wsp.tables.binary import BinaryTable, Packed
 from hadoop_gpu.wsp.tables.columns import Choice
 from hadoop_gpu.wsp.tables.dialect import HEAD_BYTES, Dialect
 
-Read = Callable[[int], bytes]
+Read = formats.Read
 # A stream's piece sits in host memory, and streams are slow enough that larger ones gain nothing.
 _MAX_STREAM_PIECE = 16 << 20
 # Room for titles, a header and some rows, unless the lines are very long.
@@ -98,8 +99,8 @@ class _OpenFile:
             self.file.read_into(start, memoryview(data))
         return bytes(data)
 
-    def reader_from(self, start: int) -> Callable[[int, memoryview], None]:
-        return lambda at, view: self.file.read_into(start + at, view)
+    def reader_from(self, start: int) -> ReaderFrom:
+        return ReaderFrom(lambda at, view: self.file.read_into(at, view), start, self.file.descriptor)
 
     def stream(self) -> Read:
         position = 0

@@ -1,9 +1,10 @@
 """Compiles a job's kernels before it is submitted, for every processor that its tasks may meet."""
 
+import contextlib
 import functools
 from typing import Any
 
-from hadoop_gpu.devices import cache, cpu, cuda
+from hadoop_gpu.devices import cache, cpu, cuda, pump
 from hadoop_gpu.devices.base import Kernel
 from hadoop_gpu.devices.driver import Driver
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
@@ -37,6 +38,8 @@ def compile_kernels(
             if settings.device == "gpu":
                 raise DeviceError(f"no usable GPU: {error}") from None
             why_no_gpu = str(error)
+        with contextlib.suppress(DeviceError):  # Tasks can read without it.
+            entries.update([pump.entry()])
     if (
         settings.device in ("cpu", "hybrid", "python")
         or why_no_gpu

@@ -1,0 +1,87 @@
+"""Reads a local file through a pinned buffer to the GPU, in a native loop.
+
+A buffer must be small to stay in its core's cache. Were the loop in Python, so many steps would have the reading
+threads queue for the interpreter's lock. It is kept as bare machine code, so that running it needs no compiler.
+"""
+
+import ctypes
+import functools
+import hashlib
+import mmap
+import os
+from collections.abc import Callable
+
+import numpy as np
+
+from hadoop_gpu.devices import cache
+from hadoop_gpu.errors import DeviceError, Error
+
+# Reads into one half of the buffer while the other is copied. Returns the bytes done, which any failure cuts short.
+_LOOP = """
+define i64 @pump(ptr %read, ptr %wait, ptr %copy, i64 %file, i64 %offset, i64 %size, i64 %buffer, i64 %half,
+                 i64 %target, i64 %stream) nounwind {
+start:
+  br label %reading
+reading:
+  %done = phi i64 [0, %start], [%total, %going]
+  %turn = phi i64 [0, %start], [%other, %going]
+  %left = sub i64 %size, %done
+  %is_last = icmp slt i64 %left, %half
+  %wanted = select i1 %is_last, i64 %left, i64 %half
+  %source = add i64 %buffer, %turn
+  %at = add i64 %offset, %done
+  %count = call i64 %read(i64 %file, i64 %source, i64 %wanted, i64 %at)
+  %has_read = icmp sgt i64 %count, 0
+  br i1 %has_read, label %copying, label %stopping
+copying:
+  %place = add i64 %target, %done
+  %waited = call i32 %wait(i64 %stream)
+  %copied = call i32 %copy(i64 %place, i64 %source, i64 %count, i64 %stream)
+  %status = or i32 %waited, %copied
+  %has_failed = icmp ne i32 %status, 0
+  br i1 %has_failed, label %stopping, label %going
+going:
+  %total = add i64 %done, %count
+  %other = xor i64 %turn, %half
+  %is_whole = icmp eq i64 %total, %size
+  br i1 %is_whole, label %stopping, label %reading
+stopping:
+  %result = phi i64 [%done, %reading], [%done, %copying], [%total, %going]
+  ret i64 %result
+}
+"""
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 7)
+_NAME = f"pump-{hashlib.sha256(_LOOP.encode()).hexdigest()[:12]}.{os.uname().machine}"
+
+
+def entry() -> tuple[str, cache.Code]:
+    return _NAME, cache.fetch(_NAME, _compile)
+
+
+@functools.cache
+def load() -> Callable[..., int] | None:
+    """It takes the loop's arguments after the first. There is none where code cannot be built, or mapped to run."""
+    try:
+        with open(os.memfd_create(_NAME), "wb") as file:
+            file.write(entry()[1].image)
+            file.flush()
+            pages = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
+    except (OSError, AttributeError, Error):
+        return None
+    loop = _SIGNATURE(np.frombuffer(pages, np.uint8).ctypes.data)
+    vars(loop)["pages"] = pages  # They stay mapped as long as it lives.
+    return functools.partial(loop, ctypes.CDLL(None).pread)
+
+
+def _compile() -> cache.Code:
+    from hadoop_gpu.devices.cpu import load_llvm
+
+    llvm = load_llvm()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        reloc="pic", codemodel="small"
+    )
+    sections = llvm.ObjectFileRef.from_data(machine.emit_object(llvm.parse_assembly(_LOOP))).sections()
+    found = {part.name(): part.data() for part in sections}
+    if b".text" not in found or b".rela.text" in found:
+        raise DeviceError("the reading loop would need a linker on this processor")
+    return cache.Code("pump", found[b".text"])
