@@ -26,8 +26,8 @@ from benchmarks import (
 from benchmarks.measuring import Bench
 from benchmarks.workload import Workload
 from hadoop_gpu.devices.driver import Driver
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.errors import DeviceError
-from hadoop_gpu.wsp.engine import usable_cores
 
 # From `pass` on, sections open a CUDA context in this process, which would speed up the start of every other.
 SECTIONS = {

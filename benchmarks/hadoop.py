@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.runners.base import MAPS, MIN_SPLIT
 from hadoop_gpu.runners.cluster import Cluster
 from hadoop_gpu.runners.installation import find_hadoop
-from hadoop_gpu.wsp.engine import usable_cores
 
 _UNITS, _JAVA_UNITS = 4, 8
 _JAVA_HEAP = {"HADOOP_CLIENT_OPTS": "-XX:+UseParallelGC -Xms4g -Xmx4g"}
@@ -55,7 +55,9 @@ def _java(bench: Bench, name: str, tasks_per_core: int) -> float:
     return seconds
 
 
-def _against_tuned_java(bench: Bench, target: str, repeats: int | None) -> dict[str, float]:
+def _against_tuned_java(
+    bench: Bench, target: str, repeats: int | None, splits: tuple[int, ...]
+) -> dict[str, float]:
     """Returns the toolkit's seconds under each protocol."""
     source = str(bench.workload.file(_JAVA_UNITS))
     ours = {
@@ -72,7 +74,7 @@ def _against_tuned_java(bench: Bench, target: str, repeats: int | None) -> dict[
             repeats,
             False,
         )
-        for waves in (1, 2)
+        for waves in splits
     )
     _compare(bench, ours, "tuned Java", tuned, target)
     return ours
@@ -86,14 +88,16 @@ def _compare(bench: Bench, ours: dict[str, float], peer: str, theirs: float, tar
 
 def against_java(bench: Bench) -> None:
     """Eight units, against the typical and the tuned Java job."""
-    ours = _against_tuned_java(bench, "2x", None)
+    ours = _against_tuned_java(bench, "2x", None, (1, 2))
     typical = bench.median("typical Java", lambda: _java(bench, "TypicalKMeans", 1), 1, warm_up=False)
     _compare(bench, ours, "typical Java", typical, "20x")
 
 
 def many_centres(bench: Bench) -> None:
-    """Eight units with k = 4,096, against the tuned Java job."""
-    _against_tuned_java(dataclasses.replace(bench, workload=bench.workload.with_centres(4096)), "10x", 1)
+    """Eight units with k = 4,096, against the tuned Java job with the splits that suit it best at k = 256."""
+    _against_tuned_java(
+        dataclasses.replace(bench, workload=bench.workload.with_centres(4096)), "10x", 1, (1,)
+    )
 
 
 @contextlib.contextmanager

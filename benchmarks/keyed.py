@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks.corpus import DRAWS, Corpus
 from benchmarks.hadoop import every_core
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.runners.installation import find_hadoop
-from hadoop_gpu.wsp.engine import usable_cores
 
 _UNITS, _SWEPT_UNITS = 4, {"wordcount": 1, "sort": 0.25}
 

@@ -17,9 +17,11 @@ from hadoop_gpu.jobs.kmeans import kmeans
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
 from benchmarks.peers import simple_kernels
 from benchmarks.workload import COLUMNS
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.storage import Split
 from hadoop_gpu.wsp import rows, text
-from hadoop_gpu.wsp.engine import Outcome, open_engine, usable_cores
+from hadoop_gpu.wsp.engine import open_engine
+from hadoop_gpu.wsp.mapping import Outcome
 from hadoop_gpu.wsp.pieces import Cutter
 from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.tables import dialect
@@ -99,10 +101,10 @@ def _check(bench: Bench, outcome: Outcome, units: int) -> None:
 
 def one_pass(bench: Bench) -> None:
     """Eight units from the page cache."""
-    passes, unit = _Pass(bench, 10), bench.workload.file(1).stat().st_size
+    passes, unit = _Pass(bench, 8), bench.workload.file(1).stat().st_size
 
     def from_file() -> float:
-        seconds, outcome = passes.run(8 * unit - 1)
+        seconds, outcome = passes.run(8 * unit)
         _check(bench, outcome, 8)
         return seconds
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
 from hadoop_gpu import storage
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.runners.base import MAPS, MIN_SPLIT
 from hadoop_gpu.runners.cluster import Cluster
 from hadoop_gpu.runners.distribution import java_home_for
 from hadoop_gpu.runners.submit.results import take_parts
-from hadoop_gpu.wsp.engine import usable_cores
 
 _HADOOP_VERSION = "3.3.4"
 _PYDOOP = [sys.executable, "-c", "import sys, pydoop.app.main as app; app.main(sys.argv[1:])", "submit"]

@@ -11,7 +11,7 @@ import numpy as np
 
 import hadoop_gpu as hg
 from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
-from hadoop_gpu.wsp.engine import usable_cores
+from hadoop_gpu.devices.sizing import usable_cores
 
 _FIRST_NUMBER, _NUMBERS, _LINE_BYTES = 10**10, 10_000_000, 12
 _CHUNKS = {"2m": 2 << 20, "16m": 16 << 20, "128m": 128 << 20}

@@ -101,14 +101,14 @@ def test_exactly_the_records_out_of_bounds_are_skipped(device, job, write):
     assert pairs(found) == pairs(expected)
 
 
-def test_a_helper_in_another_file_is_checked_and_named(device, write):
+def test_a_rows_job_is_checked_unasked_and_a_helper_in_another_file_is_named(device, write):
     helper = write("def third(row):\n    return row[2]\n", "row_helpers.py")
     source = """import hadoop_gpu as hg, row_helpers
 @hg.mapper(input=hg.Rows(), key=int, value=float, combine="sum")
 def job(row, out): out.emit(0, row_helpers.third(row))
 """
     with pytest.raises(hg.Error, match=f"at byte 0: {helper}:2 raised IndexError: .*'1,5'"):
-        dataset(write("1,5\n3,4\n"), device, checked=True).run(load_job(write(source, "rows.py")))
+        dataset(write("1,5\n3,4\n"), device).run(load_job(write(source, "rows.py")))
 
 
 @pytest.mark.hadoop

@@ -1,11 +1,17 @@
 """The commands, on this machine."""
 
+import importlib.metadata
 import os
+import pkgutil
+import re
 import subprocess
 import sys
 
+import hadoop_gpu.jobs
 import pytest
 from support import COMMAND, JOBS, cli, read_model, read_parts
+
+from hadoop_gpu.cli.common import JOB_HELP
 
 LENGTHS = JOBS / "line_lengths.py"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -174,3 +180,17 @@ def test_starting_centres_follow_their_header_and_lose_no_column(write, tmp_path
 
 def test_a_map_only_job_passes_tabs_on():
     assert cli("map", "grep", "--param", "pattern=a", stdin=b"a\tb\nc\n").stdout == b"a\tb\n"
+
+
+def test_the_version_is_the_packages():
+    assert cli("--version").stdout.decode() == f"hadoop-gpu {importlib.metadata.version('hadoop_gpu')}\n"
+
+
+def test_the_help_names_every_shipped_job():
+    names = [each.name for each in pkgutil.iter_modules(hadoop_gpu.jobs.__path__)]
+    assert re.split(", | or ", JOB_HELP.partition("shipped job: ")[2]) == names
+
+
+def test_a_flag_for_hadoops_tasks_is_refused_in_a_local_run(write, tmp_path):
+    done = cli("run", "wordcount", write("a\n"), "-o", tmp_path / "out", "--env", "pack", check=False)
+    assert (done.returncode, "--env is for Hadoop's tasks" in done.stderr) == (1, True)

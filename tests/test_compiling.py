@@ -16,7 +16,7 @@ from hadoop_gpu.clustering import cloud, passes, resident, running_sums
 from hadoop_gpu.devices import cache, cpu, cuda
 from hadoop_gpu.devices.references import fingerprint
 from hadoop_gpu.task.job_files import load_job
-from hadoop_gpu.wsp import crew, engine, records, table
+from hadoop_gpu.wsp import crew, records, table
 from hadoop_gpu.wsp.pairs import radix
 from hadoop_gpu.wsp.pairs.hash_kernels import combining_kernel
 from hadoop_gpu.wsp.settings import Settings
@@ -47,20 +47,20 @@ def test_every_kernel_compiles_for_old_and_new_gpus():
         for number in (int, float)
         for k in table.kernels(Combiner(op, number))
     ]
-    kernels += engine.kernels_for(load_job("kmeans"), {"centers": np.ones((1, 1))}, Settings(), "gpu")
+    kernels += crew.kernels_for(load_job("kmeans"), {"centers": np.ones((1, 1))}, Settings(), "gpu")
     kernels += cloud.KERNELS + resident.KERNELS + running_sums.KERNELS
     for job in (passes.survey, passes.farthest, passes.label, passes.pick_label):
-        kernels += engine.kernels_for(job, {"number": 0}, Settings(), "gpu")
+        kernels += crew.kernels_for(job, {"number": 0}, Settings(), "gpu")
     shipped = {"grep": {"pattern": b""}, "matmul": {"right": np.ones((1, 1))}}
     for name in ("wordcount", "sort", "histogram", "inverted_index", "page_views", *shipped):
-        kernels += engine.kernels_for(
+        kernels += crew.kernels_for(
             job := load_job(name), job._bind(shipped.get(name, {})), Settings(), "gpu"
         )
-    kernels += engine.kernels_for(
+    kernels += crew.kernels_for(
         load_job(f"{JOBS.parent}/test_general_jobs.py:with_helpers"), {}, Settings(), "gpu"
     )
-    kernels += engine.kernels_for(load_job(f"{JOBS.parent}/test_hashing.py"), {}, Settings(), "gpu")
-    kernels += engine.kernels_for(load_job(f"{JOBS}/identifying.py"), {}, Settings(), "gpu")
+    kernels += crew.kernels_for(load_job(f"{JOBS.parent}/test_hashing.py"), {}, Settings(), "gpu")
+    kernels += crew.kernels_for(load_job(f"{JOBS}/identifying.py"), {}, Settings(), "gpu")
     kernels += [radix._scatter_kernel(False), *(combining_kernel(name, "gpu") for name in ("min", "max"))]
     for kernel in set(kernels):
         (_, ptx), *binaries = cuda.entries(kernel, [75, 90])
@@ -78,6 +78,7 @@ def test_every_kernel_compiles_for_old_and_new_gpus():
         ("out.count('sene')", "", 8, "one of those declared: ['seen']"),
         ("out.write(size)", "", 8, "`out` has `emit` and `count`, but no `write`"),
         ("out.emit(len(line.split()), 1)", "", 8, "split"),
+        ("out.emit(int(line[1:]), 1)", "", 8, "use hg.to_int"),
         ("line[0] = 1", "", 8, "read-only"),
         ("out.emit(np.zeros(size).size, 1)", "", 8, "cannot allocate"),
         ("out.emit(helper(size), 1)", "def helper(size): return open(size)", 4, "`open` is not available"),

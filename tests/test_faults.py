@@ -97,7 +97,7 @@ def test_a_killed_driver_takes_hadoop_along_and_the_next_run_sweeps_up(write, tm
 def test_a_cut_off_gzip_file(write, tmp_path, scratch, on, route):
     # Most of it can be read, so the task has pairs in hand when the error comes.
     source = write(gzip.compress(random.Random(1).randbytes(400_000).hex("\n", 8).encode())[:-999], "cut.gz")
-    flags = ["--on", on, "--route", route, *ON_CPU]
+    flags = ["--on", on, f"-Dhadoop_gpu.route={route}", *ON_CPU]
     line = fails_in_one_line(LENGTHS, source, *flags, output=tmp_path / "out", env=scratch)
     assert re.search("cut off|end of input", line) and (source in line or route == "lines")
 

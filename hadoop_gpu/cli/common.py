@@ -11,11 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 from hadoop_gpu.cli.flags import RUNNER_FLAGS, TASK_FLAGS, setting
 from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small
+from hadoop_gpu.errors import Error
 
 if TYPE_CHECKING:
     from hadoop_gpu.runners.dataset import Dataset
 
-JOB_HELP = "a shipped job's name or a Python file; FILE:NAME picks one of several"
+JOB_HELP = (
+    "a Python file, where FILE:NAME picks one of several jobs; or a shipped job: grep, histogram, inverted_index, "
+    "kmeans, matmul, page_views, sort or wordcount"
+)
 
 
 def add_command(
@@ -100,6 +104,9 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def read_settings(options: argparse.Namespace) -> dict[str, str]:
+    for flag, _ in options.settings:
+        if flag in ("--route", "--python", "--env") and options.on == "local":
+            raise Error(f"{flag} is for Hadoop's tasks; add --on streaming or --on pipes")
     return dict(setting(flag, text) for flag, text in options.settings)
 
 

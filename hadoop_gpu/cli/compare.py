@@ -6,6 +6,7 @@ from typing import Any
 
 from hadoop_gpu.cli.common import JOB_HELP, add_command, add_setting_flags, read_settings
 from hadoop_gpu.cli.flags import TASK_FLAGS
+from hadoop_gpu.errors import Error
 
 _SHOWN = 10
 _EXAMPLES = """\
@@ -37,12 +38,15 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 def _run(options: argparse.Namespace) -> int:
     import numpy as np
 
+    from hadoop_gpu.devices import driver
     from hadoop_gpu.runners.dataset import Dataset
     from hadoop_gpu.task.job_files import load_job
 
     job, listings = load_job(options.job), []
     for device in options.devices:
         with Dataset(options.inputs, device=device, settings=read_settings(options)) as dataset:
+            if device == "gpu" and not driver.is_installed():
+                raise Error("no usable GPU: there is no NVIDIA driver here; try --devices cpu python")
             result = dataset.run(job)
         counts = {"records": result.records, "skipped": result.skipped, **result.counters}
         listings.append([*counts.items(), *zip(result.keys.tolist(), result.values.tolist(), strict=True)])

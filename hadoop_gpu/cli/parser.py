@@ -55,6 +55,14 @@ class _Results(io.FileIO):
             raise Error(f"cannot write the output: {error.strerror}") from None
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
+        from importlib.metadata import version  # Too slow an import for every command.
+
+        print(f"hadoop-gpu {version('hadoop_gpu')}")
+        parser.exit()
+
+
 def _reopened(stream: Any, kind: type[io.FileIO]) -> io.TextIOWrapper:
     stream.flush()
     raw = kind(stream.fileno(), "w", closefd=False)
@@ -67,6 +75,8 @@ def build_parser(job: Job | None) -> argparse.ArgumentParser:
         description=job.__doc__ if job else "Run Hadoop jobs on GPUs.",
         allow_abbrev=False,  # Or a new flag could break a script that shortens an old one.
     )
+    if job is None:
+        parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     if job is None:
         kmeans.add_parser(commands)

@@ -58,13 +58,12 @@ def check_limits(ks: Sequence[int], columns: int) -> None:
 
 
 def checked_centres(centers: np.ndarray, columns: int) -> np.ndarray:
-    if (
-        centers.ndim != 2
-        or not centers.size
-        or centers.dtype.kind not in "iuf"
-        or not np.isfinite(centers).all()
-    ):
+    if centers.ndim != 2 or not centers.size:
         raise Error(f"the centres must be a table of finite numbers, but their shape is {centers.shape}")
+    if centers.dtype.kind not in "iuf" or not np.isfinite(centers).all():
+        raise Error(
+            "the centres must be a table of finite numbers, but some are NaN, infinite or not numbers"
+        )
     if centers.shape[1] != columns:
         raise Error(f"the centres have {centers.shape[1]} columns, but the data has {columns}")
     check_limits([len(centers)], columns)

@@ -19,7 +19,9 @@ _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76
 
 
 class DriverError(DeviceError):
-    """A call to the driver failed."""
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 # The context that each thread last entered.
@@ -80,7 +82,7 @@ class Driver:
             text = ctypes.c_char_p()
             self._library.cuGetErrorString(status, ctypes.byref(text))
             message = f"{name} failed: {(text.value or b'unknown').decode()} (CUDA error {status})"
-            raise (OutOfDeviceMemory if status == _OUT_OF_MEMORY else DriverError)(message)
+            raise OutOfDeviceMemory(message) if status == _OUT_OF_MEMORY else DriverError(message, status)
 
     def function(self, name: str) -> Any:
         """For native code to call, on this thread."""

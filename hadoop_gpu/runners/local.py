@@ -15,8 +15,9 @@ from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.aggregate import Aggregate, State
-from hadoop_gpu.wsp.engine import Engine, Outcome, open_engine
+from hadoop_gpu.wsp.engine import Engine, open_engine
 from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.mapping import Outcome
 from hadoop_gpu.wsp.pieces import Cutter
 from hadoop_gpu.wsp.worker import NeedsText, Resident
 

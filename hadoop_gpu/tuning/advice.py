@@ -69,9 +69,15 @@ class Advice(NamedTuple):
             if max(old, new) >= 0.005
         ]
         lines += ["", self.gpu, *self.assumptions]
-        return "\n".join(
-            [*lines, "", " ".join(f"-D {name}={value}" for name, value in self.settings.items())]
-        ).rstrip()
+        if self.settings:
+            is_changed = any(each.before != each.after for each in self.changes)
+            title = (
+                "For an input of this size:"
+                if is_changed
+                else "Nothing to change. At this size the settings are:"
+            )
+            lines += ["", title, " ".join(f"-D {name}={value}" for name, value in self.settings.items())]
+        return "\n".join(lines)
 
 
 def imagine(model: Model, changes: dict[str, int]) -> Model:

@@ -16,8 +16,8 @@ def terminator_pattern(delimiter: bytes) -> re.Pattern[bytes]:
 
 
 def record_too_long(name: str, offset: int | None) -> Error:
-    place = name if offset is None else f"{name}, byte {offset}"
-    return Error(f"{place}: a record is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB")
+    record = "a record" if offset is None else f"the record that holds byte {offset}"
+    return Error(f"{name}: {record} is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB")
 
 
 class Boundaries(NamedTuple):

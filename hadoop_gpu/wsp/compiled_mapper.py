@@ -23,7 +23,9 @@ COUNTER_COPIES = 32
 
 def to_compile(job: Job, settings: Settings) -> Job:
     """The job itself, or in the checked mode a twin whose compiled functions check their indexes."""
-    return _checked(job) if settings.checked else job
+    # A row's width is the input's, so even a job with no fault can read past it.
+    is_wanted = job._takes_rows and job._per_record if settings.checked is None else settings.checked
+    return _checked(job) if is_wanted else job
 
 
 @functools.lru_cache(maxsize=64)

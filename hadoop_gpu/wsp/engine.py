@@ -9,17 +9,13 @@ from hadoop_gpu import profiling
 from hadoop_gpu.devices import driver
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.devices.cpu import CpuDevice, host_free_bytes
-from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small
-from hadoop_gpu.devices.sizing import usable_cores as usable_cores
+from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small, usable_cores
 from hadoop_gpu.errors import DeviceError, OutOfDeviceMemory
 from hadoop_gpu.wsp.compiled_mapper import to_compile
-from hadoop_gpu.wsp.crew import Parameters
-from hadoop_gpu.wsp.crew import combiner_of as combiner_of
-from hadoop_gpu.wsp.crew import kernels_for as kernels_for
+from hadoop_gpu.wsp.crew import Parameters, kernels_for
 from hadoop_gpu.wsp.exactness import is_exact
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.mapping import Mapping, Work
-from hadoop_gpu.wsp.mapping import Outcome as Outcome
+from hadoop_gpu.wsp.mapping import Mapping, Outcome, Work
 from hadoop_gpu.wsp.pieces import Piece
 from hadoop_gpu.wsp.processors import Processor
 from hadoop_gpu.wsp.scheduling import Queue

@@ -46,7 +46,7 @@ def field(text: Any, number: int, delimiter: Any = _SPACE) -> Any:
     raise IndexError("the record has too few fields")
 
 
-field.returns_text = True  # type: ignore[attr-defined]
+field._returns_text = True  # type: ignore[attr-defined]
 
 
 def find(text: Any, part: Any, start: int = 0) -> int:

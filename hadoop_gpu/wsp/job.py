@@ -1,7 +1,9 @@
 """What a user declares: a function, the records it takes and the pairs it gives."""
 
+import dis
 import functools
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType
@@ -103,7 +105,22 @@ def _problem_with_function(function: FunctionType) -> str | None:
         return "a mapper cannot yield; call out.emit(key, value)"
     if not 2 <= function.__code__.co_argcount == len(inspect.signature(function).parameters):
         return "a mapper takes (record, out) and then its parameters, with no * or **"
+    if _only_returns(function):
+        return "what a mapper returns is dropped; call out.emit(key, value)"
     return None
+
+
+def _only_returns(function: FunctionType) -> bool:
+    """Whether it returns a value, and never names its output."""
+    steps, out = list(dis.get_instructions(function)), function.__code__.co_varnames[1]
+    names = {
+        name for step in steps for name in (step.argval if type(step.argval) is tuple else [step.argval])
+    }
+    return out not in names and any(
+        (step if step.opname == "RETURN_CONST" else before).argrepr != "None"
+        for before, step in itertools.pairwise(steps)
+        if step.opname in ("RETURN_CONST", "RETURN_VALUE")
+    )
 
 
 def mapper(

@@ -19,7 +19,7 @@ class Settings(NamedTuple):
     device: str = "auto"
     route: str = "auto"
     on_bad_record: str = "fail"
-    checked: bool = False
+    checked: bool | None = None
     threads: int = 0
     batch_bytes: int = 0
     batch_timeout: int = 3600
@@ -66,10 +66,13 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _gpu_count(text: str) -> int:
-    if _count(text) > 64:
-        raise ValueError("at most 64")
-    return int(text)
+def _count_up_to(most: int) -> Callable[[str], int]:
+    def check(text: str) -> int:
+        if _count(text) > most:
+            raise ValueError(f"at most {most:,}")
+        return int(text)
+
+    return check
 
 
 def _one_of(*choices: str) -> Callable[[str], str]:
@@ -93,7 +96,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "route": _one_of("auto", "direct", "blocks", "lines"),
     "on.bad.record": _one_of("fail", "skip"),
     "checked": lambda text: _one_of("true", "false")(text) == "true",
-    "threads": _count,
+    "threads": _count_up_to(4096),
     "batch.bytes": _batch_bytes,
     "batch.timeout": _count,
     "resident.bytes": byte_count,
@@ -106,7 +109,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "quotes": _one_of("auto", "single-line", "text"),
     "memory.bytes": byte_count,
     "gpu.bytes": byte_count,
-    "gpus": _gpu_count,
+    "gpus": _count_up_to(64),
     "shuffle": _one_of("text", "blocks"),
     "values.seed": _count,
     "split.bytes": byte_count,

@@ -42,7 +42,11 @@ _KEY_END, _BELOW, _ABOVE, _NOT_FINITE = range(4)
 class NotFiniteError(Error):
     def __init__(self, key: object, pair: int) -> None:
         super().__init__(f"the value for key {key!r:.200} is infinite or NaN")
-        self.pair = pair
+        self._key, self.pair = key, pair
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can leave a user's pool of processes."""
+        return type(self), (self._key, self.pair)
 
 
 class Columns(NamedTuple):

@@ -78,7 +78,7 @@ class Target:
         bound = self._checked if checked else self._bound
         if function not in bound:
             # Without its runtime, Numba lets a function return a slice only if the function is inlined.
-            may_return_text = _is_users(function) or hasattr(function, "returns_text")
+            may_return_text = _is_users(function) or hasattr(function, "_returns_text")
             bound[function] = self._jit(
                 self.copy(function, checked), inline=_can_inline if may_return_text else "never"
             )

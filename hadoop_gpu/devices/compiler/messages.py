@@ -25,10 +25,14 @@ _PLAINER = (
     (r"Untyped global name '(\w+)'", r"`\1` is not available in job code"),
     (r"name '(\w+)' is not defined", r"`\1` is not defined"),
     (r"Unknown attribute '(\w+)' of type Output", r"`out` has `emit` and `count`, but no `\1`"),
+    (
+        r"Function\(<class '(int|float)'>\) found for signature:\s+>>> \w+\((?:readonly )?array\(uint8",
+        r"to read text as a number, use hg.to_\1",
+    ),
     (r"Cannot modify readonly array|setitem\(readonly", "records and parameters are read-only"),
     (
-        r"No implementation of function Function\(<(?:[\w-]+ )+?(\w+)(?: at \w+)?>\) found for signature:\s+>>> (.*)",
-        r"unsupported: \2",
+        r"No implementation of function Function\(<.*>\) found for signature:\s+>>> (.*)",
+        r"unsupported: \1",
     ),
 )
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Reader
+from hadoop_gpu.devices.base import Reader, further_on
 from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.tables import binary, columns
@@ -63,7 +63,7 @@ class ArrayTable:
             yield file.getvalue()
 
     def _reader(self, number: int) -> Reader:
-        return lambda at, view: self._read(number * self._dtype.itemsize + at, view)
+        return further_on(self._read, number * self._dtype.itemsize)
 
     def _ids(self, first: int, count: int) -> np.ndarray | Texts:
         column, cells = self.choice.id_column or 0, self.choice.cells
@@ -111,8 +111,7 @@ def open_npy(name: str, size: int, read: Reader, settings: Settings) -> ArrayTab
         cause = "it is cut off" if size < expected else "more follows the array"
         raise Error(f"cannot read {name}: {cause}: shape {shape} takes {expected} bytes, and it has {size}")
 
-    def read_data(at: int, view: memoryview) -> None:
-        read(start + at, view)
+    read_data = further_on(read, start)
 
     def read_narrowed(at: int, view: memoryview) -> None:
         """No device has long doubles."""
