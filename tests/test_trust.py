@@ -18,7 +18,7 @@ import hadoop_gpu as hg
 from hadoop_gpu import folders
 from hadoop_gpu.devices import cache
 from hadoop_gpu.devices.driver import claim_device
-from hadoop_gpu.runners.submit.bundle import toolkit_zip
+from hadoop_gpu.runners.submit.bundle import pack_kernels, toolkit_zip
 from hadoop_gpu.wsp import aggregate
 from hadoop_gpu.wsp.pairs.runs import decode_block
 from hadoop_gpu.wsp.side_tables import load_array
@@ -124,11 +124,10 @@ def test_only_ones_own_link_is_followed(roots, tmp_path):
     assert folders.cache_folder("toolkit") == str(roots[1] / "toolkit")
 
 
-@pytest.mark.parametrize("opened", ["kernels", "kernels/name"])
+@pytest.mark.parametrize("opened", ["job", "job/kernels.zip"])
 def test_shipped_kernels_that_anyone_can_write_are_passed_over(write, tmp_path, monkeypatch, opened):
-    monkeypatch.setenv(
-        cache.SHIPPED_VARIABLE, os.path.dirname(write(cache.encode("name", BUILT), "kernels/name"))
-    )
+    monkeypatch.setenv(cache.SHIPPED_VARIABLE, write(pack_kernels({"name": BUILT}), "job/kernels.zip"))
+    assert cache.shipped("other") is None
     assert cache.shipped("name") == BUILT
     (tmp_path / opened).chmod(0o777)
     assert cache.shipped("name") is None
@@ -154,7 +153,7 @@ def test_a_damaged_toolkit_is_built_again(roots, damage):
 
 
 def test_damaged_and_foreign_entries_end_in_the_right_answer(device, tmp_path):
-    env = {"HADOOP_GPU_CACHE": str(tmp_path / "cache"), cache.SHIPPED_VARIABLE: str(tmp_path / "shipped")}
+    env = {"HADOOP_GPU_CACHE": str(tmp_path / "cache"), cache.SHIPPED_VARIABLE: str(tmp_path / "shipped.zip")}
 
     def answer():
         return cli("map", JOBS / "line_lengths.py", "--device", device, stdin=b"ab\n", env=env).stdout
@@ -167,6 +166,6 @@ def test_damaged_and_foreign_entries_end_in_the_right_answer(device, tmp_path):
         other_layout = b'{"entry": "name"}\n' + data
         faults = [b"", data[:-9], data[:-9] + b"9 damaged", sound[number - 2]]
         path.write_bytes([*faults, cache._seal(path.name, other_layout) + other_layout][number % 5])
-    shutil.copytree(entries[0].parent, tmp_path / "shipped")
+    shutil.make_archive(str(tmp_path / "shipped"), "zip", entries[0].parent)
     assert answer() == b"2\t1\n"
-    assert all(cache._read(str(path.parent), path.name, folders.is_private) for path in entries)
+    assert all(cache._read(str(path.parent), path.name) for path in entries)

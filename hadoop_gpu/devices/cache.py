@@ -12,12 +12,13 @@ import json
 import os
 import stat
 import sys
+import zipimport
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hadoop_gpu.folders import cache_folder, is_private
 
-# Kernels that came with the job. They are found whatever compiler this machine has, if any.
+# A zip file of the kernels that came with the job. They are found whatever compiler this machine has, if any.
 SHIPPED_VARIABLE = "HADOOP_GPU_KERNELS"
 COMPILER_MODULES = (
     "binding",
@@ -44,13 +45,13 @@ def fetch(name: str, build: Callable[[], Code]) -> Code:
     if code := shipped(name):
         return code
     folder = _folder()
-    if code := _read(folder, name, is_private):
+    if code := _read(folder, name):
         return code
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # Without locks, as on some NFS mounts, each task builds.
             lock = stack.enter_context(open(os.path.join(folder, f"{name}.lock"), "wb", opener=_open))
             fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (code := _read(folder, name, is_private)):
+        if not (code := _read(folder, name)):
             code = build()
             with contextlib.suppress(OSError):  # A full disk costs the next task a build, no more.
                 _write(folder, name, code)
@@ -58,13 +59,17 @@ def fetch(name: str, build: Callable[[], Code]) -> Code:
 
 
 def shipped(name: str) -> Code | None:
-    """Hadoop chooses these files' owner and group, as it does for the job's code beside them."""
-
-    def is_closed(status: os.stat_result) -> bool:
-        return not (status.st_mode | os.stat(folder).st_mode) & stat.S_IWOTH
-
-    folder = os.environ.get(SHIPPED_VARIABLE, "")
-    return _read(folder, name, is_closed) if folder else None
+    """Hadoop chooses the file's owner and group, as it does for the job's code beside it."""
+    if not (path := os.environ.get(SHIPPED_VARIABLE)):
+        return None
+    try:
+        if (os.stat(path).st_mode | os.stat(os.path.dirname(path)).st_mode) & stat.S_IWOTH:
+            return None
+        return _decode(
+            name, zipimport.zipimporter(path).get_data(name)
+        )  # It is loaded already, unlike zipfile.
+    except (OSError, ImportError, EOFError):
+        return None
 
 
 def encode(name: str, code: Code) -> bytes:
@@ -98,16 +103,18 @@ def _open(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK, 0o600)
 
 
-def _read(folder: str, name: str, is_trusted: Callable[[os.stat_result], bool]) -> Code | None:
-    """The seal shows damage, and an entry under another's name. Only permissions can show who wrote it."""
+def _read(folder: str, name: str) -> Code | None:
     try:
         with open(os.path.join(folder, name), "rb", opener=_open) as file:
             status = os.fstat(file.fileno())
-            if not stat.S_ISREG(status.st_mode) or not is_trusted(status):
-                return None
-            seal, body = file.read(32), file.read()
+            return _decode(name, file.read()) if stat.S_ISREG(status.st_mode) and is_private(status) else None
     except OSError:
         return None
+
+
+def _decode(name: str, data: bytes) -> Code | None:
+    """The seal shows damage, and an entry under another's name. Only permissions can show who wrote it."""
+    seal, body = data[:32], data[32:]
     if seal != _seal(name, body):
         return None
     header, _, image = body.partition(b"\n")

@@ -79,9 +79,16 @@ def write_job(
         reference = _add_code(archive, job) if job else None
         for name, value in parameters.items():
             settings[PARAMETER_PREFIX + name] = _add_parameter(archive, name, value)
-        for name, code in kernels.items():
-            archive.writestr(f"kernels/{name}", cache.encode(name, code))
+        archive.writestr("kernels.zip", pack_kernels(kernels))
         archive.writestr("task.json", json.dumps({"job": reference, "settings": settings}))
+
+
+def pack_kernels(kernels: Mapping[str, cache.Code]) -> bytes:
+    """In one file, since a Hadoop without its native library starts a `chmod` for each that it unpacks."""
+    with zipfile.ZipFile(data := BytesIO(), "w") as archive:
+        for name, code in kernels.items():
+            archive.writestr(name, cache.encode(name, code))
+    return data.getvalue()
 
 
 def code_folder(job: Job | None) -> str:

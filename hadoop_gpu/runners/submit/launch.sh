@@ -20,7 +20,7 @@ if [[ $1 == report ]]; then
 fi
 
 [[ $1 == map || $1 == reduce ]] || set -- pipes
-export HADOOP_GPU_TASK=$PWD/hadoop-gpu-job/task.json HADOOP_GPU_KERNELS=$PWD/hadoop-gpu-job/kernels
+export HADOOP_GPU_TASK=$PWD/hadoop-gpu-job/task.json HADOOP_GPU_KERNELS=$PWD/hadoop-gpu-job/kernels.zip
 export HADOOP_GPU_REPORTER=$PWD/hadoop-gpu-launch PYTHONPATH=$PWD/hadoop-gpu-toolkit.zip${PYTHONPATH:+:$PYTHONPATH}
 if [[ ! -O $HOME ]]; then
   export CUDA_CACHE_PATH=${CUDA_CACHE_PATH:-$PWD/cuda-cache} NUMBA_CACHE_DIR=${NUMBA_CACHE_DIR:-$PWD/numba-cache}

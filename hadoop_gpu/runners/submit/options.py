@@ -15,6 +15,8 @@ LOCAL_SLOTS, SORT_BUFFER = "mapreduce.local.map.tasks.maximum", "mapreduce.task.
 HEAP_MB, _BUFFER_MB = 400, 32
 # Hadoop's own: a reducer's share of the heap for fetched output.
 FETCH_SHARE = 0.7
+# The optimising compiler takes half of a short JVM's processor time, and repays it only on the records' path.
+QUICK_START = "-XX:TieredStopAtLevel=1"
 INPUT_FORMATS = {"direct": routes.DIRECT_FORMAT, "blocks": routes.BLOCK_FORMAT, "lines": routes.TEXT_FORMAT}
 # What a task reads in a few seconds on each route, against the second or two that it takes to start.
 _CLUSTER_TASK_BYTES = {"direct": 4 << 30, "blocks": 2 << 30, "lines": 512 << 20}

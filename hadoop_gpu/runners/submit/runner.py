@@ -184,6 +184,8 @@ class HadoopRunner(Runner):
         if not self._on_cluster:
             load = self._load(job)
             plan = options.plan_locally(self._protocol, load, self.settings, self.given, usable_cores())
+            if self._leaves_java_idle(load):
+                return plan._replace(java_options=(options.QUICK_START,))
             return shuffling.hold_in_memory(plan, load, shuffling.heap_to_hold(job, self.total_bytes))
         if self.settings.device != "cpu" and options.checks_virtual_memory(self.configuration):
             self._warn_once(
@@ -191,6 +193,12 @@ class HadoopRunner(Runner):
                 "an administrator must set yarn.nodemanager.vmem-check-enabled=false"
             )
         return options.plan_on_yarn(self._route, self.settings, self.configuration, self.given)
+
+    def _leaves_java_idle(self, load: options.Load) -> bool:
+        """Whether the tasks are sure to read for themselves, and to hand over only totals."""
+        is_read_directly = load.route == "direct" and not load.is_compressed
+        has_runs = load.job and load.job._makes_runs
+        return is_read_directly and not has_runs and all(storage.local_path(file.url) for file in self.files)
 
     def _write_bundle(
         self, folder: str, job: Job | None, parameters: dict[str, Any], own: dict[str, str], reports: str
