@@ -14,7 +14,7 @@ from hadoop_gpu.runners.submit import options, shuffling
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.tuning.shape import Shape
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.processors import CPU_BATCH_BYTES, GPU_BATCH_BYTES
+from hadoop_gpu.wsp.processors import CPU_BATCH_BYTES, gpu_batch_bytes
 from hadoop_gpu.wsp.settings import Settings, read_settings
 
 MB = 1 << 20
@@ -34,8 +34,6 @@ _NAMES = {
 }
 # The calibration chooses these itself, whatever the user gave.
 OVERRIDDEN = {_CLUSTER_SLOTS, *_NAMES.values()} - {_NAMES["route"], _NAMES["device"]}
-# The calibration tries these two. A larger batch may outgrow a cache, which it could not foresee.
-_BATCHES = {"cpu": (256 << 10, CPU_BATCH_BYTES), "gpu": (8 * MB, GPU_BATCH_BYTES)}
 # Python with its libraries, and a CUDA context, beside what the task's budget covers.
 _PROCESS_MB, _MOST_TASKS_PER_GPU = 384, 8
 # A larger task would lose too much when it fails.
@@ -157,7 +155,7 @@ class Problem:
         route = "direct" if self._settings.route == "auto" else self._settings.route
         is_left_shut = self.host == "local" and is_small(self.total_bytes) and "cpu" in devices
         device = device or ("cpu" if is_left_shut else devices[0])
-        batch = self._settings.batch_bytes or _BATCHES[device][1]
+        batch = self._settings.batch_bytes or self._batches(device)[1]
         if self.host == "local":
             return Knobs(1, 1, 0, 0, 1.0, 2, batch, False, route, device)
         plan = self._plan(route)
@@ -194,9 +192,13 @@ class Problem:
         tasks = min(tasks, self.files) if self.is_compressed else tasks
         return max(tasks, self.files) if route == "lines" else tasks
 
+    def _batches(self, device: str) -> tuple[int, int]:
+        """The calibration tries these two. A larger batch may outgrow a cache, which it could not foresee."""
+        return (8 * MB, gpu_batch_bytes(self.job)) if device == "gpu" else (256 << 10, CPU_BATCH_BYTES)
+
     def ladders(self, defaults: Knobs, route: str, device: str) -> dict[str, list[Any]]:
         """For each number, the values that are tried."""
-        shape, (least_batch, most_batch) = self.shape, _BATCHES[device]
+        shape, (least_batch, most_batch) = self.shape, self._batches(device)
         if device == "cpu":  # Each thread holds a batch and all that is made of it.
             threads = self.fixed_threads or shape.cores
             most_batch = min(most_batch, max(self.task_memory // 16 // threads, least_batch))

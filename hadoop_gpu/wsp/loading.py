@@ -12,8 +12,8 @@ from hadoop_gpu.wsp.pieces import Piece
 
 _PIECES_AHEAD = 2
 _CHUNK_BYTES = 32 << 20
-# More of them only queue for the interpreter's lock, which those of a local file do not need.
-MAX_READERS, _MAX_FILE_READERS = 8, 16
+# More of them only queue for the interpreter's lock. Those of a local file do not need it, and fill the GPU's bus.
+MAX_READERS, _MAX_FILE_READERS = 8, 15
 
 
 class _Chunk:

@@ -5,9 +5,14 @@ from hadoop_gpu.wsp.crew import Budgets
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.settings import Settings
 
-GPU_BATCH_BYTES, CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
+_GPU_BATCH_BYTES, CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
 _MOST_GPU_WORKING_BYTES, _LEAST_GPU_LIMIT = 8 << 30, 64 << 20
 _SHRINKING = 4
+
+
+def gpu_batch_bytes(job: Job, usual: int = _GPU_BATCH_BYTES) -> int:
+    """Where only totals are kept, a batch needs little room, and its launches are much of its time."""
+    return usual if job._makes_runs else 2 * usual
 
 
 class Processor:
@@ -18,7 +23,7 @@ class Processor:
         self.workers, self._given_batch = 1 if self.on_gpu else threads, settings.batch_bytes
         if self.on_gpu:
             room = min(settings.gpu_bytes or 1 << 62, device.free_bytes())
-            self._batch = min(GPU_BATCH_BYTES, device.free_bytes() // 32)
+            self._batch = min(_GPU_BATCH_BYTES, device.free_bytes() // 32)
             self._working = min(room // 4, _MOST_GPU_WORKING_BYTES)
             device.limit = settings.gpu_bytes and max(settings.gpu_bytes, _LEAST_GPU_LIMIT)
         else:
@@ -36,7 +41,8 @@ class Processor:
     def piece_bytes(self, job: Job, total_bytes: int | None = None) -> int:
         if self._given_batch:
             return self._given_batch
-        size = min(self._batch, self._working // (8 if self.on_gpu or job._makes_runs else 4))
+        most = gpu_batch_bytes(job, self._batch) if self.on_gpu else self._batch
+        size = min(most, self._working // (8 if self.on_gpu or job._makes_runs else 4))
         if self.on_gpu and job._is_uncombined:
             size = min(size, self._memory // 8)  # All of it comes back to the host.
         if not self.on_gpu and total_bytes:

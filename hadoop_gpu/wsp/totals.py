@@ -106,7 +106,9 @@ def merge(parts: Sequence[Totals]) -> Totals:
         raise uneven_values(*sorted(widths)[:2])
     first = min(part.first_limb for part in parts)
     limbs = max(part.first_limb + part.cells.shape[1] for part in parts) - first
-    keys = np.unique(np.concatenate([part.keys for part in parts]))
+    # The parts are mostly sorted already, of which the hashing in `np.unique` would make nothing.
+    keys = np.sort(np.concatenate([part.keys for part in parts]), kind="stable")
+    keys = keys[np.append(True, keys[1:] != keys[:-1])]
     cells = np.zeros((len(keys), limbs, parts[0].width), np.int64)
     target, fold = (cells, np.add) if combiner.operation == "sum" else (cells.view(np.uint64), np.maximum)
     for part in parts:

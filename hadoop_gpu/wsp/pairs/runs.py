@@ -1,5 +1,6 @@
 """Pairs off the device: in memory, in a spill file, or as a block of the shuffle."""
 
+import itertools
 import os
 import struct
 import tempfile
@@ -36,8 +37,8 @@ class Packed(NamedTuple):
         return self.data[start:stop].tobytes()
 
     def items(self) -> list[bytes]:
-        data, offsets = self.data.tobytes(), self.offsets.tolist()
-        return list(map(data.__getitem__, map(slice, offsets, offsets[1:])))
+        data = self.data.tobytes()
+        return [data[start:stop] for start, stop in itertools.pairwise(self.offsets.tolist())]
 
 
 class Run(NamedTuple):
