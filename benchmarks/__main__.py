@@ -61,6 +61,7 @@ SECTIONS = {
     "contention": primitives.contention,
     "charts": charts.draw,
 }
+_NEED_A_GPU = {"flash-file", "auto", "flash-step", "hybrid", "integer-sort", "contention"}
 
 
 def _gpu_name() -> str | None:
@@ -120,7 +121,10 @@ def main() -> None:
         for name, section in SECTIONS.items():
             if name in options.sections or not options.sections:
                 print(f"\n[{name}] {section.__doc__}", flush=True)
-                section(bench)
+                if gpu or name not in _NEED_A_GPU:
+                    section(bench)
+                else:
+                    print("  needs a GPU")
 
 
 if __name__ == "__main__":

@@ -44,11 +44,8 @@ def _inertia(points: Any, centres: np.ndarray) -> float:
 
 def step(bench: Bench) -> None:
     """The mean of the first 20 iterations from the same centres, on rows that are on the GPU."""
-    if bench.device != "gpu":
-        return print("  needs a GPU")
     for shape, target in SHAPES.items():
         _step_on(bench, _workload(bench, *shape), "{:,} x {}, k = {:,}".format(*shape), target)
-    return None
 
 
 def _step_on(bench: Bench, workload: Workload, name: str, target: str) -> None:
@@ -85,11 +82,8 @@ def _step_on(bench: Bench, workload: Workload, name: str, target: str) -> None:
 
 def from_file(bench: Bench) -> None:
     """Whole commands from CSV to centres, with at most 20 iterations from the same centres."""
-    if bench.device != "gpu":
-        return print("  needs a GPU")
     for shape in SHAPES:
         _from_file(bench, _workload(bench, *shape), "{:,} x {}, k = {:,}".format(*shape))
-    return None
 
 
 def _from_file(bench: Bench, workload: Workload, name: str) -> None:

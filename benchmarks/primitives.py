@@ -50,8 +50,6 @@ def _as_pairs(device: Device, text: np.ndarray, separators: bytes) -> Pairs:
 
 def integer_sort(bench: Bench) -> None:
     """2^27 random int64, against CuPy."""
-    if bench.device != "gpu":
-        return print("  needs a GPU")
     import cupy
 
     device = _device(bench)
@@ -65,7 +63,7 @@ def integer_sort(bench: Bench) -> None:
     ours = bench.median(
         "radix sort", lambda: _time(device, lambda: device.export(sort_integers(own, False)[0]), check), 5
     )
-    return conclude(f"Sorting int64 in {ours * 1e3:.1f} ms", f"{ours / peer:.2f}x CuPy's time", "at most 2x")
+    conclude(f"Sorting int64 in {ours * 1e3:.1f} ms", f"{ours / peer:.2f}x CuPy's time", "at most 2x")
 
 
 def map_side_sort(bench: Bench) -> None:
@@ -95,8 +93,6 @@ def map_side_sort(bench: Bench) -> None:
 
 def contention(bench: Bench) -> None:
     """Four batches of 27 million words: combining them in hash tables, and reducing them once sorted."""
-    if bench.device != "gpu":
-        return print("  needs a GPU")
     device, found = _device(bench), {}
     for draw in DRAWS:
         corpus = bench.corpus(draw, 1)
@@ -108,7 +104,6 @@ def contention(bench: Bench) -> None:
     for phase, (even, _), (ours, simple) in zip(("Combining", "Reducing"), *found.values(), strict=True):
         conclude(f"{phase} skewed keys", f"{simple / ours:.1f}x faster than the simple kernel", "4x")
         conclude(f"{phase}, skewed against even", f"{ours / even:.2f}x the time", "at most 1.3x")
-    return None
 
 
 def _combine(bench: Bench, draw: str, pairs: Pairs, counts: np.ndarray) -> tuple[float, float]:

@@ -65,8 +65,6 @@ class _Primes:
 
 def hybrid(bench: Bench) -> None:
     """Ten million primality tests, start-up excluded."""
-    if bench.device != "gpu":
-        return print("  needs a GPU")
     work, threads = _Primes(bench), max(usable_cores() - 2, 1)
     count = work.count
     work.prepare("hybrid", 0, count // 50)()
@@ -89,7 +87,7 @@ def hybrid(bench: Bench) -> None:
         f"{count / together / (on_cpu + on_gpu):.0%} of their sum",
         "85%",
     )
-    return conclude("Hybrid against the best fixed split", f"{together / best:.3f}x the time", "at most 1x")
+    conclude("Hybrid against the best fixed split", f"{together / best:.3f}x the time", "at most 1x")
 
 
 def _side_by_side(sides: tuple[Any, ...]) -> float:
@@ -99,8 +97,6 @@ def _side_by_side(sides: tuple[Any, ...]) -> float:
 
 def auto_choice(bench: Bench) -> None:
     """One K-means pass as a whole local command, from 1 MB to 8 GB."""
-    if bench.device != "gpu":
-        return print("  needs a GPU")
     unit, answers, rows = bench.workload.file(1), dict[Any, bytes](), []
 
     def once(inputs: tuple[Path, ...], device: str) -> float:
@@ -132,4 +128,4 @@ def auto_choice(bench: Bench) -> None:
             f"auto on {size >> 20:,} MiB", f"{times.pop('auto') / min(times.values()):.2f}x the best", "1.15x"
         )
     bench.keep_table("devices", rows)
-    return bench.workload.check_step(answers[inputs].decode(), 8)
+    bench.workload.check_step(answers[inputs].decode(), 8)

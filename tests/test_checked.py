@@ -1,6 +1,7 @@
 """In the checked mode, an index out of bounds makes the record a bad one."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -173,3 +174,25 @@ def test_every_case_compiles_for_a_gpu(job):
     for checked in (False, True):
         kernel = crew.kernels_for(job, {"grid": GRID}, Settings(checked=checked), "gpu")[0]
         assert cuda.entries(kernel, [90])[1][1].image.startswith(b"\x7fELF")
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+
+    def doubled(self):
+        return Point(2 * self.x, 2 * self.y)
+
+
+FALLBACK = Point(1.0, 2.0)
+
+
+@hg.mapper(input=hg.Rows(), key=int, value=float, combine="sum")
+def with_records(row, out):
+    point = Point(row[0], row[1]) if row[0] else FALLBACK
+    out.emit(0, point.doubled().x + FALLBACK.doubled().y)
+
+
+@pytest.mark.parametrize("checked", [True, False])
+def test_a_global_record_and_a_new_one_are_of_one_class(device, write, checked):
+    assert dataset(write("0,5\n3,4\n"), device, checked=checked).run(with_records).values.tolist() == [16]

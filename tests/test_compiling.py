@@ -108,6 +108,8 @@ def test_the_hash_follows_callees_and_constants_but_not_layout(write, monkeypatc
     assert hashed("\n# moved down\nN = (1, 2)") == first
     others = ["N = (1, 3)", "N = (1.0, 2)", "N = np.array([1, 2])", "N = np.array([1, 3])"]
     assert len({first, *map(hashed, others), hashed("N = (1, 2)", "def twice(x): return 3 * x")}) == 6
+    record = "import typing\nclass P(typing.NamedTuple):\n    x: int\n    def f(self): return {}\nN = P(1)"
+    assert hashed(record.format(1)) != hashed(record.format(2))
 
 
 def test_the_revision_covers_the_whole_compiler():

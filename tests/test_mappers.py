@@ -149,6 +149,7 @@ def test_wrong_parameters(write, parameters, message):
         ({"counters": ["a,b"]}, lambda line, out: None, "a counter's name"),
         ({}, lambda line, out: (yield), "cannot yield"),
         ({}, lambda line, out: (line, 1), "what a mapper returns is dropped"),
+        ({}, lambda line, out: (line, 1) if line else None, "what a mapper returns is dropped"),
         ({}, lambda line: None, r"takes \(record, out\)"),
         ({}, lambda line, out, size: None, "`size` needs an annotation or a default"),
     ],

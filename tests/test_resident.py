@@ -53,6 +53,7 @@ CASES = {
         POINTS[:7, :2] + 1e7 * (np.arange(7) % 3)[:, None],
         {"max_iter": 6, "tol": 0},
     ),
+    "with squares that underflow": (POINTS[:, :3] * 1e-158, POINTS[:5, :3] * 1e-158, {"max_iter": 5}),
     "far from zero": (POINTS[:, :2] + 1e13, POINTS[:3, :2] + 1e13, {"max_iter": 4}),
 }
 
@@ -65,6 +66,11 @@ def test_a_model_is_the_cpus_to_the_bit(gpu, case, steps):  # noqa: F811
     assert facts(found) == facts(expected)
     np.testing.assert_allclose(found.history, expected.history, 1e-11)
     assert not steps if case == "far from zero" else max(steps) > 1
+
+
+def test_a_far_starting_centre_does_not_send_every_iteration_to_the_host(gpu, steps):  # noqa: F811
+    model = cluster(POINTS[:, :4], "gpu", np.vstack([POINTS[:7, :4], [1000] * 4]))
+    assert model.iterations > 3 * len(steps)
 
 
 def test_without_room_the_passes_go_on_as_usual(gpu, steps, monkeypatch):  # noqa: F811

@@ -16,6 +16,7 @@ from hadoop_gpu.runners.local import LocalRunner
 from hadoop_gpu.wsp.aggregate import State
 from hadoop_gpu.wsp.engine import Engine
 from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.nearest import middle_of
 from hadoop_gpu.wsp.pieces import display_name
 
 _ORIGIN_ROWS = 15
@@ -77,7 +78,7 @@ class Reader:
         from hadoop_gpu.runners.sampling import first_rows
 
         rows = first_rows(self.data._runner, self.engine_here().device, _ORIGIN_ROWS)
-        return np.sort(rows, axis=0)[len(rows) // 2] if rows else np.zeros(len(self.scales))
+        return middle_of(np.array(rows)) if rows else np.zeros(len(self.scales))
 
     def engine_here(self, is_long: bool = False) -> Engine:
         job = passes.survey, self._bound(passes.survey, {})

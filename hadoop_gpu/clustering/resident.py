@@ -20,7 +20,7 @@ from hadoop_gpu.devices.base import Array
 from hadoop_gpu.devices.language import Float64s, first_thread, thread_count
 from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.profiling import phase
-from hadoop_gpu.wsp.nearest import Centres
+from hadoop_gpu.wsp.nearest import Centres, middle_of
 
 # The host gets the centres, and saves them, at least this often.
 _LONGEST_SECONDS = 1.0
@@ -45,7 +45,7 @@ class _Iterating:
 
     def __init__(self, rows: Array, model: Model, scales: np.ndarray) -> None:
         self._device, self._rows, self._scales = rows.device, rows, scales
-        self._middle = np.average(model.centers, 0, model.sizes if model.sizes.any() else None)
+        self._middle = middle_of(model.centers)
         self._frame = self._device.from_host(np.stack([scales, self._middle]))
         self._sums: RunningSums | None = None
 
@@ -78,6 +78,7 @@ class _Iterating:
             # The scatter around the middle, less the mean's part in it, is that around the mean.
             errors, most = scatters + sizes * (shifts - spreads), scatters + sizes * shifts
             slack = 2.0**-51 * ((columns + 8) * most + 4 * np.sqrt(sizes * squares) * np.sqrt(most))
+            slack += sizes * (columns + 8) * math.ulp(0)  # For squares that underflow.
             if not slack.sum() < _INERTIA_ERROR * errors.sum() or self._is_far(errors - slack):
                 return self.measure_exactly()._replace(is_quiet=self._is_quiet(tol))
         return _Verdict(float(errors.sum()), float(shifts.sum()), self._is_quiet(tol), False)

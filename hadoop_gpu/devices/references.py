@@ -93,6 +93,11 @@ def is_record_class(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields")
 
 
+def has_methods(value: Any) -> bool:
+    """Whether it is a record whose class has some."""
+    return is_record_class(type(value)) and bool(methods(type(value)))
+
+
 def fingerprint(kernel: FunctionType) -> str:
     """Hashes code, callees, constants and types, but neither paths nor line numbers."""
     digest = hashlib.sha256(repr(kernel.__annotations__).encode())
@@ -109,6 +114,8 @@ def fingerprint(kernel: FunctionType) -> str:
             note(type(value).__name__, getattr(value, "_fields", None), len(value))
             for item in value if isinstance(value, tuple) else sorted(value, key=repr):
                 visit(item, name, user)
+            if has_methods(value):
+                visit(type(value), name, user)
         elif (
             isinstance(value, np.ndarray) and not value.dtype.hasobject and value.nbytes < _MAX_CONSTANT_BYTES
         ):

@@ -117,7 +117,9 @@ def _only_returns(function: FunctionType) -> bool:
         name for step in steps for name in (step.argval if type(step.argval) is tuple else [step.argval])
     }
     return out not in names and any(
-        (step if step.opname == "RETURN_CONST" else before).argrepr != "None"
+        step.argrepr != "None"
+        if step.opname == "RETURN_CONST"
+        else before.argrepr != "None" or step.is_jump_target
         for before, step in itertools.pairwise(steps)
         if step.opname in ("RETURN_CONST", "RETURN_VALUE")
     )

@@ -1,8 +1,8 @@
 """Names and numbers as HTML."""
 
+import html
 import math
 
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;"})
 # Python calls these spaces and joiners unprintable, but ordinary names hold them.
 _HARMLESS = "\u00a0\u3000\u200c\u200d"
 
@@ -12,7 +12,7 @@ def escape(text: str, longest: int = 80) -> str:
     signs = (
         sign if sign.isprintable() or sign in _HARMLESS else ascii(sign)[1:-1] for sign in _cut(text, longest)
     )
-    return _cut("".join(signs), longest).translate(_ENTITIES)
+    return html.escape(_cut("".join(signs), longest))
 
 
 def _cut(text: str, longest: int) -> str:

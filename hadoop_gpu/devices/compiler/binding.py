@@ -65,6 +65,8 @@ class Target:
             for name, member in references.members(value, attributes).items():
                 setattr(proxy, name, self._bind(member, tuple(set(attributes) - {name}), checked))
             return proxy
+        if references.has_methods(value):
+            return self._record_class(type(value), checked)._make(value)
         if references.is_record_class(value):
             return self._record_class(value, checked)
         if isinstance(value, FunctionType):
@@ -84,15 +86,16 @@ class Target:
             )
         return bound[function]
 
-    def _record_class(self, record_class: type, checked: bool) -> type:
-        methods = references.methods(record_class)
-        if checked and methods:
+    def _record_class(self, record_class: type, checked: bool) -> Any:
+        bound, methods = self._checked if checked else self._bound, references.methods(record_class)
+        if record_class not in bound:
             # Methods are found by their record's class, so checked ones need a class of their own.
-            twin = type(record_class.__name__, (record_class,), {})
-            record_class = self._checked.setdefault(record_class, twin)
-        for name, method in methods.items():
-            self._add_method(record_class, name, self.copy(method, checked))
-        return record_class
+            bound[record_class] = (
+                type(record_class.__name__, (record_class,), {}) if checked and methods else record_class
+            )
+            for name, method in methods.items():
+                self._add_method(bound[record_class], name, self.copy(method, checked))
+        return bound[record_class]
 
     def _intrinsic(self, definition: Callable[..., Any]) -> Any:
         return self._extending.intrinsic(definition)

@@ -17,7 +17,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp.nearest import exact, halves, packing, singles, strands
 from hadoop_gpu.wsp.rows import gather
 
-_ORIGIN_CENTRES = 63
+_MIDDLE_ROWS = 63
 # In float32 one thread searches all the centres, which takes as long for one row as for thousands.
 _FEW_ROWS = 2048
 # With fewer columns, half precision cannot tell many centres apart. Less work does not repay its further steps.
@@ -31,6 +31,12 @@ def kernels(device_kind: str) -> list[Kernel]:
         *singles.kernels(device_kind),
         *(halves.KERNELS if device_kind == "gpu" else ()),
     ]
+
+
+def middle_of(rows: np.ndarray) -> np.ndarray:
+    """Each column's middle value among some of the rows, which no outlier moves far."""
+    some = rows[:: -(-len(rows) // _MIDDLE_ROWS)]
+    return np.sort(some, axis=0)[len(some) // 2]
 
 
 class Points(NamedTuple):
@@ -50,8 +56,7 @@ class Centres:
         self._scales = None
         if scales is not None and (scales != 1).any():
             centres, self._scales = centres / scales, device.from_host(scales)
-        some = centres[:: -(-self.count // _ORIGIN_CENTRES)]
-        origin = np.sort(some, axis=0)[len(some) // 2]
+        origin = middle_of(centres)
         reach = np.maximum(centres.max(axis=0) - origin, origin - centres.min(axis=0)).max()
         scale = math.ldexp(1.0, -max(math.frexp(reach)[1], -1000))
         self._frame = device.from_host(np.concatenate([[scale], origin]))

@@ -52,6 +52,7 @@ def squared_distance(a: Any, i: int, b: Any, j: int, columns: int) -> float:
 
 
 def measure(rows: Array, centres: Array, labels: Array) -> Array:
+    """`strands.measure` for a device with no warps."""
     distances = rows.device.empty(len(rows), np.float64)
     rows.device.launch(_measure, len(rows), rows, *rows.shape, centres, labels, distances)
     return distances
