@@ -182,7 +182,7 @@ def test_bzip2_is_split(stream):
 
 def test_small_splits_are_packed_and_only_plain_files_become_ranges(stream, tmp_path):
     files = {"a": b"1\n" * 150, "empty": b"", "b.GZ": gzip.compress(b"2\n"), "c": b"3\n" * 250}
-    tasks = stream("DirectInputFormat", files, fs__local__block__size=100, hadoop_gpu__task__bytes=450)
+    tasks = stream("DirectInputFormat", files, fs__local__block__size=100, hadoop_gpu___task__bytes=450)
     described = [
         [(f.kind, f.url.removeprefix(f"file:{tmp_path}/"), f.offset, f.size) for f in task] for task in tasks
     ]
@@ -203,7 +203,7 @@ def test_odd_names_arrive_and_match_only_themselves(stream, tmp_path):
         write(tmp_path / bystander, b"wrong\n")
     (tmp_path / "in, {x}").mkdir()
     files = {name: name.encode() for name in [*ODD_NAMES, "in, {x}/a"]}
-    (frames,) = stream("BlockInputFormat", files, hadoop_gpu__task__bytes=1 << 20)
+    (frames,) = stream("BlockInputFormat", files, hadoop_gpu___task__bytes=1 << 20)
     urls = [file.url for file in list_inputs([str(tmp_path / name) for name in files], {})]
     assert [(b.url, b.value) for b in of_kind("block", frames)] == list(
         zip(urls, files.values(), strict=True)

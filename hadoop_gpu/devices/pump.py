@@ -50,6 +50,7 @@ stopping:
   ret i64 %result
 }
 """
+_CLOSE_ON_EXEC = 1
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 7)
 _NAME = f"pump-{hashlib.sha256(_LOOP.encode()).hexdigest()[:12]}.{os.uname().machine}"
 
@@ -61,16 +62,18 @@ def entry() -> tuple[str, cache.Code]:
 @functools.cache
 def load() -> Callable[..., int] | None:
     """It takes the loop's arguments after the first. There is none where code cannot be built, or mapped to run."""
+    libc = ctypes.CDLL(None)
     try:
-        with open(os.memfd_create(_NAME), "wb") as file:
+        # Conda's Python has no `os.memfd_create`.
+        with open(libc.memfd_create(_NAME.encode(), _CLOSE_ON_EXEC), "wb") as file:
             file.write(entry()[1].image)
             file.flush()
             pages = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
-    except (OSError, AttributeError, Error):
+    except (OSError, AttributeError, ValueError, Error):
         return None
     loop = _SIGNATURE(np.frombuffer(pages, np.uint8).ctypes.data)
     vars(loop)["pages"] = pages  # They stay mapped as long as it lives.
-    return functools.partial(loop, ctypes.CDLL(None).pread)
+    return functools.partial(loop, libc.pread)
 
 
 def _compile() -> cache.Code:
