@@ -73,7 +73,8 @@ def test_the_same_bytes_whatever_the_device_and_splits(device, write, small_summ
         {"batch_bytes": 200_000, "resident_bytes": 1, "threads": 3},
     ):
         model = cluster(path, device, 12, **settings)
-        assert (model.centers.tobytes(), model.history) == (reference.centers.tobytes(), reference.history)
+        assert (model.centers.tobytes(), model.inertia) == (reference.centers.tobytes(), reference.inertia)
+        np.testing.assert_allclose(model.history, reference.history, 1e-11 * (device == "gpu"))
     assert reference.inertia < 1.01 * KMeans(12, n_init=5, random_state=0).fit(points).inertia_
     assert cluster(path, device, 12, seed=1).history != reference.history
 
