@@ -49,6 +49,7 @@ lint: .venv/installed-dev hadoop
 	$(BIN)/python tools/build_jar.py --check
 
 bench: .venv/installed-dev java
+	$(BIN)/pip install --quiet --editable ".[charts]"
 	$(BIN)/python -m benchmarks
 
 java:

@@ -36,7 +36,7 @@ def _peers(bench: Bench, axes: Any) -> None:
         axes.bar_label(bars, [f"{ratio:.3g}x" for ratio in ratios], padding=3)
     axes.axvline(1, color="0.3", linewidth=0.8)
     axes.set_yticks(range(len(rows)), [row["measure"] for row in rows])
-    axes.set(xscale="log", xlim=(0.7, 70), xlabel="Times as fast as the peer")
+    axes.set(xscale="log", xlim=(0.55, 110), xlabel="Times as fast as the peer")
     _label_ticks(axes.xaxis, (1, 2, 5, 10, 20, 50))
     axes.legend(frameon=False, title="Peer")
 
