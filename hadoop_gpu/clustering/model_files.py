@@ -15,6 +15,7 @@ from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.clustering.versions import require_format
 from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp.tables.columns import Layout
+from hadoop_gpu.wsp.tables.plain import plain_numbers
 
 _FORMAT = 1
 _MANY_NUMBERS = 400_000
@@ -99,7 +100,9 @@ def load(folder: str, configuration: storage.Configuration) -> Saved:
         )
         if min(columns) < 0 or len(layout.names or columns) != len(columns):
             raise ValueError("its layout is not one of a table")
-        centers = np.loadtxt(io.BytesIO(read("centers.csv")), delimiter=",", ndmin=2)
+        text = read("centers.csv")
+        if (centers := plain_numbers(text, len(columns))) is None:
+            centers = np.loadtxt(io.BytesIO(text), delimiter=",", ndmin=2)
         scales = np.array(summary.get("scales") or [1] * len(columns), np.float64)
         if centers.shape != (summary["k"], len(columns)) or scales.shape != (len(columns),):
             raise ValueError("centers.csv does not have the shape that summary.json gives")

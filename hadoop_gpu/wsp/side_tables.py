@@ -1,6 +1,5 @@
 """Small tables of numbers that are read whole, on the host: side inputs and starting centres."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +9,8 @@ from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.tables import formats
 from hadoop_gpu.wsp.tables.cells import nonblank_lines
 from hadoop_gpu.wsp.tables.columns import is_index
-from hadoop_gpu.wsp.tables.dialect import Dialect, detect, explain
+from hadoop_gpu.wsp.tables.dialect import detect, explain
+from hadoop_gpu.wsp.tables.plain import plain_numbers
 
 
 def load_array(path: str, columns: Sequence[str] = ()) -> np.ndarray:
@@ -47,8 +47,10 @@ def _read_table(name: str, data: bytes, columns: Sequence[str]) -> np.ndarray:
     chosen = [column for column in range(dialect.choice.cells) if not is_index(names, column)]
     if names and columns and set(columns) <= set(names):
         chosen = list(map(names.index, columns))
-    if (plain := _plain_numbers(data[dialect.data_start :], dialect)) is not None:
-        return plain[:, chosen]
+    if (dialect.delimiter, dialect.decimal) == (",", "."):
+        plain = plain_numbers(data[dialect.data_start :], dialect.choice.cells)
+        if plain is not None:
+            return plain.take(chosen, axis=1)
     dialect, rows = dialect._replace(choice=dialect.choice._replace(columns=tuple(chosen))), []
     for line in nonblank_lines(data, b"", dialect.data_start):
         if problem := explain(line.text, dialect):
@@ -56,18 +58,3 @@ def _read_table(name: str, data: bytes, columns: Sequence[str]) -> np.ndarray:
         cells = dialect.split(line.text)
         rows.append([float(cells[column].replace(",", ".")) for column in chosen])
     return np.array(rows)
-
-
-def _plain_numbers(body: bytes, dialect: Dialect) -> np.ndarray | None:
-    """NumPy reads the usual form twenty times as fast. Anything else, or wrong, is read line by line."""
-    if (
-        (dialect.delimiter, dialect.decimal) != (",", ".")
-        or body.translate(None, b"0123456789eE+-.,\n")
-        or not body.strip()
-    ):
-        return None
-    try:
-        values = np.loadtxt(io.BytesIO(body), delimiter=",", ndmin=2)
-    except ValueError:
-        return None
-    return values if values.shape[1] == dialect.choice.cells and np.isfinite(values).all() else None
