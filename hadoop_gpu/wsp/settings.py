@@ -31,6 +31,7 @@ class Settings(NamedTuple):
     header: str = "auto"
     title_rows: int | None = None
     quotes: str = "auto"
+    encoding: str = ""
     memory_bytes: int = 0
     gpu_bytes: int = 0
     gpus: int = 0
