@@ -27,9 +27,9 @@ def as_dict(result):
     return dict(zip(result.keys.tolist(), result.values().tolist(), strict=True))
 
 
-def through_text(result):
+def through_text(combiner, result):
     keys, values = zip(*text.partial_pairs(result), strict=True)
-    return totals.merge([text.parse_pairs(result.combiner, True, keys, values)])
+    return totals.combine(text.parse_pairs(combiner, True, keys, values))
 
 
 def hard_values(combiner, shape, rng):
@@ -49,7 +49,7 @@ def combine(device_name, combiner, batches):
         table.add(
             device.from_host(keys), [Columns(device.from_host(values), values.shape[1], values.shape[1])]
         )
-    return totals.merge(table.finish())
+    return totals.combine(table.finish())
 
 
 @pytest.mark.parametrize("combiner", COMBINERS, ids=lambda c: f"{c.operation}-{c.number.__name__}")
@@ -61,7 +61,7 @@ def test_dense_growing_and_sparse_keys(any_device, combiner):
     values = hard_values(combiner, (len(keys), 3), rng)
     batches = zip(np.split(keys, [150, 300, 400]), np.split(values, [150, 300, 400]), strict=True)
     result = combine(any_device, combiner, batches)
-    assert as_dict(result) == as_dict(through_text(result)) == expected(combiner, keys, values)
+    assert as_dict(result) == as_dict(through_text(combiner, result)) == expected(combiner, keys, values)
 
 
 @pytest.mark.parametrize("width", [1, 16, 70])
@@ -78,7 +78,8 @@ def test_partial_sums_merge_to_the_rounded_exact_sum(numbers, cut):
     merged = [
         totals.merge([totals.from_values(combiner, np.zeros(len(part), np.int64), part)]) for part in parts
     ]
-    assert as_dict(totals.merge(list(map(through_text, merged)))) == {0: [math.fsum(numbers)]}
+    shares = [share for each in merged for share in through_text(combiner, each)]
+    assert as_dict(totals.combine(shares)) == {0: [math.fsum(numbers)]}
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,26 @@ def test_ties_in_rounding(numbers):
 def test_counts_pass_32_and_64_bits():
     for count in (2**31, 2**63, -(2**80)):
         parsed = text.parse_pairs(Combiner("sum", int), False, [b"0", b"0"], [b"%d" % count] * 2)
-        assert list(text.final_pairs(totals.merge([parsed]))) == [(b"0", b"%d" % (2 * count))]
+        assert list(text.final_pairs(totals.combine(parsed))) == [(b"0", b"%d" % (2 * count))]
+
+
+def test_limbs_that_billions_of_values_have_filled_do_not_wrap():
+    # As a table holds 2**29 values of -1.
+    cells = np.array([[[(2**32 - 1) * 2**29], [-(2**29)]]])
+    part = totals.Totals(Combiner("sum", int), np.zeros(1, np.int64), cells)
+    assert as_dict(totals.combine([part] * 16)) == {0: [-(2**33)]}
+
+
+def test_floats_of_a_rare_size_give_other_keys_no_more_limbs(any_device, monkeypatch):
+    monkeypatch.setattr("hadoop_gpu.wsp.table._LEAST_CELLS_FOR_STRAYS", 0)
+    combiner, keys = Combiner("sum", float), np.arange(1200) % 600
+    values = np.random.default_rng(7).normal(size=(len(keys), 2))
+    values[[5, 605, 7, 607, 9], [0, 0, 1, 1, 1]] = 1e300, -1e300, 1e-300, 0, 5e-324
+    for names in (keys, keys * 2**40):
+        result = combine(any_device, combiner, [(names, values)])
+        for each in (result, through_text(combiner, result)):
+            assert as_dict(each) == expected(combiner, names, values)
+            assert each.usual.cells.shape[1] < 10 and len(each.rare.keys) < 20
 
 
 def test_a_value_that_is_not_finite_names_its_key(any_device):

@@ -92,12 +92,6 @@ def test_long_keys_with_the_same_hash_stay_apart(device):
     }
 
 
-def test_a_sum_past_64_bits_is_an_error(device):
-    assert hashed(device, Combiner("sum", int), [b"k"] * 3, [2**62, 2**62, -(2**62)]) == {b"k": [2**62]}
-    with pytest.raises(hg.Error, match="key b'k' does not fit in 64 bits"):
-        hashed(device, Combiner("sum", int), [b"k"] * 2, [2**62] * 2)
-
-
 def then(first, second):
     """Composes two maps x -> a * x + b: associative, but not commutative."""
     return first[0] * second[0] % 1009, (first[1] * second[0] + second[1]) % 1009

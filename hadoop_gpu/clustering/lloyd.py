@@ -50,7 +50,7 @@ def measure(reader: Reader, models: Sequence[Model], max_iter: int, **also: int)
     sizes, errors, means = values[:, 0], values[:, 1], values[:, 2:] / values[:, :1]
     is_far = sizes * np.square(np.spacing(means) / reader.scales).sum(axis=1) > FAR_SHARE * errors
     if is_far.any():
-        far = found._replace(keys=found.keys[is_far], cells=found.cells[is_far, :, 2:])
+        far = found._replace(cells=found.cells[:, :, 2:]).of(is_far)
         means[is_far] = sums.exact_means(far, sizes[is_far])
     whole[found.keys] = np.column_stack([sizes, errors, means])
     for model, table in zip(models, np.split(whole, centres["ends"][:-1]), strict=True):

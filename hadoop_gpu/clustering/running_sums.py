@@ -19,8 +19,8 @@ from hadoop_gpu.devices.language import (
     thread_count,
     trailing_zeros,
 )
-from hadoop_gpu.wsp.table import LIMBS_END, SPREAD_CELLS, add_float, limb_values, lowest_limb
-from hadoop_gpu.wsp.totals import LIMB_BITS, LIMB_MASK, SIGN_BIT
+from hadoop_gpu.wsp.table import SPREAD_CELLS, add_float, limb_values, lowest_limb
+from hadoop_gpu.wsp.totals import LIMB_BITS, LIMB_MASK, LIMBS_END, SIGN_BIT
 
 _ONE = 0x3FF << 52
 _ALL_LIMBS = LIMBS_END + 2

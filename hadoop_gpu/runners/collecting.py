@@ -9,7 +9,7 @@ from hadoop_gpu.wsp import totals
 from hadoop_gpu.wsp.job import Job
 
 
-def from_totals(job: Job, found: totals.Totals) -> tuple[np.ndarray, np.ndarray]:
+def from_totals(job: Job, found: totals.Combined) -> tuple[np.ndarray, np.ndarray]:
     return found.keys, found.values() if job._is_vector else found.values().reshape(-1)
 
 

@@ -104,7 +104,7 @@ def _fold(
         return to_pairs(state, 0)
     collector = Collector(combiner_of(job))
     for keys, values in batches:
-        collector.add(text.parse_pairs(combiner_of(job), job._is_vector, keys, values))
+        collector.add(*text.parse_pairs(combiner_of(job), job._is_vector, keys, values))
     return (text.partial_pairs if is_combiner else text.final_pairs)(collector.result())
 
 

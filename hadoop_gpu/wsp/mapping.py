@@ -235,7 +235,7 @@ class Mapping:
             raise error
         with profiling.phase("sort"):
             parts = self._retired[0].finish()
-            parts = totals.merge(parts) if job._is_tabular else parts
+            parts = totals.combine(parts) if job._is_tabular else parts
         counters, records = Counter(dict.fromkeys(job._counters, 0)), Counter[str]()
         for processor, member, _ in self._members:
             counters.update(member.counters)

@@ -11,6 +11,7 @@ from hadoop_gpu.devices.language import (
     Bytes,
     Int64s,
     accumulate,
+    atomic_add,
     atomic_unsigned_max,
     first_thread,
     shift_left,
@@ -22,31 +23,38 @@ from hadoop_gpu.wsp.totals import (
     EXACT_FLOATS,
     LIMB_BITS,
     LIMB_MASK,
+    LIMBS_END,
+    RARE_SHARE,
     SIGN_BIT,
     Collector,
     Combiner,
     Totals,
+    from_values,
     uneven_values,
+    usual_limbs,
 )
 
 # A float is added to the limb of its lowest bit and to the next two. These hold 2**-30 to 2**65.
 _USUAL_LIMBS = (31, 34)
-LIMBS_END = 64
 _NO_LIMBS = (0, 0)
 _ADDS_BEFORE_CARRY = 1 << 29
 # A GPU gets copies of a small table, up to this many cells in all, so that its threads seldom collide.
 SPREAD_CELLS = 1 << 17
-_KEY_END, _BELOW, _ABOVE, _NOT_FINITE = range(4)
+# The notes end with a count, for each limb outside the table's, of the floats that start there.
+_KEY_END, _NOT_FINITE, _STRAYS, _OUTSIDE = range(4)
+# A smaller table takes more limbs at once, which costs less than a visit to the host for each batch.
+_LEAST_CELLS_FOR_STRAYS = 1 << 12
 
 
 class NotFiniteError(Error):
-    def __init__(self, key: object, pair: int) -> None:
-        super().__init__(f"the value for key {key!r:.200} is infinite or NaN")
-        self._key, self.pair = key, pair
+    def __init__(self, key: object, pair: int, operation: str = "sum") -> None:
+        what = "infinite or NaN" if operation == "sum" else f"NaN, of which there is no {operation}"
+        super().__init__(f"the value for key {key!r:.200} is {what}")
+        self._key, self.pair, self.operation = key, pair, operation
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that it can leave a user's pool of processes."""
-        return type(self), (self._key, self.pair)
+        return type(self), (self._key, self.pair, self.operation)
 
 
 class Columns(NamedTuple):
@@ -68,7 +76,7 @@ class Table:
         self._cells: Array | None = None
         self._absorbed: list[Totals] = []
         self._capacity, self._width, self._adds = capacity, 0, 0
-        self._window = _USUAL_LIMBS if combiner == EXACT_FLOATS else _NO_LIMBS
+        self._window = self._first_window = _USUAL_LIMBS if combiner == EXACT_FLOATS else _NO_LIMBS
 
     def add(self, keys: Array, parts: Sequence[Columns]) -> None:
         if len(keys):
@@ -80,19 +88,19 @@ class Table:
         if self._width and width != self._width:
             raise uneven_values(self._width, width)
         self._width = width
-        notes = self._device.zeros(4, np.int64)
+        notes = self._device.zeros(_OUTSIDE + LIMBS_END, np.int64)
         self._device.launch(_find_largest_key, count // 16 + 1, keys, count, notes)
         largest = int(notes.to_host()[_KEY_END])
         if 0 <= largest < max(self._capacity, 2 * count, (1 << 16) // width):
             if largest >= self._capacity or self._adds + count > _ADDS_BEFORE_CARRY:
-                self._flush()
+                self._start_again()
                 self._capacity = (
                     self._capacity if largest < self._capacity else (largest + largest // 8 | 7) + 1
                 )
             self._fold(keys, parts, notes, None)
         else:
             # Keys too sparse to be row numbers are numbered on the host.
-            self._flush()
+            self._start_again()
             names, slots = np.unique(keys.to_host(), return_inverse=True)
             self._capacity = len(names)
             self._fold(self._device.adopt(slots, np.int64), parts, notes, names)
@@ -106,21 +114,51 @@ class Table:
         self._flush()
         return [*self._collector.parts(), *self._absorbed]
 
+    def _start_again(self) -> None:
+        """With the usual limbs, as what was common among a few keys may be rare among many."""
+        self._flush()
+        self._window = self._first_window
+
     def _fold(self, slots: Array, parts: Sequence[Columns], notes: Array, names: np.ndarray | None) -> None:
-        self._launch(slots, parts, notes, _NO_LIMBS)
+        self._launch(slots, parts, notes, _NO_LIMBS, 0)
         if self._combiner.number is int:
             return
-        _, below, above, not_finite = notes.to_host().tolist()
-        if not_finite:
+        found = notes.to_host()
+        if not_finite := int(found[_NOT_FINITE]):
             slot = slots.item(not_finite - 1)
-            raise NotFiniteError(slot if names is None else int(names[slot]), not_finite - 1)
-        if below or above:
-            done = self._window
-            self._flush(names)
-            self._window = min(done[0], LIMBS_END - below), max(done[1], above)
-            self._launch(slots, parts, notes, done)
+            key = slot if names is None else int(names[slot])
+            raise NotFiniteError(key, not_finite - 1, self._combiner.operation)
+        if found[_OUTSIDE:].any():
+            self._fold_the_rest(slots, parts, notes, names, found[_OUTSIDE:].copy())
 
-    def _launch(self, slots: Array, parts: Sequence[Columns], notes: Array, done: tuple[int, int]) -> None:
+    def _fold_the_rest(
+        self,
+        slots: Array,
+        parts: Sequence[Columns],
+        notes: Array,
+        names: np.ndarray | None,
+        counts: np.ndarray,
+    ) -> None:
+        """The table gains limbs for floats of a common size. The others are strays, which the host adds."""
+        done, is_large = self._window, self._capacity * self._width >= _LEAST_CELLS_FOR_STRAYS
+        low, high = usual_limbs(counts, self._capacity // RARE_SHARE * is_large)
+        window = min(done[0], low), max(done[1], high)
+        if window != done:
+            self._flush(names)
+            self._window = window
+        strays = self._device.empty((int(counts.sum() - counts[slice(*window)].sum()), 3), np.int64)
+        self._launch(slots, parts, notes, done, strays)
+        if len(strays):
+            keys, columns, bits = strays.to_host().T
+            values = np.zeros((len(keys), self._width))
+            values[np.arange(len(keys)), columns] = bits.view(np.float64)
+            self._collector.add(
+                from_values(EXACT_FLOATS, keys.copy() if names is None else names[keys], values)
+            )
+
+    def _launch(
+        self, slots: Array, parts: Sequence[Columns], notes: Array, done: tuple[int, int], strays: Array | int
+    ) -> None:
         device, count, window = self._device, len(slots), self._window
         on_gpu = device.kind == "gpu"
         if self._cells is None:
@@ -137,7 +175,7 @@ class Table:
             table: tuple[Array | int, ...] = self._cells, *self._cells.shape, self._seen
             device.launch(
                 _fold_kernel(self._combiner), count << spread, slots, count, *part, spread, column, *table,
-                *window, *done, notes,
+                *window, *done, notes, strays,
             )  # fmt: skip
             column += part.width
 
@@ -192,6 +230,8 @@ def _fold_kernel(combiner: Combiner) -> Kernel:
         combiner.operation == "sum",
         combiner.operation == "min",
     )
+    # The bits of an infinity, which a sum cannot take, or of the first NaN.
+    least_refused = (0x7FF << 52) + (not is_sum)
 
     def fold(
         slots: Int64s,
@@ -212,7 +252,9 @@ def _fold_kernel(combiner: Combiner) -> Kernel:
         done_low: int,
         done_high: int,
         notes: Int64s,
+        strays: Int64s,
     ) -> None:
+        """A first launch counts the floats outside the table's limbs. A second, with `done`, lists them."""
         lane = first_thread() & (1 << spread) - 1
         pair = first_thread() >> spread
         while pair < count:
@@ -224,8 +266,7 @@ def _fold_kernel(combiner: Combiner) -> Kernel:
             while column < part_width:
                 bits, cell = values[pair * stride + column], row + column
                 column += 1 << spread
-                exponent = bits >> 52 & 0x7FF
-                if is_float and exponent == 0x7FF:
+                if is_float and bits & ~SIGN_BIT >= least_refused:
                     atomic_unsigned_max(notes, _NOT_FINITE, pair + 1)
                 elif not is_sum:
                     ordered = bits ^ (bits >> 63 & ~SIGN_BIT) if is_float else bits
@@ -235,11 +276,14 @@ def _fold_kernel(combiner: Combiner) -> Kernel:
                     accumulate(cells, cell + width, bits >> LIMB_BITS)
                 elif bits & ~SIGN_BIT:
                     limb = lowest_limb(bits)
-                    if limb < low or limb >= high:
-                        atomic_unsigned_max(notes, _BELOW, LIMBS_END - limb)
-                        atomic_unsigned_max(notes, _ABOVE, limb + 1)
-                    elif limb < done_low or limb >= done_high:
-                        add_float(cells, cell + (limb - low) * width, width, bits, 1)
+                    if low <= limb < high:
+                        if limb < done_low or limb >= done_high:
+                            add_float(cells, cell + (limb - low) * width, width, bits, 1)
+                    elif done_high:
+                        at = 3 * atomic_add(notes, _STRAYS, 1)
+                        strays[at], strays[at + 1], strays[at + 2] = slot, cell - row + first_column, bits
+                    else:
+                        accumulate(notes, _OUTSIDE + limb, 1)
             pair += thread_count() >> spread
 
     return fold

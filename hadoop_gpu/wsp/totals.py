@@ -15,6 +15,12 @@ from hadoop_gpu.errors import Error
 LIMB_BITS = 32
 LIMB_MASK = (1 << LIMB_BITS) - 1
 SIGN_BIT = -(1 << 63)
+# A float's lowest bit lies in a limb below this one.
+LIMBS_END = 64
+_LARGEST_POWER = 1023
+# So small a share of the sums is kept apart, where it would otherwise give all the others more limbs.
+RARE_SHARE = 64
+_SLACK_LIMBS = 2
 
 
 class Combiner(NamedTuple):
@@ -23,6 +29,11 @@ class Combiner(NamedTuple):
 
 
 EXACT_FLOATS = Combiner("sum", float)
+
+
+def refused_floats(operation: object, values: np.ndarray) -> np.ndarray:
+    """Which of them a job's combiner cannot take: a sum is of finite numbers, and NaN has no order."""
+    return ~np.isfinite(values) if operation == "sum" else np.isnan(values) & isinstance(operation, str)
 
 
 class Totals(NamedTuple):
@@ -42,7 +53,7 @@ class Totals(NamedTuple):
             ordered = (self.cells[:, 0] if operation == "max" else ~self.cells[:, 0]) ^ SIGN_BIT
             return _flip_negatives(ordered).view(np.float64) if number is float else ordered
         if number is float:
-            return _round(self.cells, self.first_limb)
+            return _within_range(_round(self.cells, self.first_limb))
         cells = _carried(self.cells)
         low = cells[:, 0] | cells[:, 1] << LIMB_BITS
         if (cells[:, 2:-1] == (low >> 63 & LIMB_MASK)[:, None]).all() and (cells[:, -1] == low >> 63).all():
@@ -53,15 +64,52 @@ class Totals(NamedTuple):
 
     def exact_terms(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Keys and values that combine to exactly these totals. A float sum may take a few terms."""
+        if self.combiner != EXACT_FLOATS:
+            yield from [(self.keys, self.values())] if len(self.keys) else []
+            return
         rest = self
         while len(rest.keys):
-            values = rest.values()
-            yield rest.keys, values
-            if self.combiner != EXACT_FLOATS:
-                return
-            rest = merge([rest, from_values(self.combiner, rest.keys, -values)])
-            left = rest.cells.any(axis=(1, 2))
-            rest = rest._replace(keys=rest.keys[left], cells=rest.cells[left])
+            keys, values = rest.keys, _round(rest.cells, rest.first_limb)
+            if np.isinf(values).any():
+                keys, values = rest._largest_terms()
+            yield keys, values
+            rest = merge([rest, from_values(self.combiner, keys, -values)])
+            rest = rest.of(np.flatnonzero(rest.cells.any(axis=(1, 2))))
+
+    def of(self, rows: np.ndarray) -> "Totals":
+        return self._replace(keys=self.keys[rows], cells=self.cells[rows])
+
+    def _largest_terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """Equal terms that bring each sum into float64's range, to which other tasks' sums may return it."""
+        times = np.trunc(np.ldexp(_round(self.cells, self.first_limb - 2), 2 * LIMB_BITS - _LARGEST_POWER))
+        repeats = np.abs(times).max(axis=1).astype(np.int64)
+        rows = np.repeat(np.arange(len(times)), repeats)
+        turns = np.arange(len(rows)) - np.repeat(np.cumsum(repeats) - repeats, repeats)
+        is_due = turns[:, None] < np.abs(times[rows])
+        return self.keys[rows], np.ldexp(np.sign(times[rows]) * is_due, _LARGEST_POWER)
+
+
+class Combined(NamedTuple):
+    """Each key's totals, in ascending order. A few float sums have a share in `rare`, which has more limbs."""
+
+    usual: Totals
+    rare: Totals
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.usual.keys
+
+    def values(self) -> np.ndarray:
+        usual, rare = self
+        if not len(rare.keys):
+            return usual.values()
+        values, rows = _round(usual.cells, usual.first_limb), np.searchsorted(usual.keys, rare.keys)
+        values[rows] = merge([usual.of(rows), rare]).values()
+        return _within_range(values)
+
+    def exact_terms(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for share in self:
+            yield from share.exact_terms()
 
 
 def empty(combiner: Combiner) -> Totals:
@@ -96,6 +144,40 @@ def from_values(combiner: Combiner, keys: np.ndarray, values: np.ndarray) -> Tot
     return Totals(combiner, keys, cells, first)
 
 
+def parts_of(combiner: Combiner, keys: np.ndarray, values: np.ndarray) -> list[Totals]:
+    """As `from_values`, with the rows that hold a float of a rare size apart."""
+    if combiner != EXACT_FLOATS:
+        return [from_values(combiner, keys, values)]
+    limbs = np.maximum((values.view(np.int64) >> 52 & 0x7FF) - 1, 0) // LIMB_BITS
+    low, high = usual_limbs(np.bincount(limbs[values != 0]), len(keys) // RARE_SHARE)
+    is_rare = (((limbs < low) | (limbs >= high)) & (values != 0)).any(axis=1)
+    return [from_values(combiner, keys[rows], values[rows]) for rows in (~is_rare, is_rare)]
+
+
+def usual_limbs(counts: np.ndarray, spare: int) -> tuple[int, int]:
+    """The range of limbs that leaves out at most `spare` of their counts at either end. It may be empty."""
+    return int((np.cumsum(counts) <= spare).sum()), int((np.cumsum(counts[::-1]) > spare).sum())
+
+
+def combine(parts: Sequence[Totals]) -> Combined:
+    """As `merge`, in memory and time that a few very small or very large floats hardly change."""
+    combiner, filled = parts[0].combiner, [part for part in parts if len(part.keys)]
+    if combiner != EXACT_FLOATS or not filled:
+        return Combined(merge(parts), empty(combiner))
+    ranges = [(part.first_limb, part.first_limb + part.cells.shape[1]) for part in filled]
+    counts = np.zeros(max(end for _, end in ranges), np.int64)
+    for part, (first, end) in zip(filled, ranges, strict=True):
+        counts[first:end] += len(part.keys)
+    low, high = usual_limbs(counts, int(counts.sum()) // RARE_SHARE)
+    usual, rare = [], [empty(combiner)]
+    for part, (first, end) in zip(filled, ranges, strict=True):
+        if first < low - _SLACK_LIMBS or end > high + _SLACK_LIMBS:
+            rare.append(part)
+            part = Totals(combiner, part.keys, np.zeros_like(part.cells[:, :1]), int(counts.argmax()))
+        usual.append(part)
+    return Combined(merge(usual), merge(rare))
+
+
 def merge(parts: Sequence[Totals]) -> Totals:
     """One row for each key, in ascending order."""
     combiner = parts[0].combiner
@@ -104,6 +186,8 @@ def merge(parts: Sequence[Totals]) -> Totals:
         return empty(combiner)
     if len(widths := {part.width for part in parts}) > 1:
         raise uneven_values(*sorted(widths)[:2])
+    if combiner.operation == "sum":
+        parts = [_with_room(part, len(parts)) for part in parts]
     first = min(part.first_limb for part in parts)
     limbs = max(part.first_limb + part.cells.shape[1] for part in parts) - first
     # The parts are mostly sorted already, of which the hashing in `np.unique` would make nothing.
@@ -133,20 +217,22 @@ class Collector:
 
     def __init__(self, combiner: Combiner) -> None:
         self._parts = [empty(combiner)]
-        self._waiting = 0
+        self._merged = self._waiting = 0
 
-    def add(self, totals: Totals) -> None:
-        self._parts.append(totals)
-        self._waiting += totals.cells.size
-        if self._waiting > max(self._parts[0].cells.size, 1 << 20):
+    def add(self, *parts: Totals) -> None:
+        self._parts += parts
+        self._waiting += sum(part.cells.size for part in parts)
+        if self._waiting > max(self._merged, 1 << 20):
             self.result()
 
     def parts(self) -> list[Totals]:
         return self._parts
 
-    def result(self) -> Totals:
-        self._parts, self._waiting = [merge(self._parts)], 0
-        return self._parts[0]
+    def result(self) -> Combined:
+        whole = combine(self._parts)
+        self._parts, self._waiting = list(whole), 0
+        self._merged = sum(part.cells.size for part in whole)
+        return whole
 
 
 def uneven_values(one: int, other: int) -> Error:
@@ -158,6 +244,12 @@ def uneven_values(one: int, other: int) -> Error:
 def _flip_negatives(bits: np.ndarray) -> np.ndarray:
     """Makes floats' bits order as integers do, and back."""
     return bits ^ (bits >> 63 & ~SIGN_BIT)
+
+
+def _with_room(part: Totals, count: int) -> Totals:
+    """So that the limbs of that many parts can be added without wrapping."""
+    is_full = max(int(part.cells.max()), -int(part.cells.min())) > (1 << 62) // count
+    return part._replace(cells=_carried(part.cells)) if is_full else part
 
 
 def _carried(cells: np.ndarray) -> np.ndarray:
@@ -184,6 +276,10 @@ def _round(cells: np.ndarray, first_limb: int) -> np.ndarray:
     leading = np.where(high == 0, 0, high << 62 - length | tail | inexact)
     with np.errstate(over="ignore"):
         values = np.ldexp(leading.astype(np.float64), (top - 2 + first_limb) * LIMB_BITS + length - 62 - 1074)
-    if np.isinf(values).any():
-        raise Error("a sum is too large for a 64-bit float")
     return np.where(negative, -values, values)
+
+
+def _within_range(sums: np.ndarray) -> np.ndarray:
+    if np.isinf(sums).any():
+        raise Error("a sum is too large for a 64-bit float")
+    return sums

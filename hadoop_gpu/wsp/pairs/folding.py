@@ -19,6 +19,7 @@ from hadoop_gpu.devices.language import (
     first_thread,
     flat_length,
     flat_store,
+    float_to_bits,
     raises,
     thread_count,
     wrapping_add,
@@ -27,9 +28,9 @@ from hadoop_gpu.devices.references import is_checked, with_bounds_checks
 from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp import table, totals
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pairs import arrays
+from hadoop_gpu.wsp.pairs import arrays, long_sums
 from hadoop_gpu.wsp.pairs.strings import Pairs, Strings, compare
-from hadoop_gpu.wsp.totals import EXACT_FLOATS, Totals
+from hadoop_gpu.wsp.totals import EXACT_FLOATS, Combined
 
 _PER_THREAD = 32
 
@@ -52,23 +53,32 @@ def find_groups(keys: Strings) -> tuple[Array, Array]:
 
 def fold_sorted(job: Job, pairs: Pairs, final: bool) -> Pairs:
     """One pair for each key, or, for a float sum that is not final, as many as keep it exact. Spends `pairs`."""
-    assert isinstance(pairs.values, Array)
-    device, (count, width) = pairs.device, pairs.values.shape
+    device, values = pairs.device, pairs.values
     groups, heads = find_groups(pairs.keys)
-    if len(heads) == count:
+    if len(heads) == len(pairs):
         return pairs
+    if (job._combine, job._number) == ("sum", int):
+        return Pairs(pairs.keys.take(heads), _integer_sums(job, groups, heads, values))
+    assert isinstance(values, Array)
     if _is_float_sum(job):
-        sums = table.Table(device, EXACT_FLOATS, len(heads))
-        sums.add(groups, [table.Columns(pairs.values, width, width)])
-        return with_totals(device, totals.merge(sums.finish()), pairs.keys.take(heads).take, final)
-    if place := fold_into_heads(job, groups, heads, pairs.values):
+        sums, width = table.Table(device, EXACT_FLOATS, len(heads)), values.shape[1]
+        sums.add(groups, [table.Columns(values, width, width)])
+        return with_totals(device, totals.combine(sums.finish()), pairs.keys.take(heads).take, final)
+    if place := fold_into_heads(job, groups, heads, values):
         key = pairs.keys.item(place - 1)
-        if job._combine == "sum":
-            raise overflow(key)
         raise Error(
             f"the combiner of {job._name} raised, or returned a value of another length, for key {key[:200]!r}"
         )
     return pairs.take(heads)
+
+
+def _integer_sums(job: Job, groups: Array, heads: Array, values: Array | Strings) -> Array | Strings:
+    if isinstance(values, Array):
+        # A copy, as a fold that overflows leaves its values half added.
+        values.device.copy(folded := values.device.empty(values.shape, np.int64), values)
+        if not fold_into_heads(job, groups, heads, folded):
+            return arrays.take(folded, heads)
+    return long_sums.fold(values, heads)
 
 
 def fold_into_heads(job: Job, groups: Array, heads: Array, values: Array) -> int:
@@ -83,18 +93,11 @@ def fold_into_heads(job: Job, groups: Array, heads: Array, values: Array) -> int
     return failed.item(0)
 
 
-def with_totals(device: Device, found: Totals, keys_of: Callable[[Array], Strings], final: bool) -> Pairs:
+def with_totals(device: Device, found: Combined, keys_of: Callable[[Array], Strings], final: bool) -> Pairs:
     terms = [(found.keys, found.values())] if final else list(found.exact_terms())
     slots, values = (np.concatenate(part) for part in zip(*terms, strict=True))
     order = np.argsort(slots, kind="stable")
-    keys = keys_of(device.from_host(slots[order]))
-    if values.dtype == object:
-        raise overflow(keys.item(int(abs(values[order]).max(axis=1).argmax())))
-    return Pairs(keys, device.from_host(values[order].view(np.int64)))
-
-
-def overflow(key: bytes) -> Error:
-    return Error(f"the sum for key {key[:200]!r} does not fit in 64 bits")
+    return Pairs(keys_of(device.from_host(slots[order])), long_sums.as_values(device, values[order]))
 
 
 def _is_float_sum(job: Job) -> bool:
@@ -121,11 +124,12 @@ def _checked_sum(a: int, b: int) -> int:
 
 
 def _least(a: Any, b: Any) -> Any:
-    return min(a, b)
+    """Of the two zeros it is -0.0, as in a `Table`, whichever comes first."""
+    return b if b < a or (b == a and float_to_bits(float(b)) < 0) else a
 
 
 def _greatest(a: Any, b: Any) -> Any:
-    return max(a, b)
+    return b if b > a or (b == a and float_to_bits(float(a)) < 0) else a
 
 
 @functools.lru_cache(maxsize=64)

@@ -293,4 +293,4 @@ def read_totals(
         high += low >> LIMB_BITS
         values[index] = low ^ flip if flip else shift_left(high, LIMB_BITS) | low & LIMB_MASK
         if not flip and not -(2**31) <= high < 2**31:
-            overflowed[0] = index + 1
+            overflowed[0] = 1

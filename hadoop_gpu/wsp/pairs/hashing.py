@@ -6,11 +6,11 @@ import numpy as np
 
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.wsp import table, totals
-from hadoop_gpu.wsp.pairs import hash_kernels, strings
-from hadoop_gpu.wsp.pairs.folding import overflow, with_totals
+from hadoop_gpu.wsp.pairs import arrays, hash_kernels, long_sums, strings
+from hadoop_gpu.wsp.pairs.folding import with_totals
 from hadoop_gpu.wsp.pairs.hash_kernels import BLOCK, ENTRY_WORDS, INLINE_BYTES
 from hadoop_gpu.wsp.pairs.strings import NO_SEPARATOR, Pairs, Strings
-from hadoop_gpu.wsp.totals import SIGN_BIT, Combiner
+from hadoop_gpu.wsp.totals import LIMB_BITS, SIGN_BIT, Combiner
 
 _FEWEST_ENTRIES, _USUAL_ENTRIES, _GPU_ENTRIES = 1 << 6, 1 << 17, 1 << 24
 _ADDS_BEFORE_CARRY = 1 << 30
@@ -52,6 +52,9 @@ class HashTable:
         self._entries = 0
 
     def add(self, pairs: Pairs) -> None:
+        if isinstance(pairs.values, Strings):  # Some are past 64 bits, so they wait for the merge.
+            self._deliver(pairs)
+            return
         start = 0
         while start < len(pairs):
             if self._table is None:
@@ -90,10 +93,13 @@ class HashTable:
             overflowed = device.zeros(1, np.int64)
             device.launch(hash_kernels.read_totals, used, self._table, slots, used, flip, values, overflowed)
             pairs = Pairs(self._keys(slots), values)
-            if place := overflowed.item(0):
-                raise overflow(pairs.keys.item(place - 1))
+            if overflowed.item(0):
+                low, high = (
+                    arrays.take(self._table, slots).to_host()[:, 2:, None].astype(object).swapaxes(0, 1)
+                )
+                pairs = Pairs(pairs.keys, long_sums.as_values(device, low + (high << LIMB_BITS)))
         else:
-            pairs = with_totals(device, totals.merge(self._rows.finish()), self._keys, final=False)
+            pairs = with_totals(device, totals.combine(self._rows.finish()), self._keys, final=False)
         self._table = None
         (deliver or self._deliver)(pairs)
 
@@ -131,7 +137,7 @@ class HashTable:
             try:
                 self._rows.add(slots, [table.Columns(pairs.values, width, width)])
             except table.NotFiniteError as error:
-                raise table.NotFiniteError(pairs.keys.item(error.pair), error.pair) from None
+                raise table.NotFiniteError(pairs.keys.item(error.pair), error.pair, error.operation) from None
         new_keys, new_long_keys = notes.to_host().tolist()
         self._used, self._adds = self._used + new_keys, self._adds + count
         if new_long_keys:

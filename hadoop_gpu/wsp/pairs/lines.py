@@ -21,10 +21,11 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp.helpers import parse_int
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.numbers import parse_float
-from hadoop_gpu.wsp.pairs import arrays, strings
+from hadoop_gpu.wsp.pairs import arrays, long_sums, runs, strings
 from hadoop_gpu.wsp.pairs.spelling import spell_integer
 from hadoop_gpu.wsp.pairs.strings import Pairs, Strings
 from hadoop_gpu.wsp.records import Records
+from hadoop_gpu.wsp.text import number_name, parse_numbers, spell_numbers
 
 _TAB, _LF, _CR, _COMMA, _POINT = b"\t\n\r,."
 
@@ -40,8 +41,7 @@ def to_lines(job: Job, pairs: Pairs, for_shuffle: bool) -> np.ndarray:
     if isinstance(values, Strings):
         _refuse_separators(values, "value", False, for_shuffle)
     elif job._number is float:
-        rows = values.to_host().view(np.float64).tolist()
-        values = strings.from_host(pairs.device, [",".join(map(repr, row)).encode() for row in rows])
+        values = strings.from_host(pairs.device, list(spell_numbers(values.to_host().view(np.float64))))
     elif job._number is int:
         values = spell_rows(values)
     parts = [(pairs.keys, _TAB), (values, _LF)] if isinstance(values, Strings) else [(pairs.keys, _LF)]
@@ -70,13 +70,27 @@ def from_lines(job: Job, records: Records) -> Pairs:
     width = texts.item(0).count(b",") + 1 if job._is_vector else int(job._value is not None)
     values, bad = device.empty((count, width), np.int64), device.zeros(1, np.int64)
     device.launch(_parse_kernel(job._number or int), count, *texts[:2], count, width, values, bad)
-    if place := bad.item(0):
-        wanted = f"{width} finite {job._number.__name__}" if job._number else "nothing"
-        line = keys.item(count - place) + b"\t" + texts.item(count - place)
-        raise Error(
-            f"the reducer needs a key, a TAB and {wanted}, but got {line[:200].decode(errors='replace')!r}"
-        )
-    return Pairs(keys, values)
+    if not bad.item(0):
+        return Pairs(keys, values)
+    # The device reads only finite numbers of 64 bits.
+    items = runs.packed(texts).items()
+    if (rows := _parse_on_host(job, width, items)) is not None:
+        return Pairs(keys, long_sums.as_values(device, rows))
+    place = next(at for at, item in enumerate(items) if _parse_on_host(job, width, [item]) is None)
+    wanted = f"{width} {number_name(job._combine, job._number)}" if job._number else "nothing"
+    line = keys.item(place) + b"\t" + items[place]
+    raise Error(
+        f"the reducer needs a key, a TAB and {wanted}, but got {line[:200].decode(errors='replace')!r}"
+    )
+
+
+def _parse_on_host(job: Job, width: int, items: list[bytes]) -> np.ndarray | None:
+    if not job._number:
+        return None if any(items) else np.zeros((len(items), 0), np.int64)
+    try:
+        return parse_numbers(job._combine, job._number, width, items)
+    except (ValueError, OverflowError):
+        return None
 
 
 def separator_error(role: str, text: bytes, for_shuffle: bool) -> Error:
@@ -158,6 +172,6 @@ def _parse_kernel(number: type) -> Kernel:
                 if at >= 0:
                     values[row * width + column], at = parse(text, at, end)
             if at != end:
-                atomic_unsigned_max(bad, 0, count - row)
+                bad[0] = 1
 
     return parse_values

@@ -12,7 +12,7 @@ from hadoop_gpu.devices.base import Device
 from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.profiling import phase, steps
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pairs import folding, lines, merging, runs, sorting
+from hadoop_gpu.wsp.pairs import folding, lines, long_sums, merging, runs, sorting
 from hadoop_gpu.wsp.pairs.partitioning import Partitioner
 from hadoop_gpu.wsp.pairs.runs import Packed, Run, RunStore
 from hadoop_gpu.wsp.pairs.strings import Pairs
@@ -76,7 +76,7 @@ class Output(NamedTuple):
         def work_on(device: Device, parts: list[Run]) -> list[Any]:
             size = sum(part.nbytes for part in parts)
             with phase("reduce", size) if final and merged else phase("emit"):
-                pairs = runs.upload(device, parts)
+                pairs = runs.upload(device, long_sums.alike(parts))
                 self.on_progress(0)
                 if len(parts) > 1:
                     with phase("sort", size):
@@ -102,13 +102,19 @@ class Output(NamedTuple):
         return itertools.chain.from_iterable(_in_order(work, ranges, self.threads))
 
 
-def _python_values(job: Job, run: Run) -> Iterable[Any]:
+def numbers_of(job: Job, run: Run) -> np.ndarray:
+    """A number for each pair, or a row of them."""
     if isinstance(run.values, Packed):
-        return run.values.items()
-    if not job._number:
-        return itertools.repeat(None, len(run))
-    numbers = run.values.view(np.float64 if job._number is float else np.int64)
-    return (numbers if job._is_vector else numbers[:, 0]).tolist()
+        numbers = long_sums.rows_of(run.values)
+    else:
+        numbers = run.values.view(np.float64 if job._number is float else np.int64)
+    return numbers if job._is_vector else numbers[:, 0]
+
+
+def _python_values(job: Job, run: Run) -> Iterable[Any]:
+    if job._number:
+        return numbers_of(job, run).tolist()
+    return run.values.items() if isinstance(run.values, Packed) else itertools.repeat(None, len(run))
 
 
 def _in_order(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:

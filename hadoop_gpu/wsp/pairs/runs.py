@@ -28,6 +28,10 @@ class Packed(NamedTuple):
     offsets: Any
     data: Any
 
+    @classmethod
+    def of(cls, items: Sequence[bytes]) -> "Packed":
+        return cls(np.cumsum([0, *map(len, items)]), np.frombuffer(b"".join(items), np.uint8))
+
     def part(self, start: int, stop: int) -> "Packed":
         offsets = self.offsets[start : stop + 1]
         return Packed(offsets - offsets[0], self.data[offsets[0] : offsets[-1]])
@@ -79,11 +83,12 @@ class Run(NamedTuple):
             start = stop
 
 
-def download(pairs: Pairs) -> Run:
-    def packed(texts: Strings) -> Packed:
-        data, offsets = strings.pack((texts, NO_SEPARATOR))
-        return Packed(offsets.to_host(), data.to_host())
+def packed(texts: Strings) -> Packed:
+    data, offsets = strings.pack((texts, NO_SEPARATOR))
+    return Packed(offsets.to_host(), data.to_host())
 
+
+def download(pairs: Pairs) -> Run:
     return Run(
         packed(pairs.keys),
         packed(pairs.values) if isinstance(pairs.values, Strings) else pairs.values.to_host(),
@@ -117,8 +122,8 @@ def encode_block(run: Run) -> bytes:
     is_text = isinstance(run.values, Packed)
     parts: list[Any] = [_HEADER.pack(_MARK, len(run), -1 if is_text else run.values.shape[1])]
     parts += [] if is_text else [run.values.tobytes()]
-    for packed in run[: 1 + is_text]:
-        parts += [np.diff(packed.offsets).astype("<u4"), packed.data]
+    for texts in run[: 1 + is_text]:
+        parts += [np.diff(texts.offsets).astype("<u4"), texts.data]
     return b"".join(parts)
 
 
@@ -131,7 +136,7 @@ def decode_block(block: bytes) -> Run:
         at += found.nbytes
         return found
 
-    def packed() -> Packed:
+    def texts() -> Packed:
         offsets = np.concatenate([[0], np.cumsum(cells("<u4", count), dtype=np.int64)])
         return Packed(offsets, cells("u1", int(offsets[-1])))
 
@@ -139,7 +144,7 @@ def decode_block(block: bytes) -> Run:
         mark, count, width = _HEADER.unpack_from(block)
         if mark == _MARK and count > 0 and width >= -1:
             numbers = None if width < 0 else cells("<i8", count * width).reshape(count, width)
-            run = Run(packed(), packed() if numbers is None else numbers)
+            run = Run(texts(), texts() if numbers is None else numbers)
             if at == len(block):
                 return run
     except (struct.error, ValueError, OverflowError):

@@ -51,8 +51,8 @@ class Sink:
     def add(self, pairs: Pairs) -> None:
         if not self._table:
             return self._keep(pairs)
-        assert isinstance(pairs.values, Array)
-        with profiling.phase("combine", pairs.values.nbytes + 16 * len(pairs)):
+        size = pairs.values.nbytes if isinstance(pairs.values, Array) else 0
+        with profiling.phase("combine", size + 16 * len(pairs)):
             return self._table.add(pairs)
 
     def absorb(self, other: "Sink") -> None:

@@ -43,7 +43,10 @@ class Strings(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """Numeric values are the rows of an array of 64-bit cells; a job with no values has rows of width 0."""
+    """Numeric values are the rows of an array of 64-bit cells; a job with no values has rows of width 0.
+
+    The exception is an integer sum past 64 bits: see `long_sums`.
+    """
 
     keys: Strings
     values: Strings | Array
