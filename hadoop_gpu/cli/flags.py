@@ -19,6 +19,11 @@ TASK_FLAGS = {
         "C",
         "the header name, or number from 0, of a column that identifies rows and is never a feature",
     ),
+    "--encoding": (
+        "encoding",
+        "NAME",
+        "the input's encoding, such as cp1252, to convert to UTF-8; or `bytes` for none (default: detected)",
+    ),
     "--on-bad-record": (
         "on.bad.record",
         "fail|skip",

@@ -1,5 +1,6 @@
 """The toolkit's own settings, each spelled `hadoop_gpu.NAME` among Hadoop's."""
 
+import codecs
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -11,7 +12,10 @@ PARAMETER_PREFIX = "hadoop_gpu.param."
 RECORD_DELIMITER = "textinputformat.record.delimiter"
 # These pass from one part of the toolkit to another. The underscore marks them as private.
 FIRST_FILE_COLUMNS, CUTS = "hadoop_gpu._first.file.columns", "hadoop_gpu._cuts"
-TASK_BYTES = "hadoop_gpu._task.bytes"
+TASK_BYTES, READ_BACK = "hadoop_gpu._task.bytes", "hadoop_gpu._read.back"
+ENCODINGS, INPUT_ORDER = "hadoop_gpu._encodings", "hadoop_gpu._input.order"
+# As the value of `encoding`: a file is taken as it is, whatever its first bytes look like.
+OWN_BYTES = "bytes"
 MAX_BATCH_BYTES = 1 << 30
 
 
@@ -32,6 +36,8 @@ class Settings(NamedTuple):
     title_rows: int | None = None
     quotes: str = "auto"
     encoding: str = ""
+    keep_totals: bool = False
+    round_integers: bool = False
     memory_bytes: int = 0
     gpu_bytes: int = 0
     gpus: int = 0
@@ -45,6 +51,10 @@ class Settings(NamedTuple):
     # where a total order passes from one reducer to the next.
     first_file_columns: str = ""
     cuts: str = ""
+    # Whether the output is for `Dataset.run` alone, and so goes as blocks in place of lines.
+    read_back: bool = False
+    # The encodings that the submitter found, each as `DIGEST=CODEC` for the sample that showed it.
+    encodings: str = ""
     record_delimiter: bytes = b""
 
 
@@ -85,6 +95,10 @@ def _one_of(*choices: str) -> Callable[[str], str]:
     return check
 
 
+def _switch(text: str) -> bool:
+    return _one_of("true", "false")(text) == "true"
+
+
 def _delimiter(text: str) -> str:
     text = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "ctrl-a": "\x01"}.get(text, text)
     if len(text) != 1 or not text.isascii() or text.isalnum() or text in '"+-.\r\n':
@@ -92,11 +106,21 @@ def _delimiter(text: str) -> str:
     return text
 
 
+def _encoding(text: str) -> str:
+    if text == OWN_BYTES:
+        return text
+    try:
+        "a".encode(text)  # This also refuses the codecs that are not for text, such as base64.
+    except (LookupError, ValueError):
+        raise ValueError(f"an encoding, such as utf-8, utf-16 or cp1252, or {OWN_BYTES!r}") from None
+    return codecs.lookup(text).name.removesuffix("-sig")
+
+
 _READERS: dict[str, Callable[[str], Any]] = {
     "device": _one_of("auto", "gpu", "cpu", "hybrid", "python"),
     "route": _one_of("auto", "direct", "blocks", "lines"),
     "on.bad.record": _one_of("fail", "skip"),
-    "checked": lambda text: _one_of("true", "false")(text) == "true",
+    "checked": _switch,
     "threads": _count_up_to(4096),
     "batch.bytes": _batch_bytes,
     "batch.timeout": _count,
@@ -108,6 +132,9 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "header": _one_of("auto", "true", "false"),
     "title.rows": _count,
     "quotes": _one_of("auto", "single-line", "text"),
+    "encoding": _encoding,
+    "keep.totals": _switch,
+    "round.integers": _switch,
     "memory.bytes": byte_count,
     "gpu.bytes": byte_count,
     "gpus": _count_up_to(64),
@@ -119,10 +146,19 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "staging": str,
     "_first.file.columns": str,
     "_cuts": str,
+    "_read.back": _switch,
+    "_encodings": str,
 }
 NAMES = tuple(PREFIX + name for name in _READERS)
 # The others are read by the InputFormat, by storage and by the pydoop bridge.
-_KNOWN = (*NAMES, "hadoop_gpu.block.bytes", TASK_BYTES, "hadoop_gpu.hdfs.client", "hadoop_gpu.job")
+_KNOWN = (
+    *NAMES,
+    "hadoop_gpu.block.bytes",
+    TASK_BYTES,
+    INPUT_ORDER,
+    "hadoop_gpu.hdfs.client",
+    "hadoop_gpu.job",
+)
 PUBLIC_NAMES = tuple(name for name in _KNOWN if not name.startswith(f"{PREFIX}_"))
 
 
