@@ -40,7 +40,7 @@ def killed_at(step, log, *words):
         return wrapped
 
     try:
-        for name in ("create", "rename", "delete", "make_folder"):
+        for name in ("create", "rename", "delete", "make_folders"):
             setattr(LocalFileSystem, name, deadly(getattr(LocalFileSystem, name)))
         count = Reader._count
         Reader._count = lambda *given: (count(*given), log.write_text(str(given[0].passes)))
@@ -102,7 +102,12 @@ def interrupted(write, tmp_path, monkeypatch, capsys):
         patch.setattr(Reader, "_count", interrupt)
         assert kmeans(*flags) == 130
     assert "add --resume" in capsys.readouterr().err
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"_run.json", "_checkpoint-000002.npz"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "_run.json",
+        "_checkpoint-000002.npz",
+        "_temporary",
+        "unfinished",
+    }
     return flags
 
 

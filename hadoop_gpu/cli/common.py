@@ -9,9 +9,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from hadoop_gpu.cli.flags import RUNNER_FLAGS, TASK_FLAGS, setting
+from hadoop_gpu.cli.flags import RUNNER_FLAGS, TASK_FLAGS
+from hadoop_gpu.cli.tasks import entry_of
 from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small
 from hadoop_gpu.errors import Error
+from hadoop_gpu.task import setting_rules
 
 if TYPE_CHECKING:
     from hadoop_gpu.runners.dataset import Dataset
@@ -88,7 +90,7 @@ def add_reducers(parser: argparse.ArgumentParser) -> None:
         dest="settings",
         action="append",
         default=[],
-        type=lambda text: ("-D", f"mapreduce.job.reduces={at_least(0)(text)}"),
+        type=lambda text: ("--reducers", str(at_least(0)(text))),
         metavar="N",
         help="0 writes each map task's own pairs (default: 1; under Hadoop, more for a large job with no combiner)",
     )
@@ -107,7 +109,7 @@ def read_settings(options: argparse.Namespace) -> dict[str, str]:
     for flag, _ in options.settings:
         if flag in ("--route", "--python", "--env") and options.on == "local":
             raise Error(f"{flag} is for Hadoop's tasks; add --on streaming or --on pipes")
-    return dict(setting(flag, text) for flag, text in options.settings)
+    return setting_rules.gather(entry_of(flag, text) for flag, text in options.settings)
 
 
 @contextlib.contextmanager
@@ -126,7 +128,9 @@ def open_dataset(options: argparse.Namespace) -> Iterator[Dataset]:
     from hadoop_gpu.runners.base import DryRun
     from hadoop_gpu.runners.dataset import Dataset
 
-    with Dataset(options.inputs, on=options.on, settings=settings, verbose=not options.quiet) as dataset:
+    with Dataset._for_output(
+        options.inputs, options.output, on=options.on, settings=settings, verbose=not options.quiet
+    ) as dataset:
         if options.dry_run:
             dataset._runner.rehearse()
         try:

@@ -28,7 +28,6 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     parser.add_argument(
         "--tasks",
         type=at_least(1),
-        default=4,
         metavar="N",
         help="tasks that YARN spreads over the workers (default: 4)",
     )
@@ -40,10 +39,12 @@ def _run(options: argparse.Namespace) -> int:
     from hadoop_gpu.runners.checks import check_hadoop
 
     settings = read_settings(options)
+    if options.tasks and options.on == "local":
+        raise Error("--tasks is for checking the workers; add --on streaming or --on pipes")
     healthy = _show("This machine", [*check_machine(), *check_hadoop(settings, options.on != "local")])
     if options.on != "local":
         try:
-            workers = _check_workers(options.on, options.tasks, settings)
+            workers = _check_workers(options.on, options.tasks or 4, settings)
         except Error as error:
             workers = {"(any)": [Check("A job", FAILED, str(error))]}
         healthy = all(

@@ -62,6 +62,8 @@ def _counts(text: str) -> list[int]:
 def _run(options: argparse.Namespace) -> int:
     if options.k is None and options.init is None:
         raise Error("kmeans needs -k, or --init")
+    if options.init and options.restarts > 1:
+        raise Error("--restarts cannot be honoured with --init, which gives the one start")
     if options.tune:
         _tune(options)
     with open_dataset(options) as dataset:
@@ -69,7 +71,7 @@ def _run(options: argparse.Namespace) -> int:
         from hadoop_gpu.clustering.reading import Reader
 
         if not options.resume:
-            dataset._runner.check_is_new(options.output)
+            dataset._runner.output_folder(options.output).require_absent()
         reader = Reader(dataset)
         start = _starting_centres(options, dataset.columns) if options.init else options.k
         plan = fitting.Plan(

@@ -3,6 +3,8 @@
 import argparse
 
 from hadoop_gpu.cli.common import add_command, add_dataset_arguments, open_dataset, read_settings
+from hadoop_gpu.errors import Error
+from hadoop_gpu.task.setting_rules import REDUCERS
 
 _EXAMPLES = "  hadoop-gpu label clusters/k=8 new_customers.csv -o labels --id-column id"
 
@@ -16,11 +18,15 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 
 def _run(options: argparse.Namespace) -> int:
     from hadoop_gpu import storage
-    from hadoop_gpu.clustering import fitting, labelling, model_files
+    from hadoop_gpu.clustering import fitting, labelling, model_files, run_folder
     from hadoop_gpu.clustering.reading import Reader
     from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS
 
-    model = model_files.load(options.model, {**storage.load_configuration(), **read_settings(options)})
+    if read_settings(options).get(REDUCERS, "0") != "0":
+        raise Error(f"labels keep the input's order, so `label` cannot honour {REDUCERS}")
+    configuration = storage.load_configuration() | read_settings(options)
+    run_folder.require_finished(options.model, configuration)
+    model = model_files.load(options.model, configuration)
     if "hadoop_gpu.columns" not in read_settings(options):
         options.settings.append(("-D", f"{FIRST_FILE_COLUMNS}={model.layout.for_other_files()}"))
     with open_dataset(options) as dataset:

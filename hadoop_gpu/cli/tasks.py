@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 from hadoop_gpu.cli.flags import TASK_FLAGS, setting
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import Error
+from hadoop_gpu.task import setting_rules
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import Host, take_stdout
 
@@ -40,7 +41,7 @@ def _run_streaming(kind: str, arguments: list[str], job: Job | None, output: int
     from hadoop_gpu.streaming.output import StreamingHost
 
     reference, overrides = _read_arguments(arguments, job)
-    configuration = StreamingConfiguration(overrides)
+    configuration, is_submitted = StreamingConfiguration(overrides), _is_submitted(arguments, job)
     if kind == "map" or configuration.get("hadoop_gpu.shuffle") == "blocks":
         _start_gpu(configuration)
     job = job or _load(reference)
@@ -48,6 +49,8 @@ def _run_streaming(kind: str, arguments: list[str], job: Job | None, output: int
         sys.stdin.buffer.read()
         _report_checks(StreamingHost(output, configuration, kind))
         return
+    if not is_submitted:
+        _check_settings(job, configuration)
     from hadoop_gpu.streaming import host
 
     (host.run_map if kind == "map" else host.run_reduce)(
@@ -63,10 +66,12 @@ def _run_pipes(arguments: list[str], job: Job | None) -> None:
     try:
         settings, task = connection.handshake()
         reference, overrides = _read_arguments(arguments, job)
-        configuration = settings | overrides
+        configuration, is_submitted = settings | overrides, _is_submitted(arguments, job)
         if isinstance(task, codec.RunMap) or configuration.get("hadoop_gpu.shuffle") == "blocks":
             _start_gpu(configuration)
         if job := job or _load(reference):
+            if not is_submitted:
+                _check_settings(job, configuration)
             from hadoop_gpu.pipes import host
 
             host.run(job, configuration, connection, task)
@@ -80,25 +85,43 @@ def _run_pipes(arguments: list[str], job: Job | None) -> None:
 
 
 def _read_arguments(arguments: list[str], job: Job | None) -> tuple[str | None, dict[str, str]]:
-    if not arguments and not job and _TASK_VARIABLE in os.environ:
+    if _is_submitted(arguments, job):
         import json
 
         with open(os.environ[_TASK_VARIABLE]) as file:
             task = json.load(file)
         return task["job"], task["settings"]
-    names, overrides, words = [], {}, iter(arguments)
+    names, entries, words = [], [], iter(arguments)
     for word in words:
         flag, joined, value = ("-D", word[2:], word[2:]) if word.startswith("-D") else word.partition("=")
         if flag in ("-D", "--param", *TASK_FLAGS):
-            name, text = setting(flag, value if joined else next(words, ""))
-            overrides[name] = text
+            entries.append(entry_of(flag, value if joined else next(words, "")))
         elif word.startswith("-"):
             raise Error(f"a task has no flag {flag}; see --help")
         else:
             names.append(word)
     if len(names) != (job is None):
         raise Error(f"a task takes one JOB, a shipped job's name or a file, but got {names}; see --help")
-    return names[0] if names else None, overrides
+    return names[0] if names else None, setting_rules.gather(entries)
+
+
+def entry_of(flag: str, text: str) -> setting_rules.Entry:
+    if flag == "--reducers":
+        return setting_rules.Entry(flag, setting_rules.REDUCERS, text)
+    name, value = setting(flag, text)
+    if not text:  # Most likely a shell variable that was not set.
+        raise Error(f"{flag} needs a value")
+    return setting_rules.Entry(f"-D {name}" if flag == "-D" else flag, name, value)
+
+
+def _is_submitted(arguments: list[str], job: Job | None) -> bool:
+    return not arguments and not job and _TASK_VARIABLE in os.environ
+
+
+def _check_settings(job: Job, configuration: Mapping[str, str]) -> None:
+    """For a hand-written command. Hadoop's own settings are for its author to answer for."""
+    own = {name: configuration[name] for name in setting_rules.OF_TABLES if name in configuration}
+    setting_rules.check(own, setting_rules.Use(job, under_hadoop=True, writes=True))
 
 
 def _start_gpu(configuration: Mapping[str, str]) -> None:

@@ -74,7 +74,9 @@ def apply(options: argparse.Namespace, job: Job, clusters: Clusters | None = Non
         if options.on == "local" and "hadoop_gpu.device" in settings.keys() - read_settings(options).keys():
             # Here a device opens once for all the passes, so the better for one may be the worse for all.
             settings, predicted = {}, advice.default_predicted_s
-    options.settings += [("-D", f"{name}={value}") for name, value in settings.items()]
+    options.settings = [
+        ("-D", f"{name}={value}") for name, value in (read_settings(options) | settings).items()
+    ]
     if not options.quiet:
         words = " ".join(f"-D {name}={value}" for name, value in settings.items()) or "the defaults"
         times = f"{predicted:,.1f} s{' a pass' * bool(clusters)}, against {advice.default_predicted_s:,.1f} s"
@@ -92,11 +94,14 @@ def _advise(
     settings = read_settings(options) | (
         {"mapreduce.job.reduces": "1"} if clusters and options.on != "local" else {}
     )
-    with Dataset(options.inputs, on=options.on, settings=settings, verbose=not options.quiet) as data:
+    output = getattr(options, "output", None)
+    with Dataset._for_output(
+        options.inputs, output, on=options.on, settings=settings, verbose=not options.quiet
+    ) as data:
         if getattr(options, "dry_run", False) and options.on == "local":
             data._runner.rehearse()
-        if "output" in options and not getattr(options, "resume", False):
-            data._runner.check_is_new(options.output)
+        if output and not getattr(options, "resume", False):
+            data._runner.output_folder(output).require_absent()
         parameters = data._prepare(
             job, {"centers": _some_centres(data, clusters(data.columns))} if clusters else {}
         )

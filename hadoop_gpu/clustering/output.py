@@ -1,16 +1,15 @@
 """K-means into a folder: the models, the labels and the report."""
 
-import contextlib
 from typing import NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.clustering import fitting, labelling, model_files, reporting
+from hadoop_gpu.clustering import fitting, labelling, model_files, passes, reporting
 from hadoop_gpu.clustering.fitting import Plan, Progress
 from hadoop_gpu.clustering.lloyd import Model
 from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.clustering.run_folder import RunFolder, describe_run
-from hadoop_gpu.errors import Error, UnfitInput
+from hadoop_gpu.errors import UnfitInput
 
 
 class Request(NamedTuple):
@@ -23,8 +22,14 @@ class Request(NamedTuple):
 
 def fit_into_folder(reader: Reader, plan: Plan, request: Request) -> list[Model]:
     """Returns no models if the folder was complete already."""
+    if request.labels:  # Before the passes, and not after them.
+        reader.data._check_settings(passes.label, writes=True)
     folder, run = RunFolder(reader, request.output), describe_run(reader, plan, request.labels)
-    progress = folder.open(run, request.resume)
+    try:
+        progress = folder.open(run, request.resume)
+    except BaseException:
+        (folder.output.give_up if request.resume else folder.output.remove)()
+        raise
     if progress is None:
         reader.say(f"{request.output} is complete already")
         return []
@@ -34,9 +39,9 @@ def fit_into_folder(reader: Reader, plan: Plan, request: Request) -> list[Model]
     except BaseException as error:
         if folder.has_checkpoint and not isinstance(error, UnfitInput):
             reader.data._console.warn(f"{request.output} holds the finished passes; add --resume to go on")
+            folder.output.give_up()
         else:
-            with contextlib.suppress(Error):
-                folder.remove()
+            folder.output.remove()
         raise
     return progress.models
 
@@ -60,6 +65,7 @@ def _complete(reader: Reader, plan: Plan, request: Request, folder: RunFolder, p
 def _write_labels(
     reader: Reader, host: str, folder: RunFolder, progress: Progress, places: list[str]
 ) -> None:
+    folder.output.require_held()
     if not progress.labelled:
         folder.remove("labels")
         labelling.write_labels(reader, [model.centers for model in progress.models], f"{folder.url}/labels")

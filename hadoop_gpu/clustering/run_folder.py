@@ -12,10 +12,11 @@ from hadoop_gpu.clustering.fitting import Plan, Progress
 from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.clustering.versions import require_format
 from hadoop_gpu.errors import Error
-from hadoop_gpu.storage.urls import name_of
+from hadoop_gpu.runners.output_folder import SUCCESS, TEMPORARY, UNFINISHED
+from hadoop_gpu.storage.urls import name_of, parent_url
 
 _FORMAT = 1
-_RUN, _SUCCESS = "_run.json", "_SUCCESS"
+_RUN = "_run.json"
 _CHECKPOINT = re.compile(r"_checkpoint-(\d+)\.npz")
 _READING_SETTINGS = ("id_column", "delimiter", "decimal", "header", "title_rows", "quotes", "on_bad_record")
 
@@ -34,6 +35,7 @@ def describe_run(reader: Reader, plan: Plan, labels: bool) -> dict[str, str]:
         "--restarts": plan.restarts,
         "--standardize": plan.standardize,
         "--labels": labels,
+        "hadoop_gpu.encoding": runner.given.get("hadoop_gpu.encoding", ""),
         "the record delimiter": runner.settings.record_delimiter.hex(),
         **{
             "hadoop_gpu." + name.replace("_", "."): getattr(runner.settings, name)
@@ -43,11 +45,23 @@ def describe_run(reader: Reader, plan: Plan, labels: bool) -> dict[str, str]:
     return {name: hashlib.sha256(json.dumps(fact).encode()).hexdigest()[:16] for name, fact in facts.items()}
 
 
+def require_finished(model: str, configuration: storage.Configuration) -> None:
+    """A model that was copied without the run's hidden files counts as finished."""
+    url = storage.qualify(model, configuration)
+    files = storage.file_system(url, configuration)
+    for folder in (url, parent_url(url)) if name_of(url).startswith("k=") else (url,):
+        is_a_run = any(files.status(f"{folder}/{name}") for name in (TEMPORARY, _RUN))
+        if is_a_run and not files.status(f"{folder}/{SUCCESS}"):
+            raise Error(
+                f"the model in {model} is unfinished; wait for its `kmeans`, or run that again with --resume"
+            )
+
+
 class RunFolder:
     def __init__(self, reader: Reader, path: str) -> None:
         self._reader, self._path, self._runner = reader, path, reader.data._runner
-        self.url = storage.qualify(path, self._runner.configuration)
-        self._files = self._runner.file_system(self.url)
+        self.output = self._runner.output_folder(path, is_resumable=True)
+        self.url, self._files = self.output.url, self.output.files
         self._serial = 0
 
     @property
@@ -57,16 +71,17 @@ class RunFolder:
     def open(self, run: dict[str, str], resume: bool) -> Progress | None:
         """Claims the folder, or takes it over from the same run. Returns None if that run is complete."""
         if not resume or not self._files.status(self.url):
-            self._files.make_folder(self._runner.check_is_new(self._path))
-        names = self._names()
-        if _RUN in names:
-            self._check(run)
-        elif set(names) - {_draft_of(_RUN)}:
-            raise Error(f"cannot resume: {self._path} is not the output of `kmeans`")
+            self.output.claim()
+            return Progress()
+        names = self._checked_names(run)
+        if SUCCESS not in names:
+            self.output.take_over()
+            names = self._checked_names(run)  # Its last owner may have gone on meanwhile.
         serials = [int(found[1]) for found in map(_CHECKPOINT.fullmatch, names) if found]
         self._serial = max(serials, default=0)
-        if _SUCCESS in names:
-            self._remove(*map(_checkpoint_name, serials))
+        if SUCCESS in names:
+            self._remove(*map(_checkpoint_name, serials), UNFINISHED)
+            self.output.remove_claim()
             return None
         progress, name = Progress(), _checkpoint_name(self._serial)
         if serials:
@@ -80,6 +95,7 @@ class RunFolder:
             self._write_at_once(_RUN, json.dumps({"format": _FORMAT, "run": run}).encode())
 
     def save(self, progress: Progress) -> None:
+        self.output.require_held()
         data = checkpoint.encode(self._reader, progress)
         self._write_at_once(_checkpoint_name(self._serial + 1), data)
         self._serial += 1
@@ -87,14 +103,15 @@ class RunFolder:
 
     def finish(self, files: dict[str, bytes]) -> None:
         """Writes the results in order, over any that a killed run left."""
+        self.output.require_held()
         for name, data in files.items():
             self._remove(name, _draft_of(name))
             self._write_at_once(name, data)
-        self._runner.write_file(f"{self.url}/{_SUCCESS}", b"")
+        self.output.finish()
         self._remove(_checkpoint_name(self._serial))
 
-    def remove(self, name: str = "") -> None:
-        self._files.delete(f"{self.url}/{name}" if name else self.url)
+    def remove(self, name: str) -> None:
+        self._files.delete(f"{self.url}/{name}")
 
     def _remove(self, *names: str) -> None:
         for name in names:
@@ -106,8 +123,13 @@ class RunFolder:
         self._runner.write_file(draft, data)
         self._files.rename(draft, f"{self.url}/{name}")
 
-    def _names(self) -> list[str]:
-        return [name_of(entry.url) for entry in self._files.list(self.url)]
+    def _checked_names(self, run: dict[str, str]) -> set[str]:
+        names = self.output.names()
+        if _RUN in names:
+            self._check(run)
+        elif names - {_draft_of(_RUN)}:
+            raise Error(f"cannot resume: {self._path} is not the output of `kmeans`")
+        return names
 
     def _read(self, name: str) -> bytes:
         return self._files.read_bytes(f"{self.url}/{name}")

@@ -1,6 +1,8 @@
 """What the runners have in common."""
 
 import contextlib
+import itertools
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,9 +12,11 @@ import numpy as np
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.console import Console
+from hadoop_gpu.runners.output_folder import OutputFolder
 from hadoop_gpu.runners.profiles import JobProfile
+from hadoop_gpu.storage.base import Stamp
 from hadoop_gpu.storage.configuration import integer_setting
-from hadoop_gpu.storage.urls import parent_url
+from hadoop_gpu.storage.urls import split_url
 from hadoop_gpu.wsp.aggregate import Aggregate, State
 from hadoop_gpu.wsp.engine import Engine
 from hadoop_gpu.wsp.job import Job
@@ -22,7 +26,6 @@ from hadoop_gpu.wsp.tables.binary import BinaryTable
 
 MIN_SPLIT, MAPS = "mapreduce.input.fileinputformat.split.minsize", "mapreduce.job.maps"
 WHOLE_FILES = 1 << 60
-_FEW_FILES = 2
 
 
 class Summary(NamedTuple):
@@ -36,32 +39,78 @@ class DryRun(Exception):
     """Carries the commands that would have run."""
 
 
+class _Hiding:
+    """A file system whose listings leave out one folder."""
+
+    def __init__(self, files: storage.FileSystem, hidden: str) -> None:
+        self._files, self._hidden = files, _resolved(hidden)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._files, name)
+
+    def list(self, url: str) -> list[storage.FileStatus]:
+        return [e for e in self._files.list(url) if not e.is_dir or _resolved(e.url) != self._hidden]
+
+
+def _resolved(url: str) -> str:
+    return os.path.realpath(path) if (path := storage.local_path(url)) else url
+
+
 class Runner(ABC):
     def __init__(
-        self, inputs: Sequence[str], site: Mapping[str, str], given: Mapping[str, str], console: Console
+        self,
+        inputs: Sequence[str],
+        site: Mapping[str, str],
+        given: Mapping[str, str],
+        console: Console,
+        output: str | None = None,
     ) -> None:
+        """`output` is where the results will go. It is no part of the input, even if it lies inside."""
         self.given, self.console = dict(given), console
         self.configuration = {**site, **given}
         self.settings = read_settings(self.configuration)
-        self.files = self.list_files(inputs)
-        self.total_bytes = sum(file.size for file in self.files)
+        self._own_output = output and storage.qualify(output, self.configuration)
         self._engine: Engine | None = None
+        self._stamps: Sequence[Stamp] | None = None
+        self.use_files(self.list_files(inputs))
+        # The working folder may change before they are listed again.
+        self._paths = [storage.qualify(path, self.configuration) for path in inputs]
 
     def list_files(self, inputs: Sequence[str]) -> list[storage.FileStatus]:
-        return storage.list_inputs(inputs, self.configuration, lambda url, _: self.file_system(url))
+        def without_output(url: str, _: storage.Configuration) -> Any:
+            files = self.file_system(url)
+            return _Hiding(files, self._own_output) if self._own_output else files
+
+        return storage.list_inputs(inputs, self.configuration, without_output)
+
+    def use_files(self, files: list[storage.FileStatus]) -> None:
+        """Forgets all that was learnt from earlier ones."""
+        self.files, self.total_bytes = files, sum(file.size for file in files)
+        self.settings = read_settings(self.configuration)
+
+    def stamps(self, files: Sequence[storage.FileStatus]) -> Sequence[Stamp]:
+        groups = itertools.groupby((file.url for file in files), lambda url: split_url(url)[:2])
+        by_file_system = [list(urls) for _, urls in groups]
+        return [stamp for urls in by_file_system for stamp in self.file_system(urls[0]).stamps(urls)]
+
+    def follow_input(self) -> bool:
+        """Lists the input again, and returns whether it may have changed."""
+        files = self.list_files(self._paths)
+        stamps = self.stamps(files)
+        if (files, stamps) == (self.files, self._stamps):
+            return False
+        self.use_files(files)
+        self._stamps = stamps
+        return True
+
+    def watch_input(self) -> None:
+        self._stamps = self._stamps or self.stamps(self.files)
 
     def changed_file(self) -> str | None:
-        """One that has gone, or has another size or time, since it was listed."""
-        if len(self.files) <= _FEW_FILES:
-            found = filter(None, (self.file_system(file.url).status(file.url) for file in self.files))
-        else:
-            folders = {parent_url(file.url) for file in self.files}
-            found = filter(None, (entry for url in folders for entry in self.file_system(url).list(url)))
-        now = {entry.url: entry for entry in found}
-        for file in self.files:
-            entry = now.get(file.url)
-            # Not every listing gives times.
-            if not entry or entry.size != file.size or 0 != entry.modified != file.modified != 0:
+        """One that has gone or changed since `watch_input`."""
+        now = self.stamps(self.files)
+        for file, before, stamp in zip(self.files, self._stamps or now, now, strict=True):
+            if not stamp or stamp != before or stamp[0] != file.size:
                 return file.url
         return None
 
@@ -88,6 +137,13 @@ class Runner(ABC):
             return {MIN_SPLIT: str(size), MAPS: str(maps), "fs.local.block.size": str(size)}
         return {} if MIN_SPLIT in self.given or MAPS in self.given else {MIN_SPLIT: str(default_bytes)}
 
+    def task_bytes(self, default_bytes: int) -> int:
+        """How much of the input one map task takes, from consecutive splits."""
+        asked = integer_setting(self.given, MIN_SPLIT, 0)
+        if maps := integer_setting(self.given, MAPS, 0):
+            asked = max(asked, -(-self.total_bytes // maps))
+        return self.settings.split_bytes or asked or default_bytes
+
     def default_reducers(self, job: Job) -> int:
         return integer_setting(self.given, "mapreduce.job.reduces", int(job._order != "input"))
 
@@ -95,24 +151,9 @@ class Runner(ABC):
         """Makes the next job raise DryRun in place of running."""
         raise Error("--dry-run prints a Hadoop command, so it needs --on streaming or --on pipes")
 
-    def check_is_new(self, output: str) -> str:
+    def output_folder(self, output: str, is_resumable: bool = False) -> OutputFolder:
         url = storage.qualify(output, self.configuration)
-        if self.file_system(url).status(url):
-            raise Error(f"the output {output} exists already; choose another, or remove it")
-        return url
-
-    @contextlib.contextmanager
-    def new_output(self, output: str) -> Iterator[str]:
-        """Claims the folder at once. It ends up with `_SUCCESS` in it, or is removed again."""
-        url = self.check_is_new(output)
-        self.file_system(url).make_folder(url)
-        try:
-            yield url
-            self.write_file(f"{url}/_SUCCESS", b"")
-        except BaseException:
-            with contextlib.suppress(Error):
-                self.file_system(url).delete(url)
-            raise
+        return OutputFolder(self.file_system(url), url, output, is_resumable)
 
     def write_file(self, url: str, data: bytes) -> None:
         with self.file_system(url).create(url) as file:

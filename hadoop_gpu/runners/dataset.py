@@ -13,9 +13,10 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.runners import survey
 from hadoop_gpu.runners.base import Runner, Summary
 from hadoop_gpu.runners.console import Console
+from hadoop_gpu.task import setting_rules
+from hadoop_gpu.task.setting_rules import Entry, Use
 from hadoop_gpu.wsp import settings
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.settings import refuse_unknown
 
 HOSTS = ("local", "streaming", "pipes")
 
@@ -35,8 +36,8 @@ class Result:
 class Dataset:
     """Files, folders or globs to run jobs over, here or under Hadoop; or, here, a NumPy array of rows.
 
-    `settings` takes what `-D` does. Locally, parsed records stay on the device from one `run` to the next
-    if they fit, until the dataset is closed.
+    `settings` takes what `-D` does. Each `run` sees the input as it is then. Locally, the parsed records of
+    unchanged files stay on the device from one `run` to the next if they fit, until the dataset is closed.
     """
 
     def __init__(
@@ -57,6 +58,13 @@ class Dataset:
         dataset._open(np.asanyarray(array), names, **options)
         return dataset
 
+    @classmethod
+    def _for_output(cls, inputs: Sequence[str], output: str | None, **options: Any) -> Self:
+        """As `Dataset(inputs, ...)`, but without the folder that its results will go to."""
+        dataset = cls.__new__(cls)
+        dataset._open(inputs, None, **options, output=output)
+        return dataset
+
     def _open(
         self,
         inputs: Any,
@@ -65,16 +73,13 @@ class Dataset:
         device: str | None = None,
         settings: Mapping[str, Any] | None = None,
         verbose: bool = False,
+        output: str | None = None,
     ) -> None:
-        given = {
-            name: str(value).lower() if isinstance(value, bool) else str(value)
-            for name, value in (settings or {}).items()
-        }
-        if device:
-            given["hadoop_gpu.device"] = device
-        refuse_unknown(given)
-        self._console, self._is_closed = Console(verbose), False
-        self._runner = _make_runner(on, inputs, names, given, self._console)
+        entries = [Entry(name, name, _as_text(value)) for name, value in (settings or {}).items()]
+        entries += [Entry("device=", "hadoop_gpu.device", device)] if device else []
+        given = setting_rules.gather(entries)
+        self._host, self._console, self._is_closed, self._is_still = on, Console(verbose), False, False
+        self._runner = _make_runner(on, inputs, names, given, self._console, output)
 
     def __enter__(self) -> Self:
         return self
@@ -89,17 +94,35 @@ class Dataset:
     @property
     def columns(self) -> list[str]:
         """The columns that a `Rows` record holds: their names, or their numbers where there is no header."""
+        self._follow_input()
         return self._table.choice.labels() if self._table else []
 
     def run(self, job: Job, /, **parameters: Any) -> Result:
         """Returns the job's keys, their values and what it counted, all in memory."""
         if self._is_closed:
             raise Error("this Dataset is closed")
+        self._follow_input()
         keys, values, summary = self._runner.collect(job, self._prepare(job, parameters))
         return Result(keys, values, *summary)
 
+    def _hold_still(self) -> None:
+        """For K-means, whose passes must all see one input. `Runner.changed_file` then names any change."""
+        for name in self._runner.given:
+            if name.startswith(settings.PARAMETER_PREFIX):
+                raise Error(f"K-means has no parameters, so it cannot honour {name}; use its own options")
+        self._is_still = True
+        self._runner.watch_input()
+
+    def _follow_input(self) -> None:
+        if not self._is_still and self._runner.follow_input():
+            vars(self).pop("_table", None)
+
+    def _check_settings(self, job: Job, writes: bool) -> None:
+        setting_rules.check(self._runner.given, Use(job, self._host != "local", writes))
+
     def _write(self, job: Job, parameters: Mapping[str, Any], output: str, reducers: int) -> Summary:
-        self._runner.check_is_new(output)
+        self._check_settings(job, writes=True)
+        self._runner.output_folder(output).require_absent()
         self._check_reducers(job, reducers)
         return self._runner.write(job, self._prepare(job, parameters), output, reducers)
 
@@ -113,6 +136,7 @@ class Dataset:
     def _prepare(self, job: Job, parameters: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(job, Job):
             raise Error(f"{job!r} is not a job; decorate it with @hg.mapper or @hg.batch_mapper")
+        self._check_settings(job, writes=False)
         prefix, runner = settings.PARAMETER_PREFIX, self._runner
         from_settings = {
             name.removeprefix(prefix): text for name, text in runner.given.items() if name.startswith(prefix)
@@ -129,8 +153,19 @@ class Dataset:
         return survey.first_table(self._runner)
 
 
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return os.fsdecode(value)
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
+
+
 def _make_runner(
-    on: str, inputs: Any, names: Sequence[str] | None, given: dict[str, str], console: Console
+    on: str,
+    inputs: Any,
+    names: Sequence[str] | None,
+    given: dict[str, str],
+    console: Console,
+    output: str | None,
 ) -> Runner:
     if on not in HOSTS:
         raise Error(f"a job runs on one of {', '.join(HOSTS)}, not on {on!r}")
@@ -146,10 +181,10 @@ def _make_runner(
     if on == "local":
         from hadoop_gpu.runners.local import LocalRunner
 
-        return LocalRunner(paths, given, console)
+        return LocalRunner(paths, given, console, output)
     from hadoop_gpu.runners.submit.runner import HadoopRunner
 
-    return HadoopRunner(on, paths, given, console)
+    return HadoopRunner(on, paths, given, console, output)
 
 
 def _as_paths(inputs: Any) -> list[str]:

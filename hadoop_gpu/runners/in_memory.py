@@ -9,7 +9,9 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.base import WHOLE_FILES
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.local import LocalRunner
+from hadoop_gpu.storage.base import Stamp
 from hadoop_gpu.wsp.pieces import Cutter, Piece
+from hadoop_gpu.wsp.settings import read_settings
 from hadoop_gpu.wsp.tables import arrays
 
 _NAME = "the array"
@@ -19,18 +21,25 @@ class ArrayRunner(LocalRunner):
     def __init__(
         self, values: np.ndarray, names: Sequence[str] | None, given: Mapping[str, str], console: Console
     ) -> None:
-        if isinstance(values, np.ma.MaskedArray):
-            values = np.ma.filled(values.astype(np.float64), np.nan)
-        values = np.asarray(values)
-        self._file = storage.FileStatus(_NAME, values.nbytes, WHOLE_FILES, False)
+        self._values, self._names = values, None if names is None else tuple(names)
         super().__init__([], given, console)
-        self._table = arrays.in_memory(_NAME, values, None if names is None else tuple(names), self.settings)
 
     def list_files(self, inputs: Sequence[str]) -> list[storage.FileStatus]:
-        return [self._file]
+        values = self._values
+        if isinstance(values, np.ma.MaskedArray):
+            values = np.ma.filled(values.astype(np.float64), np.nan)
+        self._table = arrays.in_memory(
+            _NAME, np.asarray(values), self._names, read_settings(self.configuration)
+        )
+        return [storage.FileStatus(_NAME, values.nbytes, WHOLE_FILES, False)]
 
-    def changed_file(self) -> None:
-        return None
+    def stamps(self, files: Sequence[storage.FileStatus]) -> Sequence[Stamp]:
+        return [(file.size,) for file in files]
+
+    def follow_input(self) -> bool:
+        """Only reading an array would tell whether it has changed."""
+        self._stamps = None
+        return super().follow_input()
 
     def binary_table(self, url: str) -> arrays.ArrayTable:
         return self._table

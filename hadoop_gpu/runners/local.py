@@ -23,11 +23,18 @@ from hadoop_gpu.wsp.worker import NeedsText, Resident
 
 # In text, each has a digit and a delimiter.
 _MOST_NUMBERS_PER_BYTE = 0.5
+# As on a cluster. A task holds its pairs until it ends.
+_TASK_BYTES = 4 << 30
 
 
 class LocalRunner(Runner):
-    def __init__(self, inputs: Sequence[str], given: Mapping[str, str], console: Console) -> None:
-        super().__init__(inputs, storage.load_configuration(), given, console)
+    def __init__(
+        self, inputs: Sequence[str], given: Mapping[str, str], console: Console, output: str | None = None
+    ) -> None:
+        super().__init__(inputs, storage.load_configuration(), given, console, output)
+
+    def use_files(self, files: list[storage.FileStatus]) -> None:
+        super().use_files(files)
         self._splits = storage.plan_splits(self.files, self.split_settings(WHOLE_FILES) | self.given)
         self._expected_bytes = sum(
             file.size * (4 if storage.codec_of(file.url) else 1) for file in self.files
@@ -48,10 +55,9 @@ class LocalRunner(Runner):
         return outcome.totals, self._summarise(job, [outcome])
 
     def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary:
-        # Hadoop numbers its tasks from the largest split down.
-        tasks = [self._splits] if reducers else [[s] for s in sorted(self._splits, key=lambda s: -s.length)]
+        tasks = [self._splits] if reducers else _packed(self._splits, self.task_bytes(_TASK_BYTES))
         outcomes = []
-        with self.new_output(output) as url:
+        with self.output_folder(output).writing_parts() as url:
             for task, splits in enumerate(tasks):
                 outcome = self._map(job, parameters, splits, sorts=reducers > 0)
                 with contextlib.ExitStack() as stack:
@@ -187,3 +193,16 @@ class LocalRunner(Runner):
             self._said = state
             self.console.say(f"Went on with {state}")
         return Summary(records, skipped, dict(counters), "+".join(used) or self._engine.device.kind)
+
+
+def _packed(splits: list[storage.Split], task_bytes: int) -> list[list[storage.Split]]:
+    """Consecutive splits share a task, by the rule of the toolkit's InputFormat."""
+    tasks: list[list[storage.Split]] = []
+    held = 0
+    for split in splits:
+        if not tasks or held + split.length > task_bytes:
+            tasks.append([])
+            held = 0
+        tasks[-1].append(split)
+        held += split.length
+    return tasks

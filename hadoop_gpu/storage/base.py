@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, NamedTuple, Self
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.storage.urls import child_url, name_of, parent_url
+
+# A file's size, and then numbers that any rewriting changes. None stands for a file that is not there.
+Stamp = tuple[int, ...] | None
+_FEW_FILES = 2
 
 
 class Unreachable(Error):
@@ -69,6 +74,24 @@ class FileSystem(ABC):
     def list(self, url: str) -> list[FileStatus]:
         """Returns a folder's entries, hidden ones included, sorted by name."""
 
+    def existing(self, urls: Sequence[str]) -> set[str]:
+        """One that cannot be looked at counts as absent."""
+        found = set()
+        for url in urls:
+            with suppress(Error):
+                if self.status(url):
+                    found.add(url)
+        return found
+
+    def stamps(self, urls: Sequence[str]) -> Sequence[Stamp]:
+        if len(urls) <= _FEW_FILES:
+            entries = [entry for entry in map(self.status, urls) if entry]
+        else:
+            folders = filter(self.status, set(map(parent_url, urls)))
+            entries = [entry for folder in folders for entry in self.list(folder)]
+        found = {entry.url: (entry.size, entry.modified) for entry in entries}
+        return [found.get(url) for url in urls]
+
     @abstractmethod
     def open(self, url: str) -> RandomAccessFile: ...
 
@@ -86,8 +109,16 @@ class FileSystem(ABC):
         """Creates a folder and its missing parents. Fails if the folder exists."""
 
     @abstractmethod
+    def make_folders(self, *urls: str) -> None:
+        """Creates those of the folders and their parents that are missing."""
+
+    @abstractmethod
     def rename(self, src: str, dst: str) -> None:
         """Gives a file or folder the name `dst`. Fails if `dst` exists."""
+
+    def move_into(self, urls: Sequence[str], folder: str) -> None:
+        for url in urls:
+            self.rename(url, child_url(folder, name_of(url)))
 
     @abstractmethod
     def delete(self, url: str) -> None:

@@ -26,10 +26,13 @@ def load_configuration(conf_dir: str | None = None) -> dict[str, str]:
     folder = conf_dir or _configuration_folder()
     if folder is None:
         return {}
+    from hadoop_gpu.storage.older_names import CURRENT_NAMES
+
     settings: dict[str, str] = {}
     finals = set()
     for path in filter(os.path.exists, (os.path.join(folder, name) for name in _SITE_FILES)):
-        for name, value, is_final in _properties(_parse(path), path, depth=0):
+        for written, value, is_final in _properties(_parse(path), path, depth=0):
+            name = CURRENT_NAMES.get(written, written)
             if name not in finals:
                 settings[name] = value
             if is_final:
@@ -121,7 +124,9 @@ def _variable(name: str, settings: Configuration) -> str | None:
         return login_name()
     if name == "user.home":
         return os.path.expanduser("~")
-    return settings.get(name)
+    from hadoop_gpu.storage.older_names import CURRENT_NAMES
+
+    return settings.get(CURRENT_NAMES.get(name, name))
 
 
 def login_name() -> str:

@@ -5,14 +5,19 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.storage.base import FileStatus, FileSystem, FileWriter, RandomAccessFile, writing
+from hadoop_gpu.storage.base import FileStatus, FileSystem, FileWriter, RandomAccessFile, Stamp, writing
 from hadoop_gpu.storage.configuration import Configuration, integer_setting
 from hadoop_gpu.storage.urls import child_url, split_url
+
+# How long a file's times may stand still: one tick of the kernel's clock, or two seconds where they have no fractions.
+_SECOND_NS = 10**9
+_TICK_NS, _COARSE_TICK_NS = _SECOND_NS // 100, 2 * _SECOND_NS
 
 
 class LocalFileSystem(FileSystem):
@@ -34,6 +39,23 @@ class LocalFileSystem(FileSystem):
             names = sorted(os.listdir(_path(url)))
         return [self._entry(child_url(url, name)) for name in names]
 
+    def stamps(self, urls: Sequence[str]) -> Sequence[Stamp]:
+        """Returns once the clock has moved on, so that no later change can get the same times."""
+        stamps: list[Stamp] = []
+        newest = 0
+        for url in urls:
+            try:
+                found = os.stat(_path(url))
+            except OSError:
+                stamps.append(None)
+                continue
+            # Unlike the time of modification, that of the last change cannot be set back.
+            stamps.append((found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino))
+            newest = max(newest, found.st_ctime_ns)
+        tick = _TICK_NS if newest % _SECOND_NS else _COARSE_TICK_NS
+        time.sleep(min(max(newest + tick - time.time_ns(), 0), tick) / _SECOND_NS)
+        return stamps
+
     def open(self, url: str) -> RandomAccessFile:
         return _LocalFile(url)
 
@@ -48,6 +70,11 @@ class LocalFileSystem(FileSystem):
         with _reporting("create", url):
             _make_parents(url)
             os.mkdir(_path(url))
+
+    def make_folders(self, *urls: str) -> None:
+        for url in urls:
+            with _reporting("create", url):
+                os.makedirs(_path(url), exist_ok=True)
 
     def rename(self, src: str, dst: str) -> None:
         with _reporting(f"rename {src} to", dst):

@@ -61,6 +61,11 @@ class RemoteFileSystem(FileSystem):
                 self._require_absent(url)
                 raise
 
+    def make_folders(self, *urls: str) -> None:
+        for url in urls:
+            with self.reporting("create", url):
+                self._make_folders(path_of(url))
+
     def rename(self, src: str, dst: str) -> None:
         with self.reporting(f"rename {src} to", dst):
             if split_url(src)[:2] != split_url(dst)[:2]:

@@ -1,8 +1,11 @@
 """Finds a job from the name that a user gave it, and names it for a worker."""
 
+import contextlib
 import importlib
 import os
+import re
 import sys
+from collections.abc import Iterator
 from types import ModuleType
 
 from hadoop_gpu.errors import Error
@@ -11,6 +14,10 @@ from hadoop_gpu.wsp.job import Job
 
 _SHIPPED = "hadoop_gpu.jobs"
 _KMEANS_PASSES = "hadoop_gpu.clustering.passes"
+# Looked for in the text, because a classic script may be in Python 2, or in another language.
+_READS_STANDARD_INPUT = (
+    rb"(?m)^[^#\n]*(\b(stdin|STDIN|fileinput)\b|(?<![\w.])(raw_)?input\(\)|open\(0\b)|\A#!(?!.*python)"
+)
 
 
 def load_job(reference: str) -> Job:
@@ -18,8 +25,7 @@ def load_job(reference: str) -> Job:
     place, name = reference, ""
     if not os.path.isfile(reference) and ":" in reference:
         place, _, name = reference.rpartition(":")
-    module = _shipped_module(place) or _run_file(place)
-    jobs = {key: value for key, value in vars(module).items() if isinstance(value, Job)}
+    jobs = _jobs_in(_shipped_module(place) or _run_file(place))
     if name in jobs:
         return jobs[name]
     if not name and len(set(jobs.values())) == 1:
@@ -62,11 +68,41 @@ def _run_file(path: str) -> ModuleType:
             each.name for each in pkgutil.iter_modules(importlib.import_module(_SHIPPED).__path__)
         )
         raise Error(f"{path} is neither a file nor a shipped job ({shipped})")
-    path, name = os.path.abspath(path), JOB_MODULE
-    sys.path.insert(0, os.path.dirname(path))
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = path
-    # Compiled afresh: a .pyc file misses an edit made within the same second.
     with open(path, "rb") as file:
-        exec(compile(file.read(), path, "exec", dont_inherit=True), vars(module))
+        source = file.read()
+    if b"hadoop_gpu" not in source:
+        _refuse_a_script(path, source)
+    module = sys.modules[JOB_MODULE] = ModuleType(JOB_MODULE)
+    module.__file__ = os.path.abspath(path)
+    sys.path.insert(0, os.path.dirname(module.__file__))
+    with _no_standard_input():
+        # Compiled afresh: a .pyc file misses an edit made within the same second.
+        exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
+    if not _jobs_in(module):
+        _refuse_a_script(path, source)
     return module
+
+
+def _jobs_in(module: ModuleType) -> dict[str, Job]:
+    return {key: value for key, value in vars(module).items() if isinstance(value, Job)}
+
+
+def _refuse_a_script(path: str, source: bytes) -> None:
+    if re.search(_READS_STANDARD_INPUT, source):
+        raise Error(
+            f"{path} is a Streaming script, which reads standard input, and has no @hg.mapper job; "
+            "give it to `mapred streaming -mapper`, or rewrite it as a job"
+        )
+
+
+@contextlib.contextmanager
+def _no_standard_input() -> Iterator[None]:
+    """While a file loads, it can neither wait for a terminal nor take a task's records."""
+    with open(os.devnull, "rb") as nothing:
+        kept = os.dup(0)
+        os.dup2(nothing.fileno(), 0)
+        try:
+            yield
+        finally:
+            os.dup2(kept, 0)
+            os.close(kept)

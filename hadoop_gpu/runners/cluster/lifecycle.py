@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.cluster import probes, processes
 from hadoop_gpu.runners.cluster.plan import PLAN_FILE, PORTS_PER_GROUP, Daemon, Plan, load_plan
-from hadoop_gpu.runners.cluster.settings import write_configuration
+from hadoop_gpu.runners.cluster.settings import write_configuration, write_programs
 from hadoop_gpu.runners.distribution import chosen_version, pinned_home
 from hadoop_gpu.runners.home_layout import TOOLS_FOLDER
 
@@ -131,6 +131,7 @@ class Cluster:
             for name in ("logs", "pids", "tmp"):
                 os.makedirs(plan.path(name), exist_ok=True)
             write_configuration(plan)
+            write_programs(plan)
             if not os.path.exists(plan.path("namenode", "current")):
                 processes.format_namenode(plan)
             try:

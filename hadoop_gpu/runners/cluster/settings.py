@@ -1,12 +1,17 @@
 """Writes the Hadoop configuration of a cluster: one folder for clients and masters, and one per node."""
 
 import os
+import shlex
+import sys
 
+import hadoop_gpu
 from hadoop_gpu.runners.cluster.plan import Daemon, Plan
 from hadoop_gpu.runners.home_layout import LIBRARY_FOLDER, LOCAL_RUNNER_SETTINGS, LOG4J_PROPERTIES, site_xml
 from hadoop_gpu.storage.local import replace_file
 
 DAEMON_LOG4J_FILE = "daemon-log4j.properties"
+# First on the tasks' PATH.
+PROGRAMS_FOLDER = "bin"
 
 _MASTER_MB = 512
 _MASTERS_PER_NODE = 2
@@ -42,6 +47,20 @@ def write_configuration(plan: Plan) -> None:
         for file, text in files.items():
             # A repeated `up` may run beside a client that is reading them.
             replace_file(os.path.join(plan.conf_dir(node), file), text.encode())
+
+
+def write_programs(plan: Plan) -> None:
+    """Gives tasks this very toolkit as `hadoop-gpu`, whether or not the shell that started the cluster has it."""
+    packages = shlex.quote(os.path.dirname(hadoop_gpu.__path__[0]))
+    # It must be bash: dash drops Pipes' variables.
+    script = (
+        "#!/usr/bin/env bash\n"
+        f"export PYTHONPATH=${{PYTHONPATH:+$PYTHONPATH:}}{packages}\n"
+        f'exec {shlex.quote(sys.executable)} -P -m hadoop_gpu "$@"\n'
+    )
+    os.makedirs(plan.path(PROGRAMS_FOLDER), exist_ok=True)
+    replace_file(path := plan.path(PROGRAMS_FOLDER, "hadoop-gpu"), os.fsencode(script))
+    os.chmod(path, 0o755)
 
 
 def bind_host(plan: Plan) -> str:

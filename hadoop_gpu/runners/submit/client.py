@@ -43,7 +43,6 @@ class Client:
     def __init__(self, hadoop: Hadoop, given: Mapping[str, str], console: Console, on_cluster: bool) -> None:
         self._hadoop, self._given, self._console, self._on_cluster = hadoop, given, console, on_cluster
         self.log: deque[str] = deque(maxlen=_KEPT_LINES)
-        # Known once Hadoop has found that the output does not exist yet.
         self.job_id: str | None = None
         self._succeeded = self._over = False
 

@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from hadoop_gpu.runners.home_layout import site_xml
 from hadoop_gpu.runners.installation import Hadoop
 from hadoop_gpu.runners.submit import bundle
 from hadoop_gpu.runners.submit.client import Command
@@ -32,8 +33,11 @@ def streaming_command(hadoop: Hadoop, job: Submission) -> Command:
     if job.input_format == TEXT_FORMAT:
         options["stream.map.input.ignoreKey"] = "false"
     words = hadoop.command("hadoop", "jar", hadoop.streaming_jar, *_generic(job, options))
-    words += [word for path in job.inputs for word in ("-input", path)]
+    # Streaming insists on one `-input`, and adds it to those in the settings.
+    words += _inputs_in_a_file(job.folder, job.inputs[:-1])
     words += [
+        "-input",
+        job.inputs[-1],
         "-output",
         job.output,
         "-inputformat",
@@ -55,7 +59,7 @@ def pipes_command(hadoop: Hadoop, job: Submission, program: str, is_local: bool)
         options["mapreduce.pipes.executable.interpretor"] = program.removeprefix("file:")
         environment["HADOOP_CLIENT_OPTS"] += f" -Dyarn.app.container.log.dir={job.folder}"
     words = hadoop.command("mapred", "pipes", *_generic(job, options))
-    words += ["-input", ",".join(job.inputs), "-output", job.output]
+    words += [*_inputs_in_a_file(job.folder, job.inputs), "-output", job.output]
     words += ["-inputformat", job.input_format, "-program", program, *_output_format(job, "-writer")]
     return Command(words, job.folder, environment)
 
@@ -67,6 +71,16 @@ def _generic(job: Submission, options: dict[str, str]) -> list[str]:
     words = [word for name, value in settings.items() for word in ("-D", f"{name}={value}")]
     files = ",".join(f"file:{job.folder}/files/{name}" for name in (bundle.LAUNCHER, bundle.TOOLKIT))
     return [*words, "-files", files, "-archives", ",".join(job.archives), "-libjars", _jar(job)]
+
+
+def _inputs_in_a_file(folder: str, inputs: list[str]) -> list[str]:
+    """A command line could not hold thousands of them."""
+    if not inputs:
+        return []
+    listed = ",".join(pattern.replace("\\", "\\\\") for pattern in inputs)
+    with open(path := os.path.join(folder, "inputs.xml"), "w", encoding="utf-8") as file:
+        file.write(site_xml({"mapreduce.input.fileinputformat.inputdir": listed}))
+    return ["-conf", path]
 
 
 def _output_format(job: Submission, flag: str) -> list[str]:

@@ -1,8 +1,8 @@
 """Names a job's input for Hadoop, first copying what the workers could not reach."""
 
-import functools
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from hadoop_gpu import storage
 from hadoop_gpu.runners.console import Console
@@ -10,40 +10,34 @@ from hadoop_gpu.runners.submit.staging import Staging
 from hadoop_gpu.storage.urls import name_of
 from hadoop_gpu.wsp.pieces import display_name
 
-# Past this many files, Hadoop is given the folders and globs to list for itself.
-_MAX_NAMED_FILES = 300
-
 
 class Inputs:
-    def __init__(
-        self,
-        paths: Sequence[str],
-        files: Sequence[storage.FileStatus],
-        configuration: Mapping[str, str],
-        staging: Staging,
-        console: Console,
-    ) -> None:
-        self._paths, self._urls = paths, [file.url for file in files]
-        self._configuration, self._staging, self._console = configuration, staging, console
-        # By each copy's url, the path that the user knows it by.
-        self.originals: dict[str, str] = {}
+    def __init__(self, staging: Staging, console: Console) -> None:
+        self._staging, self._console, self._numbers = staging, console, itertools.count(1)
+        self._folder: str | None = None
+        self._copies: dict[str, str] = {}
 
-    @functools.cached_property
-    def patterns(self) -> list[str]:
-        """The values for `-input`."""
-        local = list(filter(storage.local_path, self._urls))
-        if local and self._staging.is_remote:
-            remote = [url for url in self._urls if not storage.local_path(url)]
-            return list(map(storage.escape_input, [self._copy(local), *remote]))
-        if len(self._urls) <= _MAX_NAMED_FILES:
-            return list(map(storage.escape_input, self._urls))
-        urls = [storage.qualify(path, self._configuration) for path in self._paths]
-        return [storage.escape_input(u) if self._staging.file_system(u).status(u) else u for u in urls]
+    @property
+    def originals(self) -> dict[str, str]:
+        """By each copy's url, the path that the user knows it by."""
+        return {copy: display_name(url) for url, copy in self._copies.items()}
 
-    def _copy(self, urls: list[str]) -> str:
-        folder = self._staging.make_folder("input")
-        self._console.say(f"Copying the local input to {folder}")
-        for number, url in enumerate(urls):
-            target = f"{folder}/{number:06}-" + re.sub(r"[^\w.-]", "_", name_of(url), flags=re.ASCII)
-            self.originals[self._staging.upload(url, target)] = display_name(url)
-        return folder
+    def patterns(self, files: Sequence[storage.FileStatus]) -> list[str]:
+        """One for each file. Given a folder, Hadoop might find other files in it, or another order."""
+        return [storage.escape_input(self._in_reach(file.url)) for file in files]
+
+    def forget_copies(self) -> None:
+        if self._folder:
+            self._staging.file_system(self._folder).delete(self._folder)
+        self._folder, self._copies = None, {}
+
+    def _in_reach(self, url: str) -> str:
+        if not (self._staging.is_remote and storage.local_path(url)):
+            return url
+        if not self._folder:
+            self._folder = self._staging.make_folder(f"input-{next(self._numbers)}")
+            self._console.say(f"Copying the local input to {self._folder}")
+        if url not in self._copies:
+            name = re.sub(r"[^\w.-]", "_", name_of(url), flags=re.ASCII)
+            self._copies[url] = self._staging.upload(url, f"{self._folder}/{len(self._copies):06}-{name}")
+        return self._copies[url]

@@ -31,6 +31,7 @@ from hadoop_gpu.runners.submit.reports import Reports
 from hadoop_gpu.runners.submit.staging import Staging, copy_file
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.urls import name_of, split_url
+from hadoop_gpu.task import setting_rules
 from hadoop_gpu.task.host import as_pairs
 from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs
 from hadoop_gpu.wsp.engine import Engine, open_engine
@@ -38,28 +39,38 @@ from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Read, display_name
 from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS, NAMES, PARAMETER_PREFIX, RECORD_DELIMITER, TASK_BYTES
 
-_PLAIN_OUTPUT = {
-    "mapreduce.output.fileoutputformat.compress": "false",
-    "mapreduce.output.textoutputformat.separator": "\t",
-}
+_UNCOMPRESSED = {setting_rules.COMPRESS: "false"}
 
 
 class HadoopRunner(Runner):
     def __init__(
-        self, protocol: str, inputs: Sequence[str], given: Mapping[str, str], console: Console
+        self,
+        protocol: str,
+        inputs: Sequence[str],
+        given: Mapping[str, str],
+        console: Console,
+        output: str | None = None,
     ) -> None:
         self.hadoop, self._protocol = find_hadoop(), protocol
         self._java_files = JavaFileSystem(self.hadoop, _for_hadoop(given))
         self._unreachable: set[tuple[str, ...]] = set()
         site = storage.load_configuration(self.hadoop.conf_dir) if self.hadoop.conf_dir else {}
-        super().__init__(inputs, site, given, console)
+        super().__init__(inputs, site, given, console, output)
         self._on_cluster = not options.is_local(self.configuration)
         self._route = "direct" if self.settings.route == "auto" else self.settings.route
         self._staging = Staging(self.file_system, self.configuration, self._on_cluster, self.settings.staging)
         self._remove = weakref.finalize(self, self._staging.remove)
-        self._inputs = Inputs(inputs, self.files, self.configuration, self._staging, console)
+        self._inputs = Inputs(self._staging, console)
         self._numbers, self._said = itertools.count(1), set[str]()
         self._profiles: list[JobProfile] = []
+
+    def follow_input(self) -> bool:
+        if has_changed := super().follow_input():
+            self._inputs.forget_copies()
+        # An object store may keep its times only to the second.
+        if is_unsure := bool(self._unreachable):
+            self.use_files(self.files)
+        return has_changed or is_unsure
 
     def profiles(self) -> list[JobProfile]:
         return self._profiles
@@ -110,16 +121,21 @@ class HadoopRunner(Runner):
         return self._engine
 
     def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary:
-        url = self.check_is_new(output)
+        folder = self.output_folder(output)
         # Hadoop expands `${` in any setting, and a cluster's workers cannot write to this machine.
-        if re.search(r"\$\{|:", split_url(url)[2]) or (self._staging.is_remote and storage.local_path(url)):
-            with self.new_output(output):
-                staged, counters = self._submit(job, parameters, None, reducers, {})
-                for part in results.list_parts(self.file_system, staged):
-                    copy_file(self.file_system, part, f"{url}/{name_of(part)}")
-        else:
-            _, counters = self._submit(job, parameters, url, reducers, {})
-        return results.summarise(job, counters, self.console)
+        is_copied = re.search(r"\$\{|:", split_url(folder.url)[2]) or (
+            self._staging.is_remote and storage.local_path(folder.url)
+        )
+        is_rehearsal = self._staging.rehearsal is not None
+        with contextlib.nullcontext(folder.url) if is_rehearsal else folder.writing_parts() as work:
+            written, counters = self._submit(
+                job, parameters, None if is_copied else work, reducers, self.given
+            )
+            if is_copied:
+                folder.files.make_folders(work)
+                for part in results.list_parts(self.file_system, written):
+                    copy_file(self.file_system, part, f"{work}/{name_of(part)}")
+            return results.summarise(job, counters, self.console)
 
     def check_workers(self) -> list[bytes]:
         """Runs a task for each split that reports on its machine."""
@@ -133,7 +149,8 @@ class HadoopRunner(Runner):
         self, job: Job | None, parameters: dict[str, Any], reducers: int
     ) -> tuple[list[bytes], results.Counters]:
         """Runs a job whose output is for this process alone, and so is plain whatever the settings."""
-        output, counters = self._submit(job, parameters, None, reducers, _PLAIN_OUTPUT)
+        given = {name: value for name, value in self.given.items() if not setting_rules.shapes_parts(name)}
+        output, counters = self._submit(job, parameters, None, reducers, given | _UNCOMPRESSED)
         return results.take_parts(self.file_system, output), counters
 
     def _submit(
@@ -142,9 +159,9 @@ class HadoopRunner(Runner):
         parameters: dict[str, Any],
         output: str | None,
         reducers: int,
-        forced: dict[str, str],
+        given: Mapping[str, str],
     ) -> tuple[str, results.Counters]:
-        """Returns the output's url and the counters. `forced` settings override the user's."""
+        """Returns the output's url and the counters. `given` stands for the user's settings."""
         name = f"job-{next(self._numbers)}"
         folder = os.path.join(self._staging.local, name)
         plan, reports = self._plan(job), Reports(self.file_system, self._staging.make_folder(name))
@@ -156,7 +173,7 @@ class HadoopRunner(Runner):
             plan.options.update(shuffling.hadoop_options(self, self._protocol, reducers, plan))
         self._write_bundle(folder, job, parameters, own, reports.folder)
         output = output or f"{reports.folder}.output"
-        command = self._command(folder, job, reports.folder, output, reducers, plan, forced)
+        command = self._command(folder, job, reports.folder, output, reducers, plan, given)
         if self._staging.rehearsal is not None:
             raise DryRun("\n".join([*self._staging.rehearsal, str(command)]))
         client = Client(self.hadoop, _for_hadoop(self.given), self.console, self._on_cluster)
@@ -166,7 +183,7 @@ class HadoopRunner(Runner):
                 raise reports.failure(client.log, self._inputs.originals, bundle.code_folder(job))
         except BaseException:
             if client.job_id:
-                self._staging.remove_unfinished(client.job_id, output)
+                self._staging.remove_job_files(client.job_id)
             raise
         counters = results.read_counters(client.log)
         shuffled = {SHUFFLED_BYTES: counters.get("Map-Reduce Framework", {}).get(SHUFFLED_BYTES, 0)}
@@ -227,23 +244,25 @@ class HadoopRunner(Runner):
         output: str,
         reducers: int,
         plan: options.Plan,
-        forced: dict[str, str],
+        given: Mapping[str, str],
     ) -> Command:
         archives = [f"file:{folder}/files/{bundle.JOB}.zip#{bundle.JOB}"]
         if self.settings.environment:
             archives.append(f"{self._environment}#{bundle.ENVIRONMENT}")
         defaults = {"mapreduce.job.name": f"hadoop-gpu {job._name if job else 'doctor'}"} | plan.options
         defaults |= self.split_settings(plan.task_bytes)
-        defaults[TASK_BYTES] = str(self.settings.split_bytes or plan.task_bytes)
+        defaults[TASK_BYTES] = str(self.task_bytes(plan.task_bytes))
+        defaults["hadoop_gpu._input.order"] = "true"
+        defaults |= setting_rules.overrides_of_site(self.configuration)
         if not self._on_cluster:
             defaults["mapreduce.cluster.local.dir"] = f"{folder}/local"
             defaults["mapreduce.jobtracker.staging.root.dir"] = f"{folder}/staging"
         input_format = options.INPUT_FORMATS[self._route]
-        given = _for_hadoop(self.given) | forced | {"mapreduce.job.reduces": str(reducers)}
+        given = _for_hadoop(given) | {"mapreduce.job.reduces": str(reducers)}
         texts = [output, *given.values(), *(file.url for file in self.files)]
         submission = commands.Submission(
             folder,
-            self._inputs.patterns,
+            self._inputs.patterns(self.files),
             output,
             reducers,
             input_format,

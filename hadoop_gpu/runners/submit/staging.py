@@ -73,11 +73,8 @@ class Staging:
             copy_file(self.file_system, source, target)
         return target
 
-    def remove_unfinished(self, job_id: str, output: str) -> None:
-        """A killed job leaves Hadoop's copy of its files, and any failed one a folder that blocks a rerun."""
-        with contextlib.suppress(Error):
-            if not self.file_system(output).status(f"{output}/_SUCCESS"):
-                self.file_system(output).delete(output)
+    def remove_job_files(self, job_id: str) -> None:
+        """A killed job leaves Hadoop's copy of its files."""
         if self._hadoops_own:
             with contextlib.suppress(Error):
                 self.file_system(self._hadoops_own).delete(f"{self._hadoops_own}/{job_id}")
