@@ -1,6 +1,7 @@
 """The job API, through the local runner."""
 
 import math
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -99,12 +100,14 @@ def test_a_batch_of_lines(any_device, write):
     assert (as_dict(result), result.counters) == ({97: [2, 5], 98: [1, 1]}, {"batches": 2})
 
 
-@pytest.mark.parametrize(("budget", "expected"), [("1g", 11), (100, 22)])
-def test_rows_stay_on_the_device_where_they_fit(device, write, budget, expected):
+@pytest.mark.parametrize(("budget", "is_kept"), [("1g", True), (100, False)])
+def test_rows_stay_on_the_device_where_they_fit(device, write, monkeypatch, budget, is_kept):
     data = dataset(write("1,1\n" * 100), device, resident_bytes=budget, batch_bytes=40)
     assert as_dict(data.run(picky, limit=9)) == {1: 11}
-    write("2,2\n" * 100)
-    assert as_dict(data.run(picky, limit=9)) == {1: expected}
+    opened, open_file = [], os.open
+    monkeypatch.setattr(os, "open", lambda path, *more: (opened.append(path), open_file(path, *more))[1])
+    assert as_dict(data.run(picky, limit=9)) == {1: 11}
+    assert any(str(path).endswith("input.csv") for path in opened) != is_kept
 
 
 @pytest.mark.gpu

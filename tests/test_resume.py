@@ -1,52 +1,32 @@
 """K-means killed at every step, and resumed."""
 
+import functools
 import itertools
 import json
 import os
 import shutil
-import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import killed_at, status_of
 from support import as_csv, cli
 
-from hadoop_gpu.cli.parser import run_command
 from hadoop_gpu.clustering.reading import Reader
-from hadoop_gpu.storage.local import LocalFileSystem
+from hadoop_gpu.runners.output_folder import OutputFolder
 
 POINTS = np.random.default_rng(16).normal(size=(300, 2)).round(2)
 STORED = Path(__file__).parent / "stored"
 
 
 def kmeans(*words):
-    with pytest.raises(SystemExit) as ending:
-        run_command(["kmeans", *map(str, words), "--device", "cpu"], None)
-    return ending.value.code
+    return status_of("kmeans", *words)
 
 
-def killed_at(step, log, *words):
-    """Dies just before or after that change to a file, having logged each pass that it could have saved."""
-    if child := os.fork():
-        return os.waitpid(child, 0)[1] == signal.SIGKILL
-    steps = itertools.count()
-
-    def deadly(change):
-        def wrapped(*arguments):
-            if next(steps) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return change(*arguments)
-
-        return wrapped
-
-    try:
-        for name in ("create", "rename", "delete", "make_folders"):
-            setattr(LocalFileSystem, name, deadly(getattr(LocalFileSystem, name)))
-        count = Reader._count
-        Reader._count = lambda *given: (count(*given), log.write_text(str(given[0].passes)))
-        kmeans(*words)
-    finally:
-        os._exit(0)
+def logging_passes(log):
+    """Notes each pass that a run could have saved."""
+    count = Reader._count
+    Reader._count = lambda *given: (count(*given), log.write_text(str(given[0].passes)))
 
 
 def results(folder):
@@ -74,7 +54,9 @@ def test_a_kill_at_any_step_is_resumed_to_the_same_bytes(kind, write, tmp_path, 
     expected, total = results(tmp_path / "unbroken"), len(passes)
     for step in itertools.count():
         output, log = tmp_path / str(step), tmp_path / f"{step}.log"
-        if not killed_at(step, log, *flags, "-o", output):
+        if not killed_at(
+            step, "kmeans", *flags, "-o", output, prepare=functools.partial(logging_passes, log)
+        ):
             break
         for early in output.rglob("centers.csv"):
             assert early.read_bytes() == expected[str(early.relative_to(output))]
@@ -140,7 +122,11 @@ def test_refusals_leave_the_folder_alone(interrupted, change, message, tmp_path,
     assert results(tmp_path / "out") == before
 
 
-def test_a_stored_checkpoint_of_format_1_is_resumed(interrupted, tmp_path):
+def test_a_stored_checkpoint_of_format_1_is_resumed(interrupted, tmp_path, capsys):
+    for mark in ("_temporary", "unfinished"):  # The first release made neither.
+        shutil.rmtree(tmp_path / "out" / mark)
+    assert status_of("label", tmp_path / "out", interrupted[0], "-o", tmp_path / "labels") == 1
+    assert "is unfinished" in capsys.readouterr().err
     shutil.copy(STORED / "checkpoint-format-1.npz", tmp_path / "out/_checkpoint-000002.npz")
     assert kmeans(*interrupted, "--resume") == kmeans(*interrupted, "-o", tmp_path / "unbroken") == 0
     assert results(tmp_path / "out") == results(tmp_path / "unbroken")
@@ -167,3 +153,37 @@ def test_an_output_inside_the_input_folder_is_no_change(write, tmp_path, files):
         write("1\n3\n", f"data/a {number}%20.csv")
     assert kmeans(tmp_path / "data", "-k", 1, "-o", tmp_path / "data/out") == 0
     assert json.loads((tmp_path / "data/out/summary.json").read_text())["records"] == 2 * files
+
+
+@pytest.mark.parametrize("recursive", ["true", "false"])
+def test_an_output_inside_the_input_folder_is_resumed(write, tmp_path, monkeypatch, recursive):
+    write(as_csv(POINTS), "data/a.csv")
+    (tmp_path / "link").symlink_to("data")
+    flags = [tmp_path / "data", "-k", 2, "--labels", "-o", tmp_path / "link/out", "--resume"]
+    flags += [f"-Dmapreduce.input.fileinputformat.input.dir.recursive={recursive}"]
+    with monkeypatch.context() as patch:
+        patch.setattr("hadoop_gpu.clustering.reporting.page", lambda *_: 1 / 0)
+        assert kmeans(*flags) == 1
+    assert (tmp_path / "data/out/labels/_SUCCESS").exists()
+    assert kmeans(*flags) == kmeans(*flags) == 0
+    assert json.loads((tmp_path / "data/out/summary.json").read_text())["records"] == len(POINTS)
+
+
+@pytest.mark.parametrize("first", [[], ["--resume"]])
+def test_a_live_run_is_neither_resumed_nor_taken_for_a_model(write, tmp_path, monkeypatch, capsys, first):
+    path, out, statuses = write(as_csv(POINTS)), tmp_path / "out", []
+    flags, finish = [path, "-k", "2,3", "-o", out], OutputFolder.finish
+
+    def with_rivals(folder):
+        monkeypatch.undo()
+        assert (out / "k=3/centers.csv").exists()
+        statuses.extend([kmeans(*flags), kmeans(*flags, "--resume")])
+        statuses.append(status_of("label", out / "k=3", path, "-o", tmp_path / "labels"))
+        finish(folder)
+
+    monkeypatch.setattr(OutputFolder, "finish", with_rivals)
+    assert (kmeans(*flags, *first), statuses) == (0, [1, 1, 1])
+    said = capsys.readouterr().err
+    assert all(words in said for words in ("exists already", "out: another run is writing", "is unfinished"))
+    assert sorted(os.listdir(out)) == ["_SUCCESS", "_run.json", "k=2", "k=3", "report.html"]
+    assert status_of("label", out / "k=3", path, "-o", tmp_path / "labels") == 0

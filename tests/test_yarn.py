@@ -135,6 +135,15 @@ def test_a_job_file_is_a_pipes_program(cluster, write):
     assert fetch_parts(output) == {"part-00000": b"0\t20000\n1\t20000\n2\t20000\n"}
 
 
+def test_a_hand_written_command_finds_the_toolkit(cluster, write):
+    source, output = upload(cluster, write("b a b\n")), new_url(cluster)
+    command = ["mapred", "streaming", "-input", source, "-output", output, "-reducer", "NONE"]
+    command += ["-mapper", "hadoop-gpu map wordcount --device cpu"]
+    done = subprocess.run(command, env=os.environ | cluster.env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert b"".join(fetch_parts(output).values()) == b"a\t1\nb\t2\n"
+
+
 @pytest.mark.parametrize("protocol", ["streaming", "pipes"])
 def test_a_busy_task_outlives_the_timeout(cluster, write, tmp_path, protocol):
     flags = ["-Dmapreduce.task.timeout=10000", "-Dmapreduce.task.timeout.check-interval-ms=200", *MAP_ONLY]
