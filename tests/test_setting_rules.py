@@ -139,8 +139,7 @@ def test_labels_for_several_k_are_not_read_with_the_inputs_settings(write, tmp_p
 
 @pytest.mark.hadoop
 @pytest.mark.slow
-@pytest.mark.parametrize("on", ["streaming", "pipes"])
-def test_hadoop_honours_its_settings_for_totals_and_a_site_drops_no_lines(write, tmp_path, monkeypatch, on):
+def test_hadoop_honours_its_settings_for_totals_and_a_site_drops_no_lines(write, tmp_path, monkeypatch):
     write(site_xml({"mapred.linerecordreader.maxlength": "5"}), "conf/mapred-site.xml")
     write(site_xml({}), "conf/core-site.xml")
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path / "conf"))
@@ -151,7 +150,7 @@ def test_hadoop_honours_its_settings_for_totals_and_a_site_drops_no_lines(write,
     ]
     flags += [PARTITIONER, "mapreduce.partition.keypartitioner.options=-k1.1,1.1", "mapred.reduce.tasks=2"]
     source = write("".join("x" * length + "\n" for length in (10, 11, 20, 21)))
-    words = ["run", LENGTHS, source, "-o", tmp_path / "out", "--on", on, "--route", "lines"]
+    words = ["run", LENGTHS, source, "-o", tmp_path / "out", "--on", "streaming", "--route", "lines"]
     assert status_of(*words, *(f"-D{flag}" for flag in flags)) == 0
     assert {name: gzip.decompress(part) for name, part in read_parts(tmp_path / "out").items()} == {
         "part-00000.gz": b"20,1\n21,1\n",

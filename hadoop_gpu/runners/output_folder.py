@@ -28,6 +28,7 @@ class OutputFolder:
         self.files, self.url, self.name, self._is_resumable = files, url, name, is_resumable
         self._token = os.urandom(8).hex()
         self._temporary = f"{url}/{TEMPORARY}"
+        self._work = f"{self._temporary}/{self._token}"
         self._draft = child_url(parent_url(url), _DRAFT + self._token)
         self._lock: IO[bytes] | None = None
 
@@ -75,9 +76,9 @@ class OutputFolder:
         """Claims the folder, and gives the url of one to create and fill. Its files are published at the end."""
         try:
             self.claim()
-            yield (work := f"{self._temporary}/{self._token}")
+            yield self._work
             self.require_held()
-            parts = [entry.url for entry in self.files.list(work) if SUCCESS not in name_of(entry.url)]
+            parts = [entry.url for entry in self.files.list(self._work) if SUCCESS not in name_of(entry.url)]
             self.files.move_into(parts, self.url)
             self.finish()
         except BaseException:
@@ -116,6 +117,8 @@ class OutputFolder:
                     self.files.rename(self.url, self._draft)
                 except Error:  # A full disk may have no room for the new name.
                     self.files.delete(self.url)
+            else:
+                self.files.delete(self._work)
             self.files.delete(self._draft)
         self._drop_lock()
 
