@@ -18,7 +18,16 @@ from hadoop_gpu.storage.urls import name_of, parent_url
 _FORMAT = 1
 _RUN = "_run.json"
 _CHECKPOINT = re.compile(r"_checkpoint-(\d+)\.npz")
-_READING_SETTINGS = ("id_column", "delimiter", "decimal", "header", "title_rows", "quotes", "on_bad_record")
+_READING_SETTINGS = (
+    "id_column",
+    "delimiter",
+    "decimal",
+    "header",
+    "title_rows",
+    "quotes",
+    "keep_totals",
+    "on_bad_record",
+)
 
 
 def describe_run(reader: Reader, plan: Plan, labels: bool) -> dict[str, str]:
