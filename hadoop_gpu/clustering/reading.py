@@ -24,6 +24,7 @@ _ORIGIN_ROWS = 15
 
 class Reader:
     def __init__(self, data: Dataset) -> None:
+        data._hold_still()
         if not data._table:
             raise Error("the input holds no records")
         self.data, self.say = data, data._console.say

@@ -12,6 +12,8 @@ from hadoop_gpu.clustering.registry import KEY_END, Registry, as_key, stir
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.devices.language import Float64s, Int64s, first_thread, thread_count
 
+_FIRST_LIMIT = 1 << 17
+
 
 class Sample(NamedTuple):
     keys: np.ndarray  # ascending
@@ -62,10 +64,12 @@ class Bound:
 class Sampler:
     def __init__(self, device: Device, bound: Bound, origin: np.ndarray, seed: int) -> None:
         self._device, self._bound, self._origin, self._seed = device, bound, device.from_host(origin), seed
-        self._registry = Registry(device, 2 * bound.most)
+        self._limit = 0
         self._earlier: list[Sample] = []
 
     def take(self, rows: Array, place: int) -> None:
+        if not self._limit:
+            self._start(len(rows))
         keys = self._device.empty(len(rows), np.int64)
         self._device.launch(_hash_rows, len(rows), rows, *rows.shape, self._origin, self._seed, keys)
         while True:
@@ -73,12 +77,18 @@ class Sampler:
             self._bound.note(self._registry.newest_keys, is_full)
             if not is_full:
                 return
-            self._earlier, self._registry = [self.finish()], Registry(self._device, 2 * self._bound.most)
+            self._earlier = [self.finish()]
+            self._start(len(rows))
 
     def finish(self) -> Sample:
         keys, copies, points = self._registry.contents()
         kept = (keys < self._bound.below) & (copies > 0)
         return merge(*self._earlier, Sample(keys[kept], copies[kept], points[kept], self._bound.most))
+
+    def _start(self, rows: int) -> None:
+        """The registry grows with the input, which may be far smaller than the sample for a large k."""
+        self._limit = min(max(8 * self._limit, 2 * rows, _FIRST_LIMIT), 2 * self._bound.most)
+        self._registry = Registry(self._device, self._limit)
 
 
 def _hash_rows(rows: Float64s, count: int, columns: int, origin: Float64s, seed: int, keys: Int64s) -> None:

@@ -14,6 +14,8 @@ from hadoop_gpu.wsp.nearest import Centres
 from hadoop_gpu.wsp.table import Columns, NotFiniteError, Table
 from hadoop_gpu.wsp.totals import EXACT_FLOATS, Totals
 
+_SMALLEST_FLOAT_BITS = 1074
+
 
 def as_totals(arrays: Sequence[Any]) -> Totals:
     return Totals(EXACT_FLOATS, arrays[0], arrays[1], int(arrays[2]))
@@ -25,6 +27,10 @@ def merge(*given: Sequence[Any]) -> tuple[Any, ...]:
 
 def exact_means(sums: Totals, counts: np.ndarray) -> np.ndarray:
     """Rounded once, where dividing the rounded sums would round twice."""
+    return np.concatenate([_means(sums.of(rows), counts[rows]) for rows in totals.blocks_of(sums.cells)])
+
+
+def _means(sums: Totals, counts: np.ndarray) -> np.ndarray:
     means = sums.values() / counts[:, None]
     # Parts of 26 bits multiply without loss.
     parts = [(mean * count) for mean in _halves(means) for count in _halves(counts[:, None])]
@@ -40,11 +46,10 @@ def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def deviations(moments: Totals, count: int) -> np.ndarray:
     """Each column's standard deviation, or 1 where it is constant."""
-    from fractions import Fraction
-
-    terms = np.concatenate([values for _, values in moments.exact_terms()])
-    sums, highs, lows = np.array([sum(map(Fraction, column)) for column in terms.T.tolist()]).reshape(3, -1)
-    variances = (highs + lows) / count - (sums / count) ** 2
+    sums, highs, lows = moments.long_integers().reshape(3, -1) << totals.LIMB_BITS * moments.first_limb
+    # Each of these counts the smallest float, so that only the last division rounds.
+    one = 1 << _SMALLEST_FLOAT_BITS
+    variances = ((highs + lows) * (count * one) - sums * sums) / (count * one) ** 2
     return np.array([math.sqrt(max(variance, 0)) or 1.0 for variance in variances])
 
 

@@ -40,6 +40,8 @@ _NO_LIMBS = (0, 0)
 _ADDS_BEFORE_CARRY = 1 << 29
 # A GPU gets copies of a small table, up to this many cells in all, so that its threads seldom collide.
 SPREAD_CELLS = 1 << 17
+# To grow, a table goes through the host, which costs a GPU more.
+_FIRST_CELLS = {"cpu": 1 << 16, "gpu": 1 << 20}
 # The notes end with a count, for each limb outside the table's, of the floats that start there.
 _KEY_END, _NOT_FINITE, _STRAYS, _OUTSIDE = range(4)
 # A smaller table takes more limbs at once, which costs less than a visit to the host for each batch.
@@ -70,12 +72,14 @@ def kernels(combiner: Combiner) -> list[Kernel]:
 
 
 class Table:
-    def __init__(self, device: Device, combiner: Combiner, capacity: int = 0) -> None:
+    """`key_end`, if it is known, is above every key. Rows are allocated as the keys come to need them."""
+
+    def __init__(self, device: Device, combiner: Combiner, key_end: int = 0) -> None:
         self._device, self._combiner = device, combiner
         self._collector = Collector(combiner)
         self._cells: Array | None = None
         self._absorbed: list[Totals] = []
-        self._capacity, self._width, self._adds = capacity, 0, 0
+        self._key_end, self._capacity, self._width, self._adds = key_end, 0, 0, 0
         self._window = self._first_window = _USUAL_LIMBS if combiner == EXACT_FLOATS else _NO_LIMBS
 
     def add(self, keys: Array, parts: Sequence[Columns]) -> None:
@@ -91,12 +95,10 @@ class Table:
         notes = self._device.zeros(_OUTSIDE + LIMBS_END, np.int64)
         self._device.launch(_find_largest_key, count // 16 + 1, keys, count, notes)
         largest = int(notes.to_host()[_KEY_END])
-        if 0 <= largest < max(self._capacity, 2 * count, (1 << 16) // width):
+        if 0 <= largest < max(self._key_end, self._capacity, 2 * count, (1 << 16) // width):
             if largest >= self._capacity or self._adds + count > _ADDS_BEFORE_CARRY:
                 self._start_again()
-                self._capacity = (
-                    self._capacity if largest < self._capacity else (largest + largest // 8 | 7) + 1
-                )
+                self._capacity = self._capacity if largest < self._capacity else self._rows_for(largest)
             self._fold(keys, parts, notes, None)
         else:
             # Keys too sparse to be row numbers are numbered on the host.
@@ -113,6 +115,11 @@ class Table:
     def finish(self) -> list[Totals]:
         self._flush()
         return [*self._collector.parts(), *self._absorbed]
+
+    def _rows_for(self, largest: int) -> int:
+        if largest >= self._key_end:
+            return (largest + largest // 8 | 7) + 1
+        return min(max(2 * largest + 1, _FIRST_CELLS[self._device.kind] // self._width), self._key_end)
 
     def _start_again(self) -> None:
         """With the usual limbs, as what was common among a few keys may be rare among many."""

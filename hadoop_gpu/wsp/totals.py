@@ -21,6 +21,7 @@ _LARGEST_POWER = 1023
 # So small a share of the sums is kept apart, where it would otherwise give all the others more limbs.
 RARE_SHARE = 64
 _SLACK_LIMBS = 2
+_CELLS_AT_A_TIME = 1 << 17
 
 
 class Combiner(NamedTuple):
@@ -58,9 +59,14 @@ class Totals(NamedTuple):
         low = cells[:, 0] | cells[:, 1] << LIMB_BITS
         if (cells[:, 2:-1] == (low >> 63 & LIMB_MASK)[:, None]).all() and (cells[:, -1] == low >> 63).all():
             return low
-        return np.sum(
-            [cells[:, limb].astype(object) << LIMB_BITS * limb for limb in range(cells.shape[1])], axis=0
-        )
+        return self.long_integers()
+
+    def long_integers(self) -> np.ndarray:
+        """Sums as Python's integers, which count the unit of the first limb."""
+        whole = self.cells[:, -1].astype(object)
+        for limb in reversed(range(self.cells.shape[1] - 1)):
+            whole = (whole << LIMB_BITS) + self.cells[:, limb]
+        return whole
 
     def exact_terms(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Keys and values that combine to exactly these totals. A float sum may take a few terms."""
@@ -76,7 +82,7 @@ class Totals(NamedTuple):
             rest = merge([rest, from_values(self.combiner, keys, -values)])
             rest = rest.of(np.flatnonzero(rest.cells.any(axis=(1, 2))))
 
-    def of(self, rows: np.ndarray) -> "Totals":
+    def of(self, rows: np.ndarray | slice) -> "Totals":
         return self._replace(keys=self.keys[rows], cells=self.cells[rows])
 
     def _largest_terms(self) -> tuple[np.ndarray, np.ndarray]:
@@ -193,7 +199,7 @@ def merge(parts: Sequence[Totals]) -> Totals:
     # The parts are mostly sorted already, of which the hashing in `np.unique` would make nothing.
     keys = np.sort(np.concatenate([part.keys for part in parts]), kind="stable")
     keys = keys[np.append(True, keys[1:] != keys[:-1])]
-    cells = np.zeros((len(keys), limbs, parts[0].width), np.int64)
+    cells = np.zeros((len(keys), limbs + (combiner.operation == "sum"), parts[0].width), np.int64)
     target, fold = (cells, np.add) if combiner.operation == "sum" else (cells.view(np.uint64), np.maximum)
     for part in parts:
         own_keys, own = part.keys, part.cells.view(target.dtype)
@@ -205,7 +211,7 @@ def merge(parts: Sequence[Totals]) -> Totals:
         place = rows, slice(part.first_limb - first, part.first_limb - first + own.shape[1])
         target[place] = fold(target[place], own)
     if combiner.operation == "sum":
-        cells = _carried(cells)
+        _carry(cells)
         while cells.shape[1] > 2 and (cells[:, -1] == cells[:, -2] << LIMB_BITS >> 63).all():
             cells[:, -2] += cells[:, -1] << LIMB_BITS
             cells = cells[:, :-1]
@@ -255,13 +261,31 @@ def _with_room(part: Totals, count: int) -> Totals:
 def _carried(cells: np.ndarray) -> np.ndarray:
     """The same sums with one more limb, which takes the sign; the others are left in [0, 2**32)."""
     cells = np.concatenate([cells, np.zeros_like(cells[:, :1])], axis=1)
-    for limb in range(cells.shape[1] - 1):
-        cells[:, limb + 1] += cells[:, limb] >> LIMB_BITS
-        cells[:, limb] &= LIMB_MASK
+    _carry(cells)
     return cells
 
 
+def _carry(cells: np.ndarray) -> None:
+    for limb in range(cells.shape[1] - 1):
+        cells[:, limb + 1] += cells[:, limb] >> LIMB_BITS
+        cells[:, limb] &= LIMB_MASK
+
+
+def blocks_of(cells: np.ndarray) -> Iterator[slice]:
+    """A few keys at a time, for work that makes many copies of its cells."""
+    step = _CELLS_AT_A_TIME // max(cells[:1].size, 1) + 1
+    return (slice(start, start + step) for start in range(0, len(cells), step))
+
+
 def _round(cells: np.ndarray, first_limb: int) -> np.ndarray:
+    """To the nearest floats, which may be infinite."""
+    values = np.empty((len(cells), cells.shape[2]))
+    for rows in blocks_of(cells):
+        values[rows] = _round_block(cells[rows], first_limb)
+    return values
+
+
+def _round_block(cells: np.ndarray, first_limb: int) -> np.ndarray:
     negative = _carried(cells)[:, -1] < 0
     limbs = np.pad(_carried(np.where(negative[:, None], -cells, cells)), ((0, 0), (2, 0), (0, 0)))
     used = limbs != 0

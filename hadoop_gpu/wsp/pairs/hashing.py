@@ -13,6 +13,8 @@ from hadoop_gpu.wsp.pairs.strings import NO_SEPARATOR, Pairs, Strings
 from hadoop_gpu.wsp.totals import LIMB_BITS, SIGN_BIT, Combiner
 
 _FEWEST_ENTRIES, _USUAL_ENTRIES, _GPU_ENTRIES = 1 << 6, 1 << 17, 1 << 24
+# Each entry may stand for a row of many thousand numbers.
+_FEWEST_AT_FIRST = 8
 _ADDS_BEFORE_CARRY = 1 << 30
 # A block must see many pairs to repay emptying its table, and no more are started than can run at once.
 _PAIRS_PER_THREAD = 16
@@ -108,7 +110,7 @@ class HashTable:
         entry_bytes = 8 * ENTRY_WORDS + (0 if self._inline else 8 * _CELLS_PER_NUMBER * pairs.values.shape[1])
         self._most_entries = 1 << max(self._budget // entry_bytes, _FEWEST_ENTRIES).bit_length() - 1
         usual = _GPU_ENTRIES if self._inline and self._device.kind == "gpu" else _USUAL_ENTRIES
-        first = min(usual, max(2 << len(pairs).bit_length(), _FEWEST_ENTRIES))
+        first = min(usual, max(2 << len(pairs).bit_length(), _FEWEST_AT_FIRST))
         self._entries = min(max(4 * self._entries, first), self._most_entries)
         self._table = self._device.zeros((self._entries, ENTRY_WORDS), np.int64)
         self._rows = table.Table(self._device, self._combiner, self._entries)
