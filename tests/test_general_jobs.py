@@ -168,9 +168,10 @@ def whole_lines(line, out):
     out.emit(line, 1)
 
 
-def test_a_key_that_a_line_would_cut_is_refused(device):
-    with pytest.raises(hg.Error, match=r"the key b'a\\tb' holds a TAB or a line break"):
-        hg.try_job(whole_lines, ["ok", "a\tb"], device=device)
+def test_a_key_that_a_line_would_cut_is_refused_in_a_file_alone(device, write, tmp_path):
+    assert hg.try_job(whole_lines, ["ok", "a\tb"], device=device) == [(b"a\tb", 1), (b"ok", 1)]
+    words = "run", f"{__file__}:whole_lines", write("ok\na\tb\n"), "-o", tmp_path / "out", "--device", device
+    assert "the key b'a\\tb' holds a TAB or a line break" in cli(*words, check=False).stderr
 
 
 def test_compare_finds_what_differs(device, write):

@@ -134,8 +134,7 @@ class Dataset:
             raise Error(f"{job._name} keeps the input's order, so it can have no reducers")
 
     def _prepare(self, job: Job, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        if not isinstance(job, Job):
-            raise Error(f"{job!r} is not a job; decorate it with @hg.mapper or @hg.batch_mapper")
+        require_job(job)
         self._check_settings(job, writes=False)
         prefix, runner = settings.PARAMETER_PREFIX, self._runner
         from_settings = {
@@ -151,6 +150,11 @@ class Dataset:
     @functools.cached_property
     def _table(self) -> survey.Survey | None:
         return survey.first_table(self._runner)
+
+
+def require_job(job: object) -> None:
+    if not isinstance(job, Job):
+        raise Error(f"{job!r} is not a job; decorate it with @hg.mapper or @hg.batch_mapper")
 
 
 def _as_text(value: Any) -> str:

@@ -46,8 +46,8 @@ class LocalRunner(Runner):
         if job._is_tabular:
             found = collecting.from_totals(job, outcome.totals)
         else:
-            parts = self._lines(job, parameters, outcome, int(job._order != "input"))
-            found = collecting.from_lines(job, (lines for _, lines in parts))
+            output = self.engine_here(job, parameters).output(job, outcome.runs)
+            found = collecting.from_runs(job, output.final_runs(self.settings.values_seed))
         return *found, self._summarise(job, [outcome])
 
     def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Summary]:

@@ -6,8 +6,9 @@ from typing import Any
 
 from hadoop_gpu import profiling
 from hadoop_gpu.devices.sizing import usable_cores
+from hadoop_gpu.task import job_counters
 from hadoop_gpu.task.failure import fail_task
-from hadoop_gpu.task.host import COUNTER_GROUP, JOB_COUNTER_GROUP, Heartbeat, Host
+from hadoop_gpu.task.host import COUNTER_GROUP, Heartbeat, Host
 from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs, to_pairs
 from hadoop_gpu.wsp.crew import combiner_of
@@ -60,9 +61,9 @@ def run_map(job: Job, configuration: Mapping[str, str], host: Host, route: Route
         counters["tasks with no usable gpu"] = counters[f"fell back as {engine.why_no_gpu.cause}"] = 1
     if engine.times_shrunk:
         counters["restarts with smaller batches"] = engine.times_shrunk
-    for group, counts in ((COUNTER_GROUP, counters), (JOB_COUNTER_GROUP, outcome.counters)):
-        for name, amount in counts.items():
-            host.count(group, name, amount)
+    for name, amount in counters.items():
+        host.count(COUNTER_GROUP, name, amount)
+    job_counters.report(host, outcome.counters, "mapreduce.task.partition" in configuration)
     engine.add_to_profile()
     _report_profile("map", configuration, host)
 
@@ -75,13 +76,16 @@ def run_reduce(
     batches = profiling.steps("read", batches)
     with Heartbeat(host, configuration, settings.batch_timeout, fail_task) as heartbeat:
         if job._makes_runs:
+            from hadoop_gpu.task import shuffle
+
             # A combiner is a new process for every spill, which could not repay a CUDA context.
             engine = open_engine(job, None, settings._replace(device="cpu") if is_combiner else settings)
             output = engine.output(
                 job, _gather_runs(job, engine, configuration, batches, read, heartbeat), heartbeat.advance
             )
             with profiling.phase("emit"):
-                _send_runs(output, configuration, settings, host, is_combiner)
+                send = shuffle.send_map_output if is_combiner else shuffle.send_reduce_output
+                send(output, configuration, settings, host)
         else:
             profiling.end_start_up()
             with profiling.phase("reduce"):
@@ -128,19 +132,6 @@ def _gather_runs(
         for block in (block for _, values in _noting(batches, heartbeat) for block in values):
             store.add(0, decode_block(block))
     return store
-
-
-def _send_runs(
-    output: Any, configuration: Mapping[str, str], settings: Settings, host: Host, is_combiner: bool
-) -> None:
-    from hadoop_gpu.task import shuffle
-    from hadoop_gpu.wsp.pairs.partitioning import Partitioner
-
-    if is_combiner:
-        shuffle.send_map_output(output, configuration, settings, host)
-    else:
-        texts = (lines for _, lines in output.final_lines(Partitioner(1), settings.values_seed))
-        shuffle.send_final_lines(texts, configuration, host)
 
 
 def _noting(batches: Batches, heartbeat: Heartbeat) -> Batches:

@@ -1,5 +1,6 @@
 """How a general job's pairs cross Hadoop's shuffle, and reach its output files."""
 
+import binascii
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs.output import Output
 from hadoop_gpu.wsp.pairs.partitioning import Partitioner
+from hadoop_gpu.wsp.pairs.runs import encode_block
 from hadoop_gpu.wsp.settings import Settings
 
 LINE_OUTPUT_FORMAT = "hadoop_gpu.LineOutputFormat"
@@ -20,7 +22,8 @@ _CHUNK_BYTES = 4 << 20
 def send_map_output(output: Output, configuration: Mapping[str, str], settings: Settings, host: Host) -> None:
     reducers = int(configuration.get("mapreduce.job.reduces") or 1)
     if reducers == 0 or output.job._order == "input":
-        send_final_lines(output.map_lines(for_shuffle=False), configuration, host)
+        texts = _as_blocks(output, settings) if settings.read_back else output.map_lines(for_shuffle=False)
+        _send_final_lines(texts, configuration, host)
     elif settings.shuffle == "blocks":
         cuts = tuple(map(bytes.fromhex, json.loads(settings.cuts))) if settings.cuts else None
         task = int(configuration.get("mapreduce.task.partition") or 0)
@@ -29,6 +32,16 @@ def send_map_output(output: Output, configuration: Mapping[str, str], settings: 
     else:
         for lines in output.map_lines(for_shuffle=True):
             host.write_lines(lines)
+
+
+def send_reduce_output(
+    output: Output, configuration: Mapping[str, str], settings: Settings, host: Host
+) -> None:
+    if settings.read_back:
+        texts = _as_blocks(output, settings)
+    else:
+        texts = (lines for _, lines in output.final_lines(Partitioner(1), settings.values_seed))
+    _send_final_lines(texts, configuration, host)
 
 
 def check_map(job: Job, configuration: Mapping[str, str], settings: Settings, host: Host) -> None:
@@ -44,7 +57,12 @@ def check_map(job: Job, configuration: Mapping[str, str], settings: Settings, ho
         raise Error(f"{job._name} keeps the input's order, so it needs -D mapreduce.job.reduces=0")
 
 
-def send_final_lines(texts: Iterable[Any], configuration: Mapping[str, str], host: Host) -> None:
+def _as_blocks(output: Output, settings: Settings) -> Iterator[bytes]:
+    """A block on each line, so that `Dataset.run` gets keys and values at which a line would be cut."""
+    return (binascii.b2a_base64(encode_block(run)) for run in output.final_runs(settings.values_seed))
+
+
+def _send_final_lines(texts: Iterable[Any], configuration: Mapping[str, str], host: Host) -> None:
     in_bulk = host.is_binary and configuration.get("mapred.output.format.class") == LINE_OUTPUT_FORMAT
     for lines in texts:
         if in_bulk:

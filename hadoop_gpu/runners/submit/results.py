@@ -8,7 +8,8 @@ from hadoop_gpu.runners.base import Summary
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.submit.staging import FileSystems
 from hadoop_gpu.storage.urls import name_of
-from hadoop_gpu.task.host import COUNTER_GROUP, JOB_COUNTER_GROUP
+from hadoop_gpu.task import job_counters
+from hadoop_gpu.task.host import COUNTER_GROUP
 from hadoop_gpu.wsp.job import Job
 
 # By group, and then by name.
@@ -41,12 +42,12 @@ def read_counters(log: Iterable[str]) -> Counters:
 
 
 def summarise(job: Job, groups: Counters, console: Console) -> Summary:
-    own, counted = groups.get(COUNTER_GROUP, {}), groups.get(JOB_COUNTER_GROUP, {})
+    own = groups.get(COUNTER_GROUP, {})
     if not own:
         raise Error("the job ended, but Hadoop's client printed no counters; is its history server running?")
     console.say(
         "Hadoop job done; " + ", ".join(f"{name}: {own[name]:,}" for name in sorted(own) if own[name])
     )
     by_device = {kind: own[f"records on {kind}"] for kind in ("gpu", "cpu") if f"records on {kind}" in own}
-    counters = {name: counted.get(name, 0) for name in job._counters}
+    counters = {name: job_counters.total(groups, name) for name in job._counters}
     return Summary(sum(by_device.values()), own.get("records skipped", 0), counters, "+".join(by_device))

@@ -37,9 +37,16 @@ from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs
 from hadoop_gpu.wsp.engine import Engine, open_engine
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Read, display_name
-from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS, NAMES, PARAMETER_PREFIX, RECORD_DELIMITER, TASK_BYTES
+from hadoop_gpu.wsp.settings import (
+    FIRST_FILE_COLUMNS,
+    NAMES,
+    PARAMETER_PREFIX,
+    READ_BACK,
+    RECORD_DELIMITER,
+    TASK_BYTES,
+)
 
-_UNCOMPRESSED = {setting_rules.COMPRESS: "false"}
+_FOR_READING_BACK = {setting_rules.COMPRESS: "false", READ_BACK: "true"}
 
 
 class HadoopRunner(Runner):
@@ -104,7 +111,7 @@ class HadoopRunner(Runner):
         # However large the input, the keys must come back in one order, and reduced as in a local run.
         reducers = 0 if job._order == "input" else max(super().default_reducers(job), 1)
         parts, counters = self._read_back(job, parameters, reducers)
-        return *collecting.from_lines(job, parts), results.summarise(job, counters, self.console)
+        return *collecting.from_parts(job, parts), results.summarise(job, counters, self.console)
 
     def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Summary]:
         parts, counters = self._read_back(job, parameters, 1)
@@ -150,7 +157,7 @@ class HadoopRunner(Runner):
     ) -> tuple[list[bytes], results.Counters]:
         """Runs a job whose output is for this process alone, and so is plain whatever the settings."""
         given = {name: value for name, value in self.given.items() if not setting_rules.shapes_parts(name)}
-        output, counters = self._submit(job, parameters, None, reducers, given | _UNCOMPRESSED)
+        output, counters = self._submit(job, parameters, None, reducers, given | _FOR_READING_BACK)
         return results.take_parts(self.file_system, output), counters
 
     def _submit(
@@ -169,6 +176,7 @@ class HadoopRunner(Runner):
         if self._protocol == "streaming" and not self._on_cluster:
             plan.options.update(options.reduce_locally(reducers, usable_cores()))
         if job and job._makes_runs:
+            own[READ_BACK] = given.get(READ_BACK, "")
             own |= shuffling.task_settings(self, job, parameters, reducers, plan)
             plan.options.update(shuffling.hadoop_options(self, self._protocol, reducers, plan))
         self._write_bundle(folder, job, parameters, own, reports.folder)

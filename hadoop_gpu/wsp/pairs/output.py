@@ -60,15 +60,26 @@ class Output(NamedTuple):
 
         if self.job._reduce is None:
             return self._each(write, merged=True, final=True)
-        from hadoop_gpu.wsp.pairs.python_reducer import reduce_in_python
+        from hadoop_gpu.wsp.pairs.python_reducer import reduced_lines
 
-        return steps("reduce", reduce_in_python(self.job, self.in_python(), partitioner, shuffle_seed))
+        return steps("reduce", reduced_lines(self.job, self.in_python(), partitioner, shuffle_seed))
+
+    def final_runs(self, shuffle_seed: int | None = None) -> Iterator[Run]:
+        """What the final lines would hold, for a caller that writes no file. Keys and values may be any bytes."""
+        if self.job._reduce is None:
+            return self._downloaded()
+        from hadoop_gpu.wsp.pairs.python_reducer import reduced_runs
+
+        return steps("reduce", reduced_runs(self.job, self.in_python(), shuffle_seed))
 
     def in_python(self) -> Iterator[tuple[bytes, Any]]:
         """The merged pairs, one by one."""
-        for run in self._each(lambda pairs: [runs.download(pairs)], merged=True, final=True):
-            for part in run.parts(_BLOCK_WEIGHT):
-                yield from zip(part.keys.items(), _python_values(self.job, part), strict=True)
+        for run in self._downloaded():
+            yield from zip(run.keys.items(), _python_values(self.job, run), strict=True)
+
+    def _downloaded(self) -> Iterator[Run]:
+        found = self._each(lambda pairs: [runs.download(pairs)], self.job._order != "input", final=True)
+        return (part for run in found for part in run.parts(_BLOCK_WEIGHT))
 
     def _each(self, finish: Callable[[Pairs], list[Any]], merged: bool, final: bool) -> Iterator[Any]:
         stored, combines = self.store.runs(), bool(self.job._combine)
