@@ -9,6 +9,7 @@ import zlib
 
 import pytest
 from frames import JAR, PROGRAMS, content, of_kind, parse_frames, records, run_streaming
+from packed_files import hadoop_snappy
 
 from hadoop_gpu.runners.distribution import RELEASES, java_home_for, pinned_home
 from hadoop_gpu.storage import list_inputs
@@ -121,6 +122,7 @@ def test_compressed_files_and_progress(read_splits, tmp_path):
         ".gz": gzip.compress,
         ".bz2": lambda data: bz2.compress(data, 1),
         ".deflate": zlib.compress,
+        ".snappy": lambda data: hadoop_snappy(data) + bytes(4),
     }
     members = TABLE[:300_001], TABLE[300_001:]
     paths = [
@@ -137,14 +139,16 @@ def test_compressed_files_and_progress(read_splits, tmp_path):
 def test_unreadable_files_fail_by_name(read_splits, tmp_path):
     endless = b"x" * ((64 << 20) + 100)
     zipped, bzipped = gzip.compress(TABLE), bz2.compress(TABLE, 1)
+    blocks = hadoop_snappy(TABLE)
     files = {
         "long": (b"short\n" + endless, "record at byte 6 is longer than 64 MiB"),
         "long.gz": (gzip.compress(endless, 1), "longer than 64 MiB"),
         "cut.gz": (zipped[:-1000], "end of input"),
         "trailer.gz": (zipped[:-4], "end of input"),
-        "plain.gz": (TABLE, "not a gzip file"),
         "cut.bz2": (bzipped[:-1000], "cut off"),
-        "plain.bz2": (TABLE, "not bzip2"),
+        "cut.snappy": (blocks[: len(blocks) // 2], "cut off"),
+        "header.snappy": (blocks + blocks[:2], "cut off"),
+        "length.snappy": (blocks + blocks[:4], "cut off"),
         "damaged.bz2": (bzipped[:90_000] + b"oops" + bzipped[90_004:], ""),
     }
     cases = [(write(tmp_path / name, data), 0, len(data), 4 << 20, None) for name, (data, _) in files.items()]
@@ -158,7 +162,7 @@ def test_unreadable_files_fail_by_name(read_splits, tmp_path):
 
 
 def test_streaming_passes_blocks_unchanged(stream):
-    data = BOM + bytes(random.Random(2).choices(range(256), k=1_000_000))
+    data = BOM + b"text" * 1024 + bytes(random.Random(2).choices(range(256), k=1_000_000))
     tasks = stream(
         "BlockInputFormat", {"noise": data}, fs__local__block__size=300_000, hadoop_gpu__block__bytes="64k"
     )

@@ -46,6 +46,8 @@ def test_files_folders_and_globs(names, path, expected):
     ("path", "cause"),
     [
         ("nothing", "does not exist"),
+        ("/no/such/path", "does not exist; .* on HDFS as hdfs:///no/such/path"),
+        ("/no/such/*", "matches no files.* on HDFS as hdfs:///no/such/"),
         ("a.csv/x", "does not exist"),
         ("*.tsv", "matches no files"),
         ("_SUCCESS", "hidden"),
@@ -101,9 +103,9 @@ def test_split_plans_are_hadoops(shared):
 def test_the_goal_spans_files_and_compressed_ones_stay_whole():
     files = [FileStatus("file:/a", 100, 1000, False), FileStatus("file:/b.bz2", 100, 1000, False)]
     assert plan_splits(files, {"mapreduce.job.maps": "4"}) == [
-        Split("file:/a", 0, 50),
-        Split("file:/a", 50, 50),
-        Split("file:/b.bz2", 0, 100),
+        Split("file:/a", 0, 50, 100),
+        Split("file:/a", 50, 50, 100),
+        Split("file:/b.bz2", 0, 100, 100),
     ]
     with pytest.raises(Error, match="maps must be a whole number"):
         plan_splits(files, {"mapreduce.job.maps": "many"})

@@ -1,6 +1,7 @@
 import array
 import bz2
 import gzip
+import io
 import os
 import random
 import subprocess
@@ -11,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.storage import Unreachable, codec_of, file_system, local_path, open_decompressed, qualify
+from hadoop_gpu.storage import Unreachable, codec_of, decompress, file_system, local_path, qualify
 
 COMPRESSORS = {".gz": gzip.compress, ".bz2": bz2.compress, ".deflate": zlib.compress}
 FILES = file_system("file:/", {})
@@ -88,35 +89,30 @@ def test_the_callers_failure_is_not_blamed_on_the_file(tmp_path):
         raise BrokenPipeError
 
 
+def decompressed(name, data, piece=1 << 20):
+    read = decompress(name, io.BytesIO(data).read, codec_of(name)).read
+    return b"".join(iter(lambda: read(piece), b""))
+
+
 def test_codec_of():
     names = ["a.csv.gz", "a.BZ2", "a.zst", "a.gz/b", "agz", "a.csv"]
     assert [codec_of(f"file:/{name}") for name in names] == ["gzip", "bzip2", "zstd", None, None, None]
-    with pytest.raises(Unreachable, match="snappy"):
-        open_decompressed("file:/a.snappy", {})
+    with pytest.raises(Unreachable, match="lzop"):
+        decompressed("a.lzo", b"\x89LZO\0\r\n")
 
 
 @pytest.mark.parametrize("suffix", COMPRESSORS)
 @pytest.mark.parametrize("piece", [1000, 300_000])
-def test_members_are_joined(tmp_path, suffix, piece):
-    members = [random.Random(1).randbytes(200_000), b"", b"a" * 1_000_000, b"end"]
-    (tmp_path / f"f{suffix}").write_bytes(b"".join(map(COMPRESSORS[suffix], members)))
-    buffer, pieces = bytearray(piece), []
-    with open_decompressed(f"file:{tmp_path}/f{suffix}", {}) as stream:
-        while count := stream.readinto(buffer):
-            pieces.append(bytes(buffer[:count]))
-    assert b"".join(pieces) == b"".join(members)
-    assert {len(data) for data in pieces[:-1]} == {piece}
+def test_members_are_joined(suffix, piece):
+    members = [random.Random(1).randbytes(200_000), b"", b"a" * 3_000_000, b"end"]
+    assert decompressed(f"f{suffix}", b"".join(map(COMPRESSORS[suffix], members)), piece) == b"".join(members)
 
 
 @pytest.mark.parametrize("suffix", COMPRESSORS)
-def test_cut_off_and_damaged_files_are_errors(tmp_path, suffix):
+def test_cut_off_and_damaged_files_are_errors(suffix):
     member = COMPRESSORS[suffix](b"1,2\n3,4\n")
     flipped = member[:-3] + bytes([member[-3] ^ 0xFF]) + member[-2:]
     cut = [(member * 2)[:size] for size in range(2 * len(member)) if size != len(member)]
-    for data in [*cut, flipped, member + flipped, member + b"junk", b"plain text\n"]:
-        (tmp_path / f"f{suffix}").write_bytes(data)
-        with (
-            pytest.raises(Error, match=f"f{suffix}"),
-            open_decompressed(f"file:{tmp_path}/f{suffix}", {}) as file,
-        ):
-            file.read()
+    for data in [*cut, flipped, member + flipped, member + b"junk", b"?" + member[1:]]:
+        with pytest.raises(Error, match=f"f{suffix}"):
+            decompressed(f"f{suffix}", data)

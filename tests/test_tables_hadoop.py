@@ -58,14 +58,6 @@ def test_every_format_on_the_direct_route(device, write, tmp_path, on):
     assert run(files, tmp_path / "out", on, "direct", device) == (sorted(expected), len(files) - 2)
 
 
-@pytest.mark.parametrize(
-    ("route", "content", "message"),
-    [
-        ("blocks", parquet({"id": [1], "x": [2]}), "is Parquet"),
-        ("lines", "id,x\n1,2\n".encode("utf-16"), "is UTF-16"),
-    ],
-    ids=["parquet", "utf-16"],
-)
-def test_a_route_that_cannot_carry_a_format_says_so(write, tmp_path, route, content, message):
-    with pytest.raises(hg.Error, match=f"{message}.*--route direct"):
-        run(write(content), tmp_path / "out", "streaming", route, "cpu")
+def test_a_route_that_cannot_carry_a_format_says_so(write, tmp_path):
+    with pytest.raises(hg.Error, match=r"is Parquet.*--route direct"):
+        run(write(parquet({"id": [1], "x": [2]})), tmp_path / "out", "streaming", "blocks", "cpu")

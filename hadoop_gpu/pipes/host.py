@@ -9,6 +9,7 @@ from hadoop_gpu.pipes import codec
 from hadoop_gpu.pipes.connection import Connection
 from hadoop_gpu.pipes.fields import ProtocolError
 from hadoop_gpu.task import phases, routes
+from hadoop_gpu.task.lines import lines
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Cutter, Piece, Read
 
@@ -43,9 +44,7 @@ def _route(
             f"the job needs text records, but {input_format} gives {types.key_class}, {types.value_class}"
         )
     keyed = types.key_class == _LONG
-    return routes.lines(
-        cutter, _as_lines(connection, keyed), counters, keyed, input_format == routes.TEXT_FORMAT
-    )
+    return lines(cutter, _as_lines(connection, keyed), counters, keyed, input_format)
 
 
 def _frames(connection: Connection) -> Iterator[routes.Frame]:
@@ -55,8 +54,11 @@ def _frames(connection: Connection) -> Iterator[routes.Frame]:
         for frame in zip(map(routes.parse_key, keys), values, strict=True):
             if frame[0].kind == "range":
                 ranges.append(frame)
-            else:
-                yield frame
+                continue
+            if frame[0].kind in ("head", "bytes"):  # The ranges came first in the input.
+                yield from ranges
+                ranges.clear()
+            yield frame
     yield from ranges
 
 

@@ -58,14 +58,21 @@ def _sample(runner: Runner, cutter: Cutter) -> Iterator[Piece]:
         starts = range(start, file.size, step)
         start = (start - file.size) % step
         try:
-            if not storage.codec_of(file.url):
+            if not starts or _can_be_split(runner, cutter, file.url):
                 for at in starts:
                     split = storage.Split(file.url, at, min(step, file.size - at))
                     yield from islice(runner.pieces(cutter, split), 1)
                 continue
         except storage.Unreachable:
             pass
-        if starts and heads < _MAX_HEADS:  # Only its top can be reached.
+        if heads < _MAX_HEADS:  # Only its top can be reached.
             heads += 1
             with runner.reading(file.url) as read:
                 yield from islice(cutter.stream(display_name(file.url), read), _HEAD_PIECES)
+
+
+def _can_be_split(runner: Runner, cutter: Cutter, url: str) -> bool:
+    if cutter.rows and runner.binary_table(url):
+        return True
+    opened = cutter.open(url)
+    return not opened.is_compressed and cutter.can_split(cutter.encoding_of(display_name(url), opened.top))

@@ -1,24 +1,26 @@
-"""A first look at the input as a table: the columns that jobs will get."""
+"""A first look at the input: the columns that jobs will get, and each file's encoding."""
 
 import contextlib
-import re
+import functools
 from typing import NamedTuple
 
 from hadoop_gpu import storage
 from hadoop_gpu.runners.base import Runner
-from hadoop_gpu.wsp.pieces import display_name, read_head
+from hadoop_gpu.storage.streams import read_fully
+from hadoop_gpu.storage.urls import split_url
+from hadoop_gpu.wsp import decoding
+from hadoop_gpu.wsp.pieces import Cutter, display_name, read_head
+from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.tables import dialect, formats
 from hadoop_gpu.wsp.tables.columns import Choice, is_index
 
-_TAIL_BYTES = 64 << 10
-_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNORECASE)
+_REMOTE_READERS = 16
 
 
 class Survey(NamedTuple):
     choice: Choice
     # A binary file has none.
     text: dialect.Dialect | None = None
-    encoding: str = formats.TEXT
 
 
 def first_table(runner: Runner) -> Survey | None:
@@ -27,9 +29,50 @@ def first_table(runner: Runner) -> Survey | None:
         found = _look_at(runner, file)
         if found and found.choice.columns:
             _announce(runner, display_name(file.url), found)
-            _warn_of_totals(runner, file, found)
             return found
     return None
+
+
+def shipped_encodings(runner: Runner, takes_rows: bool) -> str:
+    """Names each file's encoding here, for `Settings.encodings`. A file that no task could read is refused."""
+    _look_at_tops(tuple(runner.files), runner.settings, tuple(runner.configuration.items()), takes_rows)
+    return decoding.answers_so_far()
+
+
+@functools.lru_cache(maxsize=2)  # K-means submits many jobs over the same files.
+def _look_at_tops(
+    files: tuple[storage.FileStatus, ...],
+    settings: Settings,
+    configuration: tuple[tuple[str, str], ...],
+    takes_rows: bool,
+) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    cutter, out_of_reach = Cutter(settings, dict(configuration), takes_rows, 1), set()
+
+    def look(file: storage.FileStatus) -> None:
+        name, place = display_name(file.url), split_url(file.url)[:2]
+        if not file.size or place in out_of_reach:
+            return
+        try:
+            opened = cutter.open(file.url)
+        except storage.Unreachable:
+            out_of_reach.add(place)
+            return
+        if takes_rows and formats.form_of(opened.top) in formats.BINARY:
+            return
+        with contextlib.suppress(storage.Unreachable):  # Hadoop may have the codec.
+            content = opened.content()
+            if not cutter.encoding_of(name, content.top) and takes_rows:
+                decoding.code_page(name, read_fully(content.read, decoding.HEADER_BYTES), settings)
+
+    look(files[0])
+    if storage.local_path(files[-1].url):
+        for file in files[1:]:
+            look(file)
+    else:
+        with ThreadPoolExecutor(_REMOTE_READERS) as pool:
+            list(pool.map(look, files[1:]))
 
 
 def _look_at(runner: Runner, file: storage.FileStatus) -> Survey | None:
@@ -37,12 +80,12 @@ def _look_at(runner: Runner, file: storage.FileStatus) -> Survey | None:
         return None
     if table := runner.binary_table(file.url):
         return Survey(table.choice)
-    name = display_name(file.url)
+    name, cutter = display_name(file.url), Cutter(runner.settings, runner.configuration, True, 1)
     with runner.reading(file.url) as raw:
-        encoding, read = formats.as_utf8(raw)
+        encoding, read = cutter.text(name, raw)
         data, whole = read_head(name, read, runner.settings)
-    found = dialect.detect(name, data[:whole], runner.settings)
-    return Survey(found.choice, found, encoding) if found else None
+    found = cutter.source(name, data[:whole], encoding).dialect
+    return Survey(found.choice, found) if found else None
 
 
 def _announce(runner: Runner, name: str, found: Survey) -> None:
@@ -62,26 +105,6 @@ def _announce(runner: Runner, name: str, found: Survey) -> None:
                 "To choose the columns yourself, pass --columns"
             )
     console.say(f"Using {len(choice.columns)} of {choice.cells} columns: {_listed(choice.labels())}{notes}")
-
-
-def _warn_of_totals(runner: Runner, file: storage.FileStatus, found: Survey) -> None:
-    """A spreadsheet's row of totals is a good row in every way but its label."""
-    if not found.text or storage.codec_of(file.url) or len(found.choice.columns) == found.choice.cells:
-        return
-    start = max(file.size - _TAIL_BYTES, 0) // 4 * 4
-    tail = bytearray(file.size - start)
-    with (
-        contextlib.suppress(storage.Unreachable),
-        storage.file_system(file.url, runner.configuration).open(file.url) as opened,
-    ):
-        opened.read_into(start, memoryview(tail))
-        last = tail.decode(found.encoding, "replace").rstrip("\r\n\t ,;|").splitlines()[-1:]
-        for label in list(filter(_TOTAL.fullmatch, found.text.split("".join(last))[:2]))[:1]:
-            if label not in (found.choice.names or ()):
-                runner.console.warn(
-                    f"{display_name(file.url)}: the last row is labelled {label!r}, and is read like any other; "
-                    "remove it if it sums up the others"
-                )
 
 
 def _listed(labels: list[str]) -> str:

@@ -5,7 +5,7 @@ Every task imports this package, so whatever is slow to import is imported where
 
 from hadoop_gpu.storage.backends import file_system
 from hadoop_gpu.storage.base import FileStatus, FileSystem, RandomAccessFile, Unreachable
-from hadoop_gpu.storage.compression import codec_of, open_decompressed
+from hadoop_gpu.storage.compression import Content, codec_of, decompress
 from hadoop_gpu.storage.configuration import Configuration, load_configuration
 from hadoop_gpu.storage.inputs import escape_input, list_inputs
 from hadoop_gpu.storage.splits import Split, plan_splits
@@ -13,18 +13,19 @@ from hadoop_gpu.storage.urls import local_path, qualify
 
 __all__ = [
     "Configuration",
+    "Content",
     "FileStatus",
     "FileSystem",
     "RandomAccessFile",
     "Split",
     "Unreachable",
     "codec_of",
+    "decompress",
     "escape_input",
     "file_system",
     "list_inputs",
     "load_configuration",
     "local_path",
-    "open_decompressed",
     "plan_splits",
     "qualify",
 ]

@@ -1,51 +1,96 @@
-"""Compressed files, recognised by their suffix as Hadoop does."""
+"""Compressed files, known by their first bytes. A suffix counts only where those do not tell."""
 
-from __future__ import annotations
-
-import importlib
-import io
-import sys
-from collections.abc import Callable
-from typing import Any
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.storage.backends import file_system
-from hadoop_gpu.storage.base import RandomAccessFile, Unreachable
-from hadoop_gpu.storage.configuration import Configuration
+from hadoop_gpu.storage.base import Unreachable
+from hadoop_gpu.storage.decompressors import DECOMPRESSORS, SNAPPY_FRAME_MARK
+from hadoop_gpu.storage.streams import TOP_BYTES, Read, peek, reader_of
 
-_CODECS = {
+_SUFFIXES = {
     ".gz": "gzip",
     ".bz2": "bzip2",
     ".deflate": "deflate",
     ".zst": "zstd",
+    ".xz": "xz",
+    ".lzma": "xz",
     ".snappy": "snappy",
     ".lz4": "lz4",
     ".lzo": "lzop",
     ".lzo_deflate": "lzo",
+    ".br": "brotli",
 }
-_READ_BYTES = 4 << 20
-# A decompressor copies the input it has not used, so it is given little at a time.
-_FEED_BYTES = 64 << 10
+_MARKS = {
+    b"\x1f\x8b\x08": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x50\x2a\x4d\x18": "zstd",  # pzstd starts with a frame that is to be skipped.
+    b"\xfd7zXZ\0": "xz",
+    b"\x04\x22\x4d\x18": "LZ4 frame",
+    SNAPPY_FRAME_MARK: "snappy frame",
+    b"\x89LZO\0": "lzop",
+}
+_BZIP2_END = b"\x17\x72\x45\x38\x50\x90"
+BZIP2_TAIL_BYTES = 11
+# Hive's separators, the other ASCII ones, and what terminals are sent count as text. Top.java has the same set.
+_NOT_IN_TEXT = bytes([0, 4, 5, 6, *range(0x0E, 0x1A)])
+_MOST_LAYERS = 8
+
+
+class Content(NamedTuple):
+    """A stream with its compression removed."""
+
+    top: bytes
+    read: Read
+    # From the outermost in.
+    codecs: tuple[str, ...]
 
 
 def codec_of(url: str) -> str | None:
-    return _CODECS.get(url[url.rfind(".") :].lower())
+    """What the name says, which is all that Hadoop goes by."""
+    return _SUFFIXES.get(url[url.rfind(".") :].lower())
 
 
-def open_decompressed(url: str, conf: Configuration) -> io.BufferedReader:
-    """Returns the file's content. A read comes up short only at the end of the file."""
-    codec = codec_of(url)
-    if codec not in _DECOMPRESSORS:
-        if codec is None:
-            raise Error(f"cannot decompress {url}: its name has no codec's suffix")
-        raise Unreachable(f"cannot read {url} without Hadoop: only its Java client decompresses {codec}")
-    try:
-        damage = _zstd().ZstdError if codec == "zstd" else OSError
-    except ImportError as error:
-        raise Error(
-            f"cannot read {url}: zstd needs `pip install backports.zstd` on this machine ({error})"
-        ) from None
-    return io.BufferedReader(_Members(file_system(url, conf).open(url), codec, damage))
+def has_control_bytes(top: bytes) -> bool:
+    return len(top[:TOP_BYTES].translate(None, _NOT_IN_TEXT)) < min(len(top), TOP_BYTES)
+
+
+def codec_in(top: bytes, named: str | None = None) -> str | None:
+    """The codec of a file with these first bytes, whose name says `named`."""
+    for mark, codec in _MARKS.items():
+        if top.startswith(mark):
+            return codec
+    if has_control_bytes(top):
+        if top.startswith(b"BZh") and top[4:10] in (b"1AY&SY", _BZIP2_END):
+            return "bzip2"
+        if top.startswith((b"\x78\x9c", b"\x78\xda")):
+            return "deflate"
+        if not named and (codec := _hadoop_framing(top)):
+            return codec
+    # Anything else under a codec's name is that codec's to read, or to report as damaged.
+    return None if not named or _is_plainly_text(top) else named
+
+
+def decompress(name: str, read: Read, named: str | None = None) -> Content:
+    codecs: tuple[str, ...] = ()
+    top, read = peek(read)
+    while codec := codec_in(top, None if codecs else named):
+        if len(codecs) == _MOST_LAYERS:
+            raise Error(f"cannot read {name}: it is compressed more than {_MOST_LAYERS} times over")
+        top, read = peek(reader_of(_chunks(name, codec, read)))
+        codecs += (codec,)
+    return Content(top, read, codecs)
+
+
+def cut_off(name: str, codec: str) -> Error:
+    return Error(f"cannot read {name}: its {codec} data is cut off; copy or make the file again")
+
+
+def ends_as_bzip2(tail: bytes) -> bool:
+    """The 48-bit mark is followed by a 32-bit checksum and up to 7 bits of padding."""
+    bits, mark = int.from_bytes(tail), int.from_bytes(_BZIP2_END)
+    return any((bits >> 32 + padding) % (1 << 48) == mark for padding in range(8))
 
 
 def compress(url: str, data: bytes) -> bytes:
@@ -53,102 +98,49 @@ def compress(url: str, data: bytes) -> bytes:
     codec = codec_of(url)
     if codec is None:
         return data
-    if codec not in _DECOMPRESSORS:
-        raise Error(f"cannot make a sample like {url}: only Hadoop's Java client writes {codec}")
-    if codec in ("gzip", "deflate"):
-        import zlib
-
-        return zlib.compress(data, wbits=15 + 16 * (codec == "gzip"))
-    return (importlib.import_module("bz2") if codec == "bzip2" else _zstd()).compress(data)
+    if codec not in ("gzip", "deflate", "bzip2", "xz", "zstd"):
+        raise Error(f"cannot make a sample like {url}: the toolkit does not write {codec}")
+    options = {"wbits": 16 + 15} if codec == "gzip" else {}
+    return DECOMPRESSORS[codec].load().compress(data, **options)
 
 
-class _Inflater:
-    """Gives zlib's decompressor the interface of bz2's, which keeps the input it has not used."""
-
-    def __init__(self, window_bits: int) -> None:
-        import zlib
-
-        self._zlib = zlib.decompressobj(window_bits)
-        self._failure = zlib.error
-        self.eof = False
-        self.needs_input = True
-        self.unused_data = b""
-
-    def decompress(self, data: bytes, max_length: int) -> bytes:
-        try:
-            output = self._zlib.decompress(self._zlib.unconsumed_tail or data, max_length)
-        except self._failure as error:
-            raise OSError(str(error)) from error
-        self.eof, self.unused_data = self._zlib.eof, self._zlib.unused_data
-        self.needs_input = not self._zlib.unconsumed_tail and len(output) < max_length
-        return output
+def _hadoop_framing(top: bytes) -> str | None:
+    """Hadoop's snappy and LZ4 have no mark. They start with two lengths, and snappy then repeats the first."""
+    if not re.match(rb"(?s)(?:(?!\0{4})\0[\0-\x04]..){2}[^\0]", top):
+        return None
+    repeated = 0
+    for place, byte in enumerate(top[8:11]):
+        repeated |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            break
+    return "snappy" if repeated == int.from_bytes(top[:4]) else "lz4"
 
 
-def _bzip2_decompressor() -> Any:
-    import bz2
-
-    return bz2.BZ2Decompressor()
-
-
-def _zstd() -> Any:
-    return importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
-
-
-_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
-    "gzip": lambda: _Inflater(16 + 15),
-    "deflate": lambda: _Inflater(15),
-    "bzip2": _bzip2_decompressor,
-    # `zstd --long` makes windows of up to 2 GiB, which the library refuses by default.
-    "zstd": lambda: _zstd().ZstdDecompressor(options={_zstd().DecompressionParameter.window_log_max: 31}),
-}
-
-
-class _Members(io.RawIOBase):
-    """Decompresses one member after another. bz2.open would pass over a damaged later member in silence."""
-
-    def __init__(self, file: RandomAccessFile, codec: str, damage: type[Exception]) -> None:
-        self._file = file
-        self._codec = codec
-        self._damage = damage
-        self._member = _DECOMPRESSORS[codec]()
-        self._offset = 0
-        self._unfed = memoryview(b"")
-
-    def readable(self) -> bool:
+def _is_plainly_text(top: bytes) -> bool:
+    if top.startswith((b"\xff\xfe", b"\xfe\xff")):
         return True
+    # A very short file may be the start of a mark, or raw snappy, with no control byte in it.
+    return not has_control_bytes(top) and (len(top) > 256 or (top.isascii() and b"\n" in top))
 
-    def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer).cast("B")
-        output = self._decompress(len(view)) if view else b""
-        view[: len(output)] = output
-        return len(output)
 
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-    def _decompress(self, limit: int) -> bytes:
-        while True:
-            data: bytes | memoryview = b""
-            if self._member.eof:
-                data = self._member.unused_data or self._next_input()
-                if not data:
-                    return b""
-                self._member = _DECOMPRESSORS[self._codec]()
-            elif self._member.needs_input and not (data := self._next_input()):
-                raise Error(f"cannot read {self._file.url}: its {self._codec} data is cut off")
-            try:
-                if output := self._member.decompress(data, limit):
-                    return output
-            except self._damage as error:
-                raise Error(
-                    f"cannot read {self._file.url}: it is damaged, or not {self._codec} data ({error})"
-                ) from error
-
-    def _next_input(self) -> memoryview:
-        if not self._unfed:
-            self._unfed = memoryview(bytearray(min(_READ_BYTES, self._file.size - self._offset)))
-            self._file.read_into(self._offset, self._unfed)
-            self._offset += len(self._unfed)
-        data, self._unfed = self._unfed[:_FEED_BYTES], self._unfed[_FEED_BYTES:]
-        return data
+def _chunks(name: str, codec: str, read: Read) -> Iterator[bytes]:
+    if codec not in DECOMPRESSORS:
+        raise Unreachable(
+            f"cannot read {name}: {codec} needs a Hadoop with that codec; or decompress it first"
+        )
+    decompressor = DECOMPRESSORS[codec]
+    try:
+        module = decompressor.load()
+    except ImportError as error:
+        package = re.sub(r"\.(frame|block)$", "", decompressor.module)
+        raise Unreachable(
+            f"cannot read {name}: {codec} needs `pip install {package}` on this machine ({error})"
+        ) from None
+    try:
+        yield from decompressor.chunks(module, read)
+    except EOFError:
+        raise cut_off(name, codec) from None
+    except (Error, MemoryError):
+        raise
+    except Exception as error:  # Each library has its own class for damage.
+        raise Error(f"cannot read {name}: it is damaged, or not {codec} data ({error})") from error

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.storage import layouts
 from hadoop_gpu.storage.backends import file_system
 from hadoop_gpu.storage.base import FileStatus, FileSystem
 from hadoop_gpu.storage.configuration import Configuration
@@ -23,11 +24,14 @@ def list_inputs(
     for path in paths:
         url = qualify(path, conf)
         files = file_system(url, conf)
-        for match in _visible_matches(url, files):
+        matches = _visible_matches(path, url, files)
+        layouts.check_places(matches, files)
+        for match in matches:
             inputs.extend(_files_under(match.url, files, conf) if match.is_dir else [match])
     if not inputs:
         raise Error(f"no input files in {', '.join(paths)} (names that start with _ or . are skipped)")
     for found in inputs:
+        layouts.check_file(found.url)
         if not found.size and local_path(found.url):
             require_regular_file(found.url)
     return inputs
@@ -53,24 +57,32 @@ def _escape(character: str) -> str:
     return "\\" + character if character in "*?[]\\" else character
 
 
-def _visible_matches(url: str, files: FileSystem) -> list[FileStatus]:
+def _visible_matches(path: str, url: str, files: FileSystem) -> list[FileStatus]:
     from hadoop_gpu.storage.globs import find_matches, has_glob
 
+    hint = ""
+    if not split_url(path)[0]:
+        hint = (
+            f"; a path with no scheme is on this machine, so write one on HDFS as hdfs:///{path.lstrip('/')}"
+        )
+        hint = hint if path.startswith("/") else hint.replace("hdfs:///", "hdfs:///user/NAME/", 1)
     if literal := files.status(url):
         matches = [literal]
     elif has_glob(url):
         matches = find_matches(url, files)
     else:
-        raise Error(f"input {url} does not exist")
+        raise Error(f"input {url} does not exist{hint}")
     if not matches:
-        raise Error(f"input {url} does not exist, and matches no files as a pattern")
+        raise Error(f"input {url} does not exist, and matches no files as a pattern{hint}")
     if visible := [match for match in matches if not _is_hidden(match)]:
         return visible
     raise Error(f"input {url} is hidden: Hadoop skips names that start with _ or .")
 
 
 def _files_under(folder: str, files: FileSystem, conf: Configuration) -> Iterator[FileStatus]:
-    for entry in files.list(folder):
+    entries = files.list(folder)
+    layouts.check_folder(folder, entries, files)
+    for entry in entries:
         if _is_hidden(entry):
             continue
         if not entry.is_dir:

@@ -8,6 +8,7 @@ from typing import Any
 from hadoop_gpu.errors import Error
 from hadoop_gpu.streaming.output import PIPE_BYTES, StreamingHost, is_binary, widen_pipe
 from hadoop_gpu.task import phases, routes
+from hadoop_gpu.task.lines import TEXT_FORMATS, lines
 from hadoop_gpu.wsp.boundaries import MAX_RECORD_BYTES
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Cutter, Piece
@@ -23,9 +24,8 @@ def run_map(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> 
     def route(cutter: Cutter, counters: Counter[str]) -> Iterator[Piece]:
         if input_format in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT):
             return routes.framed(cutter, read_frames(stdin), counters, input_format == routes.DIRECT_FORMAT)
-        is_text_file = input_format == routes.TEXT_FORMAT
-        keyed = is_text_file and configuration.get("stream.map.input.ignoreKey") == "false"
-        return routes.lines(cutter, stdin.read, counters, keyed, is_text_file)
+        keyed = input_format in TEXT_FORMATS and configuration.get("stream.map.input.ignoreKey") == "false"
+        return lines(cutter, stdin.read, counters, keyed, input_format)
 
     phases.run_map(job, configuration, host, route)
 
@@ -34,8 +34,8 @@ def run_reduce(job: Job, configuration: Mapping[str, str], host: StreamingHost) 
     stdin = _open_stdin()
 
     def from_lines() -> Iterator[tuple[list[bytes], list[bytes]]]:
-        while lines := stdin.readlines(4 * PIPE_BYTES):
-            parts = [line.rstrip(b"\r\n").partition(b"\t") for line in lines]
+        while batch := stdin.readlines(4 * PIPE_BYTES):
+            parts = [line.rstrip(b"\r\n").partition(b"\t") for line in batch]
             yield [part[0] for part in parts], [part[2] for part in parts]
 
     def from_raw_bytes() -> Iterator[tuple[list[bytes], list[bytes]]]:

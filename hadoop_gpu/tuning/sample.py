@@ -9,7 +9,6 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.storage.compression import compress
 from hadoop_gpu.wsp.pieces import Cutter, data_start, display_name, read_head
-from hadoop_gpu.wsp.tables import formats
 
 PARTS = 4
 _MOST_FILES = 64
@@ -65,9 +64,9 @@ def _excerpts(runner: Runner, takes_rows: bool, file: storage.FileStatus, size: 
     name = display_name(file.url)
     cutter = Cutter(runner.settings, runner.configuration, takes_rows, size // _PIECES + 1)
     with runner.reading(file.url) as raw:
-        encoding, read = formats.as_utf8(raw) if takes_rows else (formats.TEXT, raw)
+        encoding, read = cutter.text(name, raw)
         head, whole = read_head(name, read, runner.settings)
-        source, text = cutter.source(name, head[:whole]), bytearray()
+        source, text = cutter.source(name, head[:whole], encoding), bytearray()
         # Every excerpt starts with the file's titles and header.
         top = head[: data_start(source, head)]
         for piece in cutter.rest(source, len(top), head[len(top) :], read):
@@ -81,6 +80,4 @@ def _excerpts(runner: Runner, takes_rows: bool, file: storage.FileStatus, size: 
 
 
 def _stored(url: str, encoding: str, text: bytes) -> bytes:
-    return compress(
-        url, text.decode(errors="replace").encode(encoding) if encoding in formats.WIDE_TEXT else text
-    )
+    return compress(url, text.decode().encode(encoding) if encoding else text)

@@ -18,9 +18,12 @@ from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.runners.submit.bundle import PACKAGE
 from hadoop_gpu.runners.submit.kernels import compile_kernels
 from hadoop_gpu.runners.submit.staging import Staging
+from hadoop_gpu.storage.streams import peek
 from hadoop_gpu.task.job_files import locate
+from hadoop_gpu.task.setting_rules import OF_TABLES
 from hadoop_gpu.tuning.problem import MB, OVERRIDDEN, Knobs, Problem
 from hadoop_gpu.tuning.sample import PARTS, Part, write_sample
+from hadoop_gpu.wsp import decoding
 from hadoop_gpu.wsp.settings import PARAMETER_PREFIX
 from hadoop_gpu.wsp.tables import formats
 
@@ -160,11 +163,12 @@ class Trials:
             self._run("feed", some, "cpu", idle, route="lines", reducers=0)
 
     def _only_direct(self) -> bool:
-        with self._runner.reading(self._small.urls[0]) as read:
-            return (
-                bool(self._runner.settings.record_delimiter)
-                or formats.form_of(read(formats.TOP_BYTES)) != formats.TEXT
-            )
+        runner, url = self._runner, self._small.urls[0]
+        with runner.reading(url) as read:
+            top = peek(read)[0]
+        encoding = decoding.to_convert_from(url, top, runner.settings)
+        is_text = formats.form_of(top) == formats.TEXT and decoding.can_be_split(encoding, b"")
+        return bool(runner.settings.record_delimiter) or not is_text
 
     def _ladders(self, device: str) -> dict[str, list[Any]]:
         problem = part_of(self._problem, self._whole.size)
@@ -187,7 +191,9 @@ class Trials:
             }
         if job:
             settings = {
-                name: value for name, value in settings.items() if not name.startswith(PARAMETER_PREFIX)
+                name: value
+                for name, value in settings.items()
+                if not name.startswith(PARAMETER_PREFIX) and name not in OF_TABLES
             }
         else:
             settings |= self._arrays()

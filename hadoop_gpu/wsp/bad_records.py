@@ -1,9 +1,9 @@
 """Says where a record that cannot be used is, and what it holds."""
 
 from hadoop_gpu.errors import BadRecordError
+from hadoop_gpu.wsp.decoding import bytes_in_file
 from hadoop_gpu.wsp.pieces import Piece, Source
 from hadoop_gpu.wsp.records import Records
-from hadoop_gpu.wsp.tables import formats
 
 _SHOWN_BYTES = 200
 
@@ -17,9 +17,9 @@ class BadRecord(Exception):
 
     def worded(self, earlier_records: int) -> BadRecordError:
         place = self.place or f"record {self.source.lines_skipped + earlier_records + self.index + 1}"
-        shown = repr(self.text[:_SHOWN_BYTES].decode(errors="replace")) + "..." * (
-            len(self.text) > _SHOWN_BYTES
-        )
+        # Bytes that are not UTF-8 are shown as they are, such as \xe9.
+        shown = repr(self.text[:_SHOWN_BYTES].decode(errors="surrogateescape")).replace("\\udc", "\\x")
+        shown += "..." * (len(self.text) > _SHOWN_BYTES)
         remedy = " (--on-bad-record skip leaves such records out)" * self.can_be_skipped
         return BadRecordError(f"bad record in {self.source.name} at {place}: {self.reason}: {shown}{remedy}")
 
@@ -33,8 +33,7 @@ def in_text(piece: Piece, records: Records, index: int) -> BadRecord:
     if source.keyed:
         offset = int(text(max(start - 24, 0), start).rpartition(b"\n")[2])
     elif offset is not None:
-        is_wide = source.encoding in formats.WIDE_TEXT
-        offset += formats.bytes_in_file(source.encoding, _own_bytes(piece, start)) if is_wide else start
+        offset += bytes_in_file(source.encoding, _own_bytes(piece, start)) if source.encoding else start
     place = None if offset is None else f"byte {offset}"
     return BadRecord(source, index, text(start, records.ends.item(index)), place)
 

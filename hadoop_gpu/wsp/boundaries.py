@@ -53,6 +53,10 @@ class Boundaries(NamedTuple):
             pass
         return at
 
+    def ends_in_terminator(self) -> bool:
+        tail = self.fetch(max(self.size - max(len(self.delimiter), 1), 0), self.size)
+        return tail.endswith(self.delimiter or (b"\n", b"\r"))
+
     def _after(self, position: int) -> int:
         pattern, length = terminator_pattern(self.delimiter), 4096
         while True:

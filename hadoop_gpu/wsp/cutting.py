@@ -7,8 +7,8 @@ import numpy as np
 
 from hadoop_gpu.devices.base import Reader, further_on
 from hadoop_gpu.wsp.boundaries import Boundaries
+from hadoop_gpu.wsp.decoding import bytes_in_file
 from hadoop_gpu.wsp.pieces import Piece
-from hadoop_gpu.wsp.tables import formats
 from hadoop_gpu.wsp.tables.binary import SIGNED, Packed, Texts, joined
 
 
@@ -25,9 +25,7 @@ def cut_front(piece: Piece, size: int) -> list[Piece]:
     cut = Boundaries(source.name, piece.size, fetch, source.record_delimiter).next_start(size - 1, 0)
     if cut >= piece.size:
         return [piece]
-    in_file = (
-        formats.bytes_in_file(source.encoding, fetch(0, cut)) if source.encoding in formats.WIDE_TEXT else cut
-    )
+    in_file = bytes_in_file(source.encoding, fetch(0, cut)) if source.encoding else cut
     offset = None if piece.offset is None else piece.offset + in_file
     rest = piece._replace(offset=offset, size=piece.size - cut, read=further_on(piece.read, cut))
     return [piece._replace(size=cut), rest]

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 from hadoop_gpu import storage
 from hadoop_gpu.devices.base import ReaderFrom
 from hadoop_gpu.errors import Error
+from hadoop_gpu.storage.compression import codec_in
+from hadoop_gpu.storage.streams import TOP_BYTES, read_fully, reader_of
+from hadoop_gpu.storage.streams import Read as Read
+from hadoop_gpu.wsp import decoding
 from hadoop_gpu.wsp.boundaries import BOM, MAX_RECORD_BYTES, Boundaries, record_too_long, whole_records
-from hadoop_gpu.wsp.settings import Settings
+from hadoop_gpu.wsp.settings import OWN_BYTES, Settings
 from hadoop_gpu.wsp.tables import dialect, formats
 from hadoop_gpu.wsp.tables.binary import BinaryTable, Packed
 from hadoop_gpu.wsp.tables.columns import Choice
 from hadoop_gpu.wsp.tables.dialect import HEAD_BYTES, Dialect
 
-Read = formats.Read
 # A stream's piece sits in host memory, and streams are slow enough that larger ones gain nothing.
 _MAX_STREAM_PIECE = 16 << 20
 # Room for titles, a header and some rows, unless the lines are very long.
@@ -28,8 +31,8 @@ class Source(NamedTuple):
     # Each line starts with its byte offset and a TAB.
     keyed: bool = False
     lines_skipped: int = 0
-    # The file's own. Pieces of wide text are in UTF-8, while their offsets are the file's.
-    encoding: str = formats.TEXT
+    # What the pieces were converted from, if they were. They are then in UTF-8, while their offsets are the file's.
+    encoding: str = ""
 
 
 class Piece(NamedTuple):
@@ -84,11 +87,12 @@ def shows_rows(data: bytes, delimiter: bytes) -> bool:
     return ends >= _HEAD_LINES and 2 * whole > len(data)
 
 
-class _OpenFile:
+class OpenFile:
     """Stays open for as long as a piece of it may still be read."""
 
     def __init__(self, file: storage.RandomAccessFile) -> None:
         self.file = file
+        self.top = self.fetch(0, TOP_BYTES)
 
     def __del__(self) -> None:
         self.file.close()
@@ -103,15 +107,23 @@ class _OpenFile:
         return ReaderFrom(lambda at, view: self.file.read_into(at, view), start, self.file.descriptor)
 
     def stream(self) -> Read:
-        position = 0
+        def chunks() -> Iterator[bytes]:
+            yield self.top
+            # Large reads suit a remote file, but many callers want only its head.
+            position, size = len(self.top), HEAD_BYTES
+            while data := self.fetch(position, position + size):
+                yield data
+                position, size = position + len(data), min(4 * size, 4 << 20)
 
-        def read(count: int) -> bytes:
-            nonlocal position
-            data = self.fetch(position, position + count)
-            position += len(data)
-            return data
+        return reader_of(chunks())
 
-        return read
+    def content(self) -> storage.Content:
+        url = self.file.url
+        return storage.decompress(display_name(url), self.stream(), storage.codec_of(url))
+
+    @property
+    def is_compressed(self) -> bool:
+        return bool(codec_in(self.top, storage.codec_of(self.file.url)))
 
 
 class Cutter:
@@ -123,36 +135,54 @@ class Cutter:
         self.settings, self.configuration, self.rows, self.size = settings, configuration, rows, size
         self.stream_size = min(size, _MAX_STREAM_PIECE)
 
-    def source(self, name: str, head: bytes) -> Source:
-        found = dialect.detect(name, head, self.settings) if self.rows else None
+    def encoding_of(self, name: str, top: bytes) -> str:
+        """What a file with these first bytes is converted from, if it is. A format that has no lines is refused."""
+        if self.settings.encoding != OWN_BYTES:
+            formats.require_lines(name, top, self.rows)
+        return decoding.to_convert_from(name, top, self.settings)
+
+    def can_split(self, encoding: str) -> bool:
+        return decoding.can_be_split(encoding, self.settings.record_delimiter)
+
+    def source(self, name: str, head: bytes, encoding: str = "") -> Source:
+        """`head` is whole records, already converted if `encoding` says that they must be."""
+        found = None
+        if self.rows:
+            page = "" if encoding else decoding.code_page(name, head, self.settings)
+            found = dialect.detect(name, head, self.settings._replace(encoding=page))
         if found:
             self._follow(found.choice)
-        return Source(name, found, self.settings.record_delimiter)
+        return Source(name, found, self.settings.record_delimiter, encoding=encoding)
+
+    def source_and_start(self, name: str, head: bytes, encoding: str) -> tuple[Source, int]:
+        """From whole records as the file holds them. Also returns where in the file its first record starts."""
+        if encoding:
+            head = decoding.convert(name, encoding, head) if self.rows else BOM * head.startswith(BOM)
+        source = self.source(name, head, encoding)
+        return source, decoding.bytes_in_file(encoding, head[: data_start(source, head)])
+
+    def open(self, url: str) -> OpenFile:
+        return OpenFile(storage.file_system(url, self.configuration).open(url))
 
     @contextlib.contextmanager
     def reading(self, url: str) -> Iterator[Read]:
-        """A file's content from its top."""
-        if storage.codec_of(url):
-            with storage.open_decompressed(url, self.configuration) as stream:
-                yield stream.read
-        else:
-            yield self._open(url).stream()
+        """A file's content from its top, decompressed."""
+        yield self.open(url).content().read
 
-    def head(self, url: str) -> bytes:
-        """Whole records from the top of a file."""
-        with self.reading(url) as read:
-            data, whole = read_head(display_name(url), read, self.settings)
-        return data[:whole]
+    def text(self, name: str, read: Read, named: str | None = None) -> tuple[str, Read]:
+        """A whole file, decompressed and converted, with what it was converted from. Its name says `named`."""
+        content = storage.decompress(name, read, named)
+        encoding = self.encoding_of(name, content.top)
+        return encoding, decoding.as_utf8(name, encoding, content.read)
 
-    def whole(self, url: str) -> Iterator[Piece]:
-        with self.reading(url) as read:
-            yield from self.stream(display_name(url), read)
+    def whole(self, opened: OpenFile) -> Iterator[Piece]:
+        url = opened.file.url
+        yield from self.stream(display_name(url), opened.stream(), storage.codec_of(url))
+        if not opened.is_compressed:  # A codec would notice that it was cut off.
+            self._require_size(url, opened.file.size)
 
     def binary_table(self, url: str) -> BinaryTable | None:
-        if storage.codec_of(url):
-            return None
-        opened = self._open(url)
-        return self._binary_table(url, opened, formats.form_of(opened.fetch(0, formats.TOP_BYTES)))
+        return self._binary_table(self.open(url))
 
     def parts(self, name: str, table: BinaryTable, split: storage.Split) -> Iterator[Piece]:
         self._follow(table.choice)
@@ -160,43 +190,43 @@ class Cutter:
             yield Piece(Source(name), None, packed.size, packed.read, packed, table.holds_bytes)
 
     def split(self, split: storage.Split) -> Iterator[Piece]:
-        name = display_name(split.url)
-        if storage.codec_of(split.url):
-            yield from self.whole(split.url)
-            return
-        opened = self._open(split.url)
-        if opened.file.size < split.start + split.length:
-            raise Error(f"{name} has shrunk to {opened.file.size} bytes since the job was planned")
-        head, whole = (
-            read_head(name, opened.stream(), self.settings) if self.rows else (opened.fetch(0, 3), 0)
-        )
-        form = formats.form_of(head) if self.rows else formats.TEXT
-        if table := self._binary_table(split.url, opened, form):
+        name, opened = display_name(split.url), self.open(split.url)
+        size, delimiter = opened.file.size, self.settings.record_delimiter
+        if size < split.start + split.length:
+            raise Error(f"{name} has shrunk to {size} bytes since the job was planned")
+        if self.rows and (table := self._binary_table(opened)):
             yield from self.parts(name, table, split)
             return
-        if form in formats.WIDE_TEXT:  # Its first split takes all of it.
-            yield from () if split.start else self.stream(name, opened.stream())
+        if opened.is_compressed or not self.can_split(encoding := self.encoding_of(name, opened.top)):
+            yield from () if split.start else self.whole(opened)  # Its first split takes all of it.
             return
-        source = self.source(name, head[:whole])
-        boundaries = Boundaries(name, opened.file.size, opened.fetch, source.record_delimiter)
+        head, whole = read_head(name, opened.stream(), self.settings) if self.rows else (opened.top, len(BOM))
+        source, first = self.source_and_start(name, head[:whole], encoding)
+        boundaries = Boundaries(name, size, opened.fetch, delimiter)
         start, end = boundaries.owned(split.start, split.length)
-        start = max(start, data_start(source, head))
+        start = max(start, first)
+        takes_last = start < end == size
         while start < end:
             stop = (
                 end
                 if end - start <= self.size
                 else min(boundaries.next_start(start + self.size - 1, start), end)
             )
-            yield Piece(source, start, stop - start, opened.reader_from(start), holds_bytes=False)
+            if encoding:
+                yield converted(source, start, opened.fetch(start, stop))
+            else:
+                yield Piece(source, start, stop - start, opened.reader_from(start), holds_bytes=False)
             start = stop
+        if takes_last and not boundaries.ends_in_terminator():
+            self._require_size(split.url, split.file_size or size)
 
-    def stream(self, name: str, read: Read) -> Iterator[Piece]:
+    def stream(self, name: str, read: Read, named: str | None = None) -> Iterator[Piece]:
         """The pieces of a whole file that can only be read in order."""
-        encoding, read = formats.as_utf8(read) if self.rows else (formats.TEXT, read)
+        encoding, read = self.text(name, read, named)
         head, whole = read_head(name, read, self.settings)
-        source = self.source(name, head[:whole])._replace(encoding=encoding)
+        source = self.source(name, head[:whole], encoding)
         start = data_start(source, head)
-        yield from self.rest(source, formats.bytes_in_file(encoding, head[:start]), head[start:], read)
+        yield from self.rest(source, decoding.bytes_in_file(encoding, head[:start]), head[start:], read)
 
     def rest(self, source: Source, offset: int | None, first: bytes, read: Read) -> Iterator[Piece]:
         """The pieces of a stream, from bytes already read that start at a record."""
@@ -213,7 +243,7 @@ class Cutter:
             if cut:
                 yield in_memory(source, offset, memoryview(data)[:cut])
                 if offset is not None:
-                    offset += formats.bytes_in_file(source.encoding, memoryview(data)[:cut])
+                    offset += decoding.bytes_in_file(source.encoding, memoryview(data)[:cut])
                 data, wanted = data[cut:], self.stream_size
             elif wanted > MAX_RECORD_BYTES:
                 raise record_too_long(source.name, offset)
@@ -224,7 +254,17 @@ class Cutter:
         if choice.columns and not self.settings.first_file_columns:
             self.settings = self.settings._replace(first_file_columns=choice.for_other_files())
 
-    def _binary_table(self, url: str, opened: _OpenFile, form: str) -> BinaryTable | None:
+    def _require_size(self, url: str, size: int) -> None:
+        """In a file that is still being written, what looks like the last record may be half of one."""
+        now = storage.file_system(url, self.configuration).status(url)
+        if now and now.size > size:
+            raise Error(
+                f"{display_name(url)} has grown while in use, and its last record may be cut off; "
+                "wait until it is written, or use a copy"
+            )
+
+    def _binary_table(self, opened: OpenFile) -> BinaryTable | None:
+        url, form = opened.file.url, formats.form_of(opened.top)
         name, size, read = display_name(url), opened.file.size, opened.reader_from(0)
         if form == formats.NPY:
             from hadoop_gpu.wsp.tables.arrays import open_npy
@@ -236,8 +276,24 @@ class Cutter:
             return ParquetTable(name, storage.local_path(url), size, read, self.settings)
         return None
 
-    def _open(self, url: str) -> _OpenFile:
-        return _OpenFile(storage.file_system(url, self.configuration).open(url))
+
+def converted(source: Source, offset: int | None, data: Any) -> Piece:
+    """From whole records as the file holds them."""
+    if source.encoding:
+        data = decoding.convert(source.name, source.encoding, data, offset)
+    return in_memory(source, offset, data)
+
+
+def whole_text(path: str, settings: Settings | None = None) -> tuple[bytes, str]:
+    """All of a small local table, decompressed and converted, and the encoding of those bytes ("" for UTF-8)."""
+    settings = settings or Settings()
+    with open(path, "rb") as file:
+        content = storage.decompress(path, file.read, storage.codec_of(path))
+        if formats.form_of(content.top) in formats.BINARY:
+            return read_fully(content.read, 1 << 62), ""
+        encoding, read = Cutter(settings, {}, True, 1).text(path, content.read)
+        data = read_fully(read, 1 << 62)
+    return data, "" if encoding else decoding.code_page(path, data, settings)
 
 
 def data_start(source: Source, head: bytes) -> int:

@@ -6,7 +6,6 @@ import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.BytesWritable;
 import org.apache.hadoop.io.Text;
 import org.apache.hadoop.io.compress.CompressionCodecFactory;
-import org.apache.hadoop.io.compress.SplittableCompressionCodec;
 import org.apache.hadoop.mapred.FileInputFormat;
 import org.apache.hadoop.mapred.InputSplit;
 import org.apache.hadoop.mapred.JobConf;
@@ -25,12 +24,13 @@ public class BlockInputFormat extends FileInputFormat<Text, BytesWritable> imple
 
     @Override
     protected boolean isSplitable(FileSystem files, Path path) {
-        return Piece.codecOf(path, codecs) == null || codecs.getCodec(path) instanceof SplittableCompressionCodec;
+        return Piece.isSplitable(path, codecs);
     }
 
     @Override
     public InputSplit[] getSplits(JobConf job, int maps) throws IOException {
-        return Packing.pack(job, super.getSplits(job, maps), job.getLongBytes("hadoop_gpu._task.bytes", 0));
+        long taskBytes = job.getLongBytes("hadoop_gpu._task.bytes", 0);
+        return InputOrder.keep(job, Packing.pack(job, super.getSplits(job, maps), taskBytes));
     }
 
     @Override

@@ -15,6 +15,11 @@ interface Blocks extends Closeable {
     /** Puts at least one record in the block, or returns false. */
     boolean next(BytesWritable block) throws IOException;
 
+    /** Whether the last block ran to the file's end, and no terminator was seen there. */
+    default boolean mayEndInsideRecord() {
+        return false;
+    }
+
     /** How far into the file, as it is stored, reading has come. */
     long filePosition() throws IOException;
 }

@@ -22,6 +22,7 @@ final class ByteBlocks implements Blocks {
     private long offset;
     private byte[] leftOver = new byte[0];
     private boolean finished;
+    private boolean isUnterminated;
 
     /** All of a decompressed stream. */
     ByteBlocks(FSDataInputStream file, InputStream in, Terminators terminators, int blockBytes) {
@@ -79,6 +80,7 @@ final class ByteBlocks implements Blocks {
             int last = terminators.endOfFirst(block.getBytes(), length, (int) Math.min(untilEnd, length));
             if (last >= 0 || !more) {
                 finished = true;
+                isUnterminated = last < 0 && length > 0 && terminators.endOfLast(block.getBytes(), length) < length;
                 return last >= 0 ? last : length;
             }
             int cut = terminators.endOfLast(block.getBytes(), length);
@@ -90,6 +92,11 @@ final class ByteBlocks implements Blocks {
             }
             size = length >= MAX_RECORD_BYTES / 2 ? limit : 2 * length;
         }
+    }
+
+    @Override
+    public boolean mayEndInsideRecord() {
+        return isUnterminated;
     }
 
     @Override

@@ -9,7 +9,6 @@ import java.util.List;
 import java.util.Map;
 import org.apache.hadoop.io.BytesWritable;
 import org.apache.hadoop.io.Text;
-import org.apache.hadoop.io.compress.CompressionCodec;
 import org.apache.hadoop.io.compress.CompressionCodecFactory;
 import org.apache.hadoop.mapred.FileSplit;
 import org.apache.hadoop.mapred.JobConf;
@@ -22,6 +21,8 @@ import org.apache.hadoop.mapred.RecordReader;
  * <pre>
  * head 0 0            the file's first bytes, decompressed; opens each piece that is sent as blocks
  * block OFFSET 0      whole records with their terminators; OFFSET is -1 where it cannot be known
+ * bytes OFFSET DONE   more of a whole file that is not plain text; an empty value ends it. DONE is 1 if the codec
+ *                     that its name has was applied
  * range START LENGTH  no value: the task reads that split itself
  * ask START LENGTH    can the task read this file system? See {@link Question}
  * wait 0 0            padding, sent while there is no answer; writing it fails if the task has died
@@ -39,6 +40,7 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
     private long finishedBytes;
     private int finishedSplits;
     private Question question;
+    private Piece piece;
     private Blocks blocks;
 
     FrameReader(JobConf job, List<FileSplit> splits, boolean offersRanges) {
@@ -56,9 +58,8 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
             String frame;
             try {
                 frame = blocks == null ? beginPiece(split, value) : nextBlock(split, value);
-            } catch (IOException | RuntimeException error) { // codecs meet damage with unchecked exceptions too
-                String cause = error.getClass() == IOException.class ? error.getMessage() : error.toString();
-                throw new IOException("cannot read " + split.getPath() + ": " + cause, error);
+            } catch (IOException | RuntimeException error) {
+                throw Piece.failure(split.getPath(), error);
             }
             if (frame != null) {
                 key.set(frame + " " + value.getLength() + " " + percentEncode(split.getPath().toString()));
@@ -69,9 +70,8 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
     }
 
     private String beginPiece(FileSplit split, BytesWritable value) throws IOException {
-        CompressionCodec codec = Piece.codecOf(split.getPath(), codecs);
-        // Hadoop's zstd needs a native library that many installations lack, so the task decompresses it.
-        if (offersRanges && (codec == null || codec.getDefaultExtension().equals(".zst"))) {
+        piece = new Piece(job, split, codecs);
+        if (offersRanges && piece.isBestReadByTask()) {
             String range = split.getStart() + " " + split.getLength();
             URI fileSystem = split.getPath().getFileSystem(job).getUri();
             if (!"file".equals(fileSystem.getScheme()) && !taskCanRead.containsKey(fileSystem)) {
@@ -93,22 +93,33 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
                 return "range " + range;
             }
         }
-        Piece piece = new Piece(job, split, codec);
-        blocks = piece.openBlocks();
         try (InputStream head = piece.openFromTop()) {
             value.setSize(0);
             Piece.fill(head, value, HEAD_BYTES);
         }
-        return "head 0 0";
+        if (!piece.isLeftToTask() && new Top(value).isPlain(piece.recordDelimiter())) {
+            blocks = piece.openBlocks();
+            return "head 0 0";
+        }
+        if (split.getStart() == 0) { // The first split takes all of it.
+            blocks = piece.openRawBlocks();
+        } else {
+            finish(split);
+        }
+        return null;
     }
 
     private String nextBlock(FileSplit split, BytesWritable value) throws IOException {
         long offset = blocks.offset();
-        if (blocks.next(value)) {
-            return "block " + offset + " 0";
+        if (!blocks.next(value)) {
+            piece.requireWholeRecords(blocks);
+            finish(split);
+            return null;
         }
-        finish(split);
-        return null;
+        if (blocks instanceof RawBlocks) {
+            return "bytes " + offset + (piece.isDecompressed() ? " 1" : " 0");
+        }
+        return "block " + offset + " 0";
     }
 
     private void finish(FileSplit split) throws IOException {

@@ -11,6 +11,8 @@ import org.apache.hadoop.mapred.LineRecordReader;
 
 /** Part of a compressed file. Only LineRecordReader knows which lines it owns, so its lines are joined again. */
 final class LineBlocks implements Blocks {
+    static final String MAX_LINE_SETTING = "mapreduce.input.linerecordreader.line.maxlength";
+
     private final LineRecordReader lines;
     private final LongWritable position = new LongWritable();
     private final Text line = new BoundedText();
@@ -22,7 +24,7 @@ final class LineBlocks implements Blocks {
     LineBlocks(JobConf job, FileSplit split, byte[] delimiter, int blockBytes) throws IOException {
         // With this setting the reader would drop long lines, which no other route does.
         JobConf settings = new JobConf(job);
-        settings.unset("mapreduce.input.linerecordreader.line.maxlength");
+        settings.unset(MAX_LINE_SETTING);
         lines = new LineRecordReader(settings, split, delimiter);
         terminator = delimiter == null ? new byte[] {'\n'} : delimiter;
         this.blockBytes = blockBytes;

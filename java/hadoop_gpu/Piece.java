@@ -11,8 +11,10 @@ import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.BytesWritable;
 import org.apache.hadoop.io.compress.BZip2Codec;
+import org.apache.hadoop.io.compress.CodecPool;
 import org.apache.hadoop.io.compress.CompressionCodec;
 import org.apache.hadoop.io.compress.CompressionCodecFactory;
+import org.apache.hadoop.io.compress.SplittableCompressionCodec;
 import org.apache.hadoop.mapred.FileSplit;
 import org.apache.hadoop.mapred.JobConf;
 
@@ -23,51 +25,127 @@ final class Piece {
 
     private final JobConf job;
     private final FileSplit split;
-    private final CompressionCodec codec;
     private final FileSystem files;
+    private final CompressionCodec named;
+    // Null unless the name has a codec, the first bytes agree, and this Hadoop has the library for it.
+    private final CompressionCodec codec;
 
-    Piece(JobConf job, FileSplit split, CompressionCodec codec) throws IOException {
+    Piece(JobConf job, FileSplit split, CompressionCodecFactory codecs) throws IOException {
         this.job = job;
         this.split = split;
-        this.codec = codec;
         files = split.getPath().getFileSystem(job);
+        named = codecOf(split.getPath(), codecs);
+        codec = named != null && startsAsNamed() && hasLibrary(named) ? named : null;
+    }
+
+    static boolean isSplitable(Path path, CompressionCodecFactory codecs) {
+        return codecOf(path, codecs) == null || codecs.getCodec(path) instanceof SplittableCompressionCodec;
+    }
+
+    /** Codecs meet damage with unchecked exceptions too. */
+    static IOException failure(Path path, Exception error) {
+        String cause = error.getClass() == IOException.class ? error.getMessage() : error.toString();
+        return new IOException("cannot read " + path + ": " + cause, error);
     }
 
     /** Hadoop 3.5 ignores a suffix's case and 3.3 does not. Tasks must get the same from both. */
-    static CompressionCodec codecOf(Path path, CompressionCodecFactory codecs) {
+    private static CompressionCodec codecOf(Path path, CompressionCodecFactory codecs) {
         return codecs.getCodec(new Path("/" + path.getName().toLowerCase(Locale.ROOT)));
     }
 
+    boolean isDecompressed() {
+        return codec != null;
+    }
+
+    /** Whether the name has a codec that Hadoop will not apply. */
+    boolean isLeftToTask() {
+        return named != codec;
+    }
+
+    /** The task's own zstd is faster than blocks, and takes any size of window. */
+    boolean isBestReadByTask() {
+        return codec == null || codec.getDefaultExtension().equals(".zst");
+    }
+
+    boolean isWholeFile() throws IOException {
+        return split.getStart() == 0 && split.getLength() >= fileBytes();
+    }
+
     InputStream openFromTop() throws IOException {
-        FSDataInputStream file = files.open(split.getPath());
-        return codec == null ? file : decompress(file);
+        if (codec instanceof BZip2Codec && !endsAsBzip2(fileBytes())) {
+            throw new IOException("its bzip2 data is cut off");
+        }
+        return decompress(files.open(split.getPath()));
     }
 
     Blocks openBlocks() throws IOException {
+        int blockBytes = blockBytes();
+        String setting = recordDelimiter();
+        byte[] delimiter = setting.isEmpty() ? null : setting.getBytes(StandardCharsets.UTF_8);
+        Terminators terminators = new Terminators(delimiter);
+        if (codec != null && !isWholeFile()) {
+            return new LineBlocks(job, split, delimiter, blockBytes);
+        }
+        FSDataInputStream file = files.open(split.getPath());
+        if (codec != null) {
+            return new ByteBlocks(file, decompress(file), terminators, blockBytes);
+        }
+        return new ByteBlocks(file, terminators, blockBytes, split.getStart(), split.getStart() + split.getLength());
+    }
+
+    Blocks openRawBlocks() throws IOException {
+        int blockBytes = blockBytes();
+        FSDataInputStream file = files.open(split.getPath());
+        return new RawBlocks(file, decompress(file), blockBytes);
+    }
+
+    String recordDelimiter() {
+        return job.get("textinputformat.record.delimiter", "");
+    }
+
+    /** In a file that is still being written, what looks like the last record may be half of one. */
+    void requireWholeRecords(Blocks finished) throws IOException {
+        if (codec == null && finished.mayEndInsideRecord() && fileBytes() > finished.offset()) {
+            throw new IOException("it has grown while in use, and its last record may be cut off");
+        }
+    }
+
+    private long fileBytes() throws IOException {
+        return files.getFileStatus(split.getPath()).getLen();
+    }
+
+    private int blockBytes() throws IOException {
         long blockBytes = job.getLongBytes("hadoop_gpu.block.bytes", 4 << 20);
         if (blockBytes < 1 || blockBytes > Blocks.MAX_RECORD_BYTES) {
             throw new IOException("hadoop_gpu.block.bytes must be between 1 and 64 MiB, not " + blockBytes);
         }
-        String setting = job.get("textinputformat.record.delimiter", "");
-        byte[] delimiter = setting.isEmpty() ? null : setting.getBytes(StandardCharsets.UTF_8);
-        Terminators terminators = new Terminators(delimiter);
-        long start = split.getStart();
-        if (codec == null) {
-            FSDataInputStream file = files.open(split.getPath());
-            return new ByteBlocks(file, terminators, (int) blockBytes, start, start + split.getLength());
+        return (int) blockBytes;
+    }
+
+    private boolean startsAsNamed() throws IOException {
+        BytesWritable top = new BytesWritable();
+        try (InputStream file = files.open(split.getPath())) {
+            fill(file, top, Top.BYTES);
         }
-        long fileBytes = files.getFileStatus(split.getPath()).getLen();
-        if (codec instanceof BZip2Codec && !endsAsBzip2(fileBytes)) {
-            throw new IOException("it is cut off, or not bzip2 data");
+        return new Top(top).suits(named.getDefaultExtension());
+    }
+
+    private static boolean hasLibrary(CompressionCodec codec) {
+        try {
+            CodecPool.returnDecompressor(CodecPool.getDecompressor(codec));
+            return true;
+        } catch (LinkageError | RuntimeException missing) {
+            return false;
         }
-        if (start > 0 || split.getLength() < fileBytes) {
-            return new LineBlocks(job, split, delimiter, (int) blockBytes);
-        }
-        FSDataInputStream file = files.open(split.getPath());
-        return new ByteBlocks(file, decompress(file), terminators, (int) blockBytes);
     }
 
     private InputStream decompress(FSDataInputStream file) throws IOException {
+        if (codec == null) {
+            return file;
+        }
+        if (codec.getDefaultExtension().matches("\\.(snappy|lz4|lzo_deflate)")) {
+            return new WholeBlocksStream(file, codec);
+        }
         InputStream stream = codec.createInputStream(file);
         if (!(codec instanceof BZip2Codec)) {
             return stream;

@@ -9,7 +9,7 @@ from hadoop_gpu.runners.submit import bundle
 from hadoop_gpu.runners.submit.client import Command
 from hadoop_gpu.runners.submit.java_files import UTF8_LOCALE
 from hadoop_gpu.runners.submit.shuffling import OUTPUT_FORMAT
-from hadoop_gpu.task.routes import TEXT_FORMAT
+from hadoop_gpu.task.routes import LINE_FORMAT
 
 _CONTAINERS = ("mapreduce.map", "mapreduce.reduce", "yarn.app.mapreduce.am")
 
@@ -30,7 +30,7 @@ class Submission(NamedTuple):
 def streaming_command(hadoop: Hadoop, job: Submission) -> Command:
     # Past 128 KB in one variable a task cannot start, and a list of inputs may be longer.
     options = {"stream.jobconf.truncate.limit": "20000"}
-    if job.input_format == TEXT_FORMAT:
+    if job.input_format == LINE_FORMAT:
         options["stream.map.input.ignoreKey"] = "false"
     words = hadoop.command("hadoop", "jar", hadoop.streaming_jar, *_generic(job, options))
     # Streaming insists on one `-input`, and adds it to those in the settings.

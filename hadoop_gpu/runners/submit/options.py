@@ -17,7 +17,7 @@ HEAP_MB, _BUFFER_MB = 400, 32
 FETCH_SHARE = 0.7
 # The optimising compiler takes half of a short JVM's processor time, and repays it only on the records' path.
 QUICK_START = "-XX:TieredStopAtLevel=1"
-INPUT_FORMATS = {"direct": routes.DIRECT_FORMAT, "blocks": routes.BLOCK_FORMAT, "lines": routes.TEXT_FORMAT}
+INPUT_FORMATS = {"direct": routes.DIRECT_FORMAT, "blocks": routes.BLOCK_FORMAT, "lines": routes.LINE_FORMAT}
 # What a task reads in a few seconds on each route, against the second or two that it takes to start.
 _CLUSTER_TASK_BYTES = {"direct": 4 << 30, "blocks": 2 << 30, "lines": 512 << 20}
 _SMALLEST_LOCAL_TASK = {"direct": 256 << 20, "blocks": 256 << 20, "lines": 64 << 20}

@@ -16,7 +16,7 @@ import numpy as np
 
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.devices.sizing import usable_cores
-from hadoop_gpu.runners import collecting
+from hadoop_gpu.runners import collecting, survey
 from hadoop_gpu.runners.base import DryRun, Runner, Summary
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import find_hadoop
@@ -38,6 +38,7 @@ from hadoop_gpu.wsp.engine import Engine, open_engine
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pieces import Read, display_name
 from hadoop_gpu.wsp.settings import (
+    ENCODINGS,
     FIRST_FILE_COLUMNS,
     NAMES,
     PARAMETER_PREFIX,
@@ -238,6 +239,7 @@ class HadoopRunner(Runner):
         }
         settings |= own
         settings[FIRST_FILE_COLUMNS] = self.settings.first_file_columns
+        settings[ENCODINGS] = survey.shipped_encodings(self, job._takes_rows) if job else ""
         pythons = [self.settings.python] if self.settings.python else [sys.executable, "python3"]
         if self.settings.environment:
             pythons = [f"./{bundle.ENVIRONMENT}/bin/python"]

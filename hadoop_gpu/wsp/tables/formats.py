@@ -1,95 +1,68 @@
 """What a file holds, told from its first bytes, as a name may say nothing."""
 
-import codecs
-import io
 import re
-from collections.abc import Callable
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.storage.compression import has_control_bytes
 
-Read = Callable[[int], bytes]
-PARQUET, NPY, TEXT = "Parquet", "a NumPy array", "utf-8"
+PARQUET, NPY, TEXT = "Parquet", "a NumPy array", "text"
 BINARY = (PARQUET, NPY)
-TOP_BYTES = 4096
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-WIDE_TEXT = tuple(_MARKS.values())
-_NOT_TABLES = {
-    rb"\x1f\x8b": "gzip data, so its name must end in .gz",
-    rb"BZh\d1AY&SY": "bzip2 data, so its name must end in .bz2",
-    rb"\x28\xb5\x2f\xfd": "zstd data, so its name must end in .zst",
-    rb"\xfd7zXZ": "xz data; decompress it first",
-    rb"PK\x03\x04": "a zip archive, as .xlsx and .npz files are; save the table as CSV, Parquet or .npy",
-    rb"\xd0\xcf\x11\xe0": "an Office document; save the table as CSV",
-    rb"ORC[\0-\x08\n\x11]|Obj\x01[\x02-\x08]|SEQ\x06|ARROW1\0": "ORC, Avro, Arrow or a SequenceFile; use Parquet",
-    rb"[^\0]{0,63}\0": "binary data, not a table",
+WIDE_TEXT: tuple[str, ...] = ()
+_EXPORT, _UNPACK = "save the table as CSV or Parquet", "unpack it first"
+# Text may start with some of these letters too, so they count only in a file that has control bytes.
+_NOT_READ = {
+    rb"ORC(?=([^\0]*\0){4})(..[\0-\x03]|\n.[\n\x12]|[\0\x11])": ("ORC", _EXPORT),
+    rb"Obj\x01[\x01-\x7f].{0,2000}avro\.": ("Avro", _EXPORT),
+    rb"SEQ[\x04-\x06]": ("a SequenceFile", "save it as text, which `hadoop fs -text` can do"),
+    rb"RCF\x01": ("an RCFile", _EXPORT),
+    rb"ARROW1\0\0|\xff{4}.{3}\0.\0\0\0|FEA1\0": ("Arrow", _EXPORT),
+    rb"PARE.{3}\0": ("encrypted Parquet", "decrypt it first"),
+    rb"\x89HDF\r\n|CDF[\x01\x02\x05]\0": ("HDF5 or NetCDF", _EXPORT),
+    rb"SQLite format 3\0|.{8}DUCK.\0\0\0": ("a database", _EXPORT),
+    rb"\x80[\x04\x05]\x95.{4}\0{4}": ("a Python pickle", _EXPORT),
+    rb"PK(\x03\x04|\x05\x06|\x07\x08)": (
+        "a zip archive, as .xlsx and .npz files are",
+        f"unpack it, or {_EXPORT}",
+    ),
+    rb"\xd0\xcf\x11\xe0": ("an Office document", _EXPORT),
+    rb".{148}[0-7 ]{6}(\0 | \0|[0-7][\0 ]).{101}(ustar|\0{8})": ("a tar archive", _UNPACK),
+    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07": ("a 7z or RAR archive", _UNPACK),
+    rb"\x1f\x9d[\x89-\x90]|LZIP\x01|\x02\x21\x4c\x18|\x82SNAPPY\0": (
+        "data from compress, lzip, legacy LZ4 or snappy-java",
+        "decompress it first",
+    ),
+    rb"%PDF-\d\.\d|\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|\x7fELF[\x01\x02]": (
+        "binary data (a PDF, a picture or a program)",
+        "leave it out of the input",
+    ),
 }
 
 
 def form_of(top: bytes) -> str:
-    """PARQUET, NPY, or the encoding of text. TEXT also stands for Latin-1, as only ASCII is interpreted."""
-    top = top[:TOP_BYTES]
+    """PARQUET, NPY, or TEXT for anything else."""
     if top.startswith(b"\x93NUMPY"):
         return NPY
-    if re.match(rb"PAR1[^\r\n]{0,60}[\0\x15]", top):  # A header may start with these letters too.
-        return PARQUET
-    for mark, encoding in _MARKS.items():
-        if top.startswith(mark):
-            return encoding
-    even, odd = top[::2].count(0), top[1::2].count(0)
-    if max(even, odd) > max(len(top) // 8, 8 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return TEXT
+    # A header may start with these letters too.
+    return PARQUET if top.startswith(b"PAR1") and re.match(rb"PAR1(\0|[^\r\n]{0,60}\x15)", top) else TEXT
 
 
-def require_text(name: str, top: bytes) -> None:
-    form = form_of(top)
-    if form in BINARY:
+def require_lines(name: str, top: bytes, rows: bool) -> None:
+    """Refuses the formats that are not lines of text. `rows` says whether the job reads tables."""
+    if (form := form_of(top)) != TEXT:
         raise Error(
             f"{name} is {form}, which cannot be read as a stream of lines. It must be an uncompressed file "
             "that tasks read themselves: use --route direct, and on HDFS the `hdfs` extra"
+            if rows
+            else f"{name} is {form}, which has no lines. Give the job input=hg.Rows(), or save it as text"
         )
-    if form in WIDE_TEXT:
-        raise Error(f"{name} is {form[:6].upper()}, which the lines route cannot carry; use --route direct")
-    for pattern, what in _NOT_TABLES.items():
-        if b"\0" in top[:TOP_BYTES] and re.match(pattern, top):
-            raise Error(f"{name} looks like {what}")
+    if has_control_bytes(top):
+        for pattern, (what, remedy) in _NOT_READ.items():
+            if re.match(pattern, top, re.DOTALL):
+                raise Error(f"{name} looks like {what}; {remedy}")
 
 
-def peek(read: Read) -> tuple[bytes, Read]:
-    """A stream's first bytes, and the stream from its start."""
-    top = b""
-    while len(top) < TOP_BYTES and (more := read(TOP_BYTES - len(top))):
-        top += more
-    again = io.BytesIO(top)
-    return top, lambda count: again.read(count) or read(count)
-
-
-def as_utf8(read: Read) -> tuple[str, Read]:
-    """A stream's form, and its bytes, in UTF-8 if they were wide text."""
-    top, raw = peek(read)
-    form = form_of(top)
-    if form not in WIDE_TEXT:
-        return form, raw
-    decoder, ready = codecs.getincrementaldecoder(form)("replace"), io.BytesIO()
-
-    def converted(count: int) -> bytes:
-        nonlocal ready
-        while not (data := ready.read(count)):
-            more = raw(1 << 20)
-            text = decoder.decode(more, final=not more)
-            if not more and not text:
-                break
-            ready = io.BytesIO(text.encode())
-        return data
-
-    return form, converted
-
-
-def bytes_in_file(encoding: str, text: bytes | bytearray | memoryview) -> int:
-    """How long the text was before `as_utf8`."""
-    return len(str(text, "utf-8", "replace").encode(encoding)) if encoding in WIDE_TEXT else len(text)
+def require_text(name: str, top: bytes) -> None:
+    """For the top of a text table."""
+    require_lines(name, top, True)
+    if b"\0" in top[:64]:
+        raise Error(f"{name} looks like binary data, not a table. If it is text, name its --encoding")
