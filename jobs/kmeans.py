@@ -7,7 +7,7 @@ import numpy as np
 import hadoop_gpu as hg
 
 
-@hg.batch_mapper(input=hg.Rows(), key=int, value=list[float], combine="sum")
+@hg.batch_mapper(input=hg.Rows(round_integers=True), key=int, value=list[float], combine="sum")
 def kmeans(rows: Any, out: Any, centers: np.ndarray) -> None:
     """For each cluster: its size, its sum of squared distances, and the sum of its points."""
     labels, distances = hg.nearest(rows, centers)

@@ -47,7 +47,7 @@ def test_every_numeric_type(any_device, write, order, kind):
         low, high = (0, 1) if kind == "b1" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         values = [low, high, 0, 1, high // 3, min(high, 2**63 + 1025)]
     array = np.array(values, dtype).reshape(3, 2)
-    assert rows_of(write(npy(array)), any_device) == array.astype(np.float64).tolist()
+    assert rows_of(write(npy(array)), any_device, round_integers=True) == array.astype(np.float64).tolist()
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -99,7 +99,9 @@ def test_array_ids(any_device, tmp_path, order):
     assert pairs(path, any_device, id_column=1, batch_bytes=48) == [
         (b"%d" % n, i) for i, n in enumerate(numbers)
     ]
-    assert pairs(path, any_device, split_bytes=100) == [(b"%d" % i, i) for i in range(len(numbers))]
+    assert pairs(path, any_device, split_bytes=100, columns=0) == [
+        (b"%d" % i, i) for i in range(len(numbers))
+    ]
     floats = np.array([[7.0, 1], [8, np.nan], [2.5, 3]], order=order)
     assert pairs(floats, any_device, id_column=0, on_bad_record="skip") == [(b"7", 1), (b"2.5", 3)]
 

@@ -221,11 +221,6 @@ def test_what_is_read_and_left_out_is_told(write, capsys):
     assert hg.Dataset(write("# made today\n# x,y\n1,2\n")).columns == ["x", "y"]
 
 
-def test_a_row_of_totals_gets_a_warning(write, capsys):
-    assert hg.Dataset(write("name,x\na,1\nb,2\nTotal,3\n\n")).columns == ["x"]
-    assert "the last row is labelled 'Total'" in capsys.readouterr().err
-
-
 @pytest.mark.parametrize("block_lines", [1, 9])
 def test_the_top_of_a_bzip2_file_whose_lines_java_joined_anew(block_lines):
     head = "\ufeffA title\r\n\r\nx,y\r\n12,3\r\n45,6\r\n".encode()

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from hadoop_gpu.cli import tune
-from hadoop_gpu.cli.common import add_command, add_dataset_arguments, at_least, open_dataset
+from hadoop_gpu.cli.common import add_command, add_dataset_arguments, at_least, open_dataset, read_settings
 from hadoop_gpu.errors import Error
 
 _MOST_INIT_BYTES = 1 << 30
@@ -73,7 +73,7 @@ def _run(options: argparse.Namespace) -> int:
         if not options.resume:
             dataset._runner.output_folder(options.output).require_absent()
         reader = Reader(dataset)
-        start = _starting_centres(options, dataset.columns) if options.init else options.k
+        start = _starting_centres(options, reader.layout.names) if options.init else options.k
         plan = fitting.Plan(
             start, options.max_iter, options.tol, options.seed, options.standardize, options.restarts
         )
@@ -91,19 +91,20 @@ def _run(options: argparse.Namespace) -> int:
 def _tune(options: argparse.Namespace) -> None:
     from hadoop_gpu.task.job_files import load_job
 
-    tune.apply(
-        options,
-        load_job("kmeans"),
-        lambda columns: sum(options.k or [len(_starting_centres(options, columns))]),
-    )
+    def count_clusters(columns: list[str]) -> int:
+        names = None if all(map(str.isdigit, columns)) else columns  # With no header, they are numbers.
+        return sum(options.k or [len(_starting_centres(options, names))])
+
+    tune.apply(options, load_job("kmeans"), count_clusters)
 
 
-def _starting_centres(options: argparse.Namespace, columns: list[str]) -> Any:
-    from hadoop_gpu.wsp.side_tables import load_array
+def _starting_centres(options: argparse.Namespace, names: list[str] | None) -> Any:
+    from hadoop_gpu.wsp.settings import read_settings as parse_settings
+    from hadoop_gpu.wsp.side_tables import load_centres
 
     if os.path.isfile(options.init) and os.path.getsize(options.init) > _MOST_INIT_BYTES:
         raise Error(f"{options.init} is over the limit of 1 GiB for starting centres")
-    start = load_array(options.init, columns)
+    start = load_centres(options.init, names, parse_settings(read_settings(options)))
     if start.ndim != 2 or options.k not in (None, [len(start)]):
         raise Error(
             f"{options.init} must hold one row for each of the k centres, but its shape is {start.shape}"

@@ -15,6 +15,7 @@ from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.errors import DeviceError, Error
 from hadoop_gpu.runners.dataset import Dataset
 from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS
+from hadoop_gpu.wsp.side_tables import match_columns
 
 
 class _InvalidInput(Error, ValueError):
@@ -64,7 +65,7 @@ class KMeans:
 
     def fit(self, X: Any, y: Any = None) -> Self:
         with self._reading(X, self.on, self._chosen_columns(X)) as reader:
-            (model,) = fitting.fit(reader, self._plan(), fitting.Progress())
+            (model,) = fitting.fit(reader, self._plan(reader.layout.names), fitting.Progress())
             for name in ("labels_", "feature_names_in_"):
                 vars(self).pop(name, None)
             self.cluster_centers_, self.inertia_, self.n_iter_ = (
@@ -118,7 +119,7 @@ class KMeans:
 
         return Tags("clusterer", TargetTags(required=False), TransformerTags())
 
-    def _plan(self) -> fitting.Plan:
+    def _plan(self, data_names: list[str] | None) -> fitting.Plan:
         seed = self.random_state
         if isinstance(seed, np.random.RandomState | np.random.Generator):
             seed = int.from_bytes(seed.bytes(7))
@@ -131,6 +132,8 @@ class KMeans:
             start = np.asarray(self.init)
             if start.ndim != 2 or len(start) != self.n_clusters:
                 raise Error(f"init must be 'k-means++', or {self.n_clusters} rows of centres")
+            if names := _names(self.init):
+                start = start[:, match_columns("init", names, data_names, are_centres=True)]
         seed = _whole("random_state", 0 if seed is None else seed, 0)
         return fitting.Plan(start, max_iter, self.tol, seed, bool(self.standardize), restarts)
 

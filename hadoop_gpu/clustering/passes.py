@@ -98,7 +98,7 @@ class _Labels:
         return _joined(*self._found)
 
 
-@batch_mapper(input=Rows(), key=int, value=list[float], combine="max")
+@batch_mapper(input=Rows(round_integers=True), key=int, value=list[float], combine="max")
 def farthest(
     rows: Any, out: Any, centers: np.ndarray, ends: np.ndarray, scales: np.ndarray, counts: np.ndarray
 ) -> None:
@@ -121,7 +121,7 @@ def farthest(
         out.emit(np.array(keys, np.int64), (number, distances[chosen], labels[chosen], points[chosen]))
 
 
-@batch_mapper(input=IdentifiedRows(), key=bytes, value=list[int], order="input")
+@batch_mapper(input=IdentifiedRows(round_integers=True), key=bytes, value=list[int], order="input")
 def label(batch: Any, out: Any, centers: np.ndarray, ends: np.ndarray, scales: np.ndarray) -> None:
     """`ID TAB CLUSTER`, with a cluster for each set."""
     labels = (scaled_nearest(batch.rows, centres, scales)[0] for centres in _sets(centers, ends))

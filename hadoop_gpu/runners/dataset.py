@@ -140,12 +140,12 @@ class Dataset:
         from_settings = {
             name.removeprefix(prefix): text for name, text in runner.given.items() if name.startswith(prefix)
         }
-        values = job._bind(from_settings | dict(parameters))
+        names = None
         if job._takes_rows and self._table:
-            runner.settings = runner.settings._replace(
-                first_file_columns=self._table.choice.for_other_files()
-            )
-        return values
+            choice = self._table.choice
+            names = choice.layout().names
+            runner.settings = runner.settings._replace(first_file_columns=choice.for_other_files())
+        return job._bind(from_settings | dict(parameters), names, runner.settings)
 
     @functools.cached_property
     def _table(self) -> survey.Survey | None:

@@ -26,11 +26,7 @@ class ArrayRunner(LocalRunner):
 
     def list_files(self, inputs: Sequence[str]) -> list[storage.FileStatus]:
         values = self._values
-        if isinstance(values, np.ma.MaskedArray):
-            values = np.ma.filled(values.astype(np.float64), np.nan)
-        self._table = arrays.in_memory(
-            _NAME, np.asarray(values), self._names, read_settings(self.configuration)
-        )
+        self._table = arrays.in_memory(_NAME, values, self._names, read_settings(self.configuration))
         return [storage.FileStatus(_NAME, values.nbytes, WHOLE_FILES, False)]
 
     def stamps(self, files: Sequence[storage.FileStatus]) -> Sequence[Stamp]:

@@ -14,8 +14,10 @@ from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs, to_pairs
 from hadoop_gpu.wsp.crew import combiner_of
 from hadoop_gpu.wsp.engine import Engine, open_engine
 from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.parameters import has_text_table
 from hadoop_gpu.wsp.pieces import Cutter, Piece, Read, Source
 from hadoop_gpu.wsp.settings import PARAMETER_PREFIX, Settings, read_settings, refuse_unknown
+from hadoop_gpu.wsp.tables.readers import peek_names
 from hadoop_gpu.wsp.totals import Collector
 
 Route = Callable[[Cutter, Counter[str]], Iterable[Piece]]
@@ -35,13 +37,19 @@ def run_map(job: Job, configuration: Mapping[str, str], host: Host, route: Route
 
         shuffle.check_map(job, configuration, settings, host)
     with Heartbeat(host, configuration, settings.batch_timeout, fail_task) as heartbeat:
-        parameters = job._bind(_given_parameters(job, configuration))
+        given = _given_parameters(job, configuration)
+        parameters = job._bind(given, None, settings)
         engine = open_engine(job, parameters, settings)
         if settings.device in ("auto", "hybrid"):
             host.status(f"running on {engine.describe()}")
         cutter = Cutter(settings, configuration, job._takes_rows, engine.piece_bytes(job))
         sorts = settings.shuffle == "blocks" and not is_last
-        outcome = engine.map(job, parameters, route(cutter, counters), heartbeat.advance, sorts=sorts)
+        pieces = route(cutter, counters)
+        if job._takes_rows and has_text_table(job._parameters, given):
+            # In a hand-written command, no submitter has matched the table's columns with the input's.
+            names, pieces = peek_names(pieces)
+            parameters = job._bind(given, names, settings)
+        outcome = engine.map(job, parameters, pieces, heartbeat.advance, sorts=sorts)
         if engine.times_shrunk:
             host.status(f"ran out of GPU memory, and went on with {engine.describe()}")
         with profiling.phase("emit"):

@@ -44,7 +44,7 @@ class Aggregate(Job):
         mergers: dict[str, Callable[[Any, Any], tuple[np.ndarray, ...]]],
         kernels: Callable[[str], Sequence[Kernel]],
     ) -> None:
-        super().__init__(False, Rows(), bytes, bytes, None, None, "key", (), function)
+        super().__init__(False, Rows(round_integers=True), bytes, bytes, None, None, "key", (), function)
         self._mergers, self._kernels, self._makes_runs = mergers, kernels, False
 
     def _merge(self, states: Iterable[State]) -> State:

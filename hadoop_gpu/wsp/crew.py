@@ -107,7 +107,8 @@ class Crew:
             self._settings.on_bad_record == "skip",
         )
         mapper = self._mapper(sink, counters)
-        worker = Worker(mapper, takes_rows, job._takes_ids, self._explain, skip, self._budgets.batch)
+        rounds = job._rounds_integers or self._settings.round_integers
+        worker = Worker(mapper, takes_rows, job._takes_ids, rounds, self._explain, skip, self._budgets.batch)
         return Member(worker, sink, counters)
 
     def _mapper(self, sink: Any, counters: Counter[str]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp import parameters
+from hadoop_gpu.wsp.settings import Settings
 
 _MAX_COUNTERS = 40
 _NUMBERS: dict[Any, type] = {int: int, float: float, list[int]: int, list[float]: float}
@@ -23,7 +24,14 @@ class Lines:
 
 
 class Rows:
-    """Each record is the numbers in a row of a table: a read-only array of float64."""
+    """Each record is the numbers in a row of a table: a read-only array of float64.
+
+    A whole number that float64 cannot hold, such as a long id, makes the record a bad one. With
+    `round_integers` it becomes the nearest float.
+    """
+
+    def __init__(self, *, round_integers: bool = False) -> None:
+        self._round_integers = round_integers
 
 
 class IdentifiedRows(Rows):
@@ -50,6 +58,7 @@ class Job:
         self._function, self._name, self._per_record = function, function.__name__, per_record
         self._takes_rows, self._key, self._value = isinstance(input, Rows), key, value
         self._takes_ids = isinstance(input, IdentifiedRows)
+        self._rounds_integers = isinstance(input, Rows) and input._round_integers
         self._number = next((number for kind, number in _NUMBERS.items() if value == kind), None)
         self._is_vector = value in (list[int], list[float])
         self._combine, self._reduce, self._order, self._counters = combine, reduce, order, tuple(counters)
@@ -71,8 +80,15 @@ class Job:
         """Whether every pair that it emits is kept."""
         return self._makes_runs and not self._combine
 
-    def _bind(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return parameters.bind(self._name, self._parameters, given)
+    def _bind(
+        self,
+        given: Mapping[str, Any],
+        data_names: Sequence[str] | None = None,
+        settings: Settings | None = None,
+    ) -> dict[str, Any]:
+        settings = settings or Settings()
+        settings = settings._replace(round_integers=settings.round_integers or self._rounds_integers)
+        return parameters.bind(self._name, self._parameters, given, data_names, settings)
 
     def _problem_with(self, input: Any, counters: Sequence[str]) -> str | None:
         if not isinstance(input, Lines | Rows):

@@ -14,49 +14,70 @@ from hadoop_gpu.devices.language import (
     Int64s,
     accumulate,
     first_thread,
+    float_to_bits,
     thread_count,
+    trailing_zeros,
+    wrapping_add,
+    wrapping_multiply,
 )
 from hadoop_gpu.wsp.numbers import parse_float
 from hadoop_gpu.wsp.records import Records
+from hadoop_gpu.wsp.tables.binary import LONG
+from hadoop_gpu.wsp.tables.cells import encoded
 from hadoop_gpu.wsp.tables.columns import Choice
 from hadoop_gpu.wsp.tables.dialect import Dialect
+from hadoop_gpu.wsp.tables.summaries import automaton, is_label
 
-GOOD, BLANK, BAD, OPEN_QUOTE = range(4)
-_TAB, _SPACE, _QUOTE, _MINUS, _NINE = b'\t "-9'
+# A record in one of the last two states cannot be skipped.
+GOOD, BLANK, BAD, OPEN_QUOTE, LATE_NUMBER = range(5)
+# A launch's notes: the records that are left out, and whether one has a whole number that float64 cannot hold.
+LEFT_OUT, HAS_LONG_INTEGERS = range(2)
+# A column's target is its place in the row, or else -1 less what it is searched for: kinds of label, and this.
+_ANY_NUMBER = 8
+_TAB, _SPACE, _QUOTE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE = b'\t "+,-.09'
 _NO_BYTE = 256
+_PRIME = 2**31 - 1
 
 
 class Parsed(NamedTuple):
     rows: Array
     # Each record's state, unless all are good.
     states: np.ndarray | None
+    # Whether allowing or forbidding rounding would have changed anything.
+    has_long_integers: bool = False
 
 
-def parse_rows(records: Records, dialect: Dialect) -> Parsed:
+def parse_rows(records: Records, dialect: Dialect, rounds: bool = True) -> Parsed:
+    """Unless it `rounds`, a whole number that float64 cannot hold makes its row a bad one."""
     device, count, width = records.text.device, len(records), len(dialect.choice.columns)
     rows, states = device.empty((count, width), np.float64), device.empty(count, np.uint8)
-    left_out = device.zeros(1, np.int64)
-    layout = (_targets(device, dialect.choice), dialect.choice.cells, ord(dialect.delimiter))
-    # Where commas part the cells, only one in quotes can mark decimals.
+    notes, targets = device.zeros(2, np.int64), _targets(device, dialect.choice, dialect.searches)
+    layout = (targets, dialect.choice.cells, ord(dialect.delimiter))
+    # In a comma-separated file, a decimal comma is recognised only inside quotes.
     points = (
         _NO_BYTE if dialect.decimal == dialect.delimiter else ord(dialect.decimal),
         ord(dialect.decimal),
     )
-    device.launch(
-        _parse, count, *records, count, *layout, *points, quote_of(dialect), rows, width, states, left_out
-    )
-    if not left_out.item(0):
-        return Parsed(rows, None)
-    if dialect.quotes == "auto":
+    words = _words(device, dialect.encoding) if dialect.searches else targets
+    rules = (*points, quote_of(dialect), words, int(rounds))
+    device.launch(_parse, count, *records, count, *layout, *rules, rows, width, states, notes)
+    for known in dialect.not_data:
+        line = device.from_host(np.frombuffer(encoded(known.text, dialect.encoding), np.uint8))
+        device.launch(
+            _mark_copies, count, *records, count, line, len(line), int(known.is_whole), states, notes
+        )
+    found = notes.to_host()
+    if found[LEFT_OUT] and dialect.quotes == "auto":
         device.launch(_mark_open_quotes, count, *records, count, *layout, states)
-    return keep_good(rows, states, left_out)
+    return keep_good(rows, states, found)
 
 
-def keep_good(rows: Array, states: Array, left_out: Array) -> Parsed:
-    if not left_out.item(0):
-        return Parsed(rows, None)
+def keep_good(rows: Array, states: Array, notes: np.ndarray) -> Parsed:
+    if not notes[LEFT_OUT]:
+        return Parsed(rows, None, bool(notes[HAS_LONG_INTEGERS]))
     found = states.to_host()
-    return Parsed(gather(rows, rows.device.from_host(np.flatnonzero(found == GOOD).astype(np.int32))), found)
+    good = gather(rows, rows.device.from_host(np.flatnonzero(found == GOOD).astype(np.int32)))
+    return Parsed(good, found, bool(notes[HAS_LONG_INTEGERS]))
 
 
 def gather(rows: Array, chosen: Array) -> Array:
@@ -73,10 +94,18 @@ def quote_of(dialect: Dialect) -> int:
 
 
 @functools.lru_cache(maxsize=8)
-def _targets(device: Device, choice: Choice) -> Array:
+def _targets(device: Device, choice: Choice, searches: tuple[tuple[int, int], ...]) -> Array:
     targets = np.full(choice.cells + 1, -1, np.int32)
     targets[list(choice.columns)] = range(len(choice.columns))
+    targets[list(choice.unseen)] -= _ANY_NUMBER
+    for column, wanted in searches:
+        targets[column] -= wanted
     return device.from_host(targets)
+
+
+@functools.lru_cache(maxsize=8)
+def _words(device: Device, encoding: str) -> Array:
+    return device.from_host(automaton(encoding))
 
 
 def skip_padding(text: Any, at: int, end: int, delimiter: int) -> int:
@@ -112,6 +141,47 @@ def _is_blank(text: Any, at: int, end: int, delimiter: int) -> bool:
     return at == end
 
 
+def _is_null(text: Any, at: int, end: int, cells: int) -> bool:
+    """In a table of one column, pandas writes a null as a pair of quotes, to tell it from a blank line."""
+    return cells == 1 and end - at == 2 and text[at] == _QUOTE and text[at + 1] == _QUOTE
+
+
+def _is_plain_number(text: Any, at: int, stop: int) -> bool:
+    digits = marks = 0
+    while at < stop:
+        byte = text[at]
+        if _ZERO <= byte <= _NINE:
+            digits += 1
+        elif text[at] == _POINT or text[at] == _COMMA:
+            marks += 1
+        elif byte > _QUOTE and (digits > 0 or (byte != _MINUS and byte != _PLUS)):
+            return False
+        at += 1
+    return digits > 0 and marks < 2
+
+
+def _is_rounded(text: Any, at: int, stop: int, value: float) -> bool:
+    """Whether the text is a whole number with no exponent, and differs from `value`, the float nearest to it.
+
+    They are equal if the number is a multiple of the distance between floats, which its low 64 bits tell.
+    Past 35 digits they are too few, so the remainders by a prime are compared too.
+    """
+    low_bits, remainder, is_past_point = 0, 0, False
+    while at < stop:
+        digit = text[at] - _ZERO
+        if digit > 9 or (is_past_point and digit > 0):
+            return False
+        if digit < 0:
+            is_past_point = text[at] == _POINT or text[at] == _COMMA
+        elif not is_past_point:
+            low_bits = wrapping_add(wrapping_multiply(low_bits, 10), digit)
+            remainder = (remainder * 10 + digit) % _PRIME
+        at += 1
+    bits = float_to_bits(abs(value))
+    mantissa, twos = bits & (2**52 - 1) | 2**52, (bits >> 52) - 1075
+    return trailing_zeros(low_bits) < min(twos, 64) or remainder != (mantissa % _PRIME << twos % 31) % _PRIME
+
+
 def _parse_row(
     text: Any,
     at: int,
@@ -122,41 +192,56 @@ def _parse_row(
     point: int,
     quoted_point: int,
     quote: int,
+    words: Any,
+    rounds: int,
     rows: Any,
     first: int,
-) -> bool:
+    notes: Any,
+) -> int:
     for cell in range(cells):
         if at > end:
-            return False
+            return BAD
         quoted = False
         if at < end and text[at] <= _QUOTE:
             at = skip_padding(text, at, end, delimiter)
             quoted = at < end and text[at] == quote
-        target = targets[cell]
+        target, start = targets[cell] + 0, at
         if target < 0:
             if at == end and delimiter == _SPACE:
-                return False
+                return BAD
             at = skip_cell(text, at, end, delimiter, quote)
             if at < 0:
-                return False
+                return BAD
+            wanted = -1 - target
+            if wanted & _ANY_NUMBER != 0 and _is_plain_number(text, start, at):
+                return LATE_NUMBER
+            if wanted & ~_ANY_NUMBER != 0 and is_label(text, start, at, words, wanted):
+                return BAD
         else:
             if quoted:
-                at = skip_padding(text, at + 1, end, delimiter)
-            value, at = parse_float(text, at, end, quoted_point if quoted else point)
-            if at < 0 or abs(value) == math.inf:
-                return False
+                start = skip_padding(text, at + 1, end, delimiter)
+            value, at = parse_float(text, start, end, quoted_point if quoted else point)
+            if at < 0:
+                return BAD
+            if abs(value) >= LONG:
+                if abs(value) == math.inf:
+                    return BAD
+                if _is_rounded(text, start, at, value):
+                    notes[HAS_LONG_INTEGERS] = 1
+                    if rounds == 0:
+                        return BAD
             rows[first + target] = value
             if quoted:
                 at = skip_padding(text, at, end, delimiter)
                 if at == end or text[at] != _QUOTE:
-                    return False
+                    return BAD
                 at += 1
             if at < end and not _ends_cell(text[at], delimiter):
                 at = skip_padding(text, at, end, delimiter)
                 if at < end and (text[at] != delimiter or delimiter == _SPACE):
-                    return False
+                    return BAD
         at += 1
-    return at >= end or _is_blank(text, at, end, delimiter)
+    return GOOD if at >= end or _is_blank(text, at, end, delimiter) else BAD
 
 
 def _parse(
@@ -170,20 +255,49 @@ def _parse(
     point: int,
     quoted_point: int,
     quote: int,
+    words: Int32s,
+    rounds: int,
     rows: Float64s,
     width: int,
     states: Bytes,
-    left_out: Int64s,
+    notes: Int64s,
 ) -> None:
     for record in range(first_thread(), count, thread_count()):
-        start, end = starts[record] + 0, ends[record] + 0
-        if width > 0 and _parse_row(
-            text, start, end, targets, cells, delimiter, point, quoted_point, quote, rows, record * width
-        ):
-            states[record] = GOOD
-        else:
-            states[record] = BLANK if _is_blank(text, start, end, delimiter) else BAD
-            accumulate(left_out, 0, 1)
+        start, end, state = starts[record] + 0, ends[record] + 0, BAD
+        if width > 0:
+            state = _parse_row(
+                text, start, end, targets, cells, delimiter, point, quoted_point, quote, words, rounds, rows,
+                record * width, notes,
+            )  # fmt: skip
+        if state != GOOD:
+            if _is_blank(text, start, end, delimiter) and not _is_null(text, start, end, cells):
+                state = BLANK
+            accumulate(notes, LEFT_OUT, 1)
+        states[record] = state
+
+
+def _mark_copies(
+    text: Bytes,
+    starts: Int32s,
+    ends: Int32s,
+    count: int,
+    line: Bytes,
+    length: int,
+    is_whole: int,
+    states: Bytes,
+    notes: Int64s,
+) -> None:
+    """A record that is this line, or starts with it, is bad. Joined files leave a byte-order mark in front."""
+    for record in range(first_thread(), count, thread_count()):
+        start, end, same = starts[record] + 0, ends[record] + 0, 0
+        if end - start > 3 and text[start] == 0xEF and text[start + 1] == 0xBB and text[start + 2] == 0xBF:
+            start += 3
+        if end - start == length or (is_whole == 0 and end - start > length):
+            while same < length and text[start + same] == line[same]:
+                same += 1
+            if same == length:
+                states[record] = BAD
+                accumulate(notes, LEFT_OUT, 1)
 
 
 def _leaves_quote_open(text: Any, at: int, end: int, targets: Any, cells: int, delimiter: int) -> bool:
@@ -226,4 +340,4 @@ def _gather(rows: Float64s, chosen: Int32s, count: int, width: int, lanes: int, 
             column += lanes
 
 
-KERNELS = (_parse, _mark_open_quotes, _gather)
+KERNELS = (_parse, _mark_copies, _mark_open_quotes, _gather)

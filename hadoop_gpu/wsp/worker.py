@@ -13,7 +13,6 @@ from hadoop_gpu.wsp import rows
 from hadoop_gpu.wsp.bad_records import in_text
 from hadoop_gpu.wsp.pieces import Piece
 from hadoop_gpu.wsp.records import Records, find_records
-from hadoop_gpu.wsp.tables.cells import LINE_BREAK
 from hadoop_gpu.wsp.tables.readers import BinaryRows, TextRows, rows_of
 
 # Sums over more could overflow their limbs.
@@ -23,6 +22,8 @@ _MOST_JOINED_ROWS = 1 << 30
 class Batch(NamedTuple):
     data: Records | Array
     unreadable: int = 0
+    # Whether long integers were rounded or left out, if there were any.
+    is_rounded: bool | None = None
 
 
 class Resident:
@@ -92,12 +93,13 @@ class Worker:
         mapper: Any,
         takes_rows: bool,
         takes_ids: bool,
+        rounds: bool,
         explain: Callable[[Any], str],
         skip: bool,
         budget: int,
     ) -> None:
         self._mapper, self._takes_rows, self._explain = mapper, takes_rows, explain
-        self._takes_ids, self._skip, self._budget = takes_ids, skip, budget
+        self._takes_ids, self._rounds, self._skip, self._budget = takes_ids, rounds, skip, budget
         self.records = self.skipped = 0
 
     def take_piece(self, piece: Piece, text: Array, keep: Callable[[Batch], None] | None) -> int:
@@ -108,7 +110,7 @@ class Worker:
 
     def _parse_and_map(self, piece: Piece, text: Array, keep: Callable[[Batch], None] | None) -> int:
         if self._takes_rows:
-            table = rows_of(piece, text)
+            table = rows_of(piece, text, self._rounds)
             step = max(self._budget // (8 * table.width + 1), 1)
             for first in range(0, table.count, step):
                 self._take_rows(table, first, min(first + step, table.count), keep)
@@ -122,25 +124,22 @@ class Worker:
         return len(records)
 
     def take_resident(self, batch: Batch) -> None:
-        if self._takes_ids or self._map(batch, None) is not None:
+        is_usable = not self._takes_ids and batch.is_rounded in (None, self._rounds)
+        if not is_usable or self._map(batch, None) is not None:
             raise NeedsText
 
     def _take_rows(
         self, table: TextRows | BinaryRows, first: int, stop: int, keep: Callable[[Batch], None] | None
     ) -> None:
-        values, states = table.parse(first, stop)
+        values, states, has_long_integers = table.parse(first, stop)
         good, unreadable = None, 0
         if states is not None:
-            # Past a line break inside quotes, the rest of the cell could pass for rows.
-            fatal = states == rows.OPEN_QUOTE if self._skip else states >= rows.BAD
+            fatal = states > rows.BAD if self._skip else states >= rows.BAD
             if fatal.any():
-                bad = table.bad(first + int(fatal.argmax()))
-                if states[fatal.argmax()] == rows.OPEN_QUOTE:
-                    bad.reason, bad.can_be_skipped = LINE_BREAK, False
-                raise bad
+                raise table.bad(first + int(fatal.argmax()), int(states[fatal.argmax()]))
             good, unreadable = np.flatnonzero(states == rows.GOOD), int((states == rows.BAD).sum())
         ids = [table.ids(first, stop, good)] if self._takes_ids and len(values) else []
-        failed = self._map(Batch(values, unreadable), keep, *ids)
+        failed = self._map(Batch(values, unreadable, self._rounds if has_long_integers else None), keep, *ids)
         if failed is not None:
             bad = table.bad(first + (failed if good is None else int(good[failed])))
             bad.reason = self._explain(values.part(failed, failed + 1).to_host()[0])

@@ -14,7 +14,7 @@ from hadoop_gpu.wsp.numbers import parse_float
 from hadoop_gpu.wsp.pieces import Cutter, Source, data_start
 from hadoop_gpu.wsp.records import Records, find_records
 from hadoop_gpu.wsp.settings import Settings
-from hadoop_gpu.wsp.tables import dialect
+from hadoop_gpu.wsp.tables import dialect, reasons
 from tools.fuzz.plain_device import Cells, PlainDevice
 
 _DEVICE = PlainDevice()
@@ -78,8 +78,8 @@ def tables(data: bytes) -> None:
     values = iter(parsed.rows.to_host().tolist())
     states = itertools.repeat(rows.GOOD) if parsed.states is None else parsed.states
     for (start, stop), state in zip(_bounds(lines), states, strict=False):
-        line = data[start:stop].decode("latin-1")
-        problem = dialect.explain(line, found)
+        line = data[start:stop].decode(errors="surrogateescape")
+        problem = reasons.explain(line, found)
         if state == rows.GOOD:
             row, cells = next(values), found.split(line)
             # With a stray quote, it is a matter of opinion where the cells are.

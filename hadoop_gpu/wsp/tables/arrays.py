@@ -85,11 +85,22 @@ class ArrayTable:
 
 
 def in_memory(name: str, values: np.ndarray, names: columns.Names, settings: Settings) -> ArrayTable:
+    mask = np.ma.getmaskarray(values) if hasattr(values, "mask") and np.ma.is_masked(values) else None
+    values = np.asarray(values)
     rows, cells = _table_shape(name, values.shape, values.dtype)
     if names is not None and len(names) != cells:
         raise Error(f"{name} has {cells} columns, but {len(names)} names")
-    dtype = values.dtype if values.itemsize <= 8 else np.dtype(np.float64)
     choice = columns.choose(name, settings, names, cells, range(cells))
+    if mask is not None:
+        stored, values = values, np.where(mask, np.nan, values.astype(np.float64))
+        is_long = (abs(values) >= binary.LONG).reshape(rows, cells) & np.isin(range(cells), choice.columns)
+        exact = stored.reshape(rows, cells)[is_long].tolist() if stored.dtype.kind in "iu" else []
+        if not settings.round_integers and (at := binary.first_rounded(exact)) is not None:
+            raise Error(
+                f"{name} is masked, and holds {exact[at]}, a whole number that float64 cannot hold exactly; "
+                "leave that column out, or allow rounding with hadoop_gpu.round.integers=true"
+            )
+    dtype = values.dtype if values.itemsize <= 8 else np.dtype(np.float64)
     return ArrayTable(choice, rows, dtype, False, binary.reader_of(values, dtype), values.nbytes)
 
 

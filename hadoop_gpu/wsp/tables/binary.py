@@ -1,9 +1,9 @@
 """What the binary formats have in common: runs of rows whose numbers go to the device as they are stored."""
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from hadoop_gpu.wsp.tables.columns import Choice
 
 # A number's type is its size in bytes plus these.
 SIGNED, FLOAT, BIG_ENDIAN = 16, 32, 64
+# What a row's mark may say. The second has the place of its column added.
+TOTAL_MARK, LONG_INTEGER_MARK = 1, 2
+# From here on, float64 does not hold every whole number.
+LONG = 2.0**53
 
 
 class Texts(NamedTuple):
@@ -26,7 +30,8 @@ class Packed(NamedTuple):
     choice: Choice
     first_row: int
     rows: int
-    # For each chosen column: its first number's byte, the bytes from row to row, and its type.
+    # For each chosen column: its first number's byte, the bytes from row to row, and its type. One more
+    # entry may follow, for a column of marks: what the host saw in a row that its numbers do not show.
     layout: np.ndarray
     size: int
     read: Reader
@@ -53,6 +58,11 @@ def type_code(dtype: np.dtype) -> int:
 
 def layout_of(firsts: np.ndarray, stride: int, dtype: np.dtype) -> np.ndarray:
     return np.stack(np.broadcast_arrays(firsts, stride, type_code(dtype)), axis=1).astype(np.int64)
+
+
+def first_rounded(exact: Iterable[Any]) -> int | None:
+    """The place of the first whole number, as an `int` or a `Decimal`, that float64 cannot hold."""
+    return next((at for at, n in enumerate(exact) if n is not None and float(n) != n == int(n)), None)
 
 
 def reader_of(values: np.ndarray, dtype: np.dtype) -> Reader:

@@ -20,6 +20,9 @@ class Choice(NamedTuple):
     names: Names
     columns: tuple[int, ...] = ()
     id_column: int | None = None
+    # Columns that were left out only because the first rows show nothing in them but a placeholder.
+    unseen: tuple[int, ...] = ()
+    has_titles: bool = False
 
     def label(self, column: int) -> str:
         return (self.names and self.names[column]) or str(column)
@@ -29,9 +32,9 @@ class Choice(NamedTuple):
 
     def for_other_files(self) -> str:
         wanted = [*self.columns, *([] if self.id_column is None else [self.id_column])]
-        return json.dumps(
-            [wanted, self.names and [self.names[column] for column in wanted], self.cells, True]
-        )
+        names = self.names and [self.names[column] for column in wanted]
+        unseen = [self.names[column] for column in self.unseen] if self.names else []
+        return json.dumps([wanted, names, self.cells, True, self.has_titles, self.unseen, unseen])
 
     def layout(self) -> "Layout":
         return Layout(
@@ -52,9 +55,47 @@ class Layout(NamedTuple):
         return json.dumps([*self, False])
 
 
+class FirstFile(NamedTuple):
+    """What other files follow. The id column comes after the features, unless they are a model's."""
+
+    positions: list[int]
+    names: list[str] | None
+    width: int
+    is_input: bool
+    has_titles: bool = True
+    unseen: Sequence[int] = ()
+    unseen_names: Sequence[str] = ()
+
+    def unseen_in(self, names: Names, cells: int) -> list[int]:
+        if names and self.names:
+            wanted = set(map(folded, self.unseen_names))
+            return [column for column, name in enumerate(names) if folded(name) in wanted]
+        return [column for column in self.unseen if column < cells]
+
+
+def first_file(settings: Settings) -> FirstFile | None:
+    return FirstFile(*json.loads(settings.first_file_columns)) if settings.first_file_columns else None
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in letter case, or in how an accent is stored."""
+    if name.isascii():
+        return name.lower()
+    import unicodedata
+
+    return unicodedata.normalize("NFC", name.casefold())
+
+
 def check_width(name: str, cells: int) -> None:
     if cells > MAX_COLUMNS:
         raise Error(f"{name} has more columns than the limit of {MAX_COLUMNS:,}")
+
+
+def unread_vectors(name: str, label: str, what: str) -> Error:
+    return Error(
+        f"{name}: column {label} holds {what}, which cannot be read. Save each number as a column, or the "
+        "vectors as Parquet lists (Spark's vector_to_array); to use other columns alone, pass --columns"
+    )
 
 
 def is_index(names: Names, column: int) -> bool:
@@ -65,11 +106,11 @@ def is_index(names: Names, column: int) -> bool:
 
 def choose(name: str, settings: Settings, names: Names, cells: int, numeric: Sequence[int]) -> Choice:
     check_width(name, cells)
-    finder, id_column = _Finder(name, names, cells), None
-    if settings.first_file_columns:
-        columns, includes_id = _as_in_first_file(finder, settings)
+    finder, id_column = Finder(name, names, cells), None
+    if first := first_file(settings):
+        columns = _as_in_first_file(finder, first, settings)
         if settings.id_column:
-            id_column = columns.pop() if includes_id else finder.one(settings.id_column)
+            id_column = columns.pop() if first.is_input else finder.one(settings.id_column)
         if id_column in columns:
             raise Error(f"{name}: column {id_column} is one of the model's, so it cannot be the id column")
     else:
@@ -89,12 +130,18 @@ def choose(name: str, settings: Settings, names: Names, cells: int, numeric: Seq
     return Choice(cells, names, tuple(columns), id_column)
 
 
-class _Finder:
+class Finder:
+    """A name matches exactly, or else whatever its letter case."""
+
     def __init__(self, name: str, names: Names, cells: int) -> None:
         self.name, self.names, self.cells = name, names, cells
-        self.places = defaultdict[str, list[int]](list)
+        self._exact, self._folded = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
         for column, label in enumerate(names or ()):
-            self.places[label].append(column)
+            self._exact[label].append(column)
+            self._folded[folded(label)].append(column)
+
+    def places(self, label: str) -> list[int]:
+        return self._exact.get(label) or self._folded.get(folded(label), [])
 
     def check(self, column: int) -> int:
         if column >= self.cells:
@@ -102,14 +149,14 @@ class _Finder:
         return column
 
     def one(self, item: str) -> int:
-        if item not in self.places and re.fullmatch(r"\d{1,18}", item, re.ASCII):
+        if not self.places(item) and re.fullmatch(r"\d{1,18}", item, re.ASCII):
             return self.check(int(item))
         return self.named(item)
 
     def named(self, label: str) -> int:
         if self.names is None:
             raise Error(f"{self.name} has no header, so column {label!r} must be given by number")
-        found = self.places.get(label, [])
+        found = self.places(label)
         if len(found) != 1:
             shown = ", ".join(self.names[:30]) + (", ..." if len(self.names) > 30 else "")
             raise Error(
@@ -119,19 +166,19 @@ class _Finder:
 
     def several(self, item: str) -> range | None:
         """The columns of a range, or those that a list expands to."""
-        if item in self.places:
+        if self.places(item):
             return None
         if span := re.fullmatch(r"(\d{1,18})-(\d{1,18})", item, re.ASCII):
             if int(span[2]) < int(span[1]):
                 raise Error(f"the range of columns {item} runs backwards")
             return range(int(span[1]), self.check(int(span[2])) + 1)
         length = 0
-        while f"{item}[{length}]" in self.places:
+        while self.places(f"{item}[{length}]"):
             length += 1
         return range(first := self.named(f"{item}[0]"), first + length) if length else None
 
 
-def _listed(finder: _Finder, text: str, id_column: int | None) -> list[int]:
+def _listed(finder: Finder, text: str, id_column: int | None) -> list[int]:
     columns: list[int] = []
     for item in split_cells(text, ","):
         if span := finder.several(item):
@@ -145,19 +192,18 @@ def _listed(finder: _Finder, text: str, id_column: int | None) -> list[int]:
     return columns
 
 
-def _as_in_first_file(finder: _Finder, settings: Settings) -> tuple[list[int], bool]:
-    """The columns, and whether any id column comes after them, as it does unless they are a model's."""
-    columns, labels, first_cells, is_input = json.loads(settings.first_file_columns)
+def _as_in_first_file(finder: Finder, first: FirstFile, settings: Settings) -> list[int]:
+    columns, labels, first_cells, is_input = first[:4]
     names, cells = finder.names, finder.cells
     if names and labels:
         is_same = [names[column] if column < cells else None for column in columns] == labels
-        return columns if is_same else list(map(finder.named, labels)), is_input
+        return columns if is_same else list(map(finder.named, labels))
     if cells == first_cells or settings.columns:
-        return columns, is_input
+        return columns
     if is_input:
         raise Error(f"{finder.name} has {cells} columns, but the first file has {first_cells}")
     if cells == len(columns):  # The model's columns alone.
-        return list(range(cells)), False
+        return list(range(cells))
     raise Error(
         f"{finder.name} has {cells} columns, but the model was fitted on {len(columns)} of {first_cells}; "
         "choose them with --columns"

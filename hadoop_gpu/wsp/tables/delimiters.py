@@ -9,6 +9,11 @@ from hadoop_gpu.wsp.tables.top import usual_width
 # A comma comes late because it may be a decimal mark, and a space because it may be padding.
 DELIMITERS = "\x01\t;|, "
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_MAYBE_POINTED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+# A decimal comma, or points that can only mark thousands.
+_CONTINENTAL = re.compile(
+    r"[^\w.,]*(\d[\d. \xa0\u202f]*,(\d{1,2}|\d{4,})|0,\d+|\d{1,3}(\.\d{3})+(,\d+|\.\d{3}))[^\w.,]*"
+)
 _SPACED_NUMBERS = re.compile(r"[-+.\deE]++( ++[-+.\deE]++)++")
 _TOP_LINES, _LAST_LINES = 30, 5
 # Of a longer line, so many characters are searched.
@@ -73,12 +78,21 @@ def _has_header(lines: list[str], mark: str, rows: list[list[str]]) -> bool:
     return len(above) == width > 1
 
 
-def find_decimal(name: str, rows: list[list[str]], delimiter: str) -> str:
-    commas = [cell for row in rows for cell in row if "," in cell and NUMBER[","].fullmatch(cell)]
-    if not commas:
-        return "."
-    points = sum("." in cell and bool(NUMBER["."].fullmatch(cell)) for row in rows for cell in row)
-    if len(commas) <= points or (delimiter == "," and points):
+def find_decimal(name: str, rows: list[list[str]], chosen: tuple[int, ...], delimiter: str) -> str:
+    cells = [row[column] for row in rows for column in chosen if column < len(row)]
+    commas = [cell for cell in cells if "," in cell and NUMBER[","].fullmatch(cell)]
+    points = [cell for cell in cells if "." in cell and NUMBER["."].fullmatch(cell)]
+    if len(commas) <= len(points) or (delimiter == "," and points):
+        # Where semicolons part the cells, decimals are usually marked by commas.
+        if (
+            points
+            and all(map(_MAYBE_POINTED_THOUSANDS.fullmatch, points))
+            and (delimiter == ";" or any(_CONTINENTAL.fullmatch(cell) for row in rows for cell in row))
+        ):
+            raise Error(
+                f"{name}: in {points[0]!r} the point may mark decimals or thousands. For decimals pass "
+                "-D hadoop_gpu.decimal=. ; thousands marks are not supported, so save the table without them"
+            )
         return "."
     if all(_MAYBE_THOUSANDS.fullmatch(cell) for cell in commas):
         raise Error(

@@ -1,6 +1,6 @@
 """How a text table is written, detected from the top of its file, so that every split reads it alike."""
 
-import math
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
@@ -9,12 +9,14 @@ from typing import NamedTuple
 from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp.boundaries import terminator_pattern
 from hadoop_gpu.wsp.settings import Settings
-from hadoop_gpu.wsp.tables import columns, formats, top
+from hadoop_gpu.wsp.tables import columns, formats, headings, summaries, top
 from hadoop_gpu.wsp.tables.cells import (
     LINE_BREAK,
-    MISSING,
     NUMBER,
     Line,
+    NotData,
+    Row,
+    is_gap,
     is_number,
     leaves_quote_open,
     nonblank_lines,
@@ -38,6 +40,10 @@ class Dialect(NamedTuple):
     # For the user to be told: how many lines are passed over, and the columns that were never seen filled.
     titles: int = 0
     empty: tuple[int, ...] = ()
+    encoding: str = ""
+    # Columns that are not chosen, each with the kinds of label that mark a row of totals in it.
+    searches: tuple[tuple[int, int], ...] = ()
+    not_data: tuple[NotData, ...] = ()
 
     def split(self, line: str) -> list[str]:
         return split_cells(line, self.delimiter, self.quotes != "text")
@@ -45,6 +51,16 @@ class Dialect(NamedTuple):
 
 # Stands in for a file whose top is blank. Any later row is then reported, not guessed at.
 NO_COLUMNS = Dialect(",", ".", "auto", columns.Choice(0, None), 0)
+
+
+class _Body(NamedTuple):
+    """The first rows, and what stands above them."""
+
+    lines: list[Line]
+    rows: list[Row]
+    names: Row | None
+    start: int
+    repeats: list[NotData]
 
 
 def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
@@ -55,65 +71,119 @@ def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
     if not lines:
         return NO_COLUMNS._replace(data_start=len(head)) if start or comments else None
     delimiter = delimiter or find_delimiter([line.text for line in lines], settings.decimal)
-    form = NO_COLUMNS._replace(delimiter=delimiter, quotes=_find_quotes(name, lines, delimiter, settings))
+    quotes = _find_quotes(name, lines, delimiter, settings)
+    form = NO_COLUMNS._replace(delimiter=delimiter, quotes=quotes, encoding=settings.encoding)
     shape = _measure(name, lines, form)
     if comments and _is_row(comments[-1], shape, form):
         # Rows may start with this sign too, as colours and ranks do.
         kept = len(list(takewhile(lambda line: _is_row(line, shape, form), reversed(comments))))
         comments, shape = comments[:-kept], _measure(name, _sample(comments[-kept:] + lines), form)
-    titles = shape.count_titles() if settings.title_rows is None and settings.header != "false" else 0
+    first = columns.first_file(settings)
+    titles = _count_titles(shape, first, settings)
     _refuse_lone_decimal_column(name, shape, titles, settings)
-    lines, rows = shape.lines[titles:], shape.rows[titles:]
-    names, data_start = None, lines[0].start if titles or comments else start
-    if comments and not titles and settings.header != "false" and any(map(is_number, rows[0])):
-        names = _names_in_comment(comments[-1].text, shape, form)
-    is_detected = settings.header == "auto" and top.is_header(name, rows, shape.numeric)
-    if is_detected or (settings.header == "true" and not names):
-        names, rows, data_start = [""] * shape.has_row_names(titles) + rows[0], rows[1:], lines[0].end
-    rows += _further_rows(head, lines[-1].end, rows, form, settings)
-    cells = len(names) if names else top.usual_width(rows)
-    while cells > 1 and not any(row[cells - 1] for row in [names or [], *rows] if len(row) >= cells):
-        cells -= 1
-    choice = columns.Choice(cells, tuple(names[:cells]) if names else None)
-    if rows or settings.columns or settings.first_file_columns:
-        numeric = [column for column in top.numeric_columns(rows) if column < cells]
-        choice = columns.choose(name, settings, choice.names, cells, numeric)
-    empty = [c for c in range(cells) if rows and all(row[c] in top.EMPTY for row in rows if c < len(row))]
+    body = _find_header(name, head, shape, titles, comments, form, settings)
+    rows = body.rows + _further_rows(head, shape.lines[-1].end, body.rows, form, settings)
+    numeric = top.numeric_columns(rows)
+    choice = _choose(name, body.names, rows, numeric, settings)._replace(has_titles=titles > 0)
+    searches: dict[int, int] = {}
+    not_data = body.repeats
+    if choice.columns and not settings.keep_totals:
+        searches = summaries.searches(body.rows, choice.cells, choice.columns, numeric, form.encoding)
+        # The head of a longer file is full but for part of a line.
+        if len(body.lines) > 2 and len(head) + 2 * len(body.lines[-1].text) < HEAD_BYTES:
+            lines_from = functools.partial(_lines, head, settings=settings)
+            not_data += summaries.closing_sum(
+                lines_from, form.split, body.lines[0], len(head), choice.columns, numeric
+            )
+    empty = [c for c in range(choice.cells) if rows and all(r[c] in top.EMPTY for r in rows if c < len(r))]
     return form._replace(
-        decimal=settings.decimal or find_decimal(name, _chosen_cells(rows, choice), delimiter),
+        decimal=settings.decimal or find_decimal(name, rows, choice.columns, delimiter),
         choice=choice,
-        data_start=data_start,
+        data_start=body.start if titles or comments or body.names else start,
         titles=len(comments) + titles,
         empty=tuple(empty),
+        searches=tuple(searches.items()),
+        not_data=tuple(not_data),
     )
 
 
-def explain(line: str, dialect: Dialect) -> str | None:
-    """What is wrong with a row, if anything."""
-    cells, choice = dialect.split(line), dialect.choice
-    hint = ""
-    if dialect.quotes != "text" and line.count('"') % 2:
-        hint = " (it has an odd quote, and a line break inside quotes cannot be read)"
-    elif not any(is_number(cell) or MISSING.fullmatch(cell) for cell in cells):
-        hint = (
-            " (if it is a title or the header, give the lines above the header as -D hadoop_gpu.title.rows=N)"
-        )
-    if len(cells) < choice.cells or any(cells[choice.cells :]):
-        return f"expected {choice.cells} cells but found {len(cells)}{hint}"
-    for column in choice.columns:
-        cell = cells[column]
-        if not NUMBER[dialect.decimal].fullmatch(cell) or math.isinf(float(cell.replace(",", "."))):
-            if is_number(cell) and not NUMBER[dialect.decimal].fullmatch(cell):
-                hint = f" with the decimal mark {dialect.decimal!r} (which -D hadoop_gpu.decimal sets)"
-            return f"column {choice.label(column)} holds {cell[:40]!r}, not a finite number{hint}"
-    if dialect.quotes != "text" and leaves_quote_open(line, dialect.delimiter):
-        return "a quote is not closed"
-    return None
+def _count_titles(shape: top.Top, first: columns.FirstFile | None, settings: Settings) -> int:
+    if settings.title_rows is not None or settings.header == "false":
+        return 0
+    titles = shape.count_titles()
+    if titles and first and not first.has_titles and settings.header == "auto":
+        # The user hears only of the first file's titles, so with no header below them these are bad rows.
+        return titles * top.is_header(shape.rows[titles:], shape.numeric, bool(first.names))
+    return titles
+
+
+def _find_header(
+    name: str,
+    head: bytes,
+    shape: top.Top,
+    titles: int,
+    comments: list[Line],
+    form: Dialect,
+    settings: Settings,
+) -> _Body:
+    lines, rows, names = shape.lines[titles:], shape.rows[titles:], None
+    first = columns.first_file(settings)
+    follows_headless = bool(first and first.is_input and not first.names)
+    if comments and not titles and settings.header != "false" and any(map(is_number, rows[0])):
+        names = _names_in_comment(comments[-1].text, shape, form)
+    is_detected = settings.header == "auto" and top.is_header(rows, shape.numeric, not follows_headless)
+    if not is_detected and (names or settings.header != "true"):
+        if (
+            settings.header == "auto"
+            and not names
+            and headings.may_be_header(rows, shape.numeric, follows_headless)
+        ):
+            raise _unlike(name, lines[0], "-D hadoop_gpu.header=true or -D hadoop_gpu.header=false")
+        return _Body(lines, rows, names, lines[0].start, [])
+    names = [""] * shape.has_row_names(titles) + rows[0]
+    if (
+        settings.title_rows is None
+        and rows[1:]
+        and headings.may_be_second_header(names, rows[1:], shape.numeric)
+    ):
+        ends = terminator_pattern(settings.record_delimiter)
+        upper, lower = (len(ends.findall(head, 0, line.start)) for line in lines[:2])
+        remedy = f"-D hadoop_gpu.header=true with -D hadoop_gpu.title.rows={lower} if it is, or ={upper} if it is data"
+        raise _unlike(name, lines[1], remedy)
+    repeats = headings.repeats(lines[0].text, form.delimiter, rows, shape.numeric)
+    return _Body(lines[1:], rows[1:], names, lines[0].end, repeats)
+
+
+def _unlike(name: str, line: Line, remedy: str) -> Error:
+    return Error(
+        f"{name}: the row {line.text[:80]!r} is unlike those below it, and may be a header. Pass {remedy}"
+    )
+
+
+def _choose(
+    name: str, names: Row | None, rows: list[Row], numeric: list[int], settings: Settings
+) -> columns.Choice:
+    cells, first = len(names) if names else top.usual_width(rows), columns.first_file(settings)
+    while cells > 1 and not any(row[cells - 1] for row in [names or [], *rows] if len(row) >= cells):
+        cells -= 1
+    choice = columns.Choice(cells, tuple(names[:cells]) if names else None)
+    if not (rows or settings.columns or first):
+        return choice
+    choice = columns.choose(name, settings, choice.names, cells, [c for c in numeric if c < cells])
+    if first:
+        unseen = first.unseen_in(choice.names, cells)
+    else:
+        unseen = [] if settings.columns else top.unseen_columns(name, rows, choice)
+    return choice._replace(unseen=tuple(sorted(set(unseen).difference(choice.columns, [choice.id_column]))))
+
+
+def _lines(head: bytes, start: int, settings: Settings) -> Iterator[Line]:
+    return nonblank_lines(head, settings.record_delimiter, start, settings.encoding)
 
 
 def _past_given_titles(name: str, head: bytes, settings: Settings) -> tuple[int, str]:
     """Where the lines to detect from start, and the delimiter if the settings or Excel's first line give it."""
-    first = next(nonblank_lines(head, settings.record_delimiter), None)
+    first = next(_lines(head, 0, settings), None)
     excel = first and _EXCEL_DELIMITER.fullmatch(first.text)
     start = first.end if first and excel else 0
     if count := settings.title_rows:
@@ -129,9 +199,9 @@ def _past_given_titles(name: str, head: bytes, settings: Settings) -> tuple[int,
 def _comments_and_sample(head: bytes, start: int, settings: Settings) -> tuple[list[Line], list[Line]]:
     comments: list[Line] = []
     if settings.title_rows is None:
-        lines = nonblank_lines(head, settings.record_delimiter, start)
+        lines = _lines(head, start, settings)
         comments = list(takewhile(lambda line: _COMMENT.match(line.text), lines))
-    sample = _sample(nonblank_lines(head, settings.record_delimiter, comments[-1].end if comments else start))
+    sample = _sample(_lines(head, comments[-1].end if comments else start, settings))
     if sample or not comments:
         return comments, sample
     # Every line starts with the sign. If it stands alone, the lines are comments, and otherwise rows.
@@ -214,7 +284,7 @@ def _further_rows(
     unseen = [
         column
         for column in range(top.usual_width(rows))
-        if all(MISSING.fullmatch(row[column]) for row in rows if column < len(row))
+        if all(is_gap(row[column]) for row in rows if column < len(row))
     ]
     comma = rb'"[+-]?\d+,\d+"' if form.delimiter == "," else rb"\d,\d"
     has_marks = any(("." in cell or "," in cell) and is_number(cell) for row in rows for cell in row)
@@ -223,16 +293,12 @@ def _further_rows(
         return []
 
     def telling() -> Iterator[list[str]]:
-        lines = nonblank_lines(head, settings.record_delimiter, start)
+        lines = _lines(head, start, settings)
         for line in takewhile(lambda line: line.end < HEAD_BYTES, islice(lines, _FURTHER_ROWS)):
             row = form.split(line.text)
-            if any(column < len(row) and not MISSING.fullmatch(row[column]) for column in unseen) or (
+            if any(column < len(row) and not is_gap(row[column]) for column in unseen) or (
                 wants_commas and any("," in cell and is_number(cell) for cell in row)
             ):
                 yield row
 
     return list(islice(telling(), min(len(rows), _SAMPLE_ROWS)))
-
-
-def _chosen_cells(rows: list[list[str]], choice: columns.Choice) -> list[list[str]]:
-    return [[row[column] for column in choice.columns if column < len(row)] for row in rows]

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import io
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,13 +12,16 @@ import numpy as np
 from hadoop_gpu.devices.base import Reader
 from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp.settings import Settings
-from hadoop_gpu.wsp.tables import binary, columns
+from hadoop_gpu.wsp.tables import binary, columns, summaries
 from hadoop_gpu.wsp.tables.binary import Packed, Texts
 from hadoop_gpu.wsp.tables.cells import split_cells
 
 _SAMPLE_ROWS = 100
+# Text is slow to decode, so a file with more rows is searched for a total only at its end.
+_MOST_SEARCHED_ROWS = 20_000
 # Decoding takes several times a batch's size on the host.
 _MAX_BATCH_BYTES, _BUFFER_BYTES = 32 << 20, 64 << 20
+_TEXT_TYPES = ("string", "large_string", "string_view")
 
 
 class _Field(NamedTuple):
@@ -65,9 +68,17 @@ class ParquetTable:
             # Each column has a buffer. Without them a whole row group would be read at once.
             buffer = min(max(_BUFFER_BYTES // max(metadata.num_columns, 1), 1 << 12), 1 << 20)
             self._file = pyarrow.parquet.ParquetFile(
-                source, metadata=metadata, buffer_size=buffer, pre_buffer=False
+                source,
+                metadata=metadata,
+                buffer_size=buffer,
+                pre_buffer=False,
+                page_checksum_verification=True,
             )
-            self.rows: int = metadata.num_rows
+            # Some writers leave the file's own count at 0.
+            self.rows: int = sum(metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
+            if self.rows < metadata.num_rows:
+                raise OSError(f"its row groups hold {self.rows} of its {metadata.num_rows} rows")
+            self._labels = [] if settings.keep_totals else self._label_columns()
             self._owners: list[_Field] = []
             self.choice = self._choose(settings) if self.rows else columns.Choice(0, None)
 
@@ -123,15 +134,18 @@ class ParquetTable:
                 numeric += range(len(names), len(names) + len(own))
             names += own
             self._owners += [field] * len(own)
+        if not settings.columns and not settings.first_file_columns:
+            for each in filter(self._is_vector, schema):
+                raise columns.unread_vectors(self._name, each.name, f"vectors of the type {each.type}")
         choice = columns.choose(self._name, settings, tuple(names), len(names), numeric)
         for name in {self._owners[c].name for c in (*choice.columns, choice.id_column) if c is not None}:
             if schema.get_field_index(name) < 0:
                 raise Error(f"{self._name} has several columns named {name!r}")
-        listed = split_cells(settings.columns, ",")
+        listed = list(map(columns.folded, split_cells(settings.columns, ",")))
         for field, taken in Counter(self._owners[column] for column in choice.columns).items():
             if not (field.length or self._is_number(field.type) or self._arrow.types.is_boolean(field.type)):
                 raise Error(f"{self._name}: column {field.name} holds {field.type}, not numbers")
-            if taken < (field.length or 1) and (not settings.columns or field.name in listed):
+            if taken < (field.length or 1) and (not settings.columns or columns.folded(field.name) in listed):
                 raise Error(
                     f"{self._name}: the lists in column {field.name} hold {field.length} numbers, "
                     f"but those of the first file hold {taken}"
@@ -148,6 +162,53 @@ class ParquetTable:
     def _is_list(self, kind: Any) -> bool:
         types = self._arrow.types
         return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+
+    def _is_vector(self, field: Any) -> bool:
+        """Spark ML's vector, or a list whose numbers are each wrapped in a struct, as older Hive wrote it."""
+        kind, is_struct = getattr(field.type, "storage_type", field.type), self._arrow.types.is_struct
+        if is_struct(kind):
+            return {"type", "indices", "values"} <= {member.name for member in kind}
+        if not hasattr(kind, "value_type") or self._arrow.types.is_dictionary(kind):
+            return False
+        if is_struct(item := kind.value_type):
+            return item.num_fields == 1 and self._is_number(item[0].type)
+        return self._is_number(item) and not self._is_list(field.type)  # A tensor, or a view of lists.
+
+    def _label_columns(self) -> list[str]:
+        """The first column of text, and any that pandas wrote from its index."""
+        schema, types = self._file.schema_arrow, self._arrow.types
+        kinds = [each.type.value_type if types.is_dictionary(each.type) else each.type for each in schema]
+        texts = [name for name, kind in zip(schema.names, kinds, strict=True) if str(kind) in _TEXT_TYPES]
+        return list(dict.fromkeys(texts[:1] + texts[-1:] * (b"pandas" in (schema.metadata or {}))))
+
+    def _totals_among(self, first_row: int, count: int, stored: list[np.ndarray]) -> list[int]:
+        """The rows of totals in a batch. In a long file, only a last row with the largest numbers can be one."""
+        if not self._labels:
+            return []
+        if self.rows > _MOST_SEARCHED_ROWS:
+            peaks = (abs(values[-1]) >= np.fmax.reduce(abs(values)) for values in stored)
+            if first_row + count < self.rows or np.concatenate(list(map(np.ravel, peaks))).mean() < 0.5:
+                return []
+        return [row - first_row for row in self._totals if first_row <= row < first_row + count]
+
+    @functools.cached_property
+    def _totals(self) -> list[int]:
+        import pyarrow.compute
+
+        metadata, found = self._file.metadata, []
+        groups = [at for at in range(metadata.num_row_groups) if metadata.row_group(at).num_rows]
+        if self.rows > _MOST_SEARCHED_ROWS:
+            (last,) = deque(self._batches(_MOST_SEARCHED_ROWS, groups[-1:], self._labels), 1)
+            table = last.slice(len(last) - 1)
+        else:
+            table = self._file.read(self._labels, use_threads=False)
+        for labels in (column.cast("large_string") for column in table.columns):
+            likely = pyarrow.compute.match_substring_regex(labels, summaries.ROUGH_PATTERN).fill_null(False)
+            for at in np.flatnonzero(likely.to_numpy(zero_copy_only=False)).tolist():
+                row = self.rows - len(table) + at
+                wanted = summaries.TOTAL | summaries.GROUP_TOTAL | summaries.AVERAGE * (row == self.rows - 1)
+                found += [row] * summaries.holds_label(labels[at].as_py(), wanted)
+        return found
 
     def _length(self, field: Any) -> int | None:
         """The usual length of a column's first lists."""
@@ -177,11 +238,34 @@ class ParquetTable:
                     kind,
                 )
             size += values.nbytes
-        read = binary.joined([v.nbytes for _, v in stored], [binary.reader_of(v, v.dtype) for _, v in stored])
+        arrays, marks = [values for _, values in stored], np.zeros(len(batch), np.int32)
+        for field, values in stored:
+            for row, place in self._rounded(batch.column(field.name), field, values, places[field.name]):
+                marks[row] = binary.LONG_INTEGER_MARK + place
+        marks[self._totals_among(first_row, len(batch), arrays)] = binary.TOTAL_MARK
+        if marks.any():
+            layout = np.concatenate([layout, binary.layout_of(np.array([size]), marks.itemsize, marks.dtype)])
+            arrays, size = [*arrays, marks], size + marks.nbytes
+        read = binary.joined([each.nbytes for each in arrays], [binary.reader_of(v, v.dtype) for v in arrays])
         ids = None
         if choice.id_column is not None:
             ids = functools.partial(self._ids, batch.column(self._owners[choice.id_column].name))
         return Packed(choice, first_row, len(batch), layout, size, read, ids)
+
+    def _rounded(
+        self, column: Any, field: _Field, values: np.ndarray, places: list[int]
+    ) -> Iterator[tuple[int, int]]:
+        """The row and place of each whole number that `_numbers` rounded. The device checks those left as integers."""
+        kind = field.type.value_type if field.length else field.type
+        if values.dtype.kind != "f" or self._arrow.types.is_floating(kind):
+            return
+        own = [self.choice.columns[place] - field.first_cell for place in places]
+        is_long = (abs(values) >= binary.LONG).reshape(len(column), -1)
+        rows = np.flatnonzero(is_long.any(axis=1))
+        for row, exact in zip(rows.tolist(), column.take(rows).to_pylist() if len(rows) else [], strict=True):
+            at = binary.first_rounded([exact[item] for item in own] if field.length else [exact])
+            if at is not None:
+                yield row, places[at]
 
     def _numbers(self, column: Any, length: int | None) -> np.ndarray:
         """A null becomes NaN, and so does a list of another length."""

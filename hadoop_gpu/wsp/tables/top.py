@@ -7,13 +7,22 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from hadoop_gpu.errors import Error
-from hadoop_gpu.wsp.tables.cells import MISSING, Line, is_number
+from hadoop_gpu.wsp.tables import columns
+from hadoop_gpu.wsp.tables.cells import MISSING, Line, Row, has_word, is_gap, is_number
 
-_FORMATTED = re.compile(r"[-+(]?[$€£]?\s?[-+−]?\d[\d.,' \xa0\u202f]*+\s?[%€)-]?")  # noqa: RUF001
-_WORD = re.compile(r"[^\W\d_]{2}")
-_YEARS = range(1800, 2200)
-Row = list[str]
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|Rs\.?)"
+)
+_FORMATTED = re.compile(
+    rf"[-+(<>~]?{_CURRENCY}?\s?[-+−]?\d[\d.,'’ \xa0\u202f]*+\s?(?:{_CURRENCY}|[%‰)-])?"  # noqa: RUF001
+)
+# Several points are a date, an address or a version, unless they mark thousands.
+_POINTS = re.compile(r"\D*[1-9]\d{0,2}(\.\d{3})+(,\d+)?\D*")
+# A Hive array, a list as Python or NumPy prints it, and Spark's sparse vector.
+_VECTOR = re.compile(
+    r"[-+.\deE]++(\x02[-+.\deE]++)++|[\[({][\[\s]*+[-+.]*+\d[-+.\deE]*+[\s,][-+.\deE\s,\[\]]++[)}]?"
+)
+_PLACEHOLDER_ROWS = 20
 # Hive writes the second for a null of any type.
 EMPTY = ("", "\\N")
 
@@ -25,15 +34,29 @@ def numeric_columns(rows: list[Row]) -> list[int]:
         for column, cell in enumerate(row):
             if _is_numeric(cell):
                 votes[column] += 1
-            elif not MISSING.fullmatch(cell):
+            elif not is_gap(cell):
                 votes[column] -= 1
-            elif cell not in EMPTY:
+            elif cell not in EMPTY and MISSING.fullmatch(cell):
                 votes[column] += 0
     return sorted(column for column, balance in votes.items() if balance >= 0)
 
 
 def _is_numeric(cell: str) -> bool:
-    return is_number(cell) or (bool(_FORMATTED.fullmatch(cell)) and cell.count(".") < 2)
+    if is_number(cell):
+        return True
+    return bool(_FORMATTED.fullmatch(cell) and (cell.count(".") < 2 or _POINTS.fullmatch(cell)))
+
+
+def unseen_columns(name: str, rows: list[Row], choice: columns.Choice) -> list[int]:
+    """Of the columns that the default leaves out, those that may yet hold numbers. Vectors are refused."""
+    unseen = []
+    for column in set(range(choice.cells)).difference(choice.columns, [choice.id_column]):
+        cells = [row[column] for row in rows if column < len(row) and not is_gap(row[column])]
+        if 2 * sum(bool(_VECTOR.fullmatch(cell)) for cell in cells) > len(cells):
+            raise columns.unread_vectors(name, choice.label(column), f"lists such as {cells[0][:40]!r}")
+        if not cells or (len(cells) >= _PLACEHOLDER_ROWS and len(set(cells)) == 1 and has_word(cells[0])):
+            unseen.append(column)
+    return unseen
 
 
 def usual_width(rows: list[Row]) -> int:
@@ -76,11 +99,11 @@ class Top(NamedTuple):
 
     def _is_prose(self, row: Row) -> bool:
         """Split at spaces, a sentence may have a number in the right place, but is seldom of the right width."""
-        return self.delimiter == " " and len(row) != self.width and any(map(_has_word, row))
+        return self.delimiter == " " and len(row) != self.width and any(map(has_word, row))
 
     def _may_top_a_header(self, at: int) -> bool:
         filled = list(filter(None, self.rows[at]))
-        return len(filled) == 1 or not all(_is_numeric(cell) or MISSING.fullmatch(cell) for cell in filled)
+        return len(filled) == 1 or not all(_is_numeric(cell) or is_gap(cell) for cell in filled)
 
     def _is_header_like(self, at: int) -> bool:
         row = self.rows[at]
@@ -113,7 +136,7 @@ class Top(NamedTuple):
     def _is_title(self, at: int) -> bool:
         """Where no header follows."""
         row, text = self.rows[at], self.lines[at].text
-        if not any(map(_has_word, row)):
+        if not any(map(has_word, row)):
             return False
         is_apart = at + 1 < len(self.rows) and self._stands_apart(at, at + 1)
         if not any(row[1:]):
@@ -127,35 +150,28 @@ class Top(NamedTuple):
         return is_apart or (is_sentence and not any(map(is_number, row)))
 
 
-def _has_word(cell: str) -> bool:
-    return bool(_WORD.search(cell)) and not MISSING.fullmatch(cell)
-
-
-def is_header(name: str, rows: list[Row], numeric: list[int]) -> bool:
+def is_header(rows: list[Row], numeric: list[int], is_expected: bool) -> bool:
+    """Whether the first row is a header of words. One is not expected after a file that has none."""
     first = rows[0]
-    if not any(map(is_number, first)):
-        if len(rows) == 1:
-            return not all(map(MISSING.fullmatch, first))
-        if len(first) == 1 < usual_width(rows[1:]) and any(rows[1][1:]):
-            return False
-        above_numbers = [first[column] for column in numeric if column < len(first)]
-        return not all(map(MISSING.fullmatch, above_numbers or first))
-    start = _counts_from(first, numeric)
-    if len(rows) > 1 and first == ["", *map(str, range(len(first) - 1))] and all(row[0] for row in rows[1:]):
-        return True  # pandas, with neither its index nor its columns named.
-    if start is not None and len(rows) > 1 and all(_counts_from(row, numeric) is None for row in rows[1:]):
-        has_fractions = any(is_number(c) and not c.lstrip("+-").isdigit() for row in rows[1:] for c in row)
-        if start in _YEARS or (start == 0 and has_fractions):
-            raise Error(
-                f"{name}: the first row only counts {start}, {start + 1}, ... and may be a header. "
-                "Pass -D hadoop_gpu.header=true or -D hadoop_gpu.header=false"
-            )
-    return False
+    if any(map(is_number, first)):
+        # pandas, with neither its index nor its columns named.
+        is_numbered = first == ["", *map(str, range(len(first) - 1))]
+        return is_numbered and len(rows) > 1 and all(row[0] for row in rows[1:])
+    if len(first) == 1 < usual_width(rows[1:] or rows) and any(rows[1][1:]):
+        return False
+    places = [column for column in numeric if column < len(first)]
+    if len(rows) == 1:
+        places = [] if is_expected else list(range(1, len(first)))
+    names = [first[c] for c in places or range(len(first)) if _is_name(first, c, rows[1:], is_expected)]
+    return bool(names) and (is_expected or len(set(names)) == len(names))
 
 
-def _counts_from(row: Row, numeric: list[int]) -> int | None:
-    """The first of a row's numbers, if they go up by one, as column numbers and years do."""
-    cells = [row[column] for column in numeric if column < len(row) and row[column]]
-    if len(cells) < 2 or not (cells[0].isascii() and cells[0].isdigit() and len(cells[0]) < 5):
-        return None
-    return int(cells[0]) if cells == [str(int(cells[0]) + step) for step in range(len(cells))] else None
+def _is_name(first: Row, column: int, below: list[Row], is_expected: bool) -> bool:
+    """A gap, or a number in another spelling, is a damaged cell. But `25%` may head plain numbers."""
+    cell = first[column]
+    if cell.endswith("%") and not any(row[column].endswith("%") for row in below if column < len(row)):
+        return True
+    # A column may well be called `error` or `missing`, but not two columns.
+    if is_gap(cell) and cell.isalpha() and not MISSING.fullmatch(cell):
+        return is_expected and first.count(cell) == 1
+    return not (is_gap(cell) or _is_numeric(cell))

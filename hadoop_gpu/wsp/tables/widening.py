@@ -14,25 +14,30 @@ from hadoop_gpu.devices.language import (
     accumulate,
     bits_to_float,
     first_thread,
+    leading_zeros,
     shift_left,
     thread_count,
+    trailing_zeros,
     unsigned_shift_right,
+    wrapping_multiply,
 )
-from hadoop_gpu.wsp.rows import BAD
-from hadoop_gpu.wsp.tables.binary import BIG_ENDIAN, FLOAT, SIGNED
+from hadoop_gpu.wsp.rows import BAD, HAS_LONG_INTEGERS, LEFT_OUT
+from hadoop_gpu.wsp.tables.binary import BIG_ENDIAN, FLOAT, LONG, SIGNED, TOTAL_MARK
 
 # A thread takes so many of a row's columns, so that few, wide rows still fill a GPU.
 _RUN = 16
 
 
-def widen(data: Array, layout: Array, first: int, count: int) -> tuple[Array, Array, Array]:
-    """Returns some rows, their states, and a count that is 0 if all are good."""
-    device, width = data.device, len(layout)
+def widen(
+    data: Array, layout: Array, width: int, first: int, count: int, rounds: bool
+) -> tuple[Array, Array, np.ndarray]:
+    """Returns some rows, their states, and the launch's notes."""
+    device, threads = data.device, count * -(-width // _RUN)
     rows = device.empty((count, width), np.float64)
-    states, left_out = device.zeros(count, np.uint8), device.zeros(1, np.int64)
-    threads = count * -(-width // _RUN)
-    device.launch(_widen, threads, data, data, data, layout, first, count, width, rows, states, left_out)
-    return rows, states, left_out
+    states, notes = device.zeros(count, np.uint8), device.zeros(2, np.int64)
+    shape = (first, count, width, int(len(layout) > width), int(rounds))
+    device.launch(_widen, threads, data, data, data, layout, *shape, rows, states, notes)
+    return rows, states, notes.to_host()
 
 
 def _short_float(bits: int, fraction_bits: int, exponent_bits: int) -> float:
@@ -46,10 +51,21 @@ def _short_float(bits: int, fraction_bits: int, exponent_bits: int) -> float:
     return -value if bits >> (fraction_bits + exponent_bits) else value
 
 
-def _number(data: Any, at: int, kind: int) -> float:
+def _bits(data: Any, at: int, kind: int) -> int:
     size, bits = kind & (SIGNED - 1), 0
     for index in range(size):
         bits = shift_left(bits, 8) | (data[at + (index if kind & BIG_ENDIAN else size - 1 - index)] + 0)
+    return bits
+
+
+def _is_long(bits: int, kind: int) -> bool:
+    """Of a 64-bit integer: whether float64 cannot hold it."""
+    size = wrapping_multiply(bits, -1) if kind & SIGNED and bits < 0 else bits
+    return leading_zeros(size) + trailing_zeros(size) < 64 - 53
+
+
+def _number(bits: int, kind: int) -> float:
+    size = kind & (SIGNED - 1)
     if kind & FLOAT:
         if size == 8:
             return bits_to_float(bits)
@@ -68,14 +84,16 @@ def _widen(
     first: int,
     count: int,
     width: int,
+    has_marks: int,
+    rounds: int,
     rows: Float64s,
     states: Bytes,
-    left_out: Int64s,
+    notes: Int64s,
 ) -> None:
     runs = (width + _RUN - 1) // _RUN
     for item in range(first_thread(), count * runs, thread_count()):
         row = item if runs == 1 else item // runs
-        begin, is_finite = (item - row * runs) * _RUN, True
+        begin, is_good, has_long = (item - row * runs) * _RUN, True, False
         for column in range(begin, min(begin + _RUN, width)):
             at, kind = layout[3 * column] + (first + row) * layout[3 * column + 1], layout[3 * column + 2]
             if kind == FLOAT + 8:
@@ -83,12 +101,24 @@ def _widen(
             elif kind == FLOAT + 4:
                 value = singles[at >> 2]
             else:
-                value = _number(data, at, kind)
+                bits = _bits(data, at, kind)
+                value = _number(bits, kind)
+                if abs(value) >= LONG and kind & FLOAT == 0:
+                    has_long |= _is_long(bits, kind)
             rows[row * width + column] = value
-            is_finite &= abs(value) < math.inf
-        if not is_finite:
+            is_good &= abs(value) < math.inf
+        if has_marks != 0 and begin == 0:
+            mark = _bits(
+                data, layout[3 * width] + (first + row) * layout[3 * width + 1], layout[3 * width + 2]
+            )
+            is_good &= mark != TOTAL_MARK
+            has_long |= mark > TOTAL_MARK
+        if has_long:
+            notes[HAS_LONG_INTEGERS] = 1
+            is_good &= rounds != 0
+        if not is_good:
             states[row] = BAD
-            accumulate(left_out, 0, 1)
+            accumulate(notes, LEFT_OUT, 1)
 
 
 KERNELS = (_widen,)
