@@ -3,6 +3,7 @@
 import math
 from fractions import Fraction
 
+import numpy as np
 import pytest
 from example_jobs import extremes
 from support import JOBS, cli, dataset, read_parts
@@ -118,3 +119,13 @@ def test_partial_sums_cross_hadoops_block_shuffle(write, tmp_path, host, name):
 def test_what_has_no_total_is_refused(device, name, lines, message):
     with pytest.raises(hg.Error, match=message):
         hg.try_job(getattr(extremes, name), lines, device=device)
+
+
+def test_kmeans_refuses_numbers_whose_squares_underflow(device):
+    points = np.array([[0, 0], [1, 0], [10, 0], [11, 0]])
+    fitted = hg.KMeans(2, standardize=True, device=device).fit(points * 1e-150)
+    np.testing.assert_allclose(fitted.scale_, [points[:, 0].std() * 1e-150, 1], rtol=1e-14)
+    with pytest.raises(hg.Error, match="distances between the points are so small"):
+        hg.KMeans(2, device=device).fit(points * 1e-200)
+    with pytest.raises(hg.Error, match="one of the columns are so small"):
+        hg.KMeans(2, standardize=True, device=device).fit(np.c_[points * 1e-200, [1, 2, 3, 5]])

@@ -107,6 +107,10 @@ def fit(
                 save()
         lloyd.move(reader, going, plan.tol)
         save()
+    for model in progress.models:
+        reach = float(np.ptp(model.centers / reader.scales, axis=0).max())
+        if reach and max(reach * reach, model.inertia / reader.last.records) < sums.LEAST_SQUARE:
+            raise sums.too_small("the distances between the points are")
     return progress.models
 
 

@@ -15,6 +15,8 @@ from hadoop_gpu.wsp.table import Columns, NotFiniteError, Table
 from hadoop_gpu.wsp.totals import EXACT_FLOATS, Totals
 
 _SMALLEST_FLOAT_BITS = 1074
+# Below this, a square has lost digits or has become zero.
+LEAST_SQUARE = 1e-305
 
 
 def as_totals(arrays: Sequence[Any]) -> Totals:
@@ -49,6 +51,8 @@ def deviations(moments: Totals, count: int) -> np.ndarray:
     sums, highs, lows = moments.long_integers().reshape(3, -1) << totals.LIMB_BITS * moments.first_limb
     # Each of these counts the smallest float, so that only the last division rounds.
     one = 1 << _SMALLEST_FLOAT_BITS
+    if ((sums != 0) & (highs / (count * one) < LEAST_SQUARE)).any():
+        raise too_small("the numbers in one of the columns are")
     variances = ((highs + lows) * (count * one) - sums * sums) / (count * one) ** 2
     return np.array([math.sqrt(max(variance, 0)) or 1.0 for variance in variances])
 
@@ -101,6 +105,10 @@ def _add(table: Table, keys: Array, parts: list[Columns]) -> None:
 
 def too_large() -> Error:
     return UnfitInput("the data holds numbers whose squares overflow; K-means takes them up to about 1e150")
+
+
+def too_small(what: str) -> Error:
+    return UnfitInput(f"{what} so small that their squares underflow; K-means takes them from about 1e-150")
 
 
 def _square(values: Float64s, count: int, highs: Float64s, lows: Float64s) -> None:
