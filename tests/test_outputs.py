@@ -74,7 +74,9 @@ def test_one_of_many_claims_a_folder_and_one_takes_it_over(request, tmp_path, ki
     if kind == "pyarrow":  # Maven has no libhdfs, so the adapter runs on pyarrow's local files.
         files = ArrowFileSystem(pytest.importorskip("pyarrow.fs").LocalFileSystem(), 1 << 20)
     else:
-        root = root if kind == "local" else f"{request.getfixturevalue('cluster').hdfs_url}/{uuid.uuid4()}"
+        if kind != "local":
+            cluster = request.getfixturevalue("cluster")
+            root = f"{cluster.webhdfs_url if kind == 'webhdfs' else cluster.hdfs_url}/{uuid.uuid4()}"
         files = storage.file_system(root, {CLIENT: kind})
 
     def winner_of(step):

@@ -137,8 +137,17 @@ def test_a_job_file_is_a_pipes_program(cluster, write):
 
 def test_a_hand_written_command_finds_the_toolkit(cluster, write):
     source, output = upload(cluster, write("b a b\n")), new_url(cluster)
-    command = ["mapred", "streaming", "-input", source, "-output", output, "-reducer", "NONE"]
-    command += ["-mapper", "hadoop-gpu map wordcount --device cpu"]
+    command = [
+        "mapred",
+        "streaming",
+        "-Dmapreduce.job.maps=1",
+        *ONE_ATTEMPT,
+        "-input",
+        source,
+        "-output",
+        output,
+    ]
+    command += ["-mapper", "hadoop-gpu map wordcount --device cpu", "-reducer", "NONE"]
     done = subprocess.run(command, env=os.environ | cluster.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert b"".join(fetch_parts(output).values()) == b"a\t1\nb\t2\n"

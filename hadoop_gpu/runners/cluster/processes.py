@@ -16,7 +16,7 @@ from collections.abc import Sequence
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.cluster.plan import Daemon, Plan
-from hadoop_gpu.runners.cluster.settings import DAEMON_LOG4J_FILE, PROGRAMS_FOLDER
+from hadoop_gpu.runners.cluster.settings import DAEMON_LOG4J_FILE
 from hadoop_gpu.runners.distribution import WEB_PAGES_FOLDER, java_home_for
 
 _MAIN_CLASSES = {
@@ -121,7 +121,6 @@ def _environment(plan: Plan, daemon: Daemon) -> dict[str, str]:
         name: value for name, value in os.environ.items() if not name.startswith(("HADOOP_", "YARN_"))
     }
     return inherited | {
-        "PATH": os.pathsep.join([plan.path(PROGRAMS_FOLDER), *os.get_exec_path()]),
         "JAVA_HOME": java_home_for(plan.version),
         "HADOOP_CONF_DIR": plan.conf_dir(daemon.node),
         "HADOOP_CLASSPATH": os.path.join(plan.home, WEB_PAGES_FOLDER),

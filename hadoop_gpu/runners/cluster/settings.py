@@ -1,18 +1,18 @@
 """Writes the Hadoop configuration of a cluster: one folder for clients and masters, and one per node."""
 
 import os
+import re
 import shlex
 import sys
 
-import hadoop_gpu
 from hadoop_gpu.runners.cluster.plan import Daemon, Plan
 from hadoop_gpu.runners.home_layout import LIBRARY_FOLDER, LOCAL_RUNNER_SETTINGS, LOG4J_PROPERTIES, site_xml
+from hadoop_gpu.runners.submit.bundle import PACKAGE
 from hadoop_gpu.storage.local import replace_file
 
 DAEMON_LOG4J_FILE = "daemon-log4j.properties"
-# First on the tasks' PATH.
-PROGRAMS_FOLDER = "bin"
 
+_PROGRAMS_FOLDER = "bin"
 _MASTER_MB = 512
 _MASTERS_PER_NODE = 2
 _SITE_FILES = (
@@ -51,15 +51,15 @@ def write_configuration(plan: Plan) -> None:
 
 def write_programs(plan: Plan) -> None:
     """Gives tasks this very toolkit as `hadoop-gpu`, whether or not the shell that started the cluster has it."""
-    packages = shlex.quote(os.path.dirname(hadoop_gpu.__path__[0]))
+    packages = shlex.quote(os.path.dirname(PACKAGE))
     # It must be bash: dash drops Pipes' variables.
     script = (
         "#!/usr/bin/env bash\n"
         f"export PYTHONPATH=${{PYTHONPATH:+$PYTHONPATH:}}{packages}\n"
         f'exec {shlex.quote(sys.executable)} -P -m hadoop_gpu "$@"\n'
     )
-    os.makedirs(plan.path(PROGRAMS_FOLDER), exist_ok=True)
-    replace_file(path := plan.path(PROGRAMS_FOLDER, "hadoop-gpu"), os.fsencode(script))
+    os.makedirs(plan.path(_PROGRAMS_FOLDER), exist_ok=True)
+    replace_file(path := plan.path(_PROGRAMS_FOLDER, "hadoop-gpu"), os.fsencode(script))
     os.chmod(path, 0o755)
 
 
@@ -105,6 +105,8 @@ def _yarn(plan: Plan) -> dict[str, str]:
         "yarn.nodemanager.bind-host": bind_host(plan),
         "yarn.nodemanager.aux-services": "mapreduce_shuffle",
         "yarn.nodemanager.env-whitelist": "JAVA_HOME,HADOOP_CONF_DIR,PATH,LANG,TZ,CUDA_VISIBLE_DEVICES",
+        # The whitelist cannot pass PATH on, as a container's shell has set its own by then.
+        "yarn.nodemanager.force.path": _task_path(plan),
         "yarn.nodemanager.resource.memory-mb": str(tasks_mb + masters_mb),
         "yarn.nodemanager.resource.cpu-vcores": cores,
         "yarn.nodemanager.vmem-check-enabled": "false",
@@ -155,6 +157,12 @@ def _node(plan: Plan, node: int) -> dict[str, str]:
         "yarn.nodemanager.log-dirs": plan.path("nodes", str(node), "logs"),
         "mapreduce.shuffle.port": str(plan.ports(Daemon("nodemanager", node))["shuffle"]),
     }
+
+
+def _task_path(plan: Plan) -> str:
+    """It is whole, because YARN's own scripts get no other. YARN pastes it into them between double quotes."""
+    usable = [folder for folder in os.get_exec_path() if re.fullmatch(r"/[\w/.@+=~ -]*", folder)]
+    return os.pathsep.join([plan.path(_PROGRAMS_FOLDER), *usable, os.defpath])
 
 
 def _container_classpath(plan: Plan) -> str:
