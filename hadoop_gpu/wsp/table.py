@@ -44,8 +44,8 @@ SPREAD_CELLS = 1 << 17
 _FIRST_CELLS = {"cpu": 1 << 16, "gpu": 1 << 20}
 # The notes end with a count, for each limb outside the table's, of the floats that start there.
 _KEY_END, _NOT_FINITE, _STRAYS, _OUTSIDE = range(4)
-# A smaller table takes more limbs at once, which costs less than a visit to the host for each batch.
-_LEAST_CELLS_FOR_STRAYS = 1 << 12
+# A table that is small, or small beside its batches, gains limbs at once. That costs less than reading each twice.
+_LEAST_CELLS_FOR_STRAYS, _MOST_PAIRS_PER_ROW = 1 << 12, 128
 
 
 class NotFiniteError(Error):
@@ -147,8 +147,9 @@ class Table:
         counts: np.ndarray,
     ) -> None:
         """The table gains limbs for floats of a common size. The others are strays, which the host adds."""
-        done, is_large = self._window, self._capacity * self._width >= _LEAST_CELLS_FOR_STRAYS
-        low, high = usual_limbs(counts, self._capacity // RARE_SHARE * is_large)
+        done, rows = self._window, self._capacity
+        is_large = rows * self._width >= _LEAST_CELLS_FOR_STRAYS and rows * _MOST_PAIRS_PER_ROW >= len(slots)
+        low, high = usual_limbs(counts, rows // RARE_SHARE * is_large)
         window = min(done[0], low), max(done[1], high)
         if window != done:
             self._flush(names)
