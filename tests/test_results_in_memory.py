@@ -67,6 +67,8 @@ def test_no_row_is_taken_for_a_header():
     records = [(2000, 2001, 2002), np.array([1.5, 2.5, 1e300]), [True, np.float32(0.5), "7"], (2**60, 0, 0)]
     expected = [(2000, [2001, 2002]), (1, [2.5, 1e300]), (1, [0.5, 7]), (2**60, [0, 0])]
     assert hg.try_job(rows, records, device="python") == expected
+    assert hg.try_job(rows, [(1.2345678901234568e18, 0)], device="python") == [(1234567890123456768, [0])]
+    assert hg.try_job(rows, ["a,1,2", "Total,1,2"], device="python") == [(1, [2])] * 2
     assert hg.try_job(rows, ["0;1;2", "3;0,5;1"], device="python") == [(0, [1, 2]), (3, [0.5, 1])]
 
 
@@ -79,6 +81,7 @@ def test_no_row_is_taken_for_a_header():
         ([{1: 2, 3: 4}], "record 1 is neither"),
         ([1, 2], "record 1 is neither"),
         ([(1, 2, math.inf), (3, 4, -math.inf)], "column 2 holds 'inf'"),
+        ([(1234567890123456789, 0.5), (1234567890123456790, 0.5)], "bad record .*1234567890123456789"),
         (["Sales in May", "1,2", "3,4"], "bad record .*'Sales in May'"),
         ({"1,2": 3}, "not a dict"),
     ],
