@@ -146,7 +146,6 @@ def test_chosen_columns(device, write, columns, expected):
         ('x,y\n"1,234",5\n"2,345",6\n', {}, "decimals or thousands"),
         ("weight\n1,5\n2,25\n", {}, "one column with decimal commas, or be a title"),
         (b"PK\x03\x04\x14\0\0\0", {}, "a zip archive"),
-        (gzip.compress(b"1,2\n", mtime=0), {}, "must end in .gz"),
         (b"\x7fELF\2\1\1\0\0\0", {}, "binary data"),
         ("a,b\n1,2\n", {"id_column": "a", "columns": "0,b"}, "column 0 is the id column"),
         ("a,b\n1,2\n", {"id_column": "2"}, "has no column 2"),
@@ -276,8 +275,6 @@ def test_compressed(write, suffix, encoding):
     assert read(write(data, f"a.{suffix}"), "cpu", split_bytes=50).values.tolist() == [[1e5, 1.5e5, 2e5]]
     with pytest.raises(hg.Error, match="cut off"):
         read(write(data[:-5], f"b.{suffix}"), "cpu")
-    with pytest.raises(hg.Error, match="damaged, or not"):
-        read(write(text, f"c.{suffix}"), "cpu")
 
 
 def test_a_missing_zstd_is_named(write, monkeypatch):

@@ -7,6 +7,7 @@ from typing import BinaryIO
 import numpy as np
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.wsp.pieces import whole_text
 from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.tables import formats
 from hadoop_gpu.wsp.tables.binary import LONG
@@ -102,13 +103,6 @@ def _read_table(name: str, data_names: Sequence[str], settings: Settings, are_ce
         if plain is not None and (settings.round_integers or abs(plain).max() < LONG):
             return plain.take(chosen, axis=1)
     return _line_by_line(name, data, dialect, settings.round_integers)
-
-
-def whole_text(name: str, settings: Settings) -> tuple[bytes, str]:
-    with open(name, "rb") as file:
-        data = file.read()
-    form = formats.form_of(data)
-    return data.decode(form).encode() if form in formats.WIDE_TEXT else data, ""
 
 
 def _header_setting(name: str, data: bytes, encoding: str, data_names: Sequence[str]) -> str:
