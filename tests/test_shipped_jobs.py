@@ -118,6 +118,14 @@ def test_page_views(run):
     ]
 
 
+def test_page_views_keeps_odd_paths_apart(run):
+    paths = [rb"/a\"b", rb"/a\"c", rb"/a\\", b"/a b", b"/a c"]
+    log = b"".join(rb'192.0.2.1 - o\"x [x] "GET %b HTTP/1.1" 200 5 "-" "y"' % path + b"\n" for path in paths)
+    assert run("page_views", log + b'192.0.2.1 - - [x] "GET /old" 200 5\n') == [
+        as_lines((path, 1) for path in [*paths, b"/old"])
+    ]
+
+
 @pytest.mark.parametrize(
     ("host", "shuffle"), [("local", "blocks"), pytest.param("streaming", "text", marks=HADOOP)]
 )
