@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import (
     charts,
+    checks,
     hadoop,
     keyed,
     kills,
@@ -29,7 +30,7 @@ from hadoop_gpu.devices.driver import Driver
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.errors import DeviceError
 
-# From `pass` on, sections open a CUDA context in this process, which would speed up the start of every other.
+# From `checks` on, sections open a CUDA context in this process, which would speed up the start of every other.
 SECTIONS = {
     "start-up": tasks.start_up,
     "memory": tasks.memory,
@@ -51,6 +52,7 @@ SECTIONS = {
     "tuning-yarn": tuning.under_yarn,
     "kills": kills.random_kills,
     "pydoop": pydoop_peers.against_pydoop,
+    "checks": checks.shipped_jobs,
     "pass": local.one_pass,
     "flash-step": lloyd.step,
     "validation": local.validation,
