@@ -10,9 +10,10 @@ from numba.cuda.simulator.kernel import BlockManager, BlockThread, FakeCUDAKerne
 
 from hadoop_gpu.devices import blocks, language
 from hadoop_gpu.devices.cpu import CpuDevice
+from hadoop_gpu.wsp.plain_mapper import describe_error
 
 BLOCK_THREADS, MAX_BLOCKS = 32, 2
-_shared, _one_launch = {}, threading.Lock()
+_shared, _one_launch, _raised, _noting = {}, threading.Lock(), [], threading.Lock()
 
 
 class SimulatedGpu(CpuDevice):
@@ -29,6 +30,9 @@ class SimulatedGpu(CpuDevice):
 
     def _load(self, kernel):
         return kernel
+
+    def describe_fault(self, kernel, status):
+        return describe_error(_raised[status - 1])
 
     def _launch(self, kernel, threads, block, words):
         hints = [kernel.__annotations__[name] for name in inspect.signature(kernel).parameters]
@@ -75,7 +79,18 @@ def _lanes(votes):
     return sum(bool(vote) << lane for lane, vote in enumerate(votes))
 
 
+def _status_of(function, arguments):
+    try:
+        function(*arguments)
+    except Exception as error:
+        with _noting:
+            _raised.append(error)
+            return len(_raised)
+    return 0
+
+
 PRIMITIVES = {
+    language.raises: _status_of,
     language.first_thread: lambda: _get_kernel_context().grid(1),
     language.thread_count: lambda: _get_kernel_context().gridsize(1),
     blocks.block_number: lambda: _get_kernel_context().blockIdx.x,

@@ -1,6 +1,7 @@
 """Every kernel compiles for a GPU with none at hand; mistakes get short messages; the cache is sound."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -14,7 +15,6 @@ from support import COMMAND, JOBS, cli
 import hadoop_gpu as hg
 from hadoop_gpu.clustering import cloud, passes, resident, running_sums
 from hadoop_gpu.devices import cache, cpu, cuda
-from hadoop_gpu.devices.references import fingerprint
 from hadoop_gpu.task.job_files import load_job
 from hadoop_gpu.wsp import crew, records, table
 from hadoop_gpu.wsp.pairs import radix
@@ -35,7 +35,7 @@ def job(line, out):
 
 
 def kernel_of(write, body, above=""):
-    return crew.mapper_kernel(load_job(write(TEMPLATE.format(above, body), "job.py")), {})
+    return crew.kernels_for(load_job(write(TEMPLATE.format(above, body), "job.py")), {}, Settings(), "cpu")[0]
 
 
 @pytest.mark.slow
@@ -64,8 +64,12 @@ def test_every_kernel_compiles_for_old_and_new_gpus():
     kernels += [radix._scatter_kernel(False), *(combining_kernel(name, "gpu") for name in ("min", "max"))]
     for kernel in set(kernels):
         (_, ptx), *binaries = cuda.entries(kernel, [75, 90])
-        assert ptx.entry.encode() in ptx.image
-        assert [code.image[:4] for _, code in binaries] == [b"\x7fELF"] * 2
+        # The host passes one 64-bit word for each parameter, and looks for the entry in the linked binary.
+        parameters = re.search(rb"\.entry\s+[\w$]+\(([^)]*)\)", ptx.image)[1]
+        assert re.findall(rb"\.param \.[ub](\d+)", parameters) == [b"64"] * kernel.__code__.co_argcount
+        for _, code in binaries:
+            assert code.image.startswith(b"\x7fELF")
+            assert f".text.{ptx.entry}\0".encode() in code.image
 
 
 @pytest.mark.parametrize("target", ["CPU", "GPU"])
@@ -83,6 +87,13 @@ def test_every_kernel_compiles_for_old_and_new_gpus():
         ("out.emit(np.zeros(size).size, 1)", "", 8, "cannot allocate"),
         ("out.emit(helper(size), 1)", "def helper(size): return open(size)", 4, "`open` is not available"),
         ("out.emit(TABLE[size], 1)", "TABLE = {1: 2}", 8, "uses `TABLE`, a dict"),
+        ("out.emit(size, hg.field(line, 0))", "", 8, "a number is needed here, not text"),
+        ("out.emit(line[:1] == b'#', 1)", "", 8, "Compare text with hg.equal"),
+        ("out.emit(len(hg.lower(line)), 1)", "", 8, "len does not take the result of hg.lower"),
+        ("out.emit(size is not size + 0, 1)", "", 8, "`is` compares only with None"),
+        ("out.emit(int(np.random.random() * 9), 1)", "", 8, "is not available in job code"),
+        ("out.emit(f(size), 1)", "def f(n): return f(n - 1) if n else 0", 4, "cannot be recursive"),
+        ("out.emit(0, line if size else 1)", "", 8, "one variable cannot hold"),
     ],
 )
 def test_a_mistake_is_shown_at_the_users_line(write, tmp_path, target, body, above, line, reason):
@@ -95,26 +106,10 @@ def test_a_mistake_is_shown_at_the_users_line(write, tmp_path, target, body, abo
     assert len(message.splitlines()) <= 2
 
 
-def test_the_hash_follows_callees_and_constants_but_not_layout(write, monkeypatch):
-    def hashed(above, helpers="def twice(x): return 2 * x"):
-        write(helpers, "helpers.py")
-        monkeypatch.delitem(sys.modules, "helpers", raising=False)
-        monkeypatch.setattr(sys, "dont_write_bytecode", True)
-        return fingerprint(
-            kernel_of(write, "out.emit(helpers.twice(size), int(N[0]))", "import helpers\n" + above)
-        )
-
-    first = hashed("N = (1, 2)")
-    assert hashed("\n# moved down\nN = (1, 2)") == first
-    others = ["N = (1, 3)", "N = (1.0, 2)", "N = np.array([1, 2])", "N = np.array([1, 3])"]
-    assert len({first, *map(hashed, others), hashed("N = (1, 2)", "def twice(x): return 3 * x")}) == 6
-    record = "import typing\nclass P(typing.NamedTuple):\n    x: int\n    def f(self): return {}\nN = P(1)"
-    assert hashed(record.format(1)) != hashed(record.format(2))
-
-
 def test_the_revision_covers_the_whole_compiler():
-    modules = {path.stem for path in Path(cache.__file__).with_name("compiler").glob("*.py")}
-    assert modules - {"__init__", "messages"} == set(cache.COMPILER_MODULES)
+    folder = Path(cache.__file__).parent
+    modules = {str(path.relative_to(folder).with_suffix("")) for path in folder.glob("compiler/**/[a-z]*.py")}
+    assert modules - {"compiler/messages"} <= set(cache.COMPILER_MODULES)
 
 
 def test_many_processes_build_an_entry_once_and_a_damaged_one_again(tmp_path):

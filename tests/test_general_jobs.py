@@ -182,7 +182,8 @@ def test_compare_finds_what_differs(device, write):
     )
     source = "import hadoop_gpu as hg\n@hg.mapper(input=hg.Lines(), key=int, value=int, combine='sum')\n"
     job = write(source + "def job(line, out):\n    out.emit(0, (len(line) << 62) * 2 > 0)\n", "job.py")
-    done = cli("compare", job, write("a\n"), "--devices", device, "python", check=False)
+    flags = ["--devices", device, "python", "-Dhadoop_gpu.checked=false"]
+    done = cli("compare", job, write("a\n"), *flags, check=False)
     assert f"{device}: (0, 0)\npython: (0, 1)" in done.stdout.decode()
 
 

@@ -11,6 +11,8 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from hadoop_gpu.devices import faults, references
+from hadoop_gpu.devices.cache import Code
 from hadoop_gpu.errors import Error, OutOfDeviceMemory
 
 Kernel = Any
@@ -163,6 +165,12 @@ class Device(ABC):
             words = [value.address if isinstance(value, Array) else value for value in arguments]
             self._launch(self._loaded[kernel], threads, block, words)
 
+    def describe_fault(self, kernel: Kernel, status: int) -> str:
+        """The line and the reason, from a status that the kernel reported."""
+        if root := references.checked_part(kernel):
+            return faults.describe(status, self._portable(kernel).places, references.job_codes(root))
+        return faults.describe(status, (), ()) + " (with hadoop_gpu.checked=false, its line is not known)"
+
     def threads_at_once(self, kernel: Kernel, block: int) -> int:
         """How many fit on the device together."""
         return 2 * block
@@ -225,6 +233,9 @@ class Device(ABC):
 
     def _free(self, address: int) -> None:  # noqa: B027
         pass
+
+    @abstractmethod
+    def _portable(self, kernel: Kernel) -> Code: ...
 
     @abstractmethod
     def _load(self, kernel: Kernel) -> Any: ...

@@ -13,23 +13,22 @@ import os
 import stat
 import sys
 import zipimport
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from hadoop_gpu.folders import cache_folder, is_private
 
 # A zip file of the kernels that came with the job. They are found whatever compiler this machine has, if any.
 SHIPPED_VARIABLE = "HADOOP_GPU_KERNELS"
+# Every file, within this folder, that decides what a kernel compiles to and that no kernel's own hash covers.
+_CHECKED = "bytecode calls complex_numbers emitter floats gamma integers kinds library numpy_numbers operators outputs"
+_CHECKED += " program sequences steps translation tuples writer"
+_BACK_ENDS = "binding cpu cuda gpu_intrinsics intrinsics linker scores tensor_scores"
 COMPILER_MODULES = (
-    "binding",
-    "bounds",
-    "cpu",
-    "cuda",
-    "gpu_intrinsics",
-    "intrinsics",
-    "linker",
-    "scores",
-    "tensor_scores",
+    "faults",
+    "reductions",
+    *(f"compiler/{name}" for name in _BACK_ENDS.split()),
+    *(f"compiler/checked/{name}" for name in _CHECKED.split()),
 )
 _COMPILERS = ("numba-", "numba_cuda-", "llvmlite-", "nvidia_nvvm-", "nvidia_nvjitlink", "nvidia_cuda_nvcc")
 
@@ -38,6 +37,8 @@ class Code(NamedTuple):
     entry: str
     image: bytes
     needs_numba: bool = False
+    # Each is a `faults.Place`.
+    places: Sequence[Sequence[Any]] = ()
 
 
 def fetch(name: str, build: Callable[[], Code]) -> Code:
@@ -73,7 +74,7 @@ def shipped(name: str) -> Code | None:
 
 
 def encode(name: str, code: Code) -> bytes:
-    body = json.dumps([code.entry, code.needs_numba]).encode() + b"\n" + code.image
+    body = json.dumps([code.entry, code.needs_numba, code.places]).encode() + b"\n" + code.image
     return _seal(name, body) + body
 
 
@@ -94,7 +95,7 @@ def compiler_revision() -> str:
     digest = hashlib.sha256(repr(sys.version_info[:2]).encode())
     loader: Any = __spec__.loader  # The toolkit reaches workers as a zip file.
     for name in COMPILER_MODULES:
-        digest.update(loader.get_data(os.path.join(os.path.dirname(__file__), "compiler", f"{name}.py")))
+        digest.update(loader.get_data(os.path.join(os.path.dirname(__file__), f"{name}.py")))
     return digest.hexdigest()[:8]
 
 
@@ -119,10 +120,10 @@ def _decode(name: str, data: bytes) -> Code | None:
         return None
     header, _, image = body.partition(b"\n")
     try:
-        entry, needs_numba = json.loads(header)
+        entry, needs_numba, places = json.loads(header)
     except (ValueError, TypeError):  # Another version's layout.
         return None
-    return Code(entry, image, needs_numba)
+    return Code(entry, image, needs_numba, places)
 
 
 def _seal(name: str, body: bytes) -> bytes:

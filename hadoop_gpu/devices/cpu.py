@@ -57,6 +57,9 @@ class CpuDevice(Device):
         memory = np.empty(size + 64, np.uint8)
         return (memory.ctypes.data + 63) & ~63, memory
 
+    def _portable(self, kernel: Kernel) -> cache.Code:
+        return entries(kernel)[0][1]
+
     def _load(self, kernel: Kernel) -> Any:
         llvm = load_llvm()
         code = entries(kernel)[1][1]

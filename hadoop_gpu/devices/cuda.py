@@ -184,6 +184,9 @@ class CudaDevice(Device):
     def _free(self, address: int) -> None:
         self._call("cuMemFree_v2", address)
 
+    def _portable(self, kernel: Kernel) -> cache.Code:
+        return entries(kernel, [])[0][1]
+
     def _load(self, kernel: Kernel) -> Any:
         portable, code = (code for _, code in entries(kernel, [self._driver.architecture]))
         try:

@@ -8,12 +8,15 @@ Integers are signed and 64 bits wide; the unsigned primitives reinterpret them.
 """
 
 import ctypes
+import operator
 import struct
 import threading
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+
+from hadoop_gpu.devices import faults
 
 Bytes = Annotated[Any, "uint8"]
 Int32s = Annotated[Any, "int32"]
@@ -143,7 +146,9 @@ def stack_longs(count: int) -> Any:
 
 def buffer(length: int, dtype: Any = np.uint8) -> Any:
     """In a mapper: an array of zeros that belongs to the record. The length must be a constant."""
-    return np.zeros(length, dtype)
+    from hadoop_gpu.devices.interpreted import Items
+
+    return np.zeros(length, dtype).view(Items)
 
 
 def bytes_at(address: int) -> Any:
@@ -165,18 +170,36 @@ def array_view(pointer: Any, start: int, length: int) -> Any:
     return np.ctypeslib.as_array(pointer, (start + length + 1,))[start : start + length]
 
 
-def raises(function: Callable[..., Any], arguments: tuple[Any, ...]) -> bool:
-    """Calls the function. Without this, an exception would end a CUDA thread in silence."""
+def raises(function: Callable[..., Any], arguments: tuple[Any, ...]) -> int:
+    """Calls the function, and returns 0 or a status of `faults`. Without this, a CUDA thread would end in silence."""
     try:
         function(*arguments)
     except Exception:
-        return True
-    return False
+        return 1
+    return 0
 
 
-def integer(value: int) -> int:
-    """Refuses, when compiling, anything that is not an integer."""
-    return int(value)
+def fail(reason: int) -> None:
+    """Raises, for a constant reason of `faults`, which unlike an exception's text reaches the host."""
+    kind, text = faults.REASONS[reason]
+    raise kind(text)
+
+
+def is_float(value: Any) -> bool:
+    """In job code: whether it is Python's own float."""
+    return type(value) is float
+
+
+def integer(value: Any) -> int:
+    """One of job code's numbers in 64 bits. Anything that is never an integer is refused when compiling."""
+    if not -(2**63) <= (whole := operator.index(value)) < 2**63:
+        fail(faults.LONG_INTEGER)
+    return whole
+
+
+def sign_and_size(value: Any) -> tuple[bool, int]:
+    """Whether one of job code's integers is negative, and its magnitude as an unsigned integer."""
+    return int(value) < 0, _signed(abs(int(value)))
 
 
 def flat_length(value: Any) -> int:
@@ -215,6 +238,19 @@ class ByKind(NamedTuple):
         if function := functions.get(kind, functions.get("other")):
             return function(value, *rest)
         raise TypeError(f"{self.wanted}, not {type(value).__name__}")
+
+
+class NumbersOnly(NamedTuple):
+    """Called with a value, refuses text in it when compiling, and if `is_single` a tuple of several numbers."""
+
+    is_single: bool
+
+    def __call__(self, value: Any) -> None:
+        for part in value if isinstance(value, tuple) else [value]:
+            if isinstance(part, tuple):
+                self(part)
+            elif isinstance(part, bytes) or (np.ndim(part) == 1 and part.dtype == np.uint8):
+                raise TypeError("a number is needed here, not text; read it with hg.to_int or hg.to_float")
 
 
 class NameIndex(NamedTuple):

@@ -108,7 +108,7 @@ class Crew:
         )
         mapper = self._mapper(sink, counters)
         rounds = job._rounds_integers or self._settings.round_integers
-        worker = Worker(mapper, takes_rows, job._takes_ids, rounds, self._explain, skip, self._budgets.batch)
+        worker = Worker(mapper, takes_rows, job._takes_ids, rounds, skip, self._budgets.batch)
         return Member(worker, sink, counters)
 
     def _mapper(self, sink: Any, counters: Counter[str]) -> Any:
@@ -131,8 +131,3 @@ class Crew:
 
             return PlainMapper(job, self._parameters, out)
         return BatchMapper(job, shared, out)
-
-    def _explain(self, record: Any) -> str:
-        from hadoop_gpu.wsp.plain_mapper import explain
-
-        return explain(self._job, self._parameters, record)

@@ -3,7 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-from hadoop_gpu.devices.language import ByKind, unsigned_less, wrapping_add, wrapping_multiply
+from hadoop_gpu.devices import faults
+from hadoop_gpu.devices.language import ByKind, fail, unsigned_less, wrapping_add, wrapping_multiply
+from hadoop_gpu.devices.references import job_code
 from hadoop_gpu.wsp.numbers import parse_float
 
 _SPACE, _ZERO, _PLUS, _MINUS, _POINT, _UPPER_A, _LOWER_A = b" 0+-.Aa"
@@ -18,7 +20,7 @@ class Cased(NamedTuple):
 
 def is_space(byte: int) -> bool:
     """ASCII white space: space, TAB, LF, VT, FF and CR."""
-    return byte == _SPACE or 9 <= byte <= 13
+    return bool(byte == _SPACE or 9 <= byte <= 13)
 
 
 def lower(text: Any) -> Any:
@@ -31,8 +33,14 @@ def upper(text: Any) -> Any:
     return Cased(text, _LOWER_A)
 
 
+@job_code
 def field(text: Any, number: int, delimiter: Any = _SPACE) -> Any:
     """The field with that number, from 0. A space stands for any run of white space. Raises if there is none."""
+    start, end = _field_bounds(text, number, delimiter)
+    return text[start:end]
+
+
+def _field_bounds(text: Any, number: int, delimiter: Any) -> tuple[int, int]:
     start, size, mark = 0, len(text), _one_byte(delimiter)
     while start <= size:
         end = start
@@ -40,13 +48,11 @@ def field(text: Any, number: int, delimiter: Any = _SPACE) -> Any:
             end += 1
         if end > start or mark != _SPACE:
             if number == 0:
-                return text[start:end]
+                return start, end
             number -= 1
         start = end + 1
-    raise IndexError("the record has too few fields")
-
-
-field._returns_text = True  # type: ignore[attr-defined]
+    fail(faults.FEW_FIELDS)
+    return 0, 0
 
 
 def find(text: Any, part: Any, start: int = 0) -> int:
@@ -69,14 +75,14 @@ def to_float(text: Any) -> float:
     """The nearest float to the text, which must be one finite number."""
     value, end = parse_float(text, 0, len(text), _POINT)
     if end != len(text) or abs(value) == math.inf:
-        raise ValueError("not a number")
-    return value
+        fail(faults.NOT_A_NUMBER)
+    return float(value)
 
 
 def to_int(text: Any) -> int:
     value, end = parse_int(text, 0, len(text))
     if end != len(text):
-        raise ValueError("not a 64-bit integer")
+        fail(faults.NOT_AN_INTEGER)
     return value
 
 
@@ -116,7 +122,7 @@ def _byte_from_number(delimiter: Any) -> int:
 
 def _byte_from_text(delimiter: Any) -> int:
     if len(delimiter) != 1:
-        raise ValueError("a delimiter is one byte")
+        fail(faults.LONG_DELIMITER)
     return int(delimiter[0]) + 0
 
 

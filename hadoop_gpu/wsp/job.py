@@ -66,6 +66,7 @@ class Job:
         self._is_tabular = key is int and isinstance(combine, str) and reduce is None and order == "key"
         self._makes_runs = not self._is_tabular
         self._allows_tabs = value is None
+        self._is_snapshot = False
         self.__doc__ = function.__doc__
         if problem := _problem_with_function(function) or self._problem_with(input, counters):
             raise Error(

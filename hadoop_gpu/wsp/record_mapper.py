@@ -13,7 +13,6 @@ from hadoop_gpu.devices.language import (
     Float64s,
     Int32s,
     Int64s,
-    accumulate,
     array_view,
     atomic_add,
     atomic_unsigned_max,
@@ -25,19 +24,22 @@ from hadoop_gpu.devices.language import (
     thread_count,
 )
 from hadoop_gpu.wsp.compiled_mapper import (
-    COUNTER_COPIES,
+    COUNTER_CELLS,
     Arguments,
     CompiledMapper,
+    Failures,
     count_method,
+    note_fault,
     record_arguments,
-    require_finite,
+    shape_check,
     span_function,
+    value_check,
 )
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.records import Records
 from hadoop_gpu.wsp.table import Columns, Table
 
-_PAIRS, _FAILURES, _OTHER_WIDTH, _COUNTERS = range(4)
+_PAIRS, _FAULT, _OTHER_WIDTH, _COUNTERS = range(4)
 
 
 class RecordMapper(CompiledMapper):
@@ -49,9 +51,9 @@ class RecordMapper(CompiledMapper):
         super().__init__(job, arguments, counters, budget)
         self._table, self._pairs_per_record = table, 1.0
 
-    def map(self, batch: Records | Array) -> np.ndarray | None:
+    def map(self, batch: Records | Array) -> Failures | None:
         device, job = self._device, self._job
-        failed, any_failed = device.zeros(len(batch), np.uint8), False
+        failed, first_fault = device.zeros(len(batch), np.uint8), 0
         data = record_arguments(batch)
         start = 0
         while start < len(batch):
@@ -59,7 +61,7 @@ class RecordMapper(CompiledMapper):
             stop = min(start + max(int(room / self._pairs_per_record), 1), len(batch))
             capacity = int((stop - start) * self._pairs_per_record) + 1
             keys, values = device.empty(capacity, np.int64), device.empty((capacity, self._width), np.int64)
-            notes = device.zeros(_COUNTERS + COUNTER_COPIES * len(job._counters), np.int64)
+            notes = device.zeros(_COUNTERS + COUNTER_CELLS * len(job._counters), np.int64)
             output = keys, values, capacity, self._width, notes
             device.launch(
                 self._arguments.kernel,
@@ -71,9 +73,9 @@ class RecordMapper(CompiledMapper):
                 failed,
                 *output,
             )
-            pairs, failures, other_width, *counts = notes.to_host().tolist()
-            if failures:
-                any_failed = True
+            pairs, fault, other_width, *counts = notes.to_host().tolist()
+            if fault:
+                first_fault = max(first_fault, fault)
             elif other_width:
                 self._learn_width(other_width - 1)
             elif pairs > capacity:
@@ -82,12 +84,13 @@ class RecordMapper(CompiledMapper):
                 self._table.add(keys.part(0, pairs), [Columns(values, self._width, self._width)])
                 self._add_counts(counts)
                 start = stop
-        return np.flatnonzero(failed.to_host()) if any_failed else None
+        return self._failures(failed, first_fault)
 
 
 @functools.lru_cache(maxsize=64)
 def make_kernel(job: Job, kinds: tuple[tuple[str, int], ...]) -> Kernel:
     function, span, unpack = job._function, span_function(job), language.Unpack(kinds)
+    check_shape, check_values = shape_check(job), value_check(job)
 
     class Output(NamedTuple):
         keys: Any
@@ -97,6 +100,7 @@ def make_kernel(job: Job, kinds: tuple[tuple[str, int], ...]) -> Kernel:
         notes: Any
 
         def emit(self, key: Any, value: Any = None) -> None:
+            check_shape(value)
             number, length = integer(key), flat_length(value)
             if length != self.width or length == 0:
                 atomic_unsigned_max(self.notes, _OTHER_WIDTH, length + 1)
@@ -105,7 +109,7 @@ def make_kernel(job: Job, kinds: tuple[tuple[str, int], ...]) -> Kernel:
             if pair < self.capacity:
                 self.keys[pair] = number
                 flat_store(self.values, pair * self.width, value)
-                require_finite(self.values, pair * self.width, self.width)
+                check_values(self.values, pair * self.width, self.width)
 
     Output.count = count_method(job, _COUNTERS)  # type: ignore[method-assign,assignment]
 
@@ -127,9 +131,10 @@ def make_kernel(job: Job, kinds: tuple[tuple[str, int], ...]) -> Kernel:
         out, parameters = Output(keys, values, capacity, width, notes), unpack(words)
         for index in range(first + first_thread(), stop, thread_count()):
             record = array_view(data, *span(starts, ends, columns, index))
-            if not failed[index] and raises(function, (record, out) + parameters):  # noqa: RUF005
+            status = 0 if failed[index] else raises(function, (record, out) + parameters)  # noqa: RUF005
+            if status:
                 failed[index] = 1
-                accumulate(notes, _FAILURES, 1)
+                note_fault(notes, _FAULT, index, status)
 
     map_records.__annotations__.update(
         data=Float64s if job._takes_rows else Bytes, values=Float64s if job._number is float else Int64s

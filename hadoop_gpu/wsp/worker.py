@@ -11,6 +11,7 @@ from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.wsp import rows
 from hadoop_gpu.wsp.bad_records import in_text
+from hadoop_gpu.wsp.compiled_mapper import Failures
 from hadoop_gpu.wsp.pieces import Piece
 from hadoop_gpu.wsp.records import Records, find_records
 from hadoop_gpu.wsp.tables.readers import BinaryRows, TextRows, rows_of
@@ -86,7 +87,7 @@ class NeedsText(Exception):
 
 
 class Worker:
-    """`mapper.map(batch)` returns the records on which the job raised, and `explain` says what it raised."""
+    """`mapper.map(batch)` returns the job's `Failures` on that batch, if any."""
 
     def __init__(
         self,
@@ -94,11 +95,10 @@ class Worker:
         takes_rows: bool,
         takes_ids: bool,
         rounds: bool,
-        explain: Callable[[Any], str],
         skip: bool,
         budget: int,
     ) -> None:
-        self._mapper, self._takes_rows, self._explain = mapper, takes_rows, explain
+        self._mapper, self._takes_rows = mapper, takes_rows
         self._takes_ids, self._rounds, self._skip, self._budget = takes_ids, rounds, skip, budget
         self.records = self.skipped = 0
 
@@ -118,8 +118,8 @@ class Worker:
         records = find_records(text, piece.source)
         failed = self._map(Batch(records), keep)
         if failed is not None:
-            bad = in_text(piece, records, failed)
-            bad.reason = self._explain(bad.text)
+            bad = in_text(piece, records, int(failed.records[0]))
+            bad.reason = failed.reason()
             raise bad
         return len(records)
 
@@ -141,20 +141,20 @@ class Worker:
         ids = [table.ids(first, stop, good)] if self._takes_ids and len(values) else []
         failed = self._map(Batch(values, unreadable, self._rounds if has_long_integers else None), keep, *ids)
         if failed is not None:
-            bad = table.bad(first + (failed if good is None else int(good[failed])))
-            bad.reason = self._explain(values.part(failed, failed + 1).to_host()[0])
+            bad = table.bad(first + int(failed.records[0] if good is None else good[failed.records[0]]))
+            bad.reason = failed.reason()
             raise bad
 
-    def _map(self, batch: Batch, keep: Callable[[Batch], None] | None, *ids: Records) -> int | None:
-        """Returns the first record that fails the job, if any."""
+    def _map(self, batch: Batch, keep: Callable[[Batch], None] | None, *ids: Records) -> Failures | None:
+        """Returns the failures, unless they are to be skipped."""
         if keep:
             keep(batch)
         data = batch.data
         with profiling.phase("map", (data if isinstance(data, Array) else data.text).nbytes):
             failed = self._mapper.map(data, *ids) if len(data) else None
         if failed is not None and not self._skip:
-            return int(failed[0])
-        rejected = 0 if failed is None else len(failed)
+            return failed
+        rejected = 0 if failed is None else len(failed.records)
         self.records += len(batch.data) - rejected
         self.skipped += batch.unreadable + rejected
         return None

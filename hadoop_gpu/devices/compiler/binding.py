@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from hadoop_gpu.devices import blocks, language, references
+from hadoop_gpu.devices import blocks, faults, language, references
 from hadoop_gpu.devices.compiler import intrinsics
-from hadoop_gpu.devices.compiler.bounds import CHECKED_MODULE
+from hadoop_gpu.devices.compiler.checked import outputs, program
+from hadoop_gpu.devices.compiler.checked.kinds import spell
 from hadoop_gpu.devices.compiler.messages import refusal
 from hadoop_gpu.devices.compiler.scores import lowest_scores
 from hadoop_gpu.devices.compiler.tensor_scores import half_scores
 
 _SPECIALISED: dict[type, Callable[..., Any]] = {
     language.NameIndex: intrinsics.name_index,
+    language.NumbersOnly: outputs.numbers_only,
     language.Unpack: intrinsics.unpack,
     language.LowestScores: lowest_scores,
     blocks.HalfScores: half_scores,
@@ -24,35 +26,60 @@ _SPECIALISED: dict[type, Callable[..., Any]] = {
 
 
 class Target:
-    """One of Numba's two back ends, given by its `extending` module, its decorator and its own primitives."""
+    """One of Numba's two back ends.
 
-    def __init__(self, extending: Any, jit: Callable[..., Any], primitives: dict[Any, Any]) -> None:
-        self._extending, self._jit = extending, jit
+    It is given by its `extending` module, its decorator, its first pass over a function's IR, its own primitives, and
+    `call(context, builder, compiled, signature, arguments)`, which returns Numba's status and the result.
+    """
+
+    def __init__(
+        self,
+        extending: Any,
+        jit: Callable[..., Any],
+        first_pass: Any,
+        primitives: dict[Any, Any],
+        call: Callable[..., Any],
+    ) -> None:
+        self.extending, self.jit, self.call = extending, jit, call
+        program.install(extending, first_pass)
+        portable = intrinsics.PORTABLE | outputs.PRIMITIVES | {language.raises: intrinsics.raises(call)}
+        # Job code comes as snapshots, so the same function always means the same code.
         self._bound = {
-            primitive: self._intrinsic(definition)
-            for primitive, definition in (intrinsics.PORTABLE | primitives).items()
+            primitive: self._intrinsic(each) for primitive, each in (portable | primitives).items()
         }
-        self._checked: dict[Any, Any] = {}
+        self._programs: dict[FunctionType, program.Program] = {}
         self._methods: dict[str, dict[type, FunctionType]] = {}
 
-    def copy(self, function: FunctionType, checked: bool = False) -> FunctionType:
+    def copy(self, function: FunctionType) -> FunctionType:
         attributes = references.used_attributes(function)
-        scope = {
-            "__name__": CHECKED_MODULE if checked else function.__module__,
-            "print": self._bound.get(print, print),
-        }
+        scope = {"__name__": function.__module__, "print": self.bound(print)}
         scope |= {
-            name: self._bind(value, attributes, checked)
-            for name, value in references.used_globals(function).items()
+            name: self._bind(value, attributes) for name, value in references.used_globals(function).items()
         }
         cells = tuple(
-            CellType(self._bind(cell.cell_contents, attributes, checked))
-            for cell in function.__closure__ or ()
+            CellType(self._bind(cell.cell_contents, attributes)) for cell in function.__closure__ or ()
         )
         code = function.__code__.replace(co_consts=_as_arrays(function.__code__.co_consts))
         return FunctionType(code, scope, function.__name__, function.__defaults__, cells)
 
-    def _bind(self, value: Any, attributes: tuple[str, ...], checked: bool) -> Any:
+    def places(self, kernel: FunctionType) -> tuple[faults.Place, ...]:
+        """The table that a compiled kernel's faults refer to."""
+        root = references.checked_part(kernel)
+        return tuple(self._programs[root].places) if root else ()
+
+    def bound(self, function: Any) -> Any:
+        if references.is_library(function):
+            return self._bound.get(function, function)
+        if function not in self._bound and references.is_checked(function):
+            self._programs[function] = program.Program(self, function)
+            self._bound[function] = self._programs[function].entry
+        elif function not in self._bound:
+            # Without its runtime, Numba lets a function return a slice only if the function is inlined.
+            inline = _can_inline if references.is_job_code(function) else "never"
+            self._bound[function] = self.jit(self.copy(function), inline=inline)
+        return self._bound[function]
+
+    def _bind(self, value: Any, attributes: tuple[str, ...]) -> Any:
         value = references.plain_function(value)
         if isinstance(value, language.ByKind):
             return self._bound.get(value) or self._overload(value)
@@ -63,56 +90,31 @@ class Target:
         if isinstance(value, ModuleType) and not references.is_library(value):
             proxy = ModuleType(value.__name__)
             for name, member in references.members(value, attributes).items():
-                setattr(proxy, name, self._bind(member, tuple(set(attributes) - {name}), checked))
+                setattr(proxy, name, self._bind(member, tuple(set(attributes) - {name})))
             return proxy
-        if references.has_methods(value):
-            return self._record_class(type(value), checked)._make(value)
-        if references.is_record_class(value):
-            return self._record_class(value, checked)
-        if isinstance(value, FunctionType):
-            return self._function(value, checked)
-        return value
-
-    def _function(self, function: FunctionType, caller_is_checked: bool) -> Any:
-        if references.is_library(function):
-            return self._bound.get(function, function)
-        checked = references.is_checked(function) or (caller_is_checked and _is_users(function))
-        bound = self._checked if checked else self._bound
-        if function not in bound:
-            # Without its runtime, Numba lets a function return a slice only if the function is inlined.
-            may_return_text = _is_users(function) or hasattr(function, "_returns_text")
-            bound[function] = self._jit(
-                self.copy(function, checked), inline=_can_inline if may_return_text else "never"
-            )
-        return bound[function]
-
-    def _record_class(self, record_class: type, checked: bool) -> Any:
-        bound, methods = self._checked if checked else self._bound, references.methods(record_class)
-        if record_class not in bound:
-            # Methods are found by their record's class, so checked ones need a class of their own.
-            bound[record_class] = (
-                type(record_class.__name__, (record_class,), {}) if checked and methods else record_class
-            )
-            for name, method in methods.items():
-                self._add_method(bound[record_class], name, self.copy(method, checked))
-        return bound[record_class]
+        record_class = value if isinstance(value, type) else type(value)
+        if references.is_record_class(record_class) and record_class not in self._bound:
+            self._bound[record_class] = record_class
+            for name, method in references.methods(record_class).items():
+                self._add_method(record_class, name, self.copy(method))
+        return self.bound(value) if isinstance(value, FunctionType) else value
 
     def _intrinsic(self, definition: Callable[..., Any]) -> Any:
-        return self._extending.intrinsic(definition)
+        return self.extending.intrinsic(definition)
 
     def _overload(self, choices: language.ByKind) -> Any:
         def stand_in() -> None:
             pass
 
         def choose(value: Any, *rest: Any) -> Any:
-            if function := functions.get(intrinsics.kind_of(value), functions.get("other")):
+            if function := functions.get(outputs.kind_of(value), functions.get("other")):
                 return function
-            raise refusal(f"{choices.wanted}, not {intrinsics.spell(value)}")
+            raise refusal(f"{choices.wanted}, not {spell(value)}")
 
         self._bound[choices] = stand_in  # Its functions may call it.
         functions = {kind: self.copy(function) for kind, function in choices.functions}  # type: ignore[arg-type]
         choose.__signature__ = inspect.signature(choices.functions[0][1])  # type: ignore[attr-defined]
-        self._extending.overload(stand_in, strict=False, jit_options={"forceinline": True})(choose)
+        self.extending.overload(stand_in, strict=False, jit_options={"forceinline": True})(choose)
         return stand_in
 
     def _add_method(self, record_class: type, name: str, copy: FunctionType) -> None:
@@ -124,15 +126,11 @@ class Target:
 
             choose.__signature__ = inspect.signature(copy)  # type: ignore[attr-defined]
             choose.__name__ = name
-            register = self._extending.overload_method(
+            register = self.extending.overload_method(
                 types.BaseNamedTuple, name, prefer_literal=True, jit_options={"forceinline": True}
             )
             register(choose)
         self._methods[name][record_class] = copy
-
-
-def _is_users(function: FunctionType) -> bool:
-    return not function.__module__.startswith("hadoop_gpu.")
 
 
 def _can_inline(call: Any, caller: Any, callee: Any) -> bool:

@@ -10,16 +10,17 @@ import numba.extending
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.cpu import CPUContext
+from numba.core.untyped_passes import FixupArgs
 
 from hadoop_gpu.devices import language
 from hadoop_gpu.devices.cache import Code
-from hadoop_gpu.devices.compiler import bounds, intrinsics
+from hadoop_gpu.devices.compiler import intrinsics
 from hadoop_gpu.devices.compiler.binding import Target, parameter_types
-from hadoop_gpu.devices.compiler.intrinsics import I32, I64, on_cell, simple
+from hadoop_gpu.devices.compiler.checked.kinds import I32, I64
+from hadoop_gpu.devices.compiler.intrinsics import on_cell, simple
 from hadoop_gpu.devices.compiler.messages import refusal, short_errors
 
-# As on a GPU, nothing is allocated and division by zero does not raise.
+# As on a GPU, nothing is allocated, and Numba adds no checks of its own.
 _jit = functools.partial(
     numba.njit,
     _nrt=False,
@@ -41,7 +42,7 @@ def compile_to_bitcode(kernel: FunctionType) -> Code:
     _keep_only(module, entry)
     needed = [function.name for function in module.functions if function.is_declaration]
     needs_numba = any(name.lower().lstrip("_").startswith(("numba", "nrt")) for name in needed)
-    return Code(entry, module.as_bitcode(), needs_numba)
+    return Code(entry, module.as_bitcode(), needs_numba, _target().places(kernel))
 
 
 def install_runtime() -> None:
@@ -86,8 +87,9 @@ def _prefetch(builder: Any, cells: Any, index: Any) -> None:
     )
 
 
-def _call_unchecked(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
-    return context.call_internal_no_propagate(builder, compiled.fndesc, signature, arguments)[0]
+def _call(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
+    context.add_linking_libs([compiled.library])
+    return context.call_internal_no_propagate(builder, compiled.fndesc, signature, arguments)
 
 
 def _print(_: Any, *items: Any) -> Any:
@@ -117,7 +119,6 @@ def _print(_: Any, *items: Any) -> Any:
 
 @functools.cache
 def _target() -> Target:
-    bounds.allow_checks(CPUContext)
     primitives = {
         language.first_thread: simple(types.int64(), lambda b: I64(0)),
         language.thread_count: simple(types.int64(), lambda b: I64(1)),
@@ -127,7 +128,6 @@ def _target() -> Target:
         language.atomic_unsigned_max: on_cell(_unsigned_max),
         language.compare_and_swap: intrinsics.swap(_swap),
         language.prefetch: simple(types.void(types.CPointer(types.int64), types.int64), _prefetch),
-        language.raises: intrinsics.raises(_call_unchecked),
         print: _print,
     }
-    return Target(numba.extending, _jit, primitives)
+    return Target(numba.extending, _jit, FixupArgs, primitives, _call)

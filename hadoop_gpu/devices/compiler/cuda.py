@@ -13,12 +13,10 @@ import hadoop_gpu.devices.exchange  # noqa: F401  It mends NumPy for numba-cuda.
 import numba_cuda  # noqa: F401  Without it, `numba.cuda` is the outdated copy inside Numba.
 from numba import cuda
 from numba.cuda import dispatcher, extending
+from numba.cuda.core.untyped_passes import FixupArgs
 from numba.cuda.cudadrv import nvvm
-from numba.cuda.target import CUDATargetContext
 
-from hadoop_gpu.devices import language
 from hadoop_gpu.devices.cache import Code
-from hadoop_gpu.devices.compiler import bounds, intrinsics
 from hadoop_gpu.devices.compiler.binding import Target, parameter_types
 from hadoop_gpu.devices.compiler.gpu_intrinsics import PRIMITIVES
 from hadoop_gpu.devices.compiler.messages import short_errors
@@ -36,7 +34,7 @@ def compile_to_ptx(kernel: FunctionType) -> Code:
     with _without_a_device(), short_errors(kernel, "GPU"):
         function = _target().copy(kernel)
         ptx, _ = cuda.compile(function, parameter_types(kernel), device=False, abi="numba", cc=_CAPABILITY)
-    return Code(re.findall(r"\.entry\s+([\w$]+)", ptx)[0], ptx.encode())
+    return Code(re.findall(r"\.entry\s+([\w$]+)", ptx)[0], ptx.encode(), places=_target().places(kernel))
 
 
 @contextlib.contextmanager
@@ -49,14 +47,14 @@ def _without_a_device() -> Iterator[None]:
         dispatcher.get_current_device = real
 
 
-def _call_unchecked(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
+def _call(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
+    context.add_linking_libs([compiled.library])
     return compiled.fndesc.call_conv.call_internal_no_propagate(
         builder, compiled.fndesc, signature, arguments
-    )[0]
+    )
 
 
 @functools.cache
 def _target() -> Target:
-    bounds.allow_checks(CUDATargetContext)
-    primitives = PRIMITIVES | {language.raises: intrinsics.raises(_call_unchecked)}
-    return Target(extending, functools.partial(cuda.jit, device=True, forceinline=True), primitives)
+    jit = functools.partial(cuda.jit, device=True, forceinline=True)
+    return Target(extending, jit, FixupArgs, PRIMITIVES, _call)

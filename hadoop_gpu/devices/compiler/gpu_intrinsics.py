@@ -7,10 +7,8 @@ from llvmlite import ir
 from numba import types
 
 from hadoop_gpu.devices import blocks, language
+from hadoop_gpu.devices.compiler.checked.kinds import F64, I32, I64
 from hadoop_gpu.devices.compiler.intrinsics import (
-    F64,
-    I32,
-    I64,
     Definition,
     call,
     on_cell,

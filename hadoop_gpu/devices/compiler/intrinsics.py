@@ -9,10 +9,9 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError
 
 from hadoop_gpu.devices import language
+from hadoop_gpu.devices.compiler.checked.kinds import F64, I1, I32, I64, I128
 from hadoop_gpu.devices.compiler.messages import CalleeError, refusal
 
-I1, I32, I64, I128 = map(ir.IntType, (1, 32, 64, 128))
-F32, F64 = ir.FloatType(), ir.DoubleType()
 Definition = Callable[..., Any]
 
 
@@ -82,6 +81,11 @@ def sized(dtype: Any, allocate: Callable[..., Any]) -> Definition:
     return define
 
 
+def _fail(builder: Any, reason: Any) -> None:
+    with builder.if_then(I1(1)):
+        builder.ret(builder.trunc(reason, I32))
+
+
 def _multiply_high(builder: Any, a: Any, b: Any) -> Any:
     product = builder.mul(builder.zext(a, I128), builder.zext(b, I128))
     return builder.trunc(builder.lshr(product, I128(64)), I64)
@@ -114,17 +118,6 @@ def _address_of(_: Any, array: Any) -> Any:
     return types.int64(array), generate
 
 
-def kind_of(kind: Any) -> str:
-    """As `language.ByKind` names it."""
-    if isinstance(kind, types.BaseNamedTuple):
-        return kind.instance_class.__name__
-    if isinstance(kind, types.BaseTuple):
-        return "tuple" if len(kind) else "empty"
-    if isinstance(kind, types.Array) and (kind.ndim, kind.dtype) == (1, types.uint8):
-        return "bytes"
-    return "integer" if isinstance(kind, types.Integer) else "other"
-
-
 def _read_only(dtype: Any, dimensions: int) -> Any:
     return types.Array(dtype, dimensions, "C", readonly=True)
 
@@ -149,72 +142,6 @@ def _array_view(_: Any, pointer: Any, start: Any, length: Any) -> Any:
         return _make_array(context, builder, kind, builder.gep(arguments[0], [arguments[1]]), [arguments[2]])
 
     return kind(pointer, types.int64, types.int64), generate
-
-
-def _integer(_: Any, value: Any) -> Any:
-    if not isinstance(value, types.Integer | types.Boolean):
-        raise refusal(f"an integer is needed here, not {spell(value)}")
-    return types.int64(types.int64), lambda context, builder, signature, arguments: arguments[0]
-
-
-def spell(kind: Any) -> str:
-    return (
-        "a string" if isinstance(kind, types.StringLiteral | types.UnicodeType) else f"a value of type {kind}"
-    )
-
-
-def _number_types(kind: Any) -> list[Any]:
-    if isinstance(kind, types.BaseTuple):
-        return [number for item in kind for number in _number_types(item)]
-    if isinstance(kind, types.Array) and kind.ndim == 1:
-        return _number_types(kind.dtype)
-    if isinstance(kind, types.Integer | types.Float | types.Boolean):
-        return [kind]
-    raise refusal(f"a value must be a number, a 1-D array or a tuple of those, not {spell(kind)}")
-
-
-def _walk(context: Any, builder: Any, kind: Any, value: Any, at: Any, store: Any) -> Any:
-    """Passes each number to `store(index, kind, number)`, if given, and returns the index after the last."""
-    if isinstance(kind, types.BaseTuple):
-        for place, item in enumerate(kind):
-            at = _walk(context, builder, item, builder.extract_value(value, place), at, store)
-        return at
-    if not isinstance(kind, types.Array):
-        if store:
-            store(at, kind, value)
-        return builder.add(at, I64(1))
-    array = context.make_array(kind)(context, builder, value)
-    length = builder.extract_value(array.shape, 0)
-    if store:
-        with cgutils.for_range(builder, length) as loop:
-            item = cgutils.get_item_pointer(context, builder, kind, array, [loop.index])
-            store(builder.add(at, loop.index), kind.dtype, context.unpack_value(builder, kind.dtype, item))
-    return builder.add(at, length)
-
-
-def _flat_length(_: Any, value: Any) -> Any:
-    _number_types(value)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _walk(context, builder, value, arguments[0], I64(0), None)
-
-    return types.int64(value), generate
-
-
-def _flat_store(_: Any, cells: Any, index: Any, value: Any) -> Any:
-    if isinstance(cells.dtype, types.Integer) and any(
-        isinstance(n, types.Float) for n in _number_types(value)
-    ):
-        raise refusal("the job declares integer values, but emits a float")
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def store(at: Any, kind: Any, number: Any) -> None:
-            builder.store(context.cast(builder, number, kind, cells.dtype), builder.gep(arguments[0], [at]))
-
-        _walk(context, builder, value, arguments[2], arguments[1], store)
-        return context.get_dummy_value()
-
-    return types.void(cells, types.int64, value), generate
 
 
 def name_index(names: tuple[str, ...]) -> Definition:
@@ -249,8 +176,8 @@ def unpack(kinds: tuple[tuple[str, int], ...]) -> Definition:
     return lambda _, words: (result(words), generate)
 
 
-def raises(call_unchecked: Callable[..., Any]) -> Definition:
-    """From `call_unchecked(context, builder, compiled, signature, arguments)`, which returns Numba's status."""
+def raises(call_for_status: Callable[..., Any]) -> Definition:
+    """From `call_for_status(context, builder, compiled, signature, arguments)`, which returns it and the result."""
 
     def define(typing: Any, function: Any, arguments: Any) -> Any:
         try:
@@ -260,14 +187,14 @@ def raises(call_unchecked: Callable[..., Any]) -> Definition:
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             compiled = function.dispatcher.overloads[tuple(inner.args)]
-            context.add_linking_libs([compiled.library])
             unpacked = cgutils.unpack_tuple(builder, values[1], len(arguments))
             given = [
                 context.cast(builder, *each) for each in zip(unpacked, arguments, inner.args, strict=True)
             ]
-            return call_unchecked(context, builder, compiled, inner, given).is_error
+            status, _ = call_for_status(context, builder, compiled, inner, given)
+            return builder.select(status.is_error, builder.zext(status.code, I64), I64(0))
 
-        return types.boolean(function, arguments), generate
+        return types.int64(function, arguments), generate
 
     return define
 
@@ -292,13 +219,11 @@ PORTABLE: dict[Any, Definition] = {
     language.stack_words: sized(types.int32, cgutils.alloca_once),
     language.stack_longs: sized(types.int64, cgutils.alloca_once),
     language.buffer: _buffer,
+    language.fail: simple(types.void(types.int64), _fail),
     language.bytes_at: simple(
         types.CPointer(types.uint8)(types.int64), lambda b, x: b.inttoptr(x, ir.IntType(8).as_pointer())
     ),
     language.long_at: simple(_UNARY, lambda b, x: b.load(b.inttoptr(x, I64.as_pointer()))),
     language.address_of: _address_of,
     language.array_view: _array_view,
-    language.integer: _integer,
-    language.flat_length: _flat_length,
-    language.flat_store: _flat_store,
 }

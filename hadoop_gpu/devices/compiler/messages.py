@@ -7,13 +7,15 @@ import re
 import traceback
 import warnings
 from collections.abc import Iterator
-from types import FunctionType
+from types import CodeType, FunctionType
 
 from numba.core.errors import TypingError
 
 from hadoop_gpu.errors import CompileError, DeviceError
 
 _TOOLKIT = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+# The file name of code that the compiler makes itself.
+NO_FILE = "<job code>"
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:at|from) (\S.*?\.py) \((\d+)\)')
 _NOISE = re.compile(r"Failed in |During: |Pass |File \"|\s|$")
 _PLAINER = (
@@ -29,6 +31,7 @@ _PLAINER = (
         r"Function\(<class '(int|float)'>\) found for signature:\s+>>> \w+\((?:readonly )?array\(uint8",
         r"to read text as a number, use hg.to_\1",
     ),
+    (r"Cannot unify (.*?) and (.*?) for '", r"one variable cannot hold both \1 and \2"),
     (r"Cannot modify readonly array|setitem\(readonly", "records and parameters are read-only"),
     (
         r"No implementation of function Function\(<.*>\) found for signature:\s+>>> (.*)",
@@ -39,6 +42,13 @@ _PLAINER = (
 
 class CalleeError(Exception):
     """Carries an error past Numba, which would keep its text but lose its location."""
+
+
+class LocatedError(Exception):
+    """An error in job code, with its function and line if it has them."""
+
+    def __init__(self, text: str, line: tuple[CodeType, int] | None) -> None:
+        super().__init__(text + (f'\nFile "{line[0].co_filename}", line {line[1]}' if line else ""))
 
 
 def refusal(reason: str) -> Exception:
@@ -74,8 +84,9 @@ def _users_place(text: str, error: BaseException) -> tuple[str, int] | None:
         if getattr(location := getattr(holder, "loc", None), "line", None):
             places.append((location.filename, location.line))  # type: ignore[union-attr]
     for path, line in places:
-        path = os.path.abspath(path)
-        if (
+        is_typed_in = path.startswith("<") and path != NO_FILE
+        path = path if is_typed_in else os.path.abspath(path)
+        if is_typed_in or (
             os.path.exists(path)
             and not path.startswith(_TOOLKIT)
             and not re.search(r"/(numba|llvmlite)\w*/", path)

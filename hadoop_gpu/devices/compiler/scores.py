@@ -10,7 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from hadoop_gpu.devices.compiler.intrinsics import F32, I32, I64, Definition, call
+from hadoop_gpu.devices.compiler.checked.kinds import F32, I32, I64
+from hadoop_gpu.devices.compiler.intrinsics import Definition, call
 
 _FLOATS, _INTEGERS = types.CPointer(types.float32), types.CPointer(types.int32)
 _SIGNATURE = types.void(

@@ -12,7 +12,8 @@ from numba import types
 from numba.core import cgutils
 
 from hadoop_gpu.devices.blocks import LIST_WORDS, TILE
-from hadoop_gpu.devices.compiler.intrinsics import F32, I32, I64, Definition, call, ptx
+from hadoop_gpu.devices.compiler.checked.kinds import F32, I32, I64
+from hadoop_gpu.devices.compiler.intrinsics import Definition, call, ptx
 
 _FLOATS, _INTEGERS, _LONG = types.CPointer(types.float32), types.CPointer(types.int32), types.int64
 _SIGNATURE = types.void(

@@ -6,16 +6,18 @@ A thread folds its 32 values into the first of each key among them. The next rou
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hadoop_gpu.devices import faults
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.devices.language import (
     Float64s,
     Int64s,
+    NumbersOnly,
     array_view,
-    atomic_unsigned_max,
+    fail,
     first_thread,
     flat_length,
     flat_store,
@@ -24,9 +26,10 @@ from hadoop_gpu.devices.language import (
     thread_count,
     wrapping_add,
 )
-from hadoop_gpu.devices.references import is_checked, with_bounds_checks
+from hadoop_gpu.devices.references import checked, is_checked
 from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp import table, totals
+from hadoop_gpu.wsp.compiled_mapper import note_fault, read_fault
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs import arrays, long_sums
 from hadoop_gpu.wsp.pairs.strings import Pairs, Strings, compare
@@ -64,11 +67,10 @@ def fold_sorted(job: Job, pairs: Pairs, final: bool) -> Pairs:
         sums, width = table.Table(device, EXACT_FLOATS, len(heads)), values.shape[1]
         sums.add(groups, [table.Columns(values, width, width)])
         return with_totals(device, totals.combine(sums.finish()), pairs.keys.take(heads).take, final)
-    if place := fold_into_heads(job, groups, heads, values):
-        key = pairs.keys.item(place - 1)
-        raise Error(
-            f"the combiner of {job._name} raised, or returned a value of another length, for key {key[:200]!r}"
-        )
+    if fault := fold_into_heads(job, groups, heads, values):
+        place, status = read_fault(fault)
+        reason = device.describe_fault(_fold_kernel(job), status)
+        raise Error(f"the combiner of {job._name} failed for key {pairs.keys.item(place)[:200]!r}: {reason}")
     return pairs.take(heads)
 
 
@@ -82,7 +84,7 @@ def _integer_sums(job: Job, groups: Array, heads: Array, values: Array | Strings
 
 
 def fold_into_heads(job: Job, groups: Array, heads: Array, values: Array) -> int:
-    """Returns 0, or 1 more than the place of a value on which the combiner failed."""
+    """Returns 0, or the cell that `note_fault` wrote for the first value on which the combiner failed."""
     device, (count, width) = values.device, values.shape
     failed, step = device.zeros(1, np.int64), 1
     spare = device.empty((count // _PER_THREAD + 1, width), np.int64)
@@ -140,21 +142,43 @@ def _fold_kernel(job: Job) -> Kernel:
         else {"sum": _checked_sum, "min": _least, "max": _greatest}[job._combine or ""]
     )
 
-    def by_column(values: Any, target: int, source: int, width: int, spare: Any, at: int) -> None:
-        for column in range(width):
-            flat_store(values, target + column, function(values[target + column], values[source + column]))
+    is_by_vector = job._is_vector and callable(job._combine)
+    check_shape = NumbersOnly(is_single=not is_by_vector)
 
-    def by_vector(values: Any, target: int, source: int, width: int, spare: Any, at: int) -> None:
-        joined = function(array_view(values, target, width), array_view(values, source, width))
-        if flat_length(joined) != width:
-            raise ValueError
-        flat_store(spare, at, joined)  # It may be made of slices of the target.
+    class Result(NamedTuple):
+        cells: Any
+        first_cell: int
+        width: int
+
+        def keep(self, joined: Any) -> None:
+            check_shape(joined)
+            if flat_length(joined) != self.width:
+                fail(faults.OTHER_LENGTH)
+            flat_store(self.cells, self.first_cell, joined)
+
+    def join(a: Any, b: Any, result: Any) -> None:
+        result.keep(function(a, b))
+
+    if is_checked(function):
+        checked(join)
+
+    def by_column(values: Any, target: int, source: int, width: int, spare: Any, at: int) -> int:
+        for column in range(width):
+            result = Result(values, target + column, 1)
+            status = raises(join, (values[target + column], values[source + column], result))
+            if status:
+                return status
+        return 0
+
+    def by_vector(values: Any, target: int, source: int, width: int, spare: Any, at: int) -> int:
+        # The result may be made of slices of the target.
+        a, b = array_view(values, target, width), array_view(values, source, width)
+        status = raises(join, (a, b, Result(spare, at, width)))
         for column in range(width):
             values[target + column] = spare[at + column]
+        return status
 
-    join = by_vector if job._is_vector and callable(job._combine) else by_column
-    if is_checked(function):  # It is inlined, and so lowered as a part of its caller.
-        join = with_bounds_checks(join)
+    add_to = by_vector if is_by_vector else by_column
 
     def fold(
         groups: Int64s,
@@ -170,10 +194,12 @@ def _fold_kernel(job: Job) -> Kernel:
         for start in range(first_thread() * span, count, thread_count() * span):
             for source in range(start + step, min(start + span, count), step):
                 target = max(heads[groups[source]], start)
-                if target < source and raises(
-                    join, (values, target * width, source * width, width, spare, start // span * width)
-                ):
-                    atomic_unsigned_max(failed, 0, source + 1)
+                if target < source:
+                    status = add_to(
+                        values, target * width, source * width, width, spare, start // span * width
+                    )
+                    if status:
+                        note_fault(failed, 0, source, status)
 
     fold.__annotations__["values"] = fold.__annotations__["spare"] = (
         Float64s if job._number is float else Int64s

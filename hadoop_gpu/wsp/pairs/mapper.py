@@ -18,7 +18,6 @@ from hadoop_gpu.devices.language import (
     Float64s,
     Int32s,
     Int64s,
-    accumulate,
     array_view,
     atomic_unsigned_max,
     bytes_at,
@@ -31,13 +30,16 @@ from hadoop_gpu.devices.language import (
     thread_count,
 )
 from hadoop_gpu.wsp.compiled_mapper import (
-    COUNTER_COPIES,
+    COUNTER_CELLS,
     Arguments,
     CompiledMapper,
+    Failures,
     count_method,
+    note_fault,
     record_arguments,
-    require_finite,
+    shape_check,
     span_function,
+    value_check,
 )
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs import arrays
@@ -45,7 +47,7 @@ from hadoop_gpu.wsp.pairs.spelling import address_if_plain, spell
 from hadoop_gpu.wsp.pairs.strings import Pairs, Strings
 from hadoop_gpu.wsp.records import Records
 
-_PAIRS, _BYTES, _FAILURES, _OTHER_WIDTH, _COUNTERS = range(5)
+_PAIRS, _BYTES, _FAULT, _OTHER_WIDTH, _COUNTERS = range(5)
 _COUNT, _PLACE, _APPEND = range(3)
 
 
@@ -62,9 +64,9 @@ class PairMapper(CompiledMapper):
         self._deliver = deliver
         self._pairs_per_record, self._bytes_per_record = 1.0, 0.0
 
-    def map(self, batch: Records | Array) -> np.ndarray | None:
+    def map(self, batch: Records | Array) -> Failures | None:
         device, start = self._device, 0
-        self._batch, self._failed, self._any_failed = batch, device.zeros(len(batch), np.uint8), False
+        self._batch, self._failed, self._first_fault = batch, device.zeros(len(batch), np.uint8), 0
         while start < len(batch):
             record_bytes = self._pairs_per_record * (32 + 8 * self._width) + self._bytes_per_record
             stop = min(start + max(int(self._budget / record_bytes), 1), len(batch))
@@ -74,7 +76,7 @@ class PairMapper(CompiledMapper):
                     self._deliver(pairs)
                 start = stop
         del self._batch
-        return np.flatnonzero(self._failed.to_host()) if self._any_failed else None
+        return self._failures(self._failed, self._first_fault)
 
     def _count_and_place(self, start: int, stop: int) -> Pairs | None:
         count = stop - start
@@ -100,24 +102,24 @@ class PairMapper(CompiledMapper):
     def _launch(
         self, mode: int, start: int, stop: int, sizes: tuple[Any, Any], capacity: int, room: int
     ) -> Pairs | None:
-        """None means that something was learnt, and the records must run again."""
+        """Returns None if a buffer was too small, a record failed or the width was just found. The caller retries."""
         device, job, batch = self._device, self._job, self._batch
         arena, text = device.empty(room, np.uint8), batch.text if isinstance(batch, Records) else None
         places = device.empty((4 if job._value is bytes else 2, capacity), np.int64)
         numbers = device.empty((capacity, self._width), np.int64)
-        notes = device.zeros(_COUNTERS + COUNTER_COPIES * len(job._counters), np.int64)
+        notes = device.zeros(_COUNTERS + COUNTER_CELLS * len(job._counters), np.int64)
         device.launch(
             self._arguments.kernel, stop - start, *record_arguments(batch), start, stop, self._arguments.words,
             self._failed, mode, *sizes, places, numbers, capacity, self._width, arena.address, room,
             *((0, 0) if text is None else (text.address, text.address + len(text))), notes,
         )  # fmt: skip
-        pairs, size, failures, other_width, *counts = notes.to_host().tolist()
-        self._any_failed |= bool(failures)
-        if other_width and not failures:
+        pairs, size, fault, other_width, *counts = notes.to_host().tolist()
+        self._first_fault = max(self._first_fault, fault)
+        if other_width and not fault:
             self._learn_width(other_width - 1)
         if pairs > capacity or size > room:
             self._expect(pairs, size, stop - start)
-        if other_width or (failures and mode != _COUNT) or pairs > capacity or size > room:
+        if other_width or (fault and mode != _COUNT) or pairs > capacity or size > room:
             return None
         if mode != _COUNT:
             self._add_counts(counts)
@@ -154,13 +156,19 @@ def _put_text_value(out: Any, value: Any) -> None:
     _put_text(out, 2, value)
 
 
-def _put_numbers(out: Any, value: Any) -> None:
-    length = flat_length(value)
-    if length != out.width or length == 0:
-        atomic_unsigned_max(out.notes, _OTHER_WIDTH, length + 1)
-    elif out.cursor[_PAIRS] < out.capacity:
-        flat_store(out.numbers, out.cursor[_PAIRS] * out.width, value)
-        require_finite(out.numbers, out.cursor[_PAIRS] * out.width, out.width)
+def _numbers_putter(job: Job) -> Callable[[Any, Any], None]:
+    check_shape, check_values = shape_check(job), value_check(job)
+
+    def put_numbers(out: Any, value: Any) -> None:
+        check_shape(value)
+        length = flat_length(value)
+        if length != out.width or length == 0:
+            atomic_unsigned_max(out.notes, _OTHER_WIDTH, length + 1)
+        elif out.cursor[_PAIRS] < out.capacity:
+            flat_store(out.numbers, out.cursor[_PAIRS] * out.width, value)
+            check_values(out.numbers, out.cursor[_PAIRS] * out.width, out.width)
+
+    return put_numbers
 
 
 def _put_no_value(out: Any, value: Any) -> None:
@@ -172,7 +180,9 @@ def _put_no_value(out: Any, value: Any) -> None:
 def make_kernel(job: Job, kinds: tuple[tuple[str, int], ...]) -> Kernel:
     function, span, unpack = job._function, span_function(job), language.Unpack(kinds)
     put_key = _put_integer_key if job._key is int else _put_text_key
-    put_value = _put_numbers if job._number else _put_text_value if job._value is bytes else _put_no_value
+    put_value = (
+        _numbers_putter(job) if job._number else _put_text_value if job._value is bytes else _put_no_value
+    )
 
     class Output(NamedTuple):
         cursor: Any
@@ -223,10 +233,11 @@ def make_kernel(job: Job, kinds: tuple[tuple[str, int], ...]) -> Kernel:
                 cursor[_PAIRS] = pair_counts[index - first] if mode == _PLACE else 0
                 cursor[_BYTES] = byte_counts[index - first] if mode == _PLACE else 0
             record = array_view(data, *span(starts, ends, columns, index))
-            if not failed[index] and raises(function, (record, out) + parameters):  # noqa: RUF005
+            status = 0 if failed[index] else raises(function, (record, out) + parameters)  # noqa: RUF005
+            if status:
                 failed[index] = 1
                 cursor[_PAIRS] = cursor[_BYTES] = 0
-                accumulate(notes, _FAILURES, 1)
+                note_fault(notes, _FAULT, index, status)
             if mode == _COUNT:
                 pair_counts[index - first], byte_counts[index - first] = cursor[_PAIRS], cursor[_BYTES]
         if mode == _APPEND:

@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from hadoop_gpu.devices.language import ByKind, address_of
+from hadoop_gpu.devices.language import (
+    ByKind,
+    address_of,
+    sign_and_size,
+    unsigned_shift_right,
+    wrapping_add,
+    wrapping_multiply,
+)
 from hadoop_gpu.wsp.helpers import byte_of, size_of
 
 _ZERO, _MINUS = b"0-"
@@ -16,19 +23,22 @@ def _spell_text(value: Any, target: Any, at: int, limit: int) -> int:
     return at + size
 
 
+def _tenth(size: int) -> int:
+    """Of an unsigned integer."""
+    return unsigned_shift_right(size, 1) // 5
+
+
 def spell_integer(value: Any, target: Any, at: int, limit: int) -> int:
-    # The lowest integer has no positive twin, so its last digit is taken off first.
-    number = int(value) + 0
-    rest = abs(number // 10 + (number < 0 and number % 10 != 0))
-    digit = (10 - number % 10) % 10 if number < 0 else number % 10
-    end, left = at + 1 + (number < 0), rest
+    is_negative, size = sign_and_size(value)
+    end, left = at + 1 + is_negative, _tenth(size)
     while left:
         end, left = end + 1, left // 10
     if end <= limit:
         target[at] = _MINUS
-        for place in range(end - 1, at - 1 + (number < 0), -1):
-            target[place] = _ZERO + digit
-            digit, rest = rest % 10, rest // 10
+        for place in range(end - 1, at - 1 + is_negative, -1):
+            rest = _tenth(size)
+            target[place] = _ZERO + wrapping_add(size, wrapping_multiply(rest, -10))
+            size = rest
     return end
 
 

@@ -1,0 +1,92 @@
+"""Reads a function's bytecode with Numba's front end, and finds what the translation must know beforehand."""
+
+import dis
+from collections import Counter
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+from numba.core import analysis, bytecode, interpreter, ir
+
+
+class _LiteralInterpreter(interpreter.Interpreter):
+    """Keeps every name and copy as the bytecode has it. Numba's shortcuts there misread `x + (x := 1)`."""
+
+    def store(self, value: Any, name: str, redefine: bool = False) -> Any:
+        target = self.get(name)
+        self.current_block.append(ir.Assign(value, target, self.loc))
+        self.definitions[target.name].append(value)
+        return target
+
+    def get(self, name: str) -> Any:
+        return self.current_scope.get_or_define(name, self.loc)
+
+    def _remove_unused_temporaries(self) -> None:
+        pass
+
+    def op_LOAD_CONST(self, inst: Any, res: str) -> None:
+        if isinstance(value := self.code_consts[inst.arg], frozenset):  # Numba would build a set.
+            self.store(ir.Const(value, self.loc), res)
+        else:
+            super().op_LOAD_CONST(inst, res)
+
+    def op_TO_BOOL(self, inst: Any, val: str, res: str) -> None:
+        function = self.store(ir.Global("bool", bool, self.loc), f"$to_bool{inst.offset}")
+        self.store(ir.Expr.call(function, (self.get(val),), (), self.loc), res)
+
+
+class Body:
+    def __init__(self, function: FunctionType) -> None:
+        identity, code = bytecode.FunctionIdentity.from_function(function), function.__code__
+        self.blocks = _LiteralInterpreter(identity).interpret(bytecode.ByteCode(identity)).blocks
+        self._graph = analysis.compute_cfg_from_blocks(self.blocks)
+        self.order = self._graph.topo_order()
+        assignments = [s for label in self.order for s in self.blocks[label].body if isinstance(s, ir.Assign)]
+        self._values = {statement.target.name: statement.value for statement in assignments}
+        counts = Counter(statement.target.name for statement in assignments)
+        self.assigned_once = {name for name, count in counts.items() if count == 1} - set(
+            _shared_stores(code)
+        )
+        expressions = [value for value in self._values.values() if isinstance(value, ir.Expr)]
+        self.callees = {
+            name for each in expressions if each.op == "call" for name in self._sources(each.func)
+        }
+        # A nested function finds its outer variables by name, so the tuple of them is never made.
+        closures = [each.closure for each in expressions if each.op == "make_function" and each.closure]
+        self.unused = {v.name for each in closures for v in (each, *self._values[each.name].items)}
+        self.maybe_unbound = {*code.co_cellvars, *self._read_unassigned(set(code.co_varnames))}
+
+    def _sources(self, variable: Any) -> Iterator[str]:
+        seen = set()
+        while isinstance(variable, ir.Var) and variable.name not in seen:
+            seen.add(variable.name)
+            yield variable.name
+            variable = self._values.get(variable.name)
+
+    def _read_unassigned(self, names: set[str]) -> set[str]:
+        """The variables that some path reads before it assigns them."""
+        unassigned: dict[int, set[str]] = {label: set() for label in self.order}
+        found, waiting, unassigned[self.order[0]] = set(), list(reversed(self.order)), set(names)
+        while waiting:
+            now = set(unassigned[label := waiting.pop()])
+            for statement in self.blocks[label].body:
+                if isinstance(statement, ir.Del):
+                    now.add(statement.value)
+                elif isinstance(statement, ir.Assign):
+                    if isinstance(statement.value, ir.Var) and statement.value.name in now:
+                        found.add(statement.value.name)
+                    now.discard(statement.target.name)
+            for successor, _ in self._graph.successors(label):
+                if not now <= unassigned[successor]:
+                    unassigned[successor] |= now
+                    waiting.append(successor)
+        return found
+
+
+def _shared_stores(code: CodeType) -> Iterator[str]:
+    """The variables that nested functions assign through `nonlocal`."""
+    for step in dis.get_instructions(code):
+        if step.opname == "STORE_DEREF" and step.argval in code.co_freevars:
+            yield step.argval
+        elif isinstance(step.argval, CodeType):
+            yield from _shared_stores(step.argval)

@@ -1,0 +1,112 @@
+"""The types of job code's numbers.
+
+Python's `int` and `bool` are Numba's int64 and boolean. Every other number is a `Number`, and so is a variable that
+holds different kinds at different times: it then carries a tag, so that an integer is never rounded into a float.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.typeconv import Conversion
+from numba.extending import models, register_model
+
+I1, I8, I32, I64, I128 = map(ir.IntType, (1, 8, 32, 64, 128))
+F32, F64 = ir.FloatType(), ir.DoubleType()
+
+
+class Long:
+    """A Python integer of a magnitude below 2**64, as a 64-bit hash is.
+
+    It has a flag beside its value. If that is set, only the low 64 bits are known, and only a mask can use them.
+    """
+
+
+PYTHON_INTEGERS = (bool, int, Long)
+NUMPY_INTEGERS = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
+NUMPY_FLOATS = (np.float32, np.float64)
+NUMPY_KINDS = (np.bool_, *NUMPY_INTEGERS, *NUMPY_FLOATS)
+INTEGERS, FLOATS = (*PYTHON_INTEGERS, *NUMPY_INTEGERS), (float, *NUMPY_FLOATS)
+STORAGE: dict[Any, Any] = {
+    bool: I1,
+    int: I64,
+    Long: ir.LiteralStructType([I128, I1]),
+    float: F64,
+    complex: ir.LiteralStructType([F64, F64]),
+    np.bool_: I1,
+    **dict.fromkeys(NUMPY_INTEGERS, I64),
+    np.float32: F32,
+    np.float64: F64,
+}
+
+
+class Number(types.Type):
+    def __init__(self, kinds: tuple[type, ...]) -> None:
+        self.kinds = kinds
+        names = (
+            "long int" if kind is Long else "np." * (kind in NUMPY_KINDS) + kind.__name__ for kind in kinds
+        )
+        super().__init__(" or ".join(names))
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return number_type(self.kinds + kinds_of(other)) if kinds_of(other) else None
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if self.unify(context, other) == self else None
+
+
+@register_model(Number)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, number: Number) -> None:
+        parts = [STORAGE[kind] for kind in number.kinds]
+        super().__init__(manager, number, ir.LiteralStructType([I8, *parts]) if parts[1:] else parts[0])
+
+
+class _Unsettled(types.Opaque):
+    """The result of an operation that does not take its operands' types, as far as they are known."""
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return other
+
+
+register_model(_Unsettled)(models.OpaqueModel)
+UNSETTLED = _Unsettled("unsettled")
+
+
+def kinds_of(numba_type: Any) -> tuple[type, ...]:
+    """Empty for anything but a number of job code's."""
+    if isinstance(numba_type, Number):
+        return numba_type.kinds
+    if isinstance(numba_type, types.Boolean):
+        return (bool,)
+    return (int,) if types.unliteral(numba_type) == types.int64 else ()
+
+
+def number_type(kinds: Iterable[type]) -> Any:
+    """The widest of Python's integer kinds stands for the narrower ones."""
+    wanted = set(kinds)
+    wanted -= {*[kind for kind in PYTHON_INTEGERS if kind in wanted][:-1]}
+    if wanted in ({bool}, {int}):
+        return types.boolean if bool in wanted else types.int64
+    return Number(tuple(kind for kind in STORAGE if kind in wanted))
+
+
+def spell(numba_type: Any) -> str:
+    """The type, as a message names it."""
+    if kinds_of(numba_type):
+        return str(Number(kinds_of(numba_type)))
+    if isinstance(numba_type, types.StringLiteral | types.UnicodeType):
+        return "a string"
+    if is_text(numba_type):
+        return "text"
+    if isinstance(numba_type, types.BaseNamedTuple):
+        name = numba_type.instance_class.__name__
+        return {"Output": "`out`", "Cased": "the result of hg.lower or hg.upper"}.get(name, name)
+    names = {types.Array: "an array", types.BaseTuple: "a tuple", types.NoneType: "None"}
+    return next((name for kind, name in names.items() if isinstance(numba_type, kind)), str(numba_type))
+
+
+def is_text(numba_type: Any) -> bool:
+    return isinstance(numba_type, types.Array) and (numba_type.ndim, numba_type.dtype) == (1, types.uint8)

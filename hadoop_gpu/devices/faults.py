@@ -1,0 +1,76 @@
+"""Why compiled code gave up on a record.
+
+A kernel reports a status: the number of a reason below, plus `PLACE` times the number of an entry in its own table of
+places. The table is stored with the kernel, and names lines relative to their functions, which may move.
+"""
+
+from collections.abc import Sequence
+from types import CodeType
+from typing import Any, NamedTuple
+
+PLACE = 256
+# Numba's own exceptions take the lowest numbers.
+_FIRST_REASON = 128
+REASONS: dict[int, tuple[type[Exception], str]] = {}
+
+
+class Place(NamedTuple):
+    # The function's place among the kernel's, and the line counted from its first.
+    function: int
+    line: int
+    # What a `raise` statement raises there, if that is the fault.
+    raised: str
+
+
+def _reason(kind: type[Exception], text: str) -> int:
+    REASONS[number := _FIRST_REASON + len(REASONS)] = kind, text
+    return number
+
+
+# The table of places has the exception.
+RAISED = _reason(Exception, "")
+INDEX = _reason(IndexError, "index out of range")
+ZERO_DIVISION = _reason(ZeroDivisionError, "division by zero")
+LONG_INTEGER = _reason(
+    OverflowError,
+    "the integer does not fit in the 64 bits of compiled code (mask a hash, as in `(h * 31 + c) & MASK`)",
+)
+NEGATIVE_SHIFT = _reason(ValueError, "negative shift count")
+NEGATIVE_POWER = _reason(ValueError, "a NumPy integer cannot have a negative power")
+DOMAIN = _reason(ValueError, "math domain error")
+FLOAT_OVERFLOW = _reason(OverflowError, "the result is too large for a float")
+NO_INTEGER = _reason(ValueError, "an infinite or NaN value cannot be converted to an integer")
+COMPLEX_POWER = _reason(ValueError, "a negative number to a fractional power is complex")
+ROUNDING = _reason(OverflowError, "compiled code cannot round this number to so many digits")
+WRONG_TYPE = _reason(TypeError, "a value has a type that cannot be used here")
+NONE = _reason(TypeError, "a value is None")
+UNBOUND = _reason(UnboundLocalError, "a variable is read before it is given a value")
+LENGTHS = _reason(ValueError, "the number of values differs from the number of places for them")
+ZERO_STEP = _reason(ValueError, "a step cannot be zero")
+EMPTY = _reason(ValueError, "the sequence is empty")
+ITEM_RANGE = _reason(OverflowError, "the integer is out of range for the buffer's or NumPy's type")
+NAN_IDENTITY = _reason(ValueError, "compiled code cannot compare NaN inside a sequence")
+BUFFER_IN_USE = _reason(
+    MemoryError,
+    "the buffer from an earlier turn of the loop is still in use (make both buffers before the loop)",
+)
+OVERLAP = _reason(
+    ValueError, "compiled code cannot copy between overlapping slices that have different steps"
+)
+FEW_FIELDS = _reason(IndexError, "the record has too few fields")
+LONG_DELIMITER = _reason(ValueError, "a delimiter is one byte")
+NOT_A_NUMBER = _reason(ValueError, "not a number")
+NOT_AN_INTEGER = _reason(ValueError, "not a 64-bit integer")
+INFINITE_TERM = _reason(ValueError, "an emitted value is infinite or NaN, so it cannot be summed")
+NAN_VALUE = _reason(ValueError, "an emitted value is NaN, which has no place in a minimum or maximum")
+OTHER_LENGTH = _reason(ValueError, "the result has another length than the job's values")
+
+
+def describe(status: int, places: Sequence[Sequence[Any]], functions: Sequence[CodeType]) -> str:
+    entry, number = divmod(status, PLACE)
+    what = f"{REASONS[number][0].__name__}: {REASONS[number][1]}" if number in REASONS else "an exception"
+    if not 0 < entry <= len(places):
+        return f"the job raised {what}"
+    place = Place(*places[entry - 1])
+    code = functions[place.function]
+    return f"{code.co_filename}:{code.co_firstlineno + place.line} raised {place.raised or what}"
