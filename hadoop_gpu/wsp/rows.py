@@ -26,14 +26,12 @@ from hadoop_gpu.wsp.tables.binary import LONG
 from hadoop_gpu.wsp.tables.cells import encoded
 from hadoop_gpu.wsp.tables.columns import Choice
 from hadoop_gpu.wsp.tables.dialect import Dialect
-from hadoop_gpu.wsp.tables.summaries import automaton, is_label
+from hadoop_gpu.wsp.tables.summaries import automaton, is_label, may_be_label
 
 # A record in one of the last two states cannot be skipped.
 GOOD, BLANK, BAD, OPEN_QUOTE, LATE_NUMBER = range(5)
-# A launch's notes: the records that are left out, and whether one has a whole number that float64 cannot hold.
+# A launch's notes: the records that are left out, and whether one may have a whole number that float64 cannot hold.
 LEFT_OUT, HAS_LONG_INTEGERS = range(2)
-# A column's target is its place in the row, or else -1 less what it is searched for: kinds of label, and this.
-_ANY_NUMBER = 8
 _TAB, _SPACE, _QUOTE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE = b'\t "+,-.09'
 _NO_BYTE = 256
 _PRIME = 2**31 - 1
@@ -59,14 +57,19 @@ def parse_rows(records: Records, dialect: Dialect, rounds: bool = True) -> Parse
         ord(dialect.decimal),
     )
     words = _words(device, dialect.encoding) if dialect.searches else targets
-    rules = (*points, quote_of(dialect), words, int(rounds))
-    device.launch(_parse, count, *records, count, *layout, *rules, rows, width, states, notes)
+    signs = (*points, quote_of(dialect), words)
+    device.launch(_parse, count, *records, count, *layout, *signs, rows, width, states, notes)
     for known in dialect.not_data:
         line = device.from_host(np.frombuffer(encoded(known.text, dialect.encoding), np.uint8))
         device.launch(
             _mark_copies, count, *records, count, line, len(line), int(known.is_whole), states, notes
         )
     found = notes.to_host()
+    if dialect.choice.unseen or (found[HAS_LONG_INTEGERS] and not rounds):
+        unseen = device.from_host(np.isin(range(dialect.choice.cells), dialect.choice.unseen).view(np.uint8))
+        rules = (quote_of(dialect), unseen, int(rounds))
+        device.launch(_review, count, *records, count, *layout, *rules, rows, width, states, notes)
+        found = notes.to_host()
     if found[LEFT_OUT] and dialect.quotes == "auto":
         device.launch(_mark_open_quotes, count, *records, count, *layout, states)
     return keep_good(rows, states, found)
@@ -95,9 +98,9 @@ def quote_of(dialect: Dialect) -> int:
 
 @functools.lru_cache(maxsize=8)
 def _targets(device: Device, choice: Choice, searches: tuple[tuple[int, int], ...]) -> Array:
+    """For each cell, its place in the row, or else -1 less the kinds of label that it is searched for."""
     targets = np.full(choice.cells + 1, -1, np.int32)
     targets[list(choice.columns)] = range(len(choice.columns))
-    targets[list(choice.unseen)] -= _ANY_NUMBER
     for column, wanted in searches:
         targets[column] -= wanted
     return device.from_host(targets)
@@ -172,7 +175,7 @@ def _is_rounded(text: Any, at: int, stop: int, value: float) -> bool:
         if digit > 9 or (is_past_point and digit > 0):
             return False
         if digit < 0:
-            is_past_point = text[at] == _POINT or text[at] == _COMMA
+            is_past_point |= text[at] == _POINT or text[at] == _COMMA
         elif not is_past_point:
             low_bits = wrapping_add(wrapping_multiply(low_bits, 10), digit)
             remainder = (remainder * 10 + digit) % _PRIME
@@ -193,14 +196,13 @@ def _parse_row(
     quoted_point: int,
     quote: int,
     words: Any,
-    rounds: int,
     rows: Any,
     first: int,
     notes: Any,
-) -> int:
+) -> bool:
     for cell in range(cells):
         if at > end:
-            return BAD
+            return False
         quoted = False
         if at < end and text[at] <= _QUOTE:
             at = skip_padding(text, at, end, delimiter)
@@ -208,40 +210,35 @@ def _parse_row(
         target, start = targets[cell] + 0, at
         if target < 0:
             if at == end and delimiter == _SPACE:
-                return BAD
+                return False
             at = skip_cell(text, at, end, delimiter, quote)
             if at < 0:
-                return BAD
-            wanted = -1 - target
-            if wanted & _ANY_NUMBER != 0 and _is_plain_number(text, start, at):
-                return LATE_NUMBER
-            if wanted & ~_ANY_NUMBER != 0 and is_label(text, start, at, words, wanted):
-                return BAD
+                return False
+            is_suspect = target < -1 and at - start > 2 and may_be_label(text, start, at, words)
+            if is_suspect and is_label(text, start, at, words, -1 - target):
+                return False
         else:
             if quoted:
                 start = skip_padding(text, at + 1, end, delimiter)
             value, at = parse_float(text, start, end, quoted_point if quoted else point)
             if at < 0:
-                return BAD
+                return False
             if abs(value) >= LONG:
                 if abs(value) == math.inf:
-                    return BAD
-                if _is_rounded(text, start, at, value):
-                    notes[HAS_LONG_INTEGERS] = 1
-                    if rounds == 0:
-                        return BAD
+                    return False
+                notes[HAS_LONG_INTEGERS] = 1
             rows[first + target] = value
             if quoted:
                 at = skip_padding(text, at, end, delimiter)
                 if at == end or text[at] != _QUOTE:
-                    return BAD
+                    return False
                 at += 1
             if at < end and not _ends_cell(text[at], delimiter):
                 at = skip_padding(text, at, end, delimiter)
                 if at < end and (text[at] != delimiter or delimiter == _SPACE):
-                    return BAD
+                    return False
         at += 1
-    return GOOD if at >= end or _is_blank(text, at, end, delimiter) else BAD
+    return at >= end or _is_blank(text, at, end, delimiter)
 
 
 def _parse(
@@ -256,24 +253,54 @@ def _parse(
     quoted_point: int,
     quote: int,
     words: Int32s,
-    rounds: int,
     rows: Float64s,
     width: int,
     states: Bytes,
     notes: Int64s,
 ) -> None:
     for record in range(first_thread(), count, thread_count()):
-        start, end, state = starts[record] + 0, ends[record] + 0, BAD
-        if width > 0:
-            state = _parse_row(
-                text, start, end, targets, cells, delimiter, point, quoted_point, quote, words, rounds, rows,
-                record * width, notes,
-            )  # fmt: skip
-        if state != GOOD:
-            if _is_blank(text, start, end, delimiter) and not _is_null(text, start, end, cells):
-                state = BLANK
+        start, end, first = starts[record] + 0, ends[record] + 0, record * width
+        if width > 0 and _parse_row(
+            text, start, end, targets, cells, delimiter, point, quoted_point, quote, words, rows, first, notes
+        ):
+            states[record] = GOOD
+        else:
+            is_blank = _is_blank(text, start, end, delimiter) and not _is_null(text, start, end, cells)
+            states[record] = BLANK if is_blank else BAD
             accumulate(notes, LEFT_OUT, 1)
-        states[record] = state
+
+
+def _review(
+    text: Bytes,
+    starts: Int32s,
+    ends: Int32s,
+    count: int,
+    targets: Int32s,
+    cells: int,
+    delimiter: int,
+    quote: int,
+    unseen: Bytes,
+    rounds: int,
+    rows: Float64s,
+    width: int,
+    states: Bytes,
+    notes: Int64s,
+) -> None:
+    """The checks on good rows that few tables need, and that would slow every table's parsing."""
+    for record in range(first_thread(), count, thread_count()):
+        at, end, cell = starts[record] + 0, ends[record] + 0, 0
+        while cell < cells and states[record] == GOOD:
+            start = skip_padding(text, at, end, delimiter)
+            at = skip_cell(text, start, end, delimiter, quote)
+            if unseen[cell] != 0 and _is_plain_number(text, start, at):
+                states[record] = LATE_NUMBER
+                accumulate(notes, LEFT_OUT, 1)
+            elif rounds == 0 and targets[cell] >= 0:
+                value = rows[record * width + targets[cell]]
+                if abs(value) >= LONG and _is_rounded(text, start, at, value):
+                    states[record] = BAD
+                    accumulate(notes, LEFT_OUT, 1)
+            at, cell = at + 1, cell + 1
 
 
 def _mark_copies(
@@ -340,4 +367,4 @@ def _gather(rows: Float64s, chosen: Int32s, count: int, width: int, lanes: int, 
             column += lanes
 
 
-KERNELS = (_parse, _mark_copies, _mark_open_quotes, _gather)
+KERNELS = (_parse, _review, _mark_copies, _mark_open_quotes, _gather)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from hadoop_gpu.wsp.tables.cells import NotData, Row, has_word, is_number, value_of
+from hadoop_gpu.wsp.tables.cells import NotData, Row, has_word, is_gap, is_number, value_of
 
 # From so many bits a row may be a header. A folder has thousands of first rows, so later files need more.
 _SUSPECT, _STRONGLY_SUSPECT = 12, 18
@@ -74,7 +74,7 @@ def _starts_with_heading(row: Row) -> bool:
 
 def _weigh_labels(first: Row, others: list[Row], numeric: list[int], own: Row) -> float:
     """The cells that are no numbers."""
-    bits = 10.0 * sum(has_word(first[c]) or first[c].isalpha() for c in numeric if c < len(first))
+    bits = 10.0 * sum(first[c][:1].isalpha() and not is_gap(first[c]) for c in numeric if c < len(first))
     labels, values = [row[0] for row in others], list(map(value_of, own))
     if is_number(first[0]) or first[0] in labels:
         return bits

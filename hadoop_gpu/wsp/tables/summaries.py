@@ -18,7 +18,7 @@ _WORDS = {
     TOTAL: "total, totals, grand total, subtotal, subtotals, overall total, sum, sums, sum total, gesamt, "
     "insgesamt, summe, gesamtsumme, zwischensumme, gesamtergebnis, total général, total general, total geral, "
     "sous-total, totaux, totales, totale, totale complessivo, totaal, eindtotaal, totalt, summa, suma, i alt, "
-    "yhteensä, razem, celkem, összesen, toplam, итого, всего, 合计, 总计, 合計, 総計, 總計, 小计, 小計, 합계, Σ",
+    "yhteensä, razem, celkem, összesen, toplam, итого, всего, 合计, 总计, 合計, 総計, 總計, 小计, 小計, 합계",
     AVERAGE: "average, averages, grand average, avg, mean, median, all, overall, mittelwert, durchschnitt, "
     "moyenne, promedio, 平均",
 }
@@ -27,7 +27,7 @@ _HINT = re.compile(r"total|\bsum|gesamt|\ball", re.IGNORECASE)
 # A state of the automaton has the next state for each byte, and then the kind of word that ends there.
 _KIND, _STATE = 256, 257
 _SPACE, _QUOTE, _COLON, _BRACKET, _T, _O, _A, _L = b' ":(toal'
-_FEW_COLUMNS, _FEW_ROWS, _TAIL_BYTES = 8, 10, 512
+_FEW_COLUMNS, _FEW_ROWS, _TAIL_BYTES = 8, 24, 512
 
 
 # Finds at least the cells that hold a label, for a library to sift many with.
@@ -57,8 +57,18 @@ def automaton(encoding: str) -> np.ndarray:
     return table.reshape(-1)
 
 
+def may_be_label(text: Any, start: int, stop: int, words: Any) -> bool:
+    """A test with no branch, which nearly every other cell fails. A label has three bytes or more."""
+    state = words[_STATE + text[start]] + 0
+    state = words[state * _STATE + text[start + 1]] + 0
+    state = words[state * _STATE + text[start + 2]] + 0
+    last = text[stop - 1]
+    ends_alike = (last | 32 == _L) & (text[stop - 3] | 32 == _T)
+    return (state != 0) | ends_alike | (last <= _QUOTE) | (last == _COLON)
+
+
 def is_label(text: Any, start: int, stop: int, words: Any, wanted: int) -> bool:
-    """Whether a cell holds one of the wanted kinds of word and nothing else. Most fail at their first byte."""
+    """Whether a cell holds one of the wanted kinds of word and nothing else."""
     at, state = start, 1
     while state != 0 and at < stop and text[at] != _BRACKET:
         state = words[state * _STATE + text[at]] + 0
@@ -153,6 +163,11 @@ def is_sum(
     needed = set(chosen[:_FEW_COLUMNS])
     if not columns or not (is_hinted or needed <= set(columns)):
         return False
+    if len(sample) == _FEW_ROWS and not is_hinted:
+        # Terms of both signs may cancel, but a sum of many is mostly larger than the first few.
+        peaks = [abs(value_of(last[c])) > max(map(abs, _numbers(sample, c)), default=0) for c in needed]
+        if 2 * sum(peaks) < len(peaks):
+            return False
     rows = list(above())
     terms = {c: list(filter(None, _numbers(rows, c))) for c in columns}
     summed = {c: own for c, own in terms.items() if _shows(last[c], sum(own))}

@@ -5,10 +5,11 @@ A line is passed over only if it cannot be a damaged row, as those must fail or 
 
 import re
 from collections import Counter
+from itertools import zip_longest
 from typing import NamedTuple
 
 from hadoop_gpu.wsp.tables import columns
-from hadoop_gpu.wsp.tables.cells import MISSING, Line, Row, has_word, is_gap, is_number
+from hadoop_gpu.wsp.tables.cells import MISSING, NUMBER, Line, Row, has_word, is_gap, is_number
 
 _CURRENCY = (
     r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|Rs\.?)"
@@ -16,6 +17,7 @@ _CURRENCY = (
 _FORMATTED = re.compile(
     rf"[-+(<>~]?{_CURRENCY}?\s?[-+−]?\d[\d.,'’ \xa0\u202f]*+\s?(?:{_CURRENCY}|[%‰)-])?"  # noqa: RUF001
 )
+_PLAIN = re.compile(rf"(?:{NUMBER['.'].pattern}(?:\n|$))++", re.ASCII)
 # Several points are a date, an address or a version, unless they mark thousands.
 _POINTS = re.compile(r"\D*[1-9]\d{0,2}(\.\d{3})+(,\d+)?\D*")
 # A Hive array, a list as Python or NumPy prints it, and Spark's sparse vector.
@@ -29,16 +31,23 @@ EMPTY = ("", "\\N")
 
 def numeric_columns(rows: list[Row]) -> list[int]:
     """Gaps and numbers in other spellings count for a column, so that they fail loudly and do not drop it."""
-    votes: Counter[int] = Counter()
-    for row in rows:
-        for column, cell in enumerate(row):
-            if _is_numeric(cell):
-                votes[column] += 1
-            elif not is_gap(cell):
-                votes[column] -= 1
-            elif cell not in EMPTY and MISSING.fullmatch(cell):
-                votes[column] += 0
-    return sorted(column for column, balance in votes.items() if balance >= 0)
+    by_column = enumerate(zip_longest(*rows, fillvalue=""))
+    # One search settles a column of plain numbers, which matters in a wide table.
+    return [
+        column for column, cells in by_column if _PLAIN.fullmatch("\n".join(cells)) or _has_the_votes(cells)
+    ]
+
+
+def _has_the_votes(cells: tuple[str, ...]) -> bool:
+    votes = []
+    for cell, count in Counter(cells).items():
+        if _is_numeric(cell):
+            votes.append(count)
+        elif not is_gap(cell):
+            votes.append(-count)
+        elif cell not in EMPTY and MISSING.fullmatch(cell):
+            votes.append(0)
+    return bool(votes) and sum(votes) >= 0
 
 
 def _is_numeric(cell: str) -> bool:
