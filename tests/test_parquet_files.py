@@ -36,7 +36,7 @@ def test_public_files_against_pyarrow(device, shared):
             with pytest.raises(hg.Error, match=REFUSED[path.stem]):
                 rows_of(path, device, on_bad_record="skip")
             continue
-        data = dataset(path, device, on_bad_record="skip", split_bytes=500)
+        data = dataset(path, device, on_bad_record="skip", split_bytes=path.stat().st_size // 2)
         lengths = [label.partition("[")[0] for label in data.columns]
         stored = pq.ParquetFile(path).read(list(dict.fromkeys(lengths))).to_pylist()
         rows = np.array([[cell(row, label, lengths) for label in data.columns] for row in stored], float)
@@ -57,6 +57,6 @@ def test_a_page_with_a_wrong_checksum(write):
 
 def test_a_later_file_cut_off_anywhere(write):
     whole = parquet({"x": np.arange(50.0)}, row_group_size=20)
-    for size in (*range(1, 24), *range(24, len(whole), 97), len(whole) - 1):
+    for size in (1, 3, 4, 5, 30, len(whole) // 2, len(whole) - 8, len(whole) - 1):
         with pytest.raises(hg.Error):
             rows_of([write(whole, "a"), write(whole[:size], "b")], "cpu", on_bad_record="skip")

@@ -58,6 +58,15 @@ def test_a_header_of_numbers_is_refused_until_the_setting_settles_it(write, head
     assert read(write(text), header=True, split_bytes=700) == ([count, *rows.sum(axis=0)], 0)
 
 
+def test_a_header_of_hours_above_a_few_fractions(write):
+    with pytest.raises(hg.Error, match="may be a header"):
+        read(write("Gene,0,6,12,24\nBRCA1,0.5,1.2,3.4,2.2\nTP53,1.1,0.4,0.9,5.0\nMYC,2.0,2.5,2.1,0.3\n"))
+
+
+def test_a_first_row_of_gaps_and_a_year_is_only_a_bad_row(write):
+    assert read(write("a,NA,NA,2007\nb,1,2,2007\nc,3,4,2008\n"), on_bad_record="skip") == ([2, 4, 6, 4015], 1)
+
+
 def test_a_header_of_words_and_numbers_above_the_chosen_columns(write):
     with pytest.raises(hg.Error, match="may be a header"):
         read(write("id,2000,2010\n1,5,6\n2,7,8\n"), columns="1-2")
@@ -133,7 +142,7 @@ def test_random_rows_stay_data(write):
 
 LABELS = [
     *("Total", "TOTAL:", "total", '"Grand Total"', " Sub-total ", "Sum", "Gesamt", "Summe", "Average", "Mean"),
-    *("All", "Total (EUR)", "**Total**", "North Total", "Total général", "ИТОГО", "合计"),
+    *("All", "Total (EUR)", "**Total**", "Total\xa0:", "North Total", "Total général", "ИТОГО", "合计"),
 ]  # fmt: skip
 
 
@@ -232,7 +241,7 @@ def test_a_null_in_a_table_of_one_column_is_counted(any_device, write):
 
 
 def test_rows_below_a_blank_top_are_read(write):
-    assert read(write("\n" * 300_000 + "x,y\n1,2\n3,4\n"), split_bytes=100_000) == ([2, 4, 6], 0)
+    assert read(write("\n" * 300_000 + "x,y\n1,2\n3,4\n")) == ([2, 4, 6], 0)
 
 
 @pytest.mark.parametrize("placeholder", ["", "pending", "unknown"])

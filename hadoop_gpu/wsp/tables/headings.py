@@ -85,7 +85,7 @@ def _weigh_labels(first: Row, others: list[Row], numeric: list[int], own: Row) -
     if len(first[0]) < 3 or not has_word(first[0]) or not labels or 0 in numeric:
         return bits
     if len(labels) > 1 and _style(first[0]) not in map(_style, labels):
-        bits += 4 if len(set(map(_style, labels))) > 1 else 6
+        bits += 5 if len(set(map(_style, labels))) > 1 else 6
     return bits + 5 * (len(own) > 2 and _counts(values))
 
 
@@ -120,7 +120,9 @@ def _weigh_pattern(own: Row, below: list[Row]) -> float:
 def _weigh_contrast(own: Row, below: list[Row]) -> float:
     """Whole numbers above fractions, and numbers far from those below them."""
     one_in_all, values = math.log2(len(below) + 1), list(map(value_of, own))
-    bits = one_in_all * (_are_whole(own) and not any(map(_are_whole, below)))
+    bits = 0.0
+    if _are_whole(own) and not any(map(_are_whole, below)):
+        bits += one_in_all + min(max(len(own) - 2, 0), 4)
     distance = min(map(_distance, values, zip(*below, strict=True)))
     if distance > 2:
         is_scale = len(own) > 2 and len(below) > 1 and _direction(values)

@@ -22,7 +22,7 @@ _WORDS = {
     AVERAGE: "average, averages, grand average, avg, mean, median, all, overall, mittelwert, durchschnitt, "
     "moyenne, promedio, 平均",
 }
-_DECORATION = list(b" \t\"'.:*_=-<>[]#")
+_DECORATION = " \t\xa0\"'.:*_=-<>[]#"
 _HINT = re.compile(r"total|\bsum|gesamt|\ball", re.IGNORECASE)
 # A state of the automaton has the next state for each byte, and then the kind of word that ends there.
 _KIND, _STATE = 256, 257
@@ -49,7 +49,7 @@ def automaton(encoding: str) -> np.ndarray:
                         edges += [{} for _ in range(state + 1 - len(edges))]
                     kinds[state] = kind
     table = np.zeros((len(edges), _STATE), np.int32)
-    table[1:, _DECORATION] = np.arange(1, len(edges))[:, None]
+    table[1:, list(_DECORATION.encode(encoding or "utf-8", "ignore"))] = np.arange(1, len(edges))[:, None]
     table[list(kinds), _KIND] = list(kinds.values())
     for state, own in enumerate(edges):
         for byte, following in own.items():
