@@ -32,7 +32,9 @@ def test_a_column_is_found_in_the_files_encoding(device, write, name, encoding):
     assert total_of(path, device, columns=name, encoding=encoding) == 6.5
 
 
-@pytest.mark.parametrize(("name", "encoding"), [*HEADERS[:5], ("количество товара", "cp1251"), HEADERS[8]])
+@pytest.mark.parametrize(
+    ("name", "encoding"), [*HEADERS[:5], ("количество товара", "cp1251"), ("商品の価格と数量", "cp932")]
+)
 def test_a_header_is_spelled_rightly_with_no_help(write, name, encoding):
     assert hg.Dataset(write(f"x,{name}\n1,2\n".encode(encoding))).columns == ["x", name]
 

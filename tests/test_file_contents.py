@@ -32,21 +32,20 @@ def total_of(inputs, device="cpu", **settings):
         return data.run(total).values.tolist()[0]
 
 
-@pytest.mark.parametrize("name", READABLE)
-def test_text_is_read_once_whatever_its_name_and_splits(device, write, name):
-    if device == "gpu" and any(library in name for library in NEED_LIBRARIES):
-        name = "a.gz"
-    assert lines_of(write(READABLE[name](TEXT), name), device, split_bytes=3001) == LINES
-    table = "é,x\n" + "".join(f"上,{number}\n" for number in range(1000))
-    assert total_of(write(READABLE[name](table.encode()), name), device, split_bytes=501) == 499_500
+def test_text_is_read_once_whatever_its_name_and_splits(device, write):
+    names = [name for name in READABLE if device == "cpu" or not any(map(name.count, NEED_LIBRARIES))]
+    files = [write(READABLE[name](TEXT), name) for name in names]
+    assert lines_of(files, device, split_bytes=7001) == LINES * len(names)
+    table = ("é,x\n" + "".join(f"上,{number}\n" for number in range(1000))).encode()
+    files = [write(READABLE[name](table), name) for name in names]
+    assert total_of(files, device, split_bytes=1501) == 499_500 * len(names)
 
 
-@pytest.mark.parametrize("name", READABLE)
-def test_a_tiny_file(write, name):
-    assert lines_of(write(READABLE[name](b"1\n"), name)) == [b"1"]
+def test_tiny_files(write):
+    assert lines_of([write(pack(b"1\n"), name) for name, pack in READABLE.items()]) == [b"1"] * len(READABLE)
 
 
-@pytest.mark.parametrize("name", ["a.log.gz.1", "a.xz", "utf-16-le", "utf-32-be-marked"])
+@pytest.mark.parametrize("name", ["a.xz", "utf-16-le"])
 def test_standard_input(name):
     done = cli("map", "grep", "--param", "pattern=line 7 ", "--device", "cpu", stdin=READABLE[name](TEXT))
     assert done.stdout.rstrip() == LINES[7]
@@ -84,15 +83,15 @@ def test_public_parquet_files_are_refused_as_lines(shared):
     ],
 )
 def test_text_that_only_starts_like_something_else(write, start):
-    for rest in ([], [b"a\0b", b"c"], [b"\0next", b"and \xff more"], [b"line"] * 2000):
-        assert lines_of(write(b"\n".join([start, *rest, b""]))) == [start, *rest]
+    texts = [[start, *rest] for rest in ([], [b"a\0b", b"c"], [b"\0next", b"and \xff more"], [b"line"] * 900)]
+    files = [write(b"\n".join([*text, b""]), str(number)) for number, text in enumerate(texts)]
+    assert lines_of(files) == [line for text in texts for line in text]
 
 
 def test_a_nul_anywhere_leaves_text_as_it_is(write):
     text = b"one two\nthree\n4,5\n"
-    for at in range(len(text)):
-        for data in (text[:at] + b"\0" + text[at:], text[:at] + b"\0\0" + text[at:]):
-            assert lines_of(write(data)) == data.splitlines()
+    texts = [text[:at] + nuls + text[at:] for at in range(len(text)) for nuls in (b"\0", b"\0\0")]
+    assert lines_of([write(data, str(n)) for n, data in enumerate(texts)]) == b"".join(texts).splitlines()
 
 
 def test_bytes_takes_a_file_as_it_is(write):

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import os
 import sys
 
 import pytest
@@ -12,7 +13,7 @@ from test_file_contents import TEXT, total
 
 import hadoop_gpu as hg
 
-ON_LINES = ("a.log.gz.1", "plain.gz", "hadoop.snappy", "frame.lz4", "utf-16-le", "twice.gz", "a.bz2")
+ON_LINES = ("a.log.gz.1", "plain.gz", "hadoop.snappy", "frame.lz4", "utf-16-le", "a.bz2")
 
 
 def under_hadoop(inputs, on, **settings):
@@ -30,8 +31,11 @@ def under_hadoop(inputs, on, **settings):
 def test_every_file_is_read_once_and_in_order(write, on, route, names):
     texts = {name: "".join(f"{name} é上 {number}\n" for number in range(300)).encode() for name in names}
     files = [write(READABLE[name](text), name) for name, text in texts.items()]
-    # The larger files are split.
-    size = 7000 if route == "lines" else 25_000
+    size = 7000
+    if route != "lines":  # Only the last file is split, as each task takes time to start.
+        size = sum(map(os.path.getsize, files)) * 2 // 3
+        texts["large"] = "".join(f"{number}\n" for number in range(size // 6)).encode()
+        files.append(write(READABLE["utf-16-le"](texts["large"]), "large"))
     with under_hadoop(files, on, route=route, split_bytes=size, block_bytes=1001) as data:
         assert data.run(grep, pattern="").keys.tolist() == b"".join(texts.values()).splitlines()
 

@@ -149,6 +149,7 @@ def test_unreadable_files_fail_by_name(read_splits, tmp_path):
         "cut.snappy": (blocks[: len(blocks) // 2], "cut off"),
         "header.snappy": (blocks + blocks[:2], "cut off"),
         "length.snappy": (blocks + blocks[:4], "cut off"),
+        "mark.bz2": (bzipped + bzipped[:5] + b"?" + bzipped[6:], "a block is missing"),
         "damaged.bz2": (bzipped[:90_000] + b"oops" + bzipped[90_004:], ""),
     }
     cases = [(write(tmp_path / name, data), 0, len(data), 4 << 20, None) for name, (data, _) in files.items()]

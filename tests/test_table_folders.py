@@ -1,6 +1,7 @@
 """Folders whose files are not simply their data."""
 
 import pytest
+from support import cli
 
 import hadoop_gpu as hg
 
@@ -66,3 +67,16 @@ def test_a_tasks_own_file_in_an_unfinished_output(make):
 def test_a_folder_that_only_looks_like_one(make, names):
     file = make(*names) / names[-1]
     assert hg.Dataset(file).columns == hg.Dataset(file.parent).columns == ["0", "1"]
+
+
+def test_a_link_into_a_table(make, tmp_path):
+    (tmp_path / "link").symlink_to(make("_delta_log/0.json", "day=1/a.csv") / "day=1")
+    with pytest.raises(hg.Error, match="a Delta table"):
+        hg.Dataset(tmp_path / "link")
+
+
+def test_a_hand_written_task_looks_at_its_files_place(make):
+    env = {"mapreduce_map_input_file": f"file:{make('.hoodie/a', 'day=1/a.csv')}/day=1/a.csv"}
+    assert (
+        "a Hudi table" in cli("map", "wordcount", "--device", "cpu", env=env, stdin=b"a", check=False).stderr
+    )

@@ -31,8 +31,8 @@ _MARKS = {
     SNAPPY_FRAME_MARK: "snappy frame",
     b"\x89LZO\0": "lzop",
 }
-_BZIP2_END = b"\x17\x72\x45\x38\x50\x90"
-BZIP2_TAIL_BYTES = 11
+# After its level, bzip2 starts a block or, if it is empty, ends.
+_BZIP2_MARKS = (b"1AY&SY", b"\x17\x72\x45\x38\x50\x90")
 # Hive's separators, the other ASCII ones, and what terminals are sent count as text. Top.java has the same set.
 _NOT_IN_TEXT = bytes([0, 4, 5, 6, *range(0x0E, 0x1A)])
 _MOST_LAYERS = 8
@@ -62,12 +62,12 @@ def codec_in(top: bytes, named: str | None = None) -> str | None:
         if top.startswith(mark):
             return codec
     if has_control_bytes(top):
-        if top.startswith(b"BZh") and top[4:10] in (b"1AY&SY", _BZIP2_END):
+        if top.startswith(b"BZh") and top[4:10] in _BZIP2_MARKS:
             return "bzip2"
         if top.startswith((b"\x78\x9c", b"\x78\xda")):
             return "deflate"
-        if not named and (codec := _hadoop_framing(top)):
-            return codec
+        if not named and (framed := _hadoop_framing(top)):
+            return framed
     # Anything else under a codec's name is that codec's to read, or to report as damaged.
     return None if not named or _is_plainly_text(top) else named
 
@@ -81,16 +81,6 @@ def decompress(name: str, read: Read, named: str | None = None) -> Content:
         top, read = peek(reader_of(_chunks(name, codec, read)))
         codecs += (codec,)
     return Content(top, read, codecs)
-
-
-def cut_off(name: str, codec: str) -> Error:
-    return Error(f"cannot read {name}: its {codec} data is cut off; copy or make the file again")
-
-
-def ends_as_bzip2(tail: bytes) -> bool:
-    """The 48-bit mark is followed by a 32-bit checksum and up to 7 bits of padding."""
-    bits, mark = int.from_bytes(tail), int.from_bytes(_BZIP2_END)
-    return any((bits >> 32 + padding) % (1 << 48) == mark for padding in range(8))
 
 
 def compress(url: str, data: bytes) -> bytes:
@@ -139,7 +129,7 @@ def _chunks(name: str, codec: str, read: Read) -> Iterator[bytes]:
     try:
         yield from decompressor.chunks(module, read)
     except EOFError:
-        raise cut_off(name, codec) from None
+        raise Error(f"cannot read {name}: its {codec} data is cut off; copy or make the file again") from None
     except (Error, MemoryError):
         raise
     except Exception as error:  # Each library has its own class for damage.

@@ -1,11 +1,12 @@
 """Refuses the folders whose files are not simply their data: tables with a log, and what is still being written."""
 
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.storage.base import FileStatus, FileSystem
-from hadoop_gpu.storage.urls import child_url, name_of, parent_url
+from hadoop_gpu.storage.urls import child_url, local_path, name_of, parent_url
 
 _UNFINISHED, _FINISHED, _ICEBERG_LOG = "_temporary", "_SUCCESS", "metadata"
 # By the entry that marks the table's top folder.
@@ -30,12 +31,12 @@ def check_folder(folder: str, entries: Sequence[FileStatus], files: FileSystem) 
 
 def check_places(matches: Sequence[FileStatus], files: FileSystem) -> None:
     """For what a path names, which may lie anywhere inside a table or an output."""
-    above = {folder for url in {parent_url(match.url) for match in matches} for folder in _from(url)}
-    outputs = {
-        folder
-        for url in {match.url if match.is_dir else parent_url(match.url) for match in matches}
-        for folder in _outputs_that_could_hold(url)
-    }
+    places = {match.url if match.is_dir else parent_url(match.url) for match in matches}
+    # A link may lead into a table.
+    linked = {"file:" + os.path.realpath(path) for path in map(local_path, places) if path} - places
+    parents = linked | {parent_url(match.url) for match in matches}
+    above = {folder for url in parents for folder in _from(url)}
+    outputs = {folder for url in places for folder in _outputs_that_could_hold(url)}
     asked = [child_url(folder, name) for folder in sorted(above) for name in (*_TABLES, _ICEBERG_LOG)]
     asked += [child_url(folder, name) for folder in sorted(outputs) for name in (_UNFINISHED, _FINISHED)]
     found: dict[str, set[str]] = {}

@@ -24,7 +24,11 @@ def run_map(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> 
     def route(cutter: Cutter, counters: Counter[str]) -> Iterator[Piece]:
         if input_format in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT):
             return routes.framed(cutter, read_frames(stdin), counters, input_format == routes.DIRECT_FORMAT)
-        keyed = input_format in TEXT_FORMATS and configuration.get("stream.map.input.ignoreKey") == "false"
+        # Streaming leaves the keys out by default only for the stock class.
+        usual = "true" if input_format == routes.TEXT_FORMAT else "false"
+        keyed = (
+            input_format in TEXT_FORMATS and configuration.get("stream.map.input.ignoreKey", usual) == "false"
+        )
         return lines(cutter, stdin.read, counters, keyed, input_format)
 
     phases.run_map(job, configuration, host, route)

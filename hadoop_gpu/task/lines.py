@@ -9,7 +9,7 @@ from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.storage import compression
 from hadoop_gpu.storage.streams import Read, peek
-from hadoop_gpu.task.routes import LINE_FORMAT, TEXT_FORMAT, read_here
+from hadoop_gpu.task.routes import LINE_FORMAT, TEXT_FORMAT, check_place, read_here
 from hadoop_gpu.wsp import decoding
 from hadoop_gpu.wsp.boundaries import BOM, terminator_pattern
 from hadoop_gpu.wsp.pieces import Cutter, Piece, Source, display_name, read_head
@@ -18,7 +18,7 @@ TEXT_FORMATS = (TEXT_FORMAT, LINE_FORMAT)
 _LINE_END = terminator_pattern(b"")
 # What LineInputFormat sends for a file that it cannot decompress.
 _LEFT_TO_TASK = b"-1\t"
-# Stock Hadoop fails where these are cut off. With the others it ends in silence.
+# Stock Hadoop fails where these are damaged or cut off. With the others it may lose data in silence.
 _CHECKED_BY_HADOOP = (None, "gzip", "deflate", "zstd", "lzop")
 _OTHER_ROUTES = "use --route direct, or -inputformat hadoop_gpu.DirectInputFormat"
 
@@ -45,6 +45,10 @@ def lines(
     url = cutter.configuration.get("mapreduce.map.input.file")
     split_start = int(cutter.configuration.get("mapreduce.map.input.start") or 0)
     name = display_name(url) if url else "standard input"
+    if input_format == LINE_FORMAT and not keyed:
+        raise Error(f"{LINE_FORMAT} needs its keys, so stream.map.input.ignoreKey must be false")
+    if url:
+        check_place(cutter, url)
     if url and input_format in TEXT_FORMATS:
         top, read = peek(read)
         file = _look_at(cutter, url, input_format == LINE_FORMAT, _without_keys(top, keyed), split_start)
@@ -78,7 +82,9 @@ def _past_header(
         header_end = dialect.data_start if dialect else 0
     else:
         source, header_end = cutter.source_and_start(name, head := file.head, file.encoding)
-        dialect, header_end = source.dialect, header_end * (header_end > len(BOM) * head.startswith(BOM))
+        dialect = source.dialect
+        if head[:header_end] == BOM:  # Hadoop drops the mark, and keeps the line.
+            header_end = 0
     header_lines = 0 if split_start else len(head[:header_end].splitlines())
     at = skipped = 0
     while at < whole and (
@@ -96,20 +102,15 @@ def _look_at(cutter: Cutter, url: str, java_checks: bool, first_lines: bytes, sp
     name, named = display_name(url), storage.codec_of(url)
     is_checked = java_checks or named in _CHECKED_BY_HADOOP
     try:
-        opened = cutter.open(url)
-        content = opened.content()
+        content = cutter.open(url).content()
     except storage.Unreachable as error:
         if not is_checked:
             raise Error(
-                f"Hadoop's line reader would not notice if {name} were cut off, and the task cannot check "
+                f"Hadoop's line reader would not notice if {name} were damaged, and the task cannot check "
                 f"({error}); {_OTHER_ROUTES}"
             ) from None
         return _File(_encoding_of_lines(cutter, name, b"" if split_start else first_lines))
     encoding = cutter.encoding_of(name, content.top)
-    if content.codecs == ("bzip2",) == (named,):
-        size, is_checked = opened.file.size, True
-        if not compression.ends_as_bzip2(opened.fetch(max(size - compression.BZIP2_TAIL_BYTES, 0), size)):
-            raise compression.cut_off(name, "bzip2")
     is_as_named = content.codecs == ((named,) if named else ()) and named != "xz"
     if not (is_as_named and is_checked and cutter.can_split(encoding)):
         return _File(lines_are_records=False)

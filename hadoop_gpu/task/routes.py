@@ -4,6 +4,7 @@ On both, the toolkit's InputFormat sends frames, whose key is
 `KIND OFFSET SIZE VALUE_BYTES URL`. `docs/architecture.md` lists the kinds.
 """
 
+import contextlib
 import os
 import re
 from collections import Counter
@@ -12,8 +13,10 @@ from typing import NamedTuple
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
+from hadoop_gpu.storage import layouts
 from hadoop_gpu.storage.local import replace_file
 from hadoop_gpu.storage.streams import reader_of
+from hadoop_gpu.storage.urls import parent_url
 from hadoop_gpu.wsp.boundaries import BOM, terminator_pattern, whole_records
 from hadoop_gpu.wsp.pieces import (
     Cutter,
@@ -22,12 +25,14 @@ from hadoop_gpu.wsp.pieces import (
     display_name,
     shows_rows,
 )
+from hadoop_gpu.wsp.settings import ENCODINGS
 from hadoop_gpu.wsp.tables.dialect import HEAD_BYTES
 
 BLOCK_FORMAT, DIRECT_FORMAT = "hadoop_gpu.BlockInputFormat", "hadoop_gpu.DirectInputFormat"
 TEXT_FORMAT = "org.apache.hadoop.mapred.TextInputFormat"
 LINE_FORMAT = "hadoop_gpu.LineInputFormat"
 _KEY = re.compile(rb"(head|block|bytes|range|ask|wait) (-?\d{1,19}) (\d{1,19}) (\d{1,19}) (\S+)")
+_checked_folders: set[str] = set()
 
 
 class FrameKey(NamedTuple):
@@ -51,7 +56,20 @@ def parse_key(key: bytes) -> FrameKey:
 
 def direct(cutter: Cutter, split: storage.Split, counters: Counter[str]) -> Iterator[Piece]:
     counters["splits read directly"] += 1
+    check_place(cutter, split.url)
     return cutter.split(split)
+
+
+def check_place(cutter: Cutter, url: str) -> None:
+    """Under a hand-written command, nobody has yet looked at the folders that hold the file."""
+    if ENCODINGS in cutter.configuration:  # The submitter sets it, and has looked.
+        return
+    layouts.check_file(url)
+    if (folder := parent_url(url)) not in _checked_folders:
+        _checked_folders.add(folder)
+        with contextlib.suppress(storage.Unreachable):
+            file = storage.FileStatus(url, 0, 0, False)
+            layouts.check_places([file], storage.file_system(url, cutter.configuration))
 
 
 def framed(
@@ -62,6 +80,7 @@ def framed(
     for key, value in frames:
         name = display_name(key.url)
         if key.kind in ("head", "bytes"):
+            check_place(cutter, key.url)
             counters["splits read as blocks"] += 1
             if wants_direct:
                 counters["splits that could not be read directly"] += 1

@@ -36,7 +36,7 @@ public class BlockInputFormat extends FileInputFormat<Text, BytesWritable> imple
     @Override
     public RecordReader<Text, BytesWritable> getRecordReader(InputSplit split, JobConf job, Reporter reporter)
             throws IOException {
-        return new FrameReader(job, Packing.unpack(split), offersRanges());
+        return new FrameReader(job, Packing.unpack(split), offersRanges(), reporter);
     }
 
     boolean offersRanges() {

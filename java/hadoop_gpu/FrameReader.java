@@ -13,6 +13,7 @@ import org.apache.hadoop.io.compress.CompressionCodecFactory;
 import org.apache.hadoop.mapred.FileSplit;
 import org.apache.hadoop.mapred.JobConf;
 import org.apache.hadoop.mapred.RecordReader;
+import org.apache.hadoop.mapred.Reporter;
 
 /**
  * Turns a task's pieces of files into frames. A frame's key is {@code KIND OFFSET SIZE VALUE_BYTES URL}, with the
@@ -34,6 +35,7 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
     private final JobConf job;
     private final List<FileSplit> splits;
     private final boolean offersRanges;
+    private final Reporter reporter;
     private final CompressionCodecFactory codecs;
     private final Map<URI, Boolean> taskCanRead = new HashMap<>();
     private final long totalBytes;
@@ -43,7 +45,8 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
     private Piece piece;
     private Blocks blocks;
 
-    FrameReader(JobConf job, List<FileSplit> splits, boolean offersRanges) {
+    FrameReader(JobConf job, List<FileSplit> splits, boolean offersRanges, Reporter reporter) {
+        this.reporter = reporter;
         this.job = job;
         this.splits = splits;
         this.offersRanges = offersRanges;
@@ -93,6 +96,7 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
                 return "range " + range;
             }
         }
+        piece.requireUndamaged(reporter);
         try (InputStream head = piece.openFromTop()) {
             value.setSize(0);
             Piece.fill(head, value, HEAD_BYTES);

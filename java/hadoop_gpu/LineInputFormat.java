@@ -52,12 +52,9 @@ public class LineInputFormat extends TextInputFormat {
             if (piece.isLeftToTask()) {
                 return new LineRecordReader(new ByteArrayInputStream(new byte[] {'\n'}), -1, 0, settings);
             }
-            if (piece.isDecompressed()) {
-                InputStream stream = piece.openFromTop();
-                if (piece.isWholeFile()) {
-                    return new LineRecordReader(naming(path, stream), 0, Long.MAX_VALUE, settings);
-                }
-                stream.close();
+            piece.requireUndamaged(reporter);
+            if (piece.isDecompressed() && piece.isWholeFile()) {
+                return new LineRecordReader(naming(path, piece.openFromTop()), 0, Long.MAX_VALUE, settings);
             }
             return super.getRecordReader(split, settings, reporter);
         } catch (IOException | RuntimeException error) {

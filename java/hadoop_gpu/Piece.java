@@ -3,7 +3,6 @@ package hadoop_gpu;
 import java.io.FilterInputStream;
 import java.io.IOException;
 import java.io.InputStream;
-import java.math.BigInteger;
 import java.nio.charset.StandardCharsets;
 import java.util.Locale;
 import org.apache.hadoop.fs.FSDataInputStream;
@@ -17,12 +16,10 @@ import org.apache.hadoop.io.compress.CompressionCodecFactory;
 import org.apache.hadoop.io.compress.SplittableCompressionCodec;
 import org.apache.hadoop.mapred.FileSplit;
 import org.apache.hadoop.mapred.JobConf;
+import org.apache.hadoop.util.Progressable;
 
 /** One split of one file, and the ways to open it. */
 final class Piece {
-    private static final long BZIP2_END_MARK = 0x177245385090L;
-    private static final int BZIP2_TAIL_BYTES = 11;
-
     private final JobConf job;
     private final FileSplit split;
     private final FileSystem files;
@@ -71,10 +68,16 @@ final class Piece {
         return split.getStart() == 0 && split.getLength() >= fileBytes();
     }
 
-    InputStream openFromTop() throws IOException {
-        if (codec instanceof BZip2Codec && !endsAsBzip2(fileBytes())) {
-            throw new IOException("its bzip2 data is cut off");
+    /** A file's first split checks all of it. */
+    void requireUndamaged(Progressable task) throws IOException {
+        if (codec instanceof BZip2Codec && split.getStart() == 0) {
+            try (InputStream file = files.open(split.getPath())) {
+                Bzip2Blocks.requireAll(file, task);
+            }
         }
+    }
+
+    InputStream openFromTop() throws IOException {
         return decompress(files.open(split.getPath()));
     }
 
@@ -161,25 +164,6 @@ final class Piece {
                 return count;
             }
         };
-    }
-
-    /** Hadoop searches for bzip2's blocks, and takes finding no more for the end of the data. */
-    private boolean endsAsBzip2(long fileBytes) throws IOException {
-        if (fileBytes < BZIP2_TAIL_BYTES) {
-            return false;
-        }
-        byte[] tail = new byte[BZIP2_TAIL_BYTES];
-        try (FSDataInputStream file = files.open(split.getPath())) {
-            file.readFully(fileBytes - tail.length, tail);
-        }
-        // The 48-bit mark is followed by a 32-bit checksum and up to 7 bits of padding.
-        for (int padding = 0; padding < 8; padding++) {
-            long bits = new BigInteger(1, tail).shiftRight(32 + padding).longValue();
-            if ((bits & 0xffffffffffffL) == BZIP2_END_MARK) {
-                return true;
-            }
-        }
-        return false;
     }
 
     /** Appends to the buffer until it holds {@code size} bytes. Returns false if the stream ends first. */

@@ -35,7 +35,8 @@ public class ReadSplits {
     }
 
     static void printFrames(JobConf job, FileSplit split) throws IOException {
-        try (RecordReader<Text, BytesWritable> frames = new BlockInputFormat().getRecordReader(split, job, null)) {
+        BlockInputFormat format = new BlockInputFormat();
+        try (RecordReader<Text, BytesWritable> frames = format.getRecordReader(split, job, Reporter.NULL)) {
             Text key = frames.createKey();
             BytesWritable value = frames.createValue();
             while (frames.next(key, value)) {

@@ -7,7 +7,6 @@ from hadoop_gpu.storage.compression import has_control_bytes
 
 PARQUET, NPY, TEXT = "Parquet", "a NumPy array", "text"
 BINARY = (PARQUET, NPY)
-WIDE_TEXT: tuple[str, ...] = ()
 _EXPORT, _UNPACK = "save the table as CSV or Parquet", "unpack it first"
 # Text may start with some of these letters too, so they count only in a file that has control bytes.
 _NOT_READ = {
