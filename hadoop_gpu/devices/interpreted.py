@@ -82,7 +82,7 @@ class _Cast:
 
 _STAND_INS: dict[Any, Any] = {
     **{kind: _Cast(kind) for kind in _CASTS},
-    np.iinfo: lambda kind: np.iinfo(np.dtype(kind)),
+    np.iinfo: lambda kind: np.iinfo(getattr(kind, "dtype", kind)),
     np.searchsorted: reductions.insertion_point,
 }
 

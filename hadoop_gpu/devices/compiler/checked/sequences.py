@@ -289,7 +289,20 @@ def start_loop(emitter: Emitter, sequence: Value) -> Value:
 
 
 def advance(emitter: Emitter, iterator: Value) -> Value:
-    return emitter.numba("iternext", iterator)
+    if not isinstance(iterator.type, types.RangeIteratorType):
+        return emitter.numba("iternext", iterator)
+    builder, state = emitter.builder, emitter.context.make_helper(emitter.builder, iterator.type, iterator.llvm)
+
+    def by_one() -> Value:
+        """LLVM sees the bounds of this counter, unlike those of Numba's, and drops the checks that they settle."""
+        pair = emitter.context.make_helper(builder, kind := types.Pair(types.int64, types.boolean))
+        pair.first = item = builder.load(state.iter)
+        pair.second = builder.icmp_signed("<", item, state.stop)
+        builder.store(builder.add(item, I64(1), flags=["nsw"]), state.iter)
+        return Value(kind, pair._getvalue())
+
+    is_by_one = builder.icmp_signed("==", state.step, I64(1))
+    return emitter.choose(is_by_one, by_one, lambda: emitter.numba("iternext", iterator))
 
 
 def next_item(emitter: Emitter, pair: Value) -> Value:
