@@ -23,7 +23,7 @@ class Settings(NamedTuple):
     device: str = "auto"
     route: str = "auto"
     on_bad_record: str = "fail"
-    checked: bool | None = None
+    checked: bool = True
     threads: int = 0
     batch_bytes: int = 0
     batch_timeout: int = 3600
