@@ -8,7 +8,7 @@ from hadoop_gpu.clustering import passes
 from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.runners.dataset import Dataset
 from hadoop_gpu.task.setting_rules import OF_TABLES
-from hadoop_gpu.wsp.settings import RECORD_DELIMITER
+from hadoop_gpu.wsp.settings import OWN_BYTES, RECORD_DELIMITER
 
 
 def write_labels(reader: Reader, sets: Sequence[np.ndarray], output: str) -> None:
@@ -18,8 +18,9 @@ def write_labels(reader: Reader, sets: Sequence[np.ndarray], output: str) -> Non
 def share_out(reader: Reader, host: str, joint: str, outputs: Sequence[str]) -> None:
     """Turns labels for several sets of centres into a folder for each. Only the labels are read."""
     runner = reader.data._runner
-    of_the_input = (*OF_TABLES, RECORD_DELIMITER, "hadoop_gpu.encoding")
+    of_the_input = (*OF_TABLES, RECORD_DELIMITER)
     settings = {name: value for name, value in runner.given.items() if name not in of_the_input}
+    settings["hadoop_gpu.encoding"] = OWN_BYTES
     with reader.timing("Labels for each k"), Dataset(joint, on=host, settings=settings) as labels:
         for number, output in enumerate(outputs):
             labels._write(passes.pick_label, {"number": number}, output, 0)

@@ -48,6 +48,10 @@ class _Rule(NamedTuple):
     is_honoured: Callable[[Use], bool] = lambda use: False
 
 
+def _takes_rows(use: Use) -> bool:
+    return use.job._takes_rows
+
+
 def _by_hadoop(use: Use) -> bool:
     """Whether Hadoop's own classes get the job's pairs one by one, and not in blocks."""
     return use.under_hadoop and use.job._is_tabular
@@ -103,7 +107,7 @@ _OF_JOBS = (
     _Rule(
         OF_TABLES,
         "it is for tables, and this job's input is hg.Lines(), whose records are whole lines",
-        lambda use: use.job._takes_rows,
+        _takes_rows,
     ),
     _Rule(
         {
