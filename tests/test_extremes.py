@@ -138,3 +138,15 @@ def test_kmeans_refuses_numbers_whose_squares_underflow(device):
         hg.KMeans(2, device=device).fit(points * 1e-200)
     with pytest.raises(hg.Error, match="one of the columns are so small"):
         hg.KMeans(2, standardize=True, device=device).fit(np.c_[points * 1e-200, [1, 2, 3, 5]])
+
+
+@pytest.mark.parametrize("key", [int, bytes])
+def test_a_compiled_mapper_emits_infinities_and_long_counts(device, write, key):
+    @hg.mapper(input=hg.Lines(), key=key, value=list[float], combine="min", counters=["large"])
+    def least_positive(line, out):
+        number = hg.to_float(line)
+        out.emit(0, (number if number > 0 else math.inf, math.inf))
+        out.count("large", 2**62)
+
+    result = dataset(write("-1\n2.5\n3\n-4\n"), device).run(least_positive)
+    assert (result.values.tolist(), result.counters) == ([[2.5, INF]], {"large": 2**64})
