@@ -115,6 +115,9 @@ GROUPS = {
         "(a & MASK) >= x",
         "(a & MASK) * 0.5",
         "TABLE[a]",
+        *(f"(b % 1000) {sign} (a & MASK)" for sign in ("-", "|", "<", "//")),
+        *(f"{SMALL_B}-(a & MASK) {sign} abs(b)" for sign in (">>", "^", "%")),
+        f"{SMALL_B}(a % 3 & MASK) * -(b & MASK)",
     ],
     "NumPy": [
         *(f"np.uint64(a & MASK) {sign} np.uint64(b & MASK)" for sign in [*ARITHMETIC, "^", "<"]),
@@ -212,7 +215,7 @@ def test_compiled_code_agrees_with_python(device, group, write):
     assert [case for case in lost if not any(sign in case.body for sign in MAY_GIVE_UP)][:10] == []
     assert {case.body for case in cases if case.found} == set(GROUPS[group])
     if group == "hashes":
-        assert [case for case in cases if case.python and not case.found and "& -8" not in case.body][
+        assert [case for case in cases if case.python and not case.found and abs(float(case.python)) < 2**64][
             :10
         ] == []
 

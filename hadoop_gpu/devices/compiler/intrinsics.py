@@ -86,7 +86,7 @@ def _fail(builder: Any, reason: Any) -> None:
         builder.ret(builder.trunc(reason, I32))
 
 
-def _multiply_high(builder: Any, a: Any, b: Any) -> Any:
+def multiply_high(builder: Any, a: Any, b: Any) -> Any:
     product = builder.mul(builder.zext(a, I128), builder.zext(b, I128))
     return builder.trunc(builder.lshr(product, I128(64)), I64)
 
@@ -204,7 +204,7 @@ _UNARY, _BINARY = types.int64(types.int64), types.int64(types.int64, types.int64
 PORTABLE: dict[Any, Definition] = {
     language.wrapping_add: simple(_BINARY, lambda b, x, y: b.add(x, y)),
     language.wrapping_multiply: simple(_BINARY, lambda b, x, y: b.mul(x, y)),
-    language.unsigned_multiply_high: simple(_BINARY, _multiply_high),
+    language.unsigned_multiply_high: simple(_BINARY, multiply_high),
     language.unsigned_less: simple(types.boolean(*_BINARY.args), lambda b, x, y: b.icmp_unsigned("<", x, y)),
     language.shift_left: simple(_BINARY, lambda b, x, y: b.shl(x, y)),
     language.unsigned_shift_right: simple(_BINARY, lambda b, x, y: b.lshr(x, y)),

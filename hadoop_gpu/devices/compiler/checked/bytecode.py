@@ -40,7 +40,7 @@ class Body:
         identity, code = bytecode.FunctionIdentity.from_function(function), function.__code__
         self.blocks = _LiteralInterpreter(identity).interpret(bytecode.ByteCode(identity)).blocks
         self._graph = analysis.compute_cfg_from_blocks(self.blocks)
-        self.order = self._graph.topo_order()
+        self.order = _forward_order(self._graph)
         assignments = [s for label in self.order for s in self.blocks[label].body if isinstance(s, ir.Assign)]
         self._values = {statement.target.name: statement.value for statement in assignments}
         counts = Counter(statement.target.name for statement in assignments)
@@ -81,6 +81,18 @@ class Body:
                     unassigned[successor] |= now
                     waiting.append(successor)
         return found
+
+
+def _forward_order(graph: Any) -> list[int]:
+    """Each block comes after all that lead to it, except round a loop. Numba's `topo_order` does not ensure that."""
+    finished, seen, path = [], {graph.entry_point()}, [graph.entry_point()]
+    while path:
+        if onward := [label for label, _ in graph.successors(path[-1]) if label not in seen]:
+            seen.add(max(onward))
+            path.append(max(onward))
+        else:
+            finished.append(path.pop())
+    return finished[::-1]
 
 
 def _shared_stores(code: CodeType) -> Iterator[str]:

@@ -14,7 +14,6 @@ from hadoop_gpu.devices.compiler.checked.kinds import (
     I8,
     I32,
     I64,
-    I128,
     PYTHON_INTEGERS,
     STORAGE,
     Long,
@@ -201,7 +200,7 @@ def widen(context: Any, builder: Any, narrow: Any, wide: Number, llvm: Any) -> A
                 part = builder.zext(part, I64)
             kind = next(kind for kind in wide.kinds if kind in PYTHON_INTEGERS)
             if kind is Long:
-                part = emitter.pack(builder.sext(part, I128), I1(0))
+                part = emitter.pack(part, builder.icmp_signed("<", part, I64(0)), I1(0))
         if len(wide.kinds) == 1:
             return Value(wide, part)
         parts = (part if other is kind else STORAGE[other](None) for other in wide.kinds)

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from hadoop_gpu.devices import faults
 from hadoop_gpu.devices.compiler.checked import integers
 from hadoop_gpu.devices.compiler.checked.emitter import Emitter, Refusal, Value, by_kind, number
-from hadoop_gpu.devices.compiler.checked.kinds import F32, F64, FLOATS, I1, I64, I128, INTEGERS, spell
+from hadoop_gpu.devices.compiler.checked.kinds import F32, F64, FLOATS, I1, I64, INTEGERS, spell
 
 ARITHMETIC = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
 _INSTRUCTIONS = ("fabs", "sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")
@@ -72,12 +72,15 @@ def compare(emitter: Emitter, function: Any, a: Value, b: Value) -> Any:
 
     def by_integers() -> Value:
         size = c_function(emitter, "fabs", x)
-        is_top = holds(emitter, size, "==", 2.0**64)
-        low = builder.zext(builder.fptoui(builder.select(is_top, F64(0.0), size), I64), I128)
-        whole_size = builder.select(is_top, I128(2**64), low)
-        other = builder.select(holds(emitter, x, "<", 0), builder.neg(whole_size), whole_size)
-        sides = (integers.exact(emitter, whole), other)
-        return number(bool, builder.icmp_signed(relation, *(sides if whole is a else sides[::-1])))
+        is_top = holds(emitter, size, "==", 2.0**64)  # No integer here is as large.
+        is_negative = holds(emitter, x, "<", 0)
+        other = integers.of_size(
+            emitter, is_negative, builder.fptoui(builder.select(is_top, F64(0.0), size), I64)
+        )
+        result = integers.compare(emitter, function, *((whole, other) if whole is a else (other, whole)))
+        zero = F64(0.0)
+        at_top = holds(emitter, zero, relation, y) if whole is a else holds(emitter, x, relation, zero)
+        return number(bool, builder.select(is_top, at_top, result))
 
     is_unsure = builder.and_(holds(emitter, x, "==", y), builder.not_(is_below(emitter, x, 2.0**53)))
     return emitter.choose(is_unsure, by_integers, lambda: number(bool, rough)).llvm

@@ -8,7 +8,8 @@ from numba.core import cgutils
 
 from hadoop_gpu.devices import faults
 from hadoop_gpu.devices.compiler.checked.emitter import Emitter, Refusal, Value, by_kind, number
-from hadoop_gpu.devices.compiler.checked.kinds import F64, I1, I64, I128, INTEGERS, Long, spell
+from hadoop_gpu.devices.compiler.checked.kinds import F64, I1, I32, I64, INTEGERS, Long, spell
+from hadoop_gpu.devices.compiler.intrinsics import multiply_high
 
 COMPARISONS = {
     operator.eq: "==",
@@ -27,34 +28,30 @@ def is_wide(value: Value) -> bool:
 
 
 def low_bits(emitter: Emitter, value: Value) -> Any:
-    if value.kind is Long:
-        return emitter.builder.trunc(emitter.parts(value.llvm)[0], I64)
-    return emitter.builder.zext(value.llvm, I64)
+    return emitter.parts(value.llvm)[0] if value.kind is Long else emitter.builder.zext(value.llvm, I64)
 
 
-def _with_flag(emitter: Emitter, value: Value) -> list[Any]:
-    """The value in 128 bits, and whether its high bits are lost."""
+def _as_long(emitter: Emitter, value: Value) -> list[Any]:
+    """Any integer, as the parts of a `Long`."""
     if value.kind is Long:
         return emitter.parts(value.llvm)
-    extend = emitter.builder.zext if value.kind is np.uint64 else emitter.builder.sext
-    return [extend(low_bits(emitter, value), I128), I1(0)]
+    low = low_bits(emitter, value)
+    return [low, I1(0) if value.kind is np.uint64 else emitter.builder.icmp_signed("<", low, I64(0)), I1(0)]
 
 
-def exact(emitter: Emitter, value: Value) -> Any:
-    """The value in 128 bits."""
-    whole, is_lost = _with_flag(emitter, value)
+def exact(emitter: Emitter, value: Value) -> tuple[Any, Any]:
+    """Its low 64 bits, and whether it is negative."""
+    low, is_negative, is_lost = _as_long(emitter, value)
     if value.kind is Long:
         emitter.forbid(is_lost, faults.LONG_INTEGER)
-    return whole
+    return low, is_negative
 
 
 def narrow(emitter: Emitter, value: Value) -> Any:
     """The value in 64 bits, with a sign."""
-    low, builder = low_bits(emitter, value), emitter.builder
+    builder, (low, is_negative) = emitter.builder, exact(emitter, value)
     if is_wide(value):
-        emitter.require(
-            builder.icmp_signed("==", builder.sext(low, I128), exact(emitter, value)), faults.LONG_INTEGER
-        )
+        emitter.forbid(builder.xor(is_negative, builder.icmp_signed("<", low, I64(0))), faults.LONG_INTEGER)
     return low
 
 
@@ -65,34 +62,40 @@ def index(emitter: Emitter, value: Value) -> Value:
     return number(int, narrow(emitter, value))
 
 
-def long(emitter: Emitter, whole: Any, is_lost: Any = None) -> Value:
-    is_lost = I1(0) if is_lost is None else is_lost
+def _long(emitter: Emitter, low: Any, is_negative: Any, is_lost: Any) -> Value:
     if not emitter.is_masked:
         emitter.forbid(is_lost, faults.LONG_INTEGER)
         is_lost = I1(0)
-    return number(Long, emitter.pack(whole, is_lost))
+    return number(Long, emitter.pack(low, is_negative, is_lost))
+
+
+def of_size(emitter: Emitter, is_negative: Any, size: Any) -> Value:
+    builder = emitter.builder
+    is_negative = builder.and_(is_negative, builder.icmp_signed("!=", size, I64(0)))
+    return _long(emitter, _size(emitter, size, is_negative), is_negative, I1(0))
 
 
 def as_python(emitter: Emitter, value: Value) -> Value:
     """`int` of any integer."""
     if value.kind is np.uint64:
-        return long(emitter, exact(emitter, value))
+        return _long(emitter, *_as_long(emitter, value))
     return value if value.kind is Long else number(int, low_bits(emitter, value))
 
 
-def sign_and_size(emitter: Emitter, whole: Any) -> tuple[Any, Any]:
-    builder = emitter.builder
-    is_negative = builder.icmp_signed("<", whole, I128(0))
-    low = builder.trunc(whole, I64)
-    return is_negative, builder.select(is_negative, builder.neg(low), low)
+def _size(emitter: Emitter, low: Any, is_negative: Any) -> Any:
+    return emitter.builder.select(is_negative, emitter.builder.neg(low), low)
+
+
+def sign_and_size(emitter: Emitter, value: Value) -> tuple[Any, Any]:
+    low, is_negative = exact(emitter, value)
+    return is_negative, _size(emitter, low, is_negative)
 
 
 def to_float(emitter: Emitter, value: Value) -> Any:
-    builder = emitter.builder
     if not is_wide(value):
-        return builder.sitofp(low_bits(emitter, value), F64)
-    is_negative, size = sign_and_size(emitter, exact(emitter, value))
-    return _signed_float(emitter, is_negative, builder.uitofp(size, F64))
+        return emitter.builder.sitofp(low_bits(emitter, value), F64)
+    is_negative, size = sign_and_size(emitter, value)
+    return _signed_float(emitter, is_negative, emitter.builder.uitofp(size, F64))
 
 
 def _signed_float(emitter: Emitter, is_negative: Any, size: Any) -> Any:
@@ -100,8 +103,14 @@ def _signed_float(emitter: Emitter, is_negative: Any, size: Any) -> Any:
 
 
 def compare(emitter: Emitter, function: Any, a: Value, b: Value) -> Any:
-    read = exact if is_wide(a) or is_wide(b) else low_bits
-    return emitter.builder.icmp_signed(COMPARISONS[function], read(emitter, a), read(emitter, b))
+    builder, relation = emitter.builder, COMPARISONS[function]
+    (x, x_is_negative), (y, y_is_negative) = exact(emitter, a), exact(emitter, b)
+    if not is_wide(a) and not is_wide(b):
+        return builder.icmp_signed(relation, x, y)
+    by_sign = builder.select(x_is_negative, I1(function(-1, 0)), I1(function(0, -1)))
+    return builder.select(
+        builder.xor(x_is_negative, y_is_negative), by_sign, builder.icmp_unsigned(relation, x, y)
+    )
 
 
 def binary(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:
@@ -122,6 +131,13 @@ def _short_binary(emitter: Emitter, function: Any, a: Any, b: Any) -> Any:
     builder = emitter.builder
     if function in _BITWISE:
         return getattr(builder, _BITWISE[function])(a, b)
+    if function in (operator.add, operator.sub) and emitter.is_gpu:
+        # A GPU has no overflow flag. LLVM can drop this test where it knows the bounds, as in most loops.
+        undo, is_negative = builder.sub if function is operator.add else builder.add, builder.icmp_signed("<", b, I64(0))
+        above, below = (builder.icmp_signed(sign, a, undo(I64(end), b)) for sign, end in ((">", 2**63 - 1), ("<", -(2**63))))
+        overflows = builder.select(is_negative, *((below, above) if function is operator.add else (above, below)))
+        emitter.forbid(overflows, faults.LONG_INTEGER)
+        return getattr(builder, _RING[function])(a, b, flags=["nsw"])
     if function in _RING:
         result, overflowed = emitter.parts(getattr(builder, f"s{_RING[function]}_with_overflow")(a, b))
         emitter.forbid(overflowed, faults.LONG_INTEGER)
@@ -143,7 +159,12 @@ def _short_binary(emitter: Emitter, function: Any, a: Any, b: Any) -> Any:
         emitter.forbid(overflows, faults.LONG_INTEGER)
     else:
         b = builder.select(overflows, I64(1), b)
-    return _floored(emitter, function, builder.sdiv(a, b), builder.srem(a, b), b)
+    rest = builder.srem(a, b)
+    differ = builder.icmp_signed("<", builder.xor(rest, b), I64(0))
+    is_above = builder.and_(builder.icmp_signed("!=", rest, I64(0)), differ)
+    if function is operator.floordiv:
+        return builder.sub(builder.sdiv(a, b), builder.zext(is_above, I64))
+    return builder.select(is_above, builder.add(rest, b), rest)
 
 
 def _places(emitter: Emitter, count: Any, most: int) -> Any:
@@ -152,67 +173,81 @@ def _places(emitter: Emitter, count: Any, most: int) -> Any:
     return builder.select(builder.icmp_signed("<", count, I64(most)), count, I64(most))
 
 
-def _floored(emitter: Emitter, function: Any, quotient: Any, rest: Any, divisor: Any) -> Any:
-    """From a division that was rounded towards zero."""
-    builder, zero = emitter.builder, rest.type(0)
-    is_above = builder.and_(
-        builder.icmp_signed("!=", rest, zero), builder.icmp_signed("<", builder.xor(rest, divisor), zero)
-    )
-    if function is operator.floordiv:
-        return builder.sub(quotient, builder.zext(is_above, rest.type))
-    return builder.select(is_above, builder.add(rest, divisor), rest)
-
-
 def _long_binary(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:
     builder = emitter.builder
     if function in (operator.floordiv, operator.mod):
-        whole = _long_division(emitter, function, exact(emitter, a), exact(emitter, b))
-        is_short = function is operator.mod and not is_wide(b)
-        return number(int, builder.trunc(whole, I64)) if is_short else long(emitter, whole)
-    if function is operator.rshift:
-        places = builder.zext(_places(emitter, narrow(emitter, b), 64), I128)
-        return long(emitter, builder.ashr(exact(emitter, a), places))
-    x, x_is_lost = _with_flag(emitter, a)
-    if function is operator.lshift:
-        places = _places(emitter, narrow(emitter, b), 64)
-        result = builder.shl(x, builder.zext(places, I128))
-        size = builder.shl(builder.zext(sign_and_size(emitter, x)[1], I128), builder.zext(places, I128))
-        return long(emitter, result, builder.or_(x_is_lost, builder.icmp_unsigned(">=", size, I128(2**64))))
-    y, y_is_lost = _with_flag(emitter, b)
-    result = getattr(builder, (_RING | _BITWISE)[function])(x, y)
-    is_lost = builder.or_(x_is_lost, y_is_lost)
-    if function is operator.and_:
-        if any(value.literal is not None and value.literal >= 0 for value in (a, b)):
-            return number(int, builder.trunc(result, I64))
-        for mask, mask_is_lost in ((x, x_is_lost), (y, y_is_lost)):
-            is_lost = builder.and_(
-                is_lost, builder.or_(mask_is_lost, builder.icmp_signed("<", mask, I128(0)))
-            )
+        return _long_division(emitter, function, a, b)
+    if function in (operator.lshift, operator.rshift):
+        return _long_shift(emitter, function, a, _places(emitter, narrow(emitter, b), 64))
+    (x, x_is_negative, x_is_lost), (y, y_is_negative, y_is_lost) = _as_long(emitter, a), _as_long(emitter, b)
+    combine = getattr(builder, (_RING | _BITWISE)[function])
+    low, is_lost = combine(x, y), builder.or_(x_is_lost, y_is_lost)
     if function is operator.mul:
-        size = builder.mul(*(builder.zext(sign_and_size(emitter, each)[1], I128) for each in (x, y)))
-        is_too_long = builder.icmp_unsigned(">=", size, I128(2**64))
-    else:
-        is_too_long = builder.icmp_unsigned(">", builder.add(result, I128(2**64 - 1)), I128(2**65 - 2))
-    return long(emitter, result, builder.or_(is_lost, is_too_long))
+        high = _multiply_high(emitter, _size(emitter, x, x_is_negative), _size(emitter, y, y_is_negative))
+        is_negative = builder.and_(
+            builder.xor(x_is_negative, y_is_negative), builder.icmp_signed("!=", low, I64(0))
+        )
+        return _long(emitter, low, is_negative, builder.or_(is_lost, builder.icmp_signed("!=", high, I64(0))))
+    high = combine(builder.sext(x_is_negative, I32), builder.sext(y_is_negative, I32))
+    if function in _RING:
+        carry = builder.icmp_unsigned("<", *((low, x) if function is operator.add else (x, y)))
+        high = combine(high, builder.zext(carry, I32))
+    elif function is operator.and_:
+        if any(value.literal is not None and value.literal >= 0 for value in (a, b)):
+            return number(int, low)
+        # A mask that is known, and is not negative, clears the bits that were lost.
+        keeps = builder.and_(builder.or_(x_is_lost, x_is_negative), builder.or_(y_is_lost, y_is_negative))
+        is_lost = builder.and_(is_lost, keeps)
+    is_negative = builder.and_(
+        builder.icmp_signed("==", high, I32(-1)), builder.icmp_signed("!=", low, I64(0))
+    )
+    fits = builder.or_(is_negative, builder.icmp_signed("==", high, I32(0)))
+    return _long(emitter, low, is_negative, builder.or_(is_lost, builder.not_(fits)))
 
 
-def _long_division(emitter: Emitter, function: Any, a: Any, b: Any) -> Any:
-    """It divides the magnitudes, as no device divides 128 bits itself."""
+def _multiply_high(emitter: Emitter, x: Any, y: Any) -> Any:
+    return (
+        emitter.call("llvm.nvvm.mulhi.ull", I64, x, y)
+        if emitter.is_gpu
+        else multiply_high(emitter.builder, x, y)
+    )
+
+
+def _long_shift(emitter: Emitter, function: Any, value: Value, places: Any) -> Value:
+    """By up to 64 places, in two halves, since one shift by 64 has no meaning in LLVM."""
+    builder, half = emitter.builder, emitter.builder.lshr(places, I64(1))
+
+    def shifted(shift: Any, bits: Any) -> Any:
+        return shift(shift(bits, half), builder.sub(places, half))
+
+    if function is operator.rshift:
+        low, is_negative = exact(emitter, value)
+        ones = builder.sext(is_negative, I64)
+        return _long(
+            emitter, builder.xor(shifted(builder.lshr, builder.xor(low, ones)), ones), is_negative, I1(0)
+        )
+    low, is_negative, is_lost = _as_long(emitter, value)
+    size = _size(emitter, low, is_negative)
+    is_cut = builder.icmp_signed("!=", shifted(builder.lshr, shifted(builder.shl, size)), size)
+    return _long(emitter, shifted(builder.shl, low), is_negative, builder.or_(is_lost, is_cut))
+
+
+def _long_division(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:
     builder = emitter.builder
     (a_is_negative, x), (b_is_negative, y) = sign_and_size(emitter, a), sign_and_size(emitter, b)
     emitter.require(builder.icmp_signed("!=", y, I64(0)), faults.ZERO_DIVISION)
-
-    def signed(is_negative: Any, size: Any) -> Any:
-        return builder.select(is_negative, builder.neg(whole := builder.zext(size, I128)), whole)
-
-    quotient = signed(builder.xor(a_is_negative, b_is_negative), builder.udiv(x, y))
-    return _floored(emitter, function, quotient, signed(a_is_negative, builder.urem(x, y)), b)
+    differ, rest = builder.xor(a_is_negative, b_is_negative), builder.urem(x, y)
+    is_above = builder.and_(differ, builder.icmp_signed("!=", rest, I64(0)))
+    if function is operator.floordiv:
+        return of_size(emitter, differ, builder.add(builder.udiv(x, y), builder.zext(is_above, I64)))
+    result = of_size(emitter, b_is_negative, builder.select(is_above, builder.sub(y, rest), rest))
+    return result if is_wide(b) else number(int, low_bits(emitter, result))
 
 
 def _divide(emitter: Emitter, a: Value, b: Value) -> Any:
     """The float nearest to the true quotient. Converting long operands first would round twice."""
     builder = emitter.builder
-    (a_is_negative, x), (b_is_negative, y) = (sign_and_size(emitter, exact(emitter, each)) for each in (a, b))
+    (a_is_negative, x), (b_is_negative, y) = sign_and_size(emitter, a), sign_and_size(emitter, b)
     emitter.require(builder.icmp_signed("!=", y, I64(0)), faults.ZERO_DIVISION)
     size = emitter.choose(
         builder.icmp_unsigned("<", builder.or_(x, y), I64(2**53)),

@@ -20,7 +20,8 @@ F32, F64 = ir.FloatType(), ir.DoubleType()
 class Long:
     """A Python integer of a magnitude below 2**64, as a 64-bit hash is.
 
-    It has a flag beside its value. If that is set, only the low 64 bits are known, and only a mask can use them.
+    Its parts are its low 64 bits, whether it is negative, and whether its higher bits are lost, in which case only a
+    mask can use it. LLVM's own 128-bit integers are avoided, as a subtraction of them lost its sign on an H100.
     """
 
 
@@ -32,7 +33,7 @@ INTEGERS, FLOATS = (*PYTHON_INTEGERS, *NUMPY_INTEGERS), (float, *NUMPY_FLOATS)
 STORAGE: dict[Any, Any] = {
     bool: I1,
     int: I64,
-    Long: ir.LiteralStructType([I128, I1]),
+    Long: ir.LiteralStructType([I64, I1, I1]),
     float: F64,
     complex: ir.LiteralStructType([F64, F64]),
     np.bool_: I1,

@@ -8,14 +8,13 @@ import numpy as np
 from llvmlite import ir
 
 from hadoop_gpu.devices import faults
-from hadoop_gpu.devices.compiler.checked import floats, integers
+from hadoop_gpu.devices.compiler.checked import floats, integers, tuples
 from hadoop_gpu.devices.compiler.checked.emitter import Emitter, Value, not_for, number
 from hadoop_gpu.devices.compiler.checked.kinds import (
     F32,
     FLOATS,
     I1,
     I64,
-    I128,
     INTEGERS,
     NUMPY_FLOATS,
     NUMPY_INTEGERS,
@@ -63,11 +62,11 @@ def cast(emitter: Emitter, kind: type, value: Value) -> Value:
 
 
 def require_in_range(emitter: Emitter, kind: type, value: Value) -> None:
-    limits, builder = np.iinfo(kind), emitter.builder
-    above_least = builder.sub(integers.exact(emitter, value), I128(limits.min))
-    emitter.require(
-        builder.icmp_unsigned("<=", above_least, I128(limits.max - limits.min)), faults.ITEM_RANGE
-    )
+    limits = np.iinfo(kind)
+    for relation, limit in ((operator.ge, limits.min), (operator.le, limits.max)):
+        emitter.require(
+            integers.compare(emitter, relation, value, tuples.constant(emitter, limit)), faults.ITEM_RANGE
+        )
 
 
 def operand(emitter: Emitter, kind: type, value: Value) -> Value:

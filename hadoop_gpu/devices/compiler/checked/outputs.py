@@ -52,7 +52,7 @@ def _sign_and_size(emitter: Emitter, value: Value) -> Value:
     def convert(emitter: Emitter, value: Value) -> Value:
         if value.kind not in INTEGERS:
             raise Refusal(f"an integer is needed here, not {spell(value.type)}")
-        is_negative, size = integers.sign_and_size(emitter, integers.exact(emitter, value))
+        is_negative, size = integers.sign_and_size(emitter, value)
         return tuples.build(emitter, number(bool, is_negative), number(int, size))
 
     return emitter.each(convert, tuples.as_python(emitter, value))

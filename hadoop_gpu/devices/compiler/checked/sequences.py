@@ -291,7 +291,10 @@ def start_loop(emitter: Emitter, sequence: Value) -> Value:
 def advance(emitter: Emitter, iterator: Value) -> Value:
     if not isinstance(iterator.type, types.RangeIteratorType):
         return emitter.numba("iternext", iterator)
-    builder, state = emitter.builder, emitter.context.make_helper(emitter.builder, iterator.type, iterator.llvm)
+    builder, state = (
+        emitter.builder,
+        emitter.context.make_helper(emitter.builder, iterator.type, iterator.llvm),
+    )
 
     def by_one() -> Value:
         """LLVM sees the bounds of this counter, unlike those of Numba's, and drops the checks that they settle."""

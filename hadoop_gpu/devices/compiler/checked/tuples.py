@@ -8,7 +8,7 @@ from numba.core import cgutils
 
 from hadoop_gpu.devices import references
 from hadoop_gpu.devices.compiler.checked.emitter import Emitter, Refusal, Value, not_for, number
-from hadoop_gpu.devices.compiler.checked.kinds import F64, I1, I64, I128, STORAGE, Long, kinds_of
+from hadoop_gpu.devices.compiler.checked.kinds import F64, I1, I64, STORAGE, Long, kinds_of
 
 
 def is_tuple(value: Value) -> bool:
@@ -43,7 +43,7 @@ def as_python(emitter: Emitter, value: Value) -> Value:
     if not isinstance(kind, types.Integer) or kinds_of(kind):
         return value
     if kind == types.uint64:
-        return number(Long, emitter.pack(builder.zext(value.llvm, I128), I1(0)))
+        return number(Long, emitter.pack(value.llvm, I1(0), I1(0)))
     return number(int, builder.sext(value.llvm, I64) if kind.signed else builder.zext(value.llvm, I64))
 
 
@@ -63,5 +63,4 @@ def constant(emitter: Emitter, value: Any) -> Value:
         return number(kind, STORAGE[kind](kind(value)))
     if -(2**63) <= value < 2**63:
         return number(int, I64(int(value)))
-    is_lost = abs(value) >= 2**64
-    return number(Long, emitter.pack(I128(value % 2**64 if is_lost else int(value)), I1(is_lost)))
+    return number(Long, emitter.pack(I64(value % 2**64), I1(value < 0), I1(abs(value) >= 2**64)))
