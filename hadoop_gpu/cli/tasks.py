@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 from hadoop_gpu.cli.flags import TASK_FLAGS, setting
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import Error
-from hadoop_gpu.task import setting_rules
+from hadoop_gpu.task import CHANGED_GLOBALS, setting_rules
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import Host, take_stdout
 
@@ -136,7 +136,15 @@ def _load(reference: str | None) -> Job | None:
         return None
     from hadoop_gpu.task.job_files import load_job
 
-    return load_job(reference)
+    job, task_file = load_job(reference), os.environ.get(_TASK_VARIABLE)
+    if task_file and os.path.exists(path := os.path.join(os.path.dirname(task_file), CHANGED_GLOBALS)):
+        import pickle
+
+        from hadoop_gpu.wsp.job_globals import restore
+
+        with open(path, "rb") as file:
+            restore(job._function, pickle.load(file))
+    return job
 
 
 def _report_checks(host: Host) -> None:

@@ -210,9 +210,9 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
         elif isinstance(value, ModuleType) and is_library(value):
             constants = members(value, used_attributes(user)).items()
             note(value.__name__, [each for each in constants if isinstance(each[1], _CONSTANTS)])
-        elif (callable(value) and is_library(value)) or (
-            isinstance(value, type) and issubclass(value, Exception)
-        ):
+        elif isinstance(value, type) and issubclass(value, Exception):
+            note(value.__name__)
+        elif callable(value) and is_library(value):
             note(getattr(value, "__module__", None), getattr(value, "__name__", type(value).__name__))
         elif isinstance(value, FunctionType | ModuleType) or is_record_class(value):
             identity = (value, user) if isinstance(value, ModuleType) else value

@@ -73,6 +73,12 @@ class Job:
                 f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}: {self._name}: {problem}"
             )
         self._parameters = parameters.declared(function)
+        # Nothing runs between the loading of a job's file, or of a shipped job, and its use.
+        self._declared_globals = None
+        if not function.__globals__.get("__name__", "").startswith("hadoop_gpu"):
+            from hadoop_gpu.wsp import job_globals
+
+            self._declared_globals = job_globals.record(function, (combine, reduce))
         if per_record and any(each.kind is parameters.FILE for each in self._parameters.values()):
             raise Error(f"{self._name}: compiled code cannot open a Path; use an array, or a batch mapper")
 

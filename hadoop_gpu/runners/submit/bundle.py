@@ -6,6 +6,7 @@ import importlib.util
 import json
 import marshal
 import os
+import pickle
 import shlex
 import shutil
 import sys
@@ -19,7 +20,9 @@ import numpy as np
 from hadoop_gpu.devices import cache
 from hadoop_gpu.folders import cache_folder
 from hadoop_gpu.storage.local import replace_file
+from hadoop_gpu.task import CHANGED_GLOBALS
 from hadoop_gpu.task.job_files import locate
+from hadoop_gpu.wsp import job_globals
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.settings import PARAMETER_PREFIX
 
@@ -77,6 +80,10 @@ def write_job(
     settings = dict(settings)
     with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
         reference = _add_code(archive, job) if job else None
+        if job and job._declared_globals is not None:
+            changed = job_globals.changes(job._function, (job._combine, job._reduce), job._declared_globals)
+            if changed:
+                archive.writestr(CHANGED_GLOBALS, pickle.dumps(changed, 5))
         for name, value in parameters.items():
             settings[PARAMETER_PREFIX + name] = _add_parameter(archive, name, value)
         archive.writestr("kernels.zip", pack_kernels(kernels))
