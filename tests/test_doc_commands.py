@@ -33,7 +33,7 @@ HELPS = {
     name: parser.format_help()
     for name, parser in build_parser(None)._subparsers._group_actions[0].choices.items()
 }
-FILES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = {path.name: path.read_text() for path in FILES} | HELPS
 
 
