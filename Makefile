@@ -5,6 +5,9 @@ DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>
 CUDA := $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo cuda || echo cuda12))
 # The newest Python that setup.cfg allows.
 NEWEST := 3.14
+# What differs between Pythons: bytecode, the builtins' arithmetic, zstd, argparse and signatures.
+BY_VERSION := checked cli compiling file_contents general_jobs generated_jobs kmeans mappers public_surface python_meaning \
+	shipped_jobs stale_kernels
 SIDE_BY_SIDE := --jobs=2 --output-sync=target --keep-going --no-print-directory
 # Tests start hundreds of Pythons, and each would compile the toolkit anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -36,7 +39,7 @@ quick: .venv/installed-dev
 # `make ci` ends with this: so it takes both cores, and makes its environment only when its turn comes.
 quick-newest: .venv/installed-dev hadoop
 	@$(MAKE) build/venv$(NEWEST)/installed
-	build/venv$(NEWEST)/bin/pytest -m "not slow" -n 2 --dist worksteal
+	build/venv$(NEWEST)/bin/pytest -m "not slow" -k "not simulator" -n 2 --dist worksteal $(BY_VERSION:%=tests/test_%.py)
 
 test-gpu: .venv/installed-dev java
 	$(BIN)/pytest -m gpu
