@@ -67,12 +67,18 @@ def _run(options: argparse.Namespace) -> int:
     if options.tune:
         _tune(options)
     with open_dataset(options) as dataset:
-        from hadoop_gpu.clustering import fitting, output
+        from hadoop_gpu.clustering import features, fitting, output, run_folder
         from hadoop_gpu.clustering.reading import Reader
+
+        def find_ids(choice: Any) -> list[int]:
+            """A run goes on with the features that it was begun with."""
+            if options.resume and run_folder.was_begun_with(dataset._runner, options.output, choice.labels()):
+                return []
+            return features.id_columns(choice)
 
         if not options.resume:
             dataset._runner.output_folder(options.output).require_absent()
-        reader = Reader(dataset)
+        reader = Reader(dataset, find_ids)
         start = _starting_centres(options, reader.layout.names) if options.init else options.k
         plan = fitting.Plan(
             start, options.max_iter, options.tol, options.seed, options.standardize, options.restarts
@@ -89,10 +95,12 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _tune(options: argparse.Namespace) -> None:
+    from hadoop_gpu.clustering.features import without_ids
     from hadoop_gpu.task.job_files import load_job
 
     def count_clusters(columns: list[str]) -> int:
-        names = None if all(map(str.isdigit, columns)) else columns  # With no header, they are numbers.
+        # With no header, they are numbers.
+        names = None if all(map(str.isdigit, columns)) else without_ids(columns)
         return sum(options.k or [len(_starting_centres(options, names))])
 
     tune.apply(options, load_job("kmeans"), count_clusters)

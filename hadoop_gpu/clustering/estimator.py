@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hadoop_gpu.clustering import fitting, passes
+from hadoop_gpu.clustering import features, fitting, passes
 from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.errors import DeviceError, Error
 from hadoop_gpu.runners.dataset import Dataset
@@ -182,7 +182,7 @@ class KMeans:
                 if _is_paths(X)
                 else Dataset._of_array(_as_array(X), _names(X), **options) as data
             ):
-                yield Reader(data)
+                yield Reader(data, features.id_columns if _is_paths(X) else None)
         except DeviceError:
             raise
         except Error as error:

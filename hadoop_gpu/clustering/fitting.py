@@ -75,7 +75,8 @@ def fit(
 ) -> list[Model]:
     """Goes on from `progress`, and calls `save` after each pass. Returns a model for each k."""
     if isinstance(plan.start, np.ndarray):
-        progress.models = progress.models or [Model(checked_centres(plan.start, len(reader.scales)))]
+        start = reader.features_of(plan.start)
+        progress.models = progress.models or [Model(checked_centres(start, len(reader.scales)))]
         max_iter = _PLAIN_ITERATIONS
     else:
         check_limits(plan.start, len(reader.scales))

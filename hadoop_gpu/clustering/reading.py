@@ -13,6 +13,7 @@ from hadoop_gpu.errors import Error, UnfitInput
 from hadoop_gpu.runners.base import Summary
 from hadoop_gpu.runners.dataset import Dataset
 from hadoop_gpu.runners.local import LocalRunner
+from hadoop_gpu.runners.survey import FindIds
 from hadoop_gpu.wsp.aggregate import State
 from hadoop_gpu.wsp.engine import Engine
 from hadoop_gpu.wsp.job import Job
@@ -23,15 +24,23 @@ _ORIGIN_ROWS = 15
 
 
 class Reader:
-    def __init__(self, data: Dataset) -> None:
-        data._hold_still()
+    def __init__(self, data: Dataset, find_ids: FindIds | None = None) -> None:
+        data._hold_still(find_ids)
         if not data._table:
             raise Error("the input holds no records")
         self.data, self.say = data, data._console.say
         self.layout = data._table.choice.layout()
+        self._ids = data._table.ids
         self.scales = np.ones(len(data.columns))
         self.passes, self.last = 0, Summary(0, 0, {}, "")
         self.timings: list[tuple[str, float]] = []
+
+    def features_of(self, centers: np.ndarray) -> np.ndarray:
+        """Centres that hold the ids too lose them, as the rows do."""
+        numeric = sorted([*self.layout.positions, *self._ids])
+        if self._ids and centers.shape[1:] == (len(numeric),):
+            return np.ascontiguousarray(centers[:, np.isin(numeric, self.layout.positions)])
+        return centers
 
     @contextlib.contextmanager
     def timing(self, name: str) -> Iterator[None]:

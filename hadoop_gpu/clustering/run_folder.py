@@ -1,5 +1,6 @@
 """The output folder of a run that may be killed at any moment, and resumed."""
 
+import contextlib
 import hashlib
 import json
 import re
@@ -12,6 +13,7 @@ from hadoop_gpu.clustering.fitting import Plan, Progress
 from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.clustering.versions import require_format
 from hadoop_gpu.errors import Error
+from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.output_folder import SUCCESS, TEMPORARY, UNFINISHED
 from hadoop_gpu.storage.urls import name_of, parent_url
 
@@ -51,7 +53,16 @@ def describe_run(reader: Reader, plan: Plan, labels: bool) -> dict[str, str]:
             for name in _READING_SETTINGS
         },
     }
-    return {name: hashlib.sha256(json.dumps(fact).encode()).hexdigest()[:16] for name, fact in facts.items()}
+    return {name: _digest(fact) for name, fact in facts.items()}
+
+
+def was_begun_with(runner: Runner, path: str, columns: list[str]) -> bool:
+    """Whether the folder holds a run that has these features. `RunFolder` reports any other trouble with it."""
+    folder = runner.output_folder(path, is_resumable=True)
+    with contextlib.suppress(Error, ValueError, KeyError, TypeError):
+        if folder.files.status(url := f"{folder.url}/{_RUN}"):
+            return json.loads(folder.files.read_bytes(url))["run"]["the columns"] == _digest(columns)
+    return False
 
 
 def require_finished(model: str, configuration: storage.Configuration) -> None:
@@ -152,6 +163,10 @@ class RunFolder:
             raise Error(f"cannot resume: {self._path}/{_RUN} is damaged ({error})") from None
         if changed:
             raise Error(f"cannot resume {self._path}: {' and '.join(changed)} changed since it was begun")
+
+
+def _digest(fact: object) -> str:
+    return hashlib.sha256(json.dumps(fact).encode()).hexdigest()[:16]
 
 
 def _checkpoint_name(serial: int) -> str:

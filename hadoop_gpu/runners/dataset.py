@@ -79,6 +79,7 @@ class Dataset:
         entries += [Entry("device=", "hadoop_gpu.device", device)] if device else []
         given = setting_rules.gather(entries)
         self._host, self._console, self._is_closed, self._is_still = on, Console(verbose), False, False
+        self._find_ids: survey.FindIds | None = None
         self._runner = _make_runner(on, inputs, names, given, self._console, output)
 
     def __enter__(self) -> Self:
@@ -105,12 +106,12 @@ class Dataset:
         keys, values, summary = self._runner.collect(job, self._prepare(job, parameters))
         return Result(keys, values, *summary)
 
-    def _hold_still(self) -> None:
+    def _hold_still(self, find_ids: survey.FindIds | None = None) -> None:
         """For K-means, whose passes must all see one input. `Runner.changed_file` then names any change."""
         for name in self._runner.given:
             if name.startswith(settings.PARAMETER_PREFIX):
                 raise Error(f"K-means has no parameters, so it cannot honour {name}; use its own options")
-        self._is_still = True
+        self._is_still, self._find_ids = True, find_ids
         self._runner.watch_input()
 
     def _follow_input(self) -> None:
@@ -149,7 +150,7 @@ class Dataset:
 
     @functools.cached_property
     def _table(self) -> survey.Survey | None:
-        return survey.first_table(self._runner)
+        return survey.first_table(self._runner, self._find_ids)
 
 
 def require_job(job: object) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hadoop_gpu import storage
@@ -15,19 +16,26 @@ from hadoop_gpu.wsp.tables import dialect, formats
 from hadoop_gpu.wsp.tables.columns import Choice, is_index
 
 _REMOTE_READERS = 16
+FindIds = Callable[[Choice], Sequence[int]]
 
 
 class Survey(NamedTuple):
     choice: Choice
     # A binary file has none.
     text: dialect.Dialect | None = None
+    # The columns of numbers that were left out as ids.
+    ids: Sequence[int] = ()
 
 
-def first_table(runner: Runner) -> Survey | None:
+def first_table(runner: Runner, find_ids: FindIds | None = None) -> Survey | None:
     """Looks for the first file that has rows, and tells the user what will be read."""
     for file in runner.files:
         found = _look_at(runner, file)
         if found and found.choice.columns:
+            if find_ids and not (runner.settings.columns or runner.settings.first_file_columns):
+                ids = find_ids(found.choice)
+                kept = tuple(column for column in found.choice.columns if column not in ids)
+                found = Survey(found.choice._replace(columns=kept), found.text, ids)
             _announce(runner, display_name(file.url), found)
             return found
     return None
@@ -104,6 +112,11 @@ def _announce(runner: Runner, name: str, found: Survey) -> None:
                 f"{name}: left out, as empty in the first rows: column {_listed(empty)}. "
                 "To choose the columns yourself, pass --columns"
             )
+    if found.ids:
+        console.warn(
+            f"{name}: left out, as its name says that it holds ids: column "
+            f"{_listed(list(map(choice.label, found.ids)))}. To use it as a feature, name it in --columns"
+        )
     console.say(f"Using {len(choice.columns)} of {choice.cells} columns: {_listed(choice.labels())}{notes}")
 
 
