@@ -60,7 +60,7 @@ java:
 
 # A test would fetch what it needs, but two Mavens must not fill one local repository at once.
 hadoop: java
-	@$(PYTHON) -c 'from hadoop_gpu.runners.distribution import RELEASES, pinned_home; list(map(pinned_home, RELEASES))'
+	@$(PYTHON) -c 'from hadoop_gpu.pseudo_cluster.distribution import RELEASES, pinned_home; list(map(pinned_home, RELEASES))'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
 from hadoop_gpu.devices.sizing import usable_cores
+from hadoop_gpu.pseudo_cluster import Cluster
 from hadoop_gpu.runners.base import MAPS, MIN_SPLIT
-from hadoop_gpu.runners.cluster import Cluster
 from hadoop_gpu.runners.installation import find_hadoop
 
 _UNITS, _JAVA_UNITS = 4, 8

@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.distribution import chosen_version, java_home_for, pinned_home
+from hadoop_gpu.pseudo_cluster.distribution import chosen_version, java_home_for, pinned_home
 
 SOURCES = Path(__file__).resolve().parent / "java"
 _EXAMPLES = "org.apache.hadoop:hadoop-mapreduce-examples:3.4.2"

@@ -12,8 +12,8 @@ import numpy as np
 import hadoop_gpu as hg
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
 from benchmarks.workload import CLUSTERS, COLUMNS, UNIT_ROWS, Workload
-from hadoop_gpu.clustering.fitting import Plan, Progress, fit
-from hadoop_gpu.clustering.reading import Reader
+from hadoop_gpu.kmeans.fitting import FitOptions, Progress, fit
+from hadoop_gpu.kmeans.reading import Reader
 
 # Rows, columns and centres, and the least speed of a step against the peer's.
 SHAPES = {
@@ -67,7 +67,7 @@ def _step_on(bench: Bench, workload: Workload, name: str, target: str) -> None:
     def ours(reader: Reader) -> float:
         """With packing the rows, summing them all once, and the centres' way to the GPU and back."""
         began, passes = time.perf_counter(), reader.passes
-        found["ours"] = fit(reader, Plan(workload.start, _ITERATIONS, 0, 0, False), Progress())[0]
+        found["ours"] = fit(reader, FitOptions(workload.start, _ITERATIONS, 0, 0, False), Progress())[0]
         return (time.perf_counter() - began) / (reader.passes - passes)
 
     peer = bench.median(f"flash-kmeans, {name}", theirs)

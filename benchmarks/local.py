@@ -18,13 +18,13 @@ from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
 from benchmarks.peers import simple_kernels
 from benchmarks.workload import COLUMNS
 from hadoop_gpu.devices.sizing import usable_cores
+from hadoop_gpu.formats.pieces import InputReader
+from hadoop_gpu.formats.tables import dialect, parsing
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.storage import Split
-from hadoop_gpu.wsp import rows, text
+from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.engine import open_engine
 from hadoop_gpu.wsp.mapping import Outcome
-from hadoop_gpu.wsp.pieces import Cutter
-from hadoop_gpu.wsp.settings import Settings
-from hadoop_gpu.wsp.tables import dialect
 
 _ITERATIONS, _READ_BYTES = 20, (2 << 20, 8 << 20)
 
@@ -89,8 +89,8 @@ class _Pass:
 
     def run(self, length: int) -> tuple[float, Outcome]:
         started = time.perf_counter()
-        cutter = Cutter(self._settings, {}, True, self.engine.piece_bytes(kmeans, length))
-        pieces = cutter.split(Split(f"file:{self.path}", 0, length))
+        reader = InputReader(self._settings, {}, True, self.engine.piece_bytes(kmeans, length))
+        pieces = reader.split(Split(f"file:{self.path}", 0, length))
         outcome = self.engine.map(kmeans, self.parameters, pieces)
         return time.perf_counter() - started, outcome
 
@@ -150,7 +150,7 @@ def validation(bench: Bench) -> None:
         with contextlib.ExitStack() as stack:
             if is_trusting:
                 stack.enter_context(mock.patch.object(dialect, "detect", lambda *_: known))
-                stack.enter_context(mock.patch.object(rows, "_parse", simple_kernels.trusting_parser))
+                stack.enter_context(mock.patch.object(parsing, "_parse", simple_kernels.trusting_parser))
             seconds, outcome = passes.run(path.stat().st_size)
         _check(bench, outcome, 1)
         return seconds

@@ -14,6 +14,7 @@ from benchmarks.measuring import Bench, conclude, timed
 from benchmarks.peers import simple_kernels
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.runners.installation import find_hadoop
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.wsp.crew import combiner_of
 from hadoop_gpu.wsp.engine import open_engine
 from hadoop_gpu.wsp.pairs import folding, hash_kernels, hashing, runs, strings
@@ -21,7 +22,6 @@ from hadoop_gpu.wsp.pairs.hashing import HashTable
 from hadoop_gpu.wsp.pairs.radix import sort_integers
 from hadoop_gpu.wsp.pairs.sorting import sort_pairs
 from hadoop_gpu.wsp.pairs.strings import Pairs
-from hadoop_gpu.wsp.settings import Settings
 
 _BATCHES = 4
 

@@ -9,9 +9,9 @@ from typing import Any
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
 from hadoop_gpu import storage
 from hadoop_gpu.devices.sizing import usable_cores
+from hadoop_gpu.pseudo_cluster import Cluster
+from hadoop_gpu.pseudo_cluster.distribution import java_home_for
 from hadoop_gpu.runners.base import MAPS, MIN_SPLIT
-from hadoop_gpu.runners.cluster import Cluster
-from hadoop_gpu.runners.distribution import java_home_for
 from hadoop_gpu.runners.submit.results import take_parts
 
 _HADOOP_VERSION = "3.3.4"

@@ -17,7 +17,7 @@ import hadoop_gpu as hg
 from benchmarks.exhaustive import least_seconds
 from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
 from hadoop_gpu import storage
-from hadoop_gpu.runners.cluster import Cluster
+from hadoop_gpu.pseudo_cluster import Cluster
 from hadoop_gpu.runners.submit.staging import copy_file
 from hadoop_gpu.task.job_files import load_job
 from hadoop_gpu.tuning import advice, calibration, search, trials

@@ -19,7 +19,7 @@ USER hadoop
 COPY --chown=hadoop:hadoop . /tmp/source
 ARG EXTRAS=hdfs
 RUN python3 -m venv /opt/hadoop_gpu/venv && pip install --no-cache-dir "/tmp/source[${EXTRAS}]"
-RUN home=$(python -c "from hadoop_gpu.runners.distribution import pinned_home; print(pinned_home())") \
+RUN home=$(python -c "from hadoop_gpu.pseudo_cluster.distribution import pinned_home; print(pinned_home())") \
     && ln -s "$home" /opt/hadoop_gpu/hadoop
 
 FROM runtime

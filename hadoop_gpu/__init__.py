@@ -6,12 +6,12 @@ point `hadoop_gpu.pydoop`.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from hadoop_gpu.api.dataset import Dataset
+    from hadoop_gpu.api.testing import try_job
     from hadoop_gpu.cli import run_job_file as main
-    from hadoop_gpu.clustering.estimator import KMeans
-    from hadoop_gpu.devices.language import buffer
     from hadoop_gpu.errors import Error
-    from hadoop_gpu.runners.dataset import Dataset
-    from hadoop_gpu.runners.testing import try_job
+    from hadoop_gpu.kernels.language import buffer
+    from hadoop_gpu.kmeans.estimator import KMeans
     from hadoop_gpu.wsp.batch_mapper import nearest
     from hadoop_gpu.wsp.helpers import equal, field, find, is_space, lower, to_float, to_int, upper
     from hadoop_gpu.wsp.job import Lines, Rows, batch_mapper, mapper
@@ -40,8 +40,8 @@ __all__ = [
 
 # Names are imported on first use, so that a task loads only what it runs.
 _HOMES = {
-    "buffer": "devices.language.buffer",
-    "try_job": "runners.testing.try_job",
+    "buffer": "kernels.language.buffer",
+    "try_job": "api.testing.try_job",
     "equal": "wsp.helpers.equal",
     "field": "wsp.helpers.field",
     "find": "wsp.helpers.find",
@@ -50,9 +50,9 @@ _HOMES = {
     "to_float": "wsp.helpers.to_float",
     "to_int": "wsp.helpers.to_int",
     "upper": "wsp.helpers.upper",
-    "Dataset": "runners.dataset.Dataset",
+    "Dataset": "api.dataset.Dataset",
     "Error": "errors.Error",
-    "KMeans": "clustering.estimator.KMeans",
+    "KMeans": "kmeans.estimator.KMeans",
     "Lines": "wsp.job.Lines",
     "Rows": "wsp.job.Rows",
     "batch_mapper": "wsp.job.batch_mapper",

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from hadoop_gpu.errors import Error
 
+PACKAGE = os.path.dirname(__file__)
+
 
 def cache_folder(*names: str) -> str:
     """Returns a writable folder that only this user can change, creating it if need be."""

@@ -12,9 +12,9 @@ import tempfile
 import pytest
 from support import QUICK_JVM
 
-from hadoop_gpu.runners.cluster import Cluster
-from hadoop_gpu.runners.distribution import chosen_version, pinned_home
-from hadoop_gpu.runners.home_layout import LIBRARY_FOLDER
+from hadoop_gpu.pseudo_cluster import Cluster
+from hadoop_gpu.pseudo_cluster.distribution import chosen_version, pinned_home
+from hadoop_gpu.pseudo_cluster.home_layout import LIBRARY_FOLDER
 
 # Tests use the same jars under LocalJobRunner, which does verify their bytecode.
 UNVERIFIED = f"{QUICK_JVM} -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"

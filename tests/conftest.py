@@ -57,8 +57,8 @@ def _tight_gpu_buffers(request, monkeypatch):
 @pytest.fixture
 def small_summary(monkeypatch):
     """Makes K-means summarise small inputs as it does large ones."""
-    monkeypatch.setattr("hadoop_gpu.clustering.summary._USUAL_POINTS", 2048)
-    monkeypatch.setattr("hadoop_gpu.clustering.search._LEAST_CORE", 512)
+    monkeypatch.setattr("hadoop_gpu.kmeans.summary._USUAL_POINTS", 2048)
+    monkeypatch.setattr("hadoop_gpu.kmeans.search._LEAST_CORE", 512)
 
 
 @pytest.fixture

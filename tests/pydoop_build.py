@@ -7,7 +7,7 @@ import venv
 from pathlib import Path
 
 from hadoop_gpu.folders import cache_folder
-from hadoop_gpu.runners.distribution import java_home_for, pinned_home
+from hadoop_gpu.pseudo_cluster.distribution import java_home_for, pinned_home
 
 HADOOP_VERSION = "3.3.4"
 

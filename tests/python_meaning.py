@@ -11,8 +11,8 @@ from support import dataset
 
 import hadoop_gpu as hg
 from hadoop_gpu.devices import cuda
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.wsp import crew
-from hadoop_gpu.wsp.settings import Settings
 
 INTEGERS = [0, 1, -1, 2, 3, -3, 7, 10, -10, 63, 64, 255, 256, 2**31, -(2**31) - 1, 4_000_000_000]
 INTEGERS += [2**53 + 1, -(2**53) - 1, 1234567890123456789, 2**62, 2**63 - 1, -(2**63)]

@@ -8,8 +8,8 @@ import threading
 import numpy as np
 from numba.cuda.simulator.kernel import BlockManager, BlockThread, FakeCUDAKernel, _get_kernel_context
 
-from hadoop_gpu.devices import blocks, language
 from hadoop_gpu.devices.cpu import CpuDevice
+from hadoop_gpu.kernels import language, warps
 from hadoop_gpu.wsp.plain_mapper import describe_error
 
 BLOCK_THREADS, MAX_BLOCKS = 32, 2
@@ -93,16 +93,16 @@ PRIMITIVES = {
     language.raises: _status_of,
     language.first_thread: lambda: _get_kernel_context().grid(1),
     language.thread_count: lambda: _get_kernel_context().gridsize(1),
-    blocks.block_number: lambda: _get_kernel_context().blockIdx.x,
-    blocks.thread_in_block: lambda: _get_kernel_context().threadIdx.x,
-    blocks.sync_block: _sync_block,
-    blocks.sync_warp: lambda: _from_each_lane(None),
-    blocks.shared_words: lambda count: _shared_cells(ctypes.c_int32, count),
-    blocks.shared_longs: lambda count: _shared_cells(ctypes.c_int64, count),
-    blocks.shared_accumulate: language.accumulate,
-    blocks.warp_ballot: lambda vote: _lanes(_from_each_lane(vote)),
-    blocks.warp_match: lambda value: _lanes(other == value for other in _from_each_lane(value)),
-    blocks.warp_shuffle: lambda value, lane: _from_each_lane(value)[lane],
+    warps.block_number: lambda: _get_kernel_context().blockIdx.x,
+    warps.thread_in_block: lambda: _get_kernel_context().threadIdx.x,
+    warps.sync_block: _sync_block,
+    warps.sync_warp: lambda: _from_each_lane(None),
+    warps.shared_words: lambda count: _shared_cells(ctypes.c_int32, count),
+    warps.shared_longs: lambda count: _shared_cells(ctypes.c_int64, count),
+    warps.shared_accumulate: language.accumulate,
+    warps.warp_ballot: lambda vote: _lanes(_from_each_lane(vote)),
+    warps.warp_match: lambda value: _lanes(other == value for other in _from_each_lane(value)),
+    warps.warp_shuffle: lambda value, lane: _from_each_lane(value)[lane],
 }
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import hadoop_gpu as hg
-from hadoop_gpu.clustering.fitting import Plan, Progress, fit
-from hadoop_gpu.clustering.reading import Reader
 from hadoop_gpu.devices import cpu, cuda
+from hadoop_gpu.kmeans.fitting import FitOptions, Progress, fit
+from hadoop_gpu.kmeans.reading import Reader
 
 JOBS = Path(__file__).parent / "example_jobs"
 COMMAND = [sys.executable, "-m", "hadoop_gpu"]
@@ -35,7 +35,7 @@ def cluster(inputs, device, start, max_iter=None, seed=0, standardize=False, tol
     """K-means in this process, from a number of clusters or from centres."""
     with dataset(inputs, device, **settings) as data:
         data._console._verbose = True
-        plan = Plan([start] if isinstance(start, int) else start, max_iter, tol, seed, standardize)
+        plan = FitOptions([start] if isinstance(start, int) else start, max_iter, tol, seed, standardize)
         return fit(Reader(data), plan, Progress())[0]
 
 

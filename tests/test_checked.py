@@ -10,10 +10,10 @@ from support import cli, dataset
 
 import hadoop_gpu as hg
 from hadoop_gpu.devices import cuda
-from hadoop_gpu.devices.references import fingerprint
+from hadoop_gpu.kernels.references import fingerprint
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.task.job_files import load_job
 from hadoop_gpu.wsp import crew
-from hadoop_gpu.wsp.settings import Settings
 
 # A record is `CASE,INDEX,TEXT`. Each case indexes something of length 4, on the line that names the case.
 SOURCE = """\

@@ -15,9 +15,9 @@ import pytest
 from cluster_fixtures import free_base_port
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.cluster import Cluster
-from hadoop_gpu.runners.cluster.plan import load_plan
-from hadoop_gpu.runners.distribution import pinned_home
+from hadoop_gpu.pseudo_cluster import Cluster
+from hadoop_gpu.pseudo_cluster.distribution import pinned_home
+from hadoop_gpu.pseudo_cluster.layout import load_plan
 
 pytest_plugins = ["cluster_fixtures"]
 pytestmark = [pytest.mark.hadoop, pytest.mark.cluster, pytest.mark.slow]
@@ -26,7 +26,7 @@ NOBODY = 65534
 # Root's Python may be unreadable to others, so everything is imported before the user changes.
 COMMAND_AS_ORDINARY_USER = f"""
 import argparse, encodings.idna, os, sys
-import hadoop_gpu.runners.cluster
+import hadoop_gpu.pseudo_cluster
 from hadoop_gpu.cli.cluster import add_parser
 parser = argparse.ArgumentParser()
 add_parser(parser.add_subparsers())

@@ -12,9 +12,9 @@ from cluster_fixtures import free_base_port
 
 from hadoop_gpu.cli.cluster import add_parser
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.cluster import Cluster
-from hadoop_gpu.runners.cluster.plan import Plan, load_plan
-from hadoop_gpu.runners.cluster.settings import write_configuration
+from hadoop_gpu.pseudo_cluster import Cluster
+from hadoop_gpu.pseudo_cluster.layout import ClusterLayout, load_plan
+from hadoop_gpu.pseudo_cluster.settings import write_configuration
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +69,7 @@ def test_a_folder_that_yarn_would_misread_is_refused(tmp_path, name):
     ],
 )
 def test_bad_choices_are_named(tmp_path, choices, message):
-    Plan(str(tmp_path), "3.5.0", home="", nodes=2).save()
+    ClusterLayout(str(tmp_path), "3.5.0", home="", nodes=2).save()
     with pytest.raises(Error, match=message):
         Cluster(tmp_path).up(**choices)
 
@@ -78,7 +78,9 @@ def test_a_cluster_in_format_1_opens(tmp_path):
     stored = {"format": 1, "version": "3.3.4", "home": "/h", "nodes": 2, "base_port": 22000}
     stored |= {"all_interfaces": False, "with_yarn": True, "settings": {"a": "b"}}
     (tmp_path / "cluster.json").write_text(json.dumps(stored))
-    assert load_plan(str(tmp_path)) == Plan(str(tmp_path), "3.3.4", "/h", 2, 22000, settings={"a": "b"})
+    assert load_plan(str(tmp_path)) == ClusterLayout(
+        str(tmp_path), "3.3.4", "/h", 2, 22000, settings={"a": "b"}
+    )
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_a_taken_port_is_named(tmp_path):
 
 
 def test_down_spares_a_process_that_took_over_a_daemons_pid(tmp_path):
-    Plan(str(tmp_path), "3.5.0", home="").save()
+    ClusterLayout(str(tmp_path), "3.5.0", home="").save()
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
         (tmp_path / "pids").mkdir()
         (tmp_path / "pids/namenode").write_text(f"{bystander.pid}\n")
@@ -110,7 +112,7 @@ def test_down_spares_a_process_that_took_over_a_daemons_pid(tmp_path):
 
 def test_settings_reach_their_site_files_as_text(tmp_path):
     settings = {"yarn.nodemanager.vmem-check-enabled": "true", "note": "</value> & é"}
-    write_configuration(Plan(str(tmp_path), "3.5.0", home="", settings=settings))
+    write_configuration(ClusterLayout(str(tmp_path), "3.5.0", home="", settings=settings))
     for file, name in [("yarn-site.xml", "yarn.nodemanager.vmem-check-enabled"), ("core-site.xml", "note")]:
         site = ElementTree.parse(tmp_path / "nodes/1/conf" / file)
         assert [value.text for value in site.findall(f"property[name='{name}']/value")] == [settings[name]]

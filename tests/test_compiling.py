@@ -13,13 +13,15 @@ import pytest
 from support import COMMAND, JOBS, cli
 
 import hadoop_gpu as hg
-from hadoop_gpu.clustering import cloud, passes, resident, running_sums
-from hadoop_gpu.devices import cache, cpu, cuda
+from hadoop_gpu.devices import cpu, cuda
+from hadoop_gpu.formats import records
+from hadoop_gpu.kernels import cache
+from hadoop_gpu.kmeans import cloud, passes, resident, running_sums
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.task.job_files import load_job
-from hadoop_gpu.wsp import crew, records, table
+from hadoop_gpu.wsp import crew, table
 from hadoop_gpu.wsp.pairs import radix
 from hadoop_gpu.wsp.pairs.hash_kernels import combining_kernel
-from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.totals import Combiner
 
 TEMPLATE = """\
@@ -115,7 +117,7 @@ def test_the_revision_covers_the_whole_compiler():
 def test_many_processes_build_an_entry_once_and_a_damaged_one_again(tmp_path):
     script = """
         import time
-        from hadoop_gpu.devices import cache
+        from hadoop_gpu.kernels import cache
         def build():
             print("built", end=" ")
             time.sleep(0.3)

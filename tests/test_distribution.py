@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.distribution import RELEASES, pinned_home
-from hadoop_gpu.runners.home_layout import site_xml
+from hadoop_gpu.pseudo_cluster.distribution import RELEASES, pinned_home
+from hadoop_gpu.pseudo_cluster.home_layout import site_xml
 
 
 @pytest.fixture(autouse=True)
@@ -74,7 +74,7 @@ def test_a_failed_download_gives_the_cause_and_leaves_no_home(bare_machine, tmp_
 @pytest.mark.hadoop
 @pytest.mark.slow
 def test_concurrent_callers_download_once(tmp_path):
-    script = "from hadoop_gpu.runners.distribution import pinned_home; print(pinned_home())"
+    script = "from hadoop_gpu.pseudo_cluster.distribution import pinned_home; print(pinned_home())"
     env = os.environ | {"HADOOP_GPU_CACHE": str(tmp_path / "a cache")}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     callers = [subprocess.Popen([sys.executable, "-c", script], env=env, **pipes) for _ in range(3)]

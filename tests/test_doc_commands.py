@@ -12,7 +12,7 @@ from support import cli
 import hadoop_gpu as hg
 from hadoop_gpu.cli.common import read_settings
 from hadoop_gpu.cli.parser import build_parser
-from hadoop_gpu.wsp.settings import refuse_unknown
+from hadoop_gpu.settings import refuse_unknown
 
 ROOT = Path(__file__).parents[1]
 MY_JOB = """

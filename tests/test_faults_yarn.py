@@ -10,7 +10,7 @@ from faults import LINES, TEXT, Gated, answer, kill, own_scratch, processes_of
 from submitting import LENGTHS, counters, fetch_parts, names_in, new_url, wait_for
 from support import cli
 
-from hadoop_gpu.runners.cluster.plan import load_plan
+from hadoop_gpu.pseudo_cluster.layout import load_plan
 from hadoop_gpu.storage.configuration import login_name
 
 pytest_plugins = ["cluster_fixtures"]

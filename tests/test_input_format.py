@@ -11,7 +11,7 @@ import pytest
 from frames import JAR, PROGRAMS, content, of_kind, parse_frames, records, run_streaming
 from packed_files import hadoop_snappy
 
-from hadoop_gpu.runners.distribution import RELEASES, java_home_for, pinned_home
+from hadoop_gpu.pseudo_cluster.distribution import RELEASES, java_home_for, pinned_home
 from hadoop_gpu.storage import list_inputs
 
 pytestmark = [pytest.mark.hadoop, pytest.mark.slow]

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.distribution import pinned_home
-from hadoop_gpu.runners.home_layout import site_xml
+from hadoop_gpu.pseudo_cluster.distribution import pinned_home
+from hadoop_gpu.pseudo_cluster.home_layout import site_xml
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.storage import load_configuration
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hadoop_gpu.runners.distribution import pinned_home
+from hadoop_gpu.pseudo_cluster.distribution import pinned_home
 
 pytestmark = [pytest.mark.hadoop, pytest.mark.slow]
 

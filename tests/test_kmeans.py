@@ -8,8 +8,8 @@ from sklearn.preprocessing import StandardScaler
 from support import as_csv, cli, cluster, read_model
 
 import hadoop_gpu as hg
-from hadoop_gpu.clustering import model_files
-from hadoop_gpu.clustering.lloyd import Model
+from hadoop_gpu.kmeans import model_files
+from hadoop_gpu.kmeans.lloyd import Model
 
 PUBLIC = {"gmd5x5.csv": 25, "mk1.data": 3, "g2mg_128_50.data": 2, "breast cancer": 8}
 STREAMING = pytest.param("streaming", marks=[pytest.mark.hadoop, pytest.mark.slow])

@@ -75,7 +75,7 @@ def test_a_stored_model_and_run_keep_their_feature(tmp_path):
 def test_a_run_that_left_ids_out_is_resumed(tmp_path, monkeypatch):
     words = "kmeans", POINTS, "-k", 2, "-o", tmp_path / "out", "--resume"
     with monkeypatch.context() as patch:
-        patch.setattr("hadoop_gpu.clustering.reporting.page", lambda *_: 1 / 0)
+        patch.setattr("hadoop_gpu.kmeans.reporting.page", lambda *_: 1 / 0)
         assert status_of(*words) == 1
     assert status_of(*words) == 0
     assert read_model(tmp_path / "out")[0].tolist() == CENTRES

@@ -5,9 +5,9 @@ import pytest
 from support import as_csv, cli, cluster, dataset, read_model
 
 import hadoop_gpu as hg
-from hadoop_gpu.clustering import grid, summary
-from hadoop_gpu.clustering.reading import Reader
-from hadoop_gpu.clustering.sample import Sample
+from hadoop_gpu.kmeans import grid, summary
+from hadoop_gpu.kmeans.reading import Reader
+from hadoop_gpu.kmeans.sample import Sample
 from hadoop_gpu.wsp import aggregate
 
 # The columns, k, and the best inertia that the folder's README records.

@@ -5,7 +5,7 @@ import pytest
 import simulator
 from support import GPU, open_device
 
-from hadoop_gpu.wsp.nearest import Centres, exact, halves, packing
+from hadoop_gpu.operators.nearest import Centres, exact, halves, packing
 
 
 def nearest(device_name, rows, centres):
@@ -69,8 +69,10 @@ def test_the_gpu_and_the_cpu_give_the_same_bits():
 def tensor_cores(request, monkeypatch):
     """Makes any search use them, and gives how many times larger than the simulator's an input may be."""
     for name in ("_TENSOR_COLUMNS", "_TENSOR_CENTRES", "_TENSOR_WORK"):
-        monkeypatch.setattr(f"hadoop_gpu.wsp.nearest.{name}", 0)
-    monkeypatch.setattr("hadoop_gpu.wsp.nearest._FEW_ROWS", 10 if request.param == "simulator" else 2048)
+        monkeypatch.setattr(f"hadoop_gpu.operators.nearest.{name}", 0)
+    monkeypatch.setattr(
+        "hadoop_gpu.operators.nearest._FEW_ROWS", 10 if request.param == "simulator" else 2048
+    )
     if request.param == "gpu":
         return 300
     simulator.install(monkeypatch)
@@ -94,7 +96,7 @@ def check_bits(rows, centres):
 @pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e9, 1), (0, 1e-120)])
 def test_tensor_cores_on_every_shape(columns, k, offset, scale, monkeypatch):
     for name in ("_TENSOR_COLUMNS", "_TENSOR_CENTRES", "_TENSOR_WORK"):
-        monkeypatch.setattr(f"hadoop_gpu.wsp.nearest.{name}", 0)
+        monkeypatch.setattr(f"hadoop_gpu.operators.nearest.{name}", 0)
     rng = np.random.default_rng(12)
     check("gpu", rng.normal(offset, scale, (2001, columns)), rng.normal(offset, scale, (k, columns)))
 

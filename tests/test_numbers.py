@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from support import open_device
 
-from hadoop_gpu.devices.language import Bytes, Float64s, Int32s, first_thread, thread_count
-from hadoop_gpu.wsp import numbers
-from hadoop_gpu.wsp.numbers import parse_float
-from hadoop_gpu.wsp.pieces import Source
-from hadoop_gpu.wsp.records import find_records
+from hadoop_gpu.formats import numbers
+from hadoop_gpu.formats.numbers import parse_float
+from hadoop_gpu.formats.pieces import Source
+from hadoop_gpu.formats.records import find_records
+from hadoop_gpu.kernels.language import Bytes, Float64s, Int32s, first_thread, thread_count
 
 
 def parse_each(text: Bytes, starts: Int32s, ends: Int32s, count: int, values: Float64s):

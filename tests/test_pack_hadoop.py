@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from cluster_fixtures import free_base_port
 
-from hadoop_gpu.runners.cluster import Cluster
+from hadoop_gpu.pseudo_cluster import Cluster
 
 pytestmark = [pytest.mark.hadoop, pytest.mark.cluster, pytest.mark.slow]
 

@@ -14,7 +14,7 @@ import pytest
 from sklearn.cluster import KMeans
 from support import as_csv, read_model
 
-from hadoop_gpu.runners.distribution import pinned_home
+from hadoop_gpu.pseudo_cluster.distribution import pinned_home
 
 pytestmark = [pytest.mark.hadoop, pytest.mark.slow]
 

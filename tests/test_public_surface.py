@@ -14,8 +14,8 @@ import hadoop_gpu as hg
 import hadoop_gpu.pydoop
 import hadoop_gpu.task
 from hadoop_gpu.cli.parser import build_parser
+from hadoop_gpu.settings import PUBLIC_NAMES
 from hadoop_gpu.tuning.advice import Advice, Change
-from hadoop_gpu.wsp.settings import PUBLIC_NAMES
 
 STORED = Path(__file__).parent / "stored/public-surface.txt"
 

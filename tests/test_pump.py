@@ -10,7 +10,7 @@ from hadoop_gpu import storage
 from hadoop_gpu.devices import pump
 from hadoop_gpu.devices.base import ReaderFrom
 from hadoop_gpu.errors import Error
-from hadoop_gpu.wsp.pieces import _OpenFile
+from hadoop_gpu.formats.pieces import _OpenFile
 
 DATA = np.random.default_rng(3).bytes(10_000)
 WAIT, COPY = (

@@ -11,14 +11,14 @@ import pytest
 from support import open_device
 
 from hadoop_gpu import Error
+from hadoop_gpu.formats.pieces import InputReader
+from hadoop_gpu.formats.records import find_records
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.storage import Split
-from hadoop_gpu.wsp.pieces import Cutter
-from hadoop_gpu.wsp.records import find_records
-from hadoop_gpu.wsp.settings import Settings
 
 
-def cutter(delimiter, size):
-    return Cutter(Settings(record_delimiter=delimiter), {}, False, size)
+def reader(delimiter, size):
+    return InputReader(Settings(record_delimiter=delimiter), {}, False, size)
 
 
 def records_of(device, pieces):
@@ -55,7 +55,7 @@ def test_every_split_of_hadoops_vectors(device, vectors, write, piece_size):
     engine_device = open_device(device)
     for vector in vectors:
         url = "file:" + write(bytes.fromhex(vector["file_hex"]))
-        cut = cutter(bytes.fromhex(vector["delimiter_hex"] or ""), piece_size)
+        cut = reader(bytes.fromhex(vector["delimiter_hex"] or ""), piece_size)
         for start, length, expected in (split for case in vector["cases"] for split in case["splits"]):
             found = records_of(engine_device, cut.split(Split(url, start, length)))
             assert found == expected, (vector["name"], start, length)
@@ -64,7 +64,7 @@ def test_every_split_of_hadoops_vectors(device, vectors, write, piece_size):
 def test_whole_vectors_as_streams(any_device, vectors, write):
     for vector in vectors:
         url = "file:" + write(gzip.compress(bytes.fromhex(vector["file_hex"])), "input.gz")
-        pieces = cutter(bytes.fromhex(vector["delimiter_hex"] or ""), 7).split(Split(url, 0, 1))
+        pieces = reader(bytes.fromhex(vector["delimiter_hex"] or ""), 7).split(Split(url, 0, 1))
         assert records_of(open_device(any_device), pieces) == vector["whole"], vector["name"]
 
 
@@ -79,9 +79,9 @@ def test_random_bytes_in_pieces_of_any_size(device, write, delimiter):
         )
         url, expected = "file:" + write(data), by_regex(data, delimiter)
         for size in (rng.randint(1, length) + length // 20, length):
-            assert records_of(engine_device, cutter(delimiter, size).split(Split(url, 0, length))) == expected
+            assert records_of(engine_device, reader(delimiter, size).split(Split(url, 0, length))) == expected
             assert (
-                records_of(engine_device, cutter(delimiter, size).stream("", io.BytesIO(data).read))
+                records_of(engine_device, reader(delimiter, size).stream("", io.BytesIO(data).read))
                 == expected
             )
 
@@ -89,7 +89,7 @@ def test_random_bytes_in_pieces_of_any_size(device, write, delimiter):
 @pytest.mark.parametrize("delimiter", [b"", b"||"])
 def test_records_across_many_threads(any_device, delimiter):
     data = bytes(random.Random(4).choices(b"a|\r\n", k=5000))
-    pieces = cutter(delimiter, 1 << 20).stream("", io.BytesIO(data).read)
+    pieces = reader(delimiter, 1 << 20).stream("", io.BytesIO(data).read)
     assert records_of(open_device(any_device), pieces) == by_regex(data, delimiter)
 
 
@@ -97,7 +97,7 @@ def test_a_split_past_four_gibibytes(device, tmp_path):
     with open(tmp_path / "sparse", "wb") as file:
         file.seek(5 << 30)
         file.write(b"a\nbb\nccc\n")
-    pieces = cutter(b"", 1 << 20).split(Split(f"file:{file.name}", 5 << 30, 9))
+    pieces = reader(b"", 1 << 20).split(Split(f"file:{file.name}", 5 << 30, 9))
     assert records_of(open_device(device), pieces) == [[(5 << 30) + 2, "6262"], [(5 << 30) + 5, "636363"]]
 
 
@@ -105,8 +105,8 @@ def test_an_endless_line_is_refused(tmp_path):
     with open(tmp_path / "sparse", "wb") as file:
         file.truncate(1 << 40)
     for pieces in (
-        cutter(b"", 1 << 20).split(Split(f"file:{file.name}", 0, 1 << 40)),
-        cutter(b"", 1 << 20).stream("zeros", bytes),
+        reader(b"", 1 << 20).split(Split(f"file:{file.name}", 0, 1 << 40)),
+        reader(b"", 1 << 20).stream("zeros", bytes),
     ):
         with pytest.raises(Error, match="longer than the limit of 64 MiB"):
             list(pieces)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
-from hadoop_gpu.clustering.report import Fit, Run, render
+from hadoop_gpu.kmeans.report import Fit, Run, render
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -263,7 +263,9 @@ def test_it_imports_little():
     script = """
 import sys, numpy as np
 before = set(sys.modules)
-from hadoop_gpu.clustering.report import Fit, Run, render
+from hadoop_gpu.kmeans.report import Fit
+from hadoop_gpu.kmeans.report import Run
+from hadoop_gpu.kmeans.report import render
 rows = np.eye(16)
 fit = Fit(rows, np.ones(16, int), 1.0, [1.0], [], True, 0, np.arange(16))
 render(Run([], ["x"] * 16, 16, 0, 1, "cpu", "local", None, rows, [fit], []))

@@ -7,10 +7,10 @@ import pytest
 from support import cluster, dataset, open_device
 from test_scheduling import gpu  # noqa: F401
 
-from hadoop_gpu.clustering import resident
-from hadoop_gpu.clustering.fitting import Plan, Progress, fit
-from hadoop_gpu.clustering.running_sums import RunningSums, sum_distances
 from hadoop_gpu.errors import OutOfDeviceMemory
+from hadoop_gpu.kmeans import resident
+from hadoop_gpu.kmeans.fitting import FitOptions, Progress, fit
+from hadoop_gpu.kmeans.running_sums import RunningSums, sum_distances
 
 RANDOM = np.random.default_rng(21)
 POINTS = RANDOM.normal(size=(40_000, 40)) + RANDOM.integers(0, 3, (40_000, 1))
@@ -120,5 +120,5 @@ def test_rows_that_fit_only_once_get_whole_passes(gpu, lack, steps, monkeypatch)
     monkeypatch.setattr(gpu, "empty", unless_whole)
     settings = {"resident_bytes": 12 * points.size} if lack == "budget" else {}
     with dataset(points, "gpu", batch_bytes=30_000, **settings) as data:
-        (model,) = fit(reader := resident.Reader(data), Plan(points[:4], 3, 1e-4, 0, False), Progress())
+        (model,) = fit(reader := resident.Reader(data), FitOptions(points[:4], 3, 1e-4, 0, False), Progress())
     assert (facts(model), steps, reader.passes) == (expected, [], 4 if lack == "budget" else 5)

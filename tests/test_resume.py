@@ -12,7 +12,7 @@ import pytest
 from commands import killed_at, status_of
 from support import as_csv, cli
 
-from hadoop_gpu.clustering.reading import Reader
+from hadoop_gpu.kmeans.reading import Reader
 from hadoop_gpu.runners.output_folder import OutputFolder
 
 POINTS = np.random.default_rng(16).normal(size=(300, 2)).round(2)
@@ -162,7 +162,7 @@ def test_an_output_inside_the_input_folder_is_resumed(write, tmp_path, monkeypat
     flags = [tmp_path / "data", "-k", 2, "--labels", "-o", tmp_path / "link/out", "--resume"]
     flags += [f"-Dmapreduce.input.fileinputformat.input.dir.recursive={recursive}"]
     with monkeypatch.context() as patch:
-        patch.setattr("hadoop_gpu.clustering.reporting.page", lambda *_: 1 / 0)
+        patch.setattr("hadoop_gpu.kmeans.reporting.page", lambda *_: 1 / 0)
         assert kmeans(*flags) == 1
     assert (tmp_path / "data/out/labels/_SUCCESS").exists()
     assert kmeans(*flags) == kmeans(*flags) == 0

@@ -17,12 +17,12 @@ from hadoop_gpu.jobs.wordcount import wordcount
 from support import COMMAND, GPU, as_csv, cluster, dataset, read_parts
 
 import hadoop_gpu as hg
-from hadoop_gpu.clustering.passes import label, stacked
 from hadoop_gpu.devices import cpu
 from hadoop_gpu.errors import OutOfDeviceMemory
+from hadoop_gpu.kmeans.passes import label, stacked
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.wsp import engine, scheduling
 from hadoop_gpu.wsp.exactness import is_exact
-from hadoop_gpu.wsp.settings import Settings
 
 RANDOM = np.random.default_rng(17)
 LINES = [b"w%d x%d" % tuple(pair) for pair in RANDOM.zipf(1.3, (60_000, 2)) % 5000]

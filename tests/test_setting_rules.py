@@ -13,8 +13,8 @@ from submitting import LENGTHS
 from support import COMMAND, cli, read_parts
 
 import hadoop_gpu as hg
-from hadoop_gpu.runners.distribution import java_home_for, pinned_home
-from hadoop_gpu.runners.home_layout import LIBRARY_FOLDER, site_xml
+from hadoop_gpu.pseudo_cluster.distribution import java_home_for, pinned_home
+from hadoop_gpu.pseudo_cluster.home_layout import LIBRARY_FOLDER, site_xml
 from hadoop_gpu.storage.older_names import CURRENT_NAMES
 
 HOSTS = ["local", *(pytest.param(on, marks=pytest.mark.hadoop) for on in ("streaming", "pipes"))]

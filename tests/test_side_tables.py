@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from hadoop_gpu import Error
-from hadoop_gpu.wsp.side_tables import load_array
-from hadoop_gpu.wsp.tables import plain
+from hadoop_gpu.formats.tables import plain
+from hadoop_gpu.formats.tables.side_inputs import load_array
 
 
 @pytest.fixture(params=["numpy", "pyarrow", "pyarrow is missing"])
@@ -62,7 +62,7 @@ def test_line_ends_and_blank_lines_change_nothing(any_reader, write, text, rows)
 @pytest.mark.parametrize(("rows", "imported"), [(10, []), (600_000, ["pyarrow"])])
 def test_only_a_large_table_imports_pyarrow_and_none_imports_pandas(write, rows, imported):
     code = (
-        "import sys; from hadoop_gpu.wsp.side_tables import load_array; "
+        "import sys; from hadoop_gpu.formats.tables.side_inputs import load_array; "
         "print(load_array(sys.argv[1]).sum(), [name for name in ('pyarrow', 'pandas') if name in sys.modules])"
     )
     command = [sys.executable, "-c", code, str(write(b"1.5,2.5\n" * rows))]

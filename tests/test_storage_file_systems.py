@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.pieces import InputReader
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.storage import file_system, list_inputs
 from hadoop_gpu.storage.connecting import CLIENT
 from hadoop_gpu.storage.libhdfs import ArrowFileSystem
-from hadoop_gpu.wsp.pieces import Cutter
-from hadoop_gpu.wsp.settings import Settings
 
 pytest_plugins = ["cluster_fixtures"]
 
@@ -143,6 +143,6 @@ def test_globs_and_compressed_files(place):
     found = list_inputs([f"{root}/[0-9]"], {}, lambda *_: files)
     contents = []
     for entry in found:
-        with Cutter(Settings(), {}, False, 1).reading(entry.url) as read:
+        with InputReader(Settings(), {}, False, 1).reading(entry.url) as read:
             contents.append(read(100))
     assert contents == [b"1/a.gz", b"2/b.gz"]

@@ -6,8 +6,8 @@ from support import cli, read_parts
 from hadoop_gpu.runners.submit import options
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.runners.submit.options import plan_on_yarn
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.task.job_files import load_job
-from hadoop_gpu.wsp.settings import Settings
 
 GPUS = {"yarn.resource-types": "yarn.io/fpga, yarn.io/gpu"}
 GPU_REQUEST = "mapreduce.map.resource.yarn.io/gpu"

@@ -12,9 +12,9 @@ import pytest
 from support import dataset
 
 import hadoop_gpu as hg
+from hadoop_gpu.formats.pieces import InputReader
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.task import routes
-from hadoop_gpu.wsp.pieces import Cutter
-from hadoop_gpu.wsp.settings import Settings
 
 
 @hg.mapper(input=hg.Rows(), key=int, value=list[float], combine="sum")
@@ -228,7 +228,7 @@ def test_the_top_of_a_bzip2_file_whose_lines_java_joined_anew(block_lines):
     frames = [(routes.FrameKey("head", 0, 0, 0, "file:/a.bz2"), head)]
     frames += [(routes.FrameKey("block", -bool(n), 0, 0, "file:/a.bz2"), b) for n, b in enumerate(blocks)]
     found = b""
-    for piece in routes.framed(Cutter(Settings(), {}, True, 100), frames, Counter(), False):
+    for piece in routes.framed(InputReader(Settings(), {}, True, 100), frames, Counter(), False):
         piece.read(0, memoryview(data := bytearray(piece.size)))
         found += data
     assert found == b"12,3\n45,6\n"

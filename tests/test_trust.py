@@ -16,12 +16,12 @@ from support import JOBS, cli
 
 import hadoop_gpu as hg
 from hadoop_gpu import folders
-from hadoop_gpu.devices import cache
 from hadoop_gpu.devices.driver import claim_device
+from hadoop_gpu.formats.tables.side_inputs import load_array
+from hadoop_gpu.kernels import cache
 from hadoop_gpu.runners.submit.bundle import pack_kernels, toolkit_zip
 from hadoop_gpu.wsp import aggregate
 from hadoop_gpu.wsp.pairs.runs import decode_block
-from hadoop_gpu.wsp.side_tables import load_array
 
 NOBODY = 65534
 BUILT, PLANTED = cache.Code("entry", b"built"), cache.Code("entry", b"planted")
@@ -42,7 +42,16 @@ def test_the_only_code_that_the_toolkit_evaluates_is_the_job_file():
                 names = {node.arg} & {"allow_pickle"}
             found |= {(str(path.relative_to(package)), name) for name in names}
     # The second only writes the toolkit's own bytecode.
-    assert found == {("task/job_files.py", "exec"), ("runners/submit/bundle.py", "marshal")}
+    assert found == {
+        ("task/job_files.py", "exec"),
+        ("runners/submit/bundle.py", "marshal"),
+        # An empty function with generated argument names, for Numba to fill.
+        ("kernels/compiler/checked/program.py", "exec"),
+        # The globals that a program has changed travel beside its code, and are trusted as that is.
+        ("runners/submit/bundle.py", "pickle"),
+        ("cli/tasks.py", "pickle"),
+        ("plan/job_globals.py", "pickle"),
+    }
 
 
 class Marker:

@@ -13,7 +13,7 @@ from pydoop_build import HADOOP_VERSION, pydoop_command
 from submitting import ROWS, as_text, counters, fetch_parts, make_points, names_in, new_url, upload, wait_for
 from support import JOBS, cli
 
-from hadoop_gpu.runners.distribution import java_home_for
+from hadoop_gpu.pseudo_cluster.distribution import java_home_for
 
 pytestmark = [pytest.mark.hadoop, pytest.mark.cluster, pytest.mark.slow]
 needs_pydoop = pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydoop builds only up to Python 3.11")

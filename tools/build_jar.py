@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.distribution import java_home_for, pinned_home
+from hadoop_gpu.pseudo_cluster.distribution import java_home_for, pinned_home
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCES = ROOT / "java"

@@ -20,7 +20,7 @@ import zipfile
 from pathlib import Path
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.distribution import DEFAULT_VERSION, java_home_for, pinned_home
+from hadoop_gpu.pseudo_cluster.distribution import DEFAULT_VERSION, java_home_for, pinned_home
 
 LIMIT_BYTES = 50_000_000
 JAVA_MODULES = (

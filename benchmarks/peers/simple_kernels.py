@@ -1,6 +1,7 @@
 """The obvious GPU kernels that the engine's are measured against."""
 
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.formats.numbers import parse_float
+from hadoop_gpu.kernels.language import (
     Bytes,
     Float64s,
     Int32s,
@@ -9,7 +10,6 @@ from hadoop_gpu.devices.language import (
     first_thread,
     thread_count,
 )
-from hadoop_gpu.wsp.numbers import parse_float
 from hadoop_gpu.wsp.pairs.hash_kernels import NEW_KEYS, home, insert, key_words, total_functions
 
 _start, _, _store = total_functions("sum")

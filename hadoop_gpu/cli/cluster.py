@@ -13,7 +13,7 @@ from hadoop_gpu.cli.common import add_command, add_setting_flags, read_settings
 from hadoop_gpu.errors import Error
 
 if TYPE_CHECKING:
-    from hadoop_gpu.runners.cluster import Cluster
+    from hadoop_gpu.pseudo_cluster import Cluster
 
 _EXAMPLES = """\
   hadoop-gpu cluster up --nodes 2
@@ -56,7 +56,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def _cluster(args: argparse.Namespace) -> Cluster:
-    from hadoop_gpu.runners.cluster import Cluster
+    from hadoop_gpu.pseudo_cluster import Cluster
 
     return Cluster(args.data)
 

@@ -16,7 +16,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.task import setting_rules
 
 if TYPE_CHECKING:
-    from hadoop_gpu.runners.dataset import Dataset
+    from hadoop_gpu.api.dataset import Dataset
 
 JOB_HELP = (
     "a Python file, where FILE:NAME picks one of several jobs; or a shipped job: grep, histogram, inverted_index, "
@@ -124,9 +124,9 @@ def open_dataset(options: argparse.Namespace) -> Iterator[Dataset]:
         from hadoop_gpu.devices.driver import start_opening
 
         start_opening()
+    from hadoop_gpu.api.dataset import Dataset
     from hadoop_gpu.runners import profiles
     from hadoop_gpu.runners.base import DryRun
-    from hadoop_gpu.runners.dataset import Dataset
 
     with Dataset._for_output(
         options.inputs, options.output, on=options.on, settings=settings, verbose=not options.quiet

@@ -38,8 +38,8 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 def _run(options: argparse.Namespace) -> int:
     import numpy as np
 
+    from hadoop_gpu.api.dataset import Dataset
     from hadoop_gpu.devices import driver
-    from hadoop_gpu.runners.dataset import Dataset
     from hadoop_gpu.task.job_files import load_job
 
     job, listings = load_job(options.job), []

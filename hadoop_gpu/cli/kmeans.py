@@ -67,8 +67,8 @@ def _run(options: argparse.Namespace) -> int:
     if options.tune:
         _tune(options)
     with open_dataset(options) as dataset:
-        from hadoop_gpu.clustering import features, fitting, output, run_folder
-        from hadoop_gpu.clustering.reading import Reader
+        from hadoop_gpu.kmeans import features, fitting, output, run_folder
+        from hadoop_gpu.kmeans.reading import Reader
 
         def find_ids(choice: Any) -> list[int]:
             """A run goes on with the features that it was begun with."""
@@ -80,7 +80,7 @@ def _run(options: argparse.Namespace) -> int:
             dataset._runner.output_folder(options.output).require_absent()
         reader = Reader(dataset, find_ids)
         start = _starting_centres(options, reader.layout.names) if options.init else options.k
-        plan = fitting.Plan(
+        plan = fitting.FitOptions(
             start, options.max_iter, options.tol, options.seed, options.standardize, options.restarts
         )
         request = output.Request(options.inputs, options.output, options.on, options.labels, options.resume)
@@ -95,7 +95,7 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _tune(options: argparse.Namespace) -> None:
-    from hadoop_gpu.clustering.features import without_ids
+    from hadoop_gpu.kmeans.features import without_ids
     from hadoop_gpu.task.job_files import load_job
 
     def count_clusters(columns: list[str]) -> int:
@@ -107,8 +107,8 @@ def _tune(options: argparse.Namespace) -> None:
 
 
 def _starting_centres(options: argparse.Namespace, names: list[str] | None) -> Any:
-    from hadoop_gpu.wsp.settings import read_settings as parse_settings
-    from hadoop_gpu.wsp.side_tables import load_centres
+    from hadoop_gpu.formats.tables.side_inputs import load_centres
+    from hadoop_gpu.settings import read_settings as parse_settings
 
     if os.path.isfile(options.init) and os.path.getsize(options.init) > _MOST_INIT_BYTES:
         raise Error(f"{options.init} is over the limit of 1 GiB for starting centres")

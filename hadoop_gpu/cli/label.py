@@ -18,9 +18,9 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 
 def _run(options: argparse.Namespace) -> int:
     from hadoop_gpu import storage
-    from hadoop_gpu.clustering import fitting, labelling, model_files, run_folder
-    from hadoop_gpu.clustering.reading import Reader
-    from hadoop_gpu.wsp.settings import FIRST_FILE_COLUMNS
+    from hadoop_gpu.kmeans import fitting, labelling, model_files, run_folder
+    from hadoop_gpu.kmeans.reading import Reader
+    from hadoop_gpu.settings import FIRST_FILE_COLUMNS
 
     if read_settings(options).get(REDUCERS, "0") != "0":
         raise Error(f"labels keep the input's order, so `label` cannot honour {REDUCERS}")

@@ -140,7 +140,7 @@ def _load(reference: str | None) -> Job | None:
     if task_file and os.path.exists(path := os.path.join(os.path.dirname(task_file), CHANGED_GLOBALS)):
         import pickle
 
-        from hadoop_gpu.wsp.job_globals import restore
+        from hadoop_gpu.plan.job_globals import restore
 
         with open(path, "rb") as file:
             restore(job._function, pickle.load(file))

@@ -87,7 +87,7 @@ def apply(options: argparse.Namespace, job: Job, clusters: Clusters | None = Non
 def _advise(
     options: argparse.Namespace, job: Job, clusters: Clusters | None, what_if: dict[str, int], afresh: bool
 ) -> Advice:
-    from hadoop_gpu.runners.dataset import Dataset
+    from hadoop_gpu.api.dataset import Dataset
     from hadoop_gpu.tuning.advice import advise, imagine
     from hadoop_gpu.tuning.calibration import calibrate
 
@@ -114,8 +114,8 @@ def _some_centres(data: Any, clusters: int) -> Any:
     """Among the first rows, so that they lie as real ones would."""
     import numpy as np
 
-    from hadoop_gpu.clustering.fitting import check_limits
     from hadoop_gpu.devices.cpu import CpuDevice
+    from hadoop_gpu.kmeans.fitting import check_limits
     from hadoop_gpu.runners.sampling import first_rows
 
     check_limits([clusters], len(data.columns))

@@ -11,9 +11,9 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from hadoop_gpu.devices import faults, references
-from hadoop_gpu.devices.cache import Code
 from hadoop_gpu.errors import Error, OutOfDeviceMemory
+from hadoop_gpu.kernels import faults, references
+from hadoop_gpu.kernels.cache import Code
 
 Kernel = Any
 Reader = Callable[[int, memoryview], None]
@@ -44,7 +44,7 @@ def is_local_file(read: Reader) -> TypeGuard[ReaderFrom]:
     return isinstance(read, ReaderFrom) and read.descriptor >= 0
 
 
-class Block:
+class Allocation:
     """Device memory, which goes back to its pool when the last array over it is gone."""
 
     __slots__ = ("_handle", "_pool", "address")
@@ -135,7 +135,7 @@ class Device(ABC):
             except OutOfDeviceMemory:
                 self.trim()
                 address, handle = self._allocate_within_limit(size)
-        return Array(self, Block(address, handle, pool), address, shape, dtype)
+        return Array(self, Allocation(address, handle, pool), address, shape, dtype)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
         array = self.empty(shape, dtype)

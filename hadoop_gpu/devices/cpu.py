@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices import cache
 from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, host_values
-from hadoop_gpu.devices.references import fingerprint
 from hadoop_gpu.errors import DeviceError
+from hadoop_gpu.kernels import cache
+from hadoop_gpu.kernels.references import fingerprint
 from hadoop_gpu.profiling import phase
 
 
@@ -64,7 +64,7 @@ class CpuDevice(Device):
         llvm = load_llvm()
         code = entries(kernel)[1][1]
         if code.needs_numba:
-            from hadoop_gpu.devices.compiler.cpu import install_runtime
+            from hadoop_gpu.kernels.compiler.cpu import install_runtime
 
             install_runtime()
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
@@ -109,7 +109,7 @@ def entries(kernel: Kernel) -> list[tuple[str, cache.Code]]:
 
     def compile_portable() -> cache.Code:
         try:
-            from hadoop_gpu.devices.compiler.cpu import compile_to_bitcode
+            from hadoop_gpu.kernels.compiler.cpu import compile_to_bitcode
         except ImportError as error:
             raise DeviceError(f"a kernel must be compiled here, but {error}") from None
         return compile_to_bitcode(kernel)

@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices import cache, pump
+from hadoop_gpu.devices import pump
 from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, ReaderFrom, is_local_file
 from hadoop_gpu.devices.driver import Driver, DriverError, open_driver
 from hadoop_gpu.devices.exchange import GpuArray, import_array
-from hadoop_gpu.devices.references import fingerprint
 from hadoop_gpu.errors import DeviceError, KernelsUnusable
+from hadoop_gpu.kernels import cache
+from hadoop_gpu.kernels.references import fingerprint
 from hadoop_gpu.profiling import phase
 
 _BLOCK_THREADS = 128
@@ -228,7 +229,7 @@ def entries(kernel: Kernel, architectures: list[int]) -> list[tuple[str, cache.C
 
     def compile_portable() -> cache.Code:
         try:
-            from hadoop_gpu.devices.compiler.cuda import compile_to_ptx
+            from hadoop_gpu.kernels.compiler.cuda import compile_to_ptx
         except ImportError as error:
             raise KernelsUnusable(
                 f"compiling for a GPU needs the `cuda` extra of hadoop_gpu ({error})"
@@ -251,7 +252,7 @@ def entries(kernel: Kernel, architectures: list[int]) -> list[tuple[str, cache.C
 
 def _link(portable: cache.Code, architecture: int) -> cache.Code:
     try:
-        from hadoop_gpu.devices.compiler.linker import link
+        from hadoop_gpu.kernels.compiler.linker import link
 
         return portable._replace(image=link(portable.image, architecture))
     except (ImportError, DeviceError):

@@ -9,12 +9,8 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu.devices.base import Array, Device, Kernel
-from hadoop_gpu.devices.language import Bytes, Float32s, Float64s, Int32s, Int64s, first_thread, thread_count
 from hadoop_gpu.errors import Error
-
-# NumPy 2.5 dropped it, and numba-cuda 0.30 still looks it up, for a batch mapper's own kernels too.
-if not hasattr(np, "row_stack"):
-    np.row_stack = np.vstack  # type: ignore[attr-defined,unused-ignore]
+from hadoop_gpu.kernels.language import Bytes, Float32s, Float64s, Int32s, Int64s, first_thread, thread_count
 
 _DLPACK_CUDA = 2
 _SOURCES = {

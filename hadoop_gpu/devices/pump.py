@@ -13,8 +13,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hadoop_gpu.devices import cache
 from hadoop_gpu.errors import DeviceError, Error
+from hadoop_gpu.kernels import cache
 
 # Reads into one half of the buffer while the other is copied. Returns the bytes done, which any failure cuts short.
 _LOOP = """

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.pieces import InputReader, Piece, Read
 from hadoop_gpu.pipes import codec
 from hadoop_gpu.pipes.connection import Connection
 from hadoop_gpu.pipes.fields import ProtocolError
 from hadoop_gpu.task import phases, routes
 from hadoop_gpu.task.lines import lines
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pieces import Cutter, Piece, Read
 
 _LONG = "org.apache.hadoop.io.LongWritable"
 _BARE = ("org.apache.hadoop.io.Text", "org.apache.hadoop.io.BytesWritable")
@@ -29,22 +29,22 @@ def run(
 
 
 def _route(
-    connection: Connection, task: codec.RunMap, cutter: Cutter, counters: Counter[str]
+    connection: Connection, task: codec.RunMap, reader: InputReader, counters: Counter[str]
 ) -> Iterator[Piece]:
     if not task.java_reader:
         connection.watch_parent()
-        return routes.direct(cutter, codec.decode_file_split(task.split), counters)
+        return routes.direct(reader, codec.decode_file_split(task.split), counters)
     types = next(connection.events)
     assert isinstance(types, codec.InputTypes)
-    input_format = cutter.configuration.get("mapred.input.format.class", routes.TEXT_FORMAT)
+    input_format = reader.configuration.get("mapred.input.format.class", routes.TEXT_FORMAT)
     if input_format in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT):
-        return routes.framed(cutter, _frames(connection), counters, input_format == routes.DIRECT_FORMAT)
+        return routes.framed(reader, _frames(connection), counters, input_format == routes.DIRECT_FORMAT)
     if types.value_class not in _BARE or types.key_class not in (_LONG, *_BARE):
         raise Error(
             f"the job needs text records, but {input_format} gives {types.key_class}, {types.value_class}"
         )
     keyed = types.key_class == _LONG
-    return lines(cutter, _as_lines(connection, keyed), counters, keyed, input_format)
+    return lines(reader, _as_lines(connection, keyed), counters, keyed, input_format)
 
 
 def _frames(connection: Connection) -> Iterator[routes.Frame]:

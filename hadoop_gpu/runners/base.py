@@ -11,24 +11,24 @@ import numpy as np
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.pieces import InputReader, Piece, Read
+from hadoop_gpu.formats.tables.binary import BinaryTable
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.output_folder import OutputFolder
 from hadoop_gpu.runners.profiles import JobProfile
+from hadoop_gpu.settings import read_settings
 from hadoop_gpu.storage.base import Stamp
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.urls import split_url
 from hadoop_gpu.wsp.aggregate import Aggregate, State
 from hadoop_gpu.wsp.engine import Engine
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pieces import Cutter, Piece, Read
-from hadoop_gpu.wsp.settings import read_settings
-from hadoop_gpu.wsp.tables.binary import BinaryTable
 
 MIN_SPLIT, MAPS = "mapreduce.input.fileinputformat.split.minsize", "mapreduce.job.maps"
 WHOLE_FILES = 1 << 60
 
 
-class Summary(NamedTuple):
+class Counts(NamedTuple):
     records: int
     skipped: int
     counters: dict[str, int]
@@ -118,16 +118,16 @@ class Runner(ABC):
         return storage.file_system(url, self.configuration)
 
     def reading(self, url: str) -> contextlib.AbstractContextManager[Read]:
-        return Cutter(self.settings, self.configuration, True, 1).reading(url)
+        return InputReader(self.settings, self.configuration, True, 1).reading(url)
 
     def binary_table(self, url: str) -> BinaryTable | None:
         try:
-            return Cutter(self.settings, self.configuration, True, 1).binary_table(url)
+            return InputReader(self.settings, self.configuration, True, 1).binary_table(url)
         except storage.Unreachable:
             return None  # Hadoop may still read it as text.
 
-    def pieces(self, cutter: Cutter, split: storage.Split) -> Iterator[Piece]:
-        return cutter.split(split)
+    def pieces(self, reader: InputReader, split: storage.Split) -> Iterator[Piece]:
+        return reader.split(split)
 
     def split_settings(self, default_bytes: int) -> dict[str, str]:
         """Hadoop's settings for splits of the size asked for, whether that is above a block or below."""
@@ -160,18 +160,18 @@ class Runner(ABC):
             file.write(data)
 
     @abstractmethod
-    def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:
+    def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Counts]:
         """Returns the keys and their values."""
 
     @abstractmethod
-    def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Summary]: ...
+    def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Counts]: ...
 
     @abstractmethod
     def engine_here(self, job: Job, parameters: dict[str, Any]) -> Engine:
         """For work in this process."""
 
     @abstractmethod
-    def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary: ...
+    def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Counts: ...
 
     @abstractmethod
     def profiles(self) -> list[JobProfile]:

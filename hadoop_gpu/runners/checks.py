@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
+from hadoop_gpu.pseudo_cluster.java import find_java_home
 from hadoop_gpu.runners.installation import find_hadoop
-from hadoop_gpu.runners.java import find_java_home
 from hadoop_gpu.runners.submit import options
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.storage.urls import default_file_system

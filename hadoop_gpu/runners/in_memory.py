@@ -6,13 +6,13 @@ import numpy as np
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.pieces import InputReader, Piece
+from hadoop_gpu.formats.tables import arrays
 from hadoop_gpu.runners.base import WHOLE_FILES
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.local import LocalRunner
+from hadoop_gpu.settings import read_settings
 from hadoop_gpu.storage.base import Stamp
-from hadoop_gpu.wsp.pieces import Cutter, Piece
-from hadoop_gpu.wsp.settings import read_settings
-from hadoop_gpu.wsp.tables import arrays
 
 _NAME = "the array"
 
@@ -40,7 +40,7 @@ class ArrayRunner(LocalRunner):
     def binary_table(self, url: str) -> arrays.ArrayTable:
         return self._table
 
-    def pieces(self, cutter: Cutter, split: storage.Split) -> Iterator[Piece]:
-        if not cutter.rows:
+    def pieces(self, reader: InputReader, split: storage.Split) -> Iterator[Piece]:
+        if not reader.rows:
             raise Error("an array has rows and no lines, so the job's input must be hg.Rows()")
-        return cutter.parts(_NAME, self._table, split)
+        return reader.parts(_NAME, self._table, split)

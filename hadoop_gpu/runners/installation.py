@@ -7,7 +7,7 @@ import shutil
 from dataclasses import dataclass
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.distribution import pinned_home
+from hadoop_gpu.pseudo_cluster.distribution import pinned_home
 from hadoop_gpu.storage.configuration import folder_in
 
 # Relative to a home: Apache's tarball; Bigtop, EMR, Dataproc and Cloudera's parcels; HDP.

@@ -9,8 +9,9 @@ import numpy as np
 
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.devices.base import Array, Device
+from hadoop_gpu.formats.pieces import InputReader
 from hadoop_gpu.runners import collecting
-from hadoop_gpu.runners.base import WHOLE_FILES, Runner, Summary
+from hadoop_gpu.runners.base import WHOLE_FILES, Counts, Runner
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.wsp import text
@@ -18,7 +19,6 @@ from hadoop_gpu.wsp.aggregate import Aggregate, State
 from hadoop_gpu.wsp.engine import Engine, open_engine
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.mapping import Outcome
-from hadoop_gpu.wsp.pieces import Cutter
 from hadoop_gpu.wsp.worker import NeedsText, Resident
 
 # In text, each has a digit and a delimiter.
@@ -41,7 +41,7 @@ class LocalRunner(Runner):
         )
         self._resident: dict[bool, Resident] = {}
 
-    def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:
+    def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Counts]:
         outcome = self._map_all(job, parameters)
         if job._is_tabular:
             found = collecting.from_totals(job, outcome.totals)
@@ -50,11 +50,11 @@ class LocalRunner(Runner):
             found = collecting.from_runs(job, output.final_runs(self.settings.values_seed))
         return *found, self._summarise(job, [outcome])
 
-    def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Summary]:
+    def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Counts]:
         outcome = self._map_all(job, parameters)
         return outcome.totals, self._summarise(job, [outcome])
 
-    def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary:
+    def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Counts:
         tasks = [self._splits] if reducers else _packed(self._splits, self.task_bytes(_TASK_BYTES))
         outcomes = []
         with self.output_folder(output).writing_parts() as url:
@@ -146,11 +146,13 @@ class LocalRunner(Runner):
                 + " MB"
             )
 
-        cutter = Cutter(self.settings, self.configuration, job._takes_rows, engine.piece_bytes(job, total))
+        reader = InputReader(
+            self.settings, self.configuration, job._takes_rows, engine.piece_bytes(job, total)
+        )
         return engine.map(
             job,
             parameters,
-            (piece for split in splits for piece in self.pieces(cutter, split)),
+            (piece for split in splits for piece in self.pieces(reader, split)),
             advance,
             keep,
             sorts,
@@ -182,7 +184,7 @@ class LocalRunner(Runner):
         )
         return output.final_lines(Partitioner(reducers, cuts), self.settings.values_seed)
 
-    def _summarise(self, job: Job, outcomes: list[Outcome]) -> Summary:
+    def _summarise(self, job: Job, outcomes: list[Outcome]) -> Counts:
         assert self._engine
         counters: Counter[str] = Counter()
         for outcome in outcomes:
@@ -192,7 +194,7 @@ class LocalRunner(Runner):
         if (state := self._engine.describe()) != self._said:
             self._said = state
             self.console.say(f"Went on with {state}")
-        return Summary(records, skipped, dict(counters), "+".join(used) or self._engine.device.kind)
+        return Counts(records, skipped, dict(counters), "+".join(used) or self._engine.device.kind)
 
 
 def _packed(splits: list[storage.Split], task_bytes: int) -> list[list[storage.Split]]:

@@ -9,11 +9,11 @@ import numpy as np
 
 from hadoop_gpu import storage
 from hadoop_gpu.devices.base import Device
+from hadoop_gpu.formats.pieces import InputReader, Piece, display_name
+from hadoop_gpu.formats.readers import rows_of
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.wsp.engine import Engine
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pieces import Cutter, Piece, display_name
-from hadoop_gpu.wsp.tables.readers import rows_of
 
 _SAMPLES, _SAMPLE_BYTES, _MAX_HEADS, _HEAD_PIECES = 128, 32 << 10, 8, 8
 _MOST_TOP_PIECES = 256
@@ -24,16 +24,19 @@ def choose_cuts(
 ) -> tuple[bytes, ...]:
     # A bad record is for the job itself to report.
     sampler = engine.with_settings(on_bad_record="skip")
-    cutter = Cutter(runner.settings, runner.configuration, job._takes_rows, _SAMPLE_BYTES)
-    outcome = sampler.map(job, parameters, _sample(runner, cutter))
+    reader = InputReader(runner.settings, runner.configuration, job._takes_rows, _SAMPLE_BYTES)
+    outcome = sampler.map(job, parameters, _sample(runner, reader))
     keys = [key for key, _ in sampler.output(job, outcome.runs).in_python()]
     return tuple(keys[len(keys) * number // reducers] for number in range(1, reducers)) if keys else ()
 
 
 def first_rows(runner: Runner, device: Device, count: int) -> list[np.ndarray]:
     """The input's first good rows, whatever its format. A bad one is for the job itself to report."""
-    cutter, found = Cutter(runner.settings, runner.configuration, True, _SAMPLE_BYTES), list[np.ndarray]()
-    with contextlib.closing(_from_the_top(runner, cutter)) as pieces:
+    reader, found = (
+        InputReader(runner.settings, runner.configuration, True, _SAMPLE_BYTES),
+        list[np.ndarray](),
+    )
+    with contextlib.closing(_from_the_top(runner, reader)) as pieces:
         for piece in islice(pieces, _MOST_TOP_PIECES):
             device.fill(text := device.empty(piece.size, np.uint8), piece.read, 0)
             if piece.size and (table := rows_of(piece, text)).count:
@@ -43,36 +46,36 @@ def first_rows(runner: Runner, device: Device, count: int) -> list[np.ndarray]:
     return found[:count]
 
 
-def _from_the_top(runner: Runner, cutter: Cutter) -> Generator[Piece, None, None]:
+def _from_the_top(runner: Runner, reader: InputReader) -> Generator[Piece, None, None]:
     for file in runner.files:
         try:
-            yield from runner.pieces(cutter, storage.Split(file.url, 0, file.size))
+            yield from runner.pieces(reader, storage.Split(file.url, 0, file.size))
         except storage.Unreachable:
             with runner.reading(file.url) as read:
-                yield from cutter.stream(display_name(file.url), read)
+                yield from reader.stream(display_name(file.url), read)
 
 
-def _sample(runner: Runner, cutter: Cutter) -> Iterator[Piece]:
+def _sample(runner: Runner, reader: InputReader) -> Iterator[Piece]:
     step, start, heads = max(runner.total_bytes // _SAMPLES, _SAMPLE_BYTES), 0, 0
     for file in runner.files:
         starts = range(start, file.size, step)
         start = (start - file.size) % step
         try:
-            if not starts or _can_be_split(runner, cutter, file.url):
+            if not starts or _can_be_split(runner, reader, file.url):
                 for at in starts:
                     split = storage.Split(file.url, at, min(step, file.size - at))
-                    yield from islice(runner.pieces(cutter, split), 1)
+                    yield from islice(runner.pieces(reader, split), 1)
                 continue
         except storage.Unreachable:
             pass
         if heads < _MAX_HEADS:  # Only its top can be reached.
             heads += 1
             with runner.reading(file.url) as read:
-                yield from islice(cutter.stream(display_name(file.url), read), _HEAD_PIECES)
+                yield from islice(reader.stream(display_name(file.url), read), _HEAD_PIECES)
 
 
-def _can_be_split(runner: Runner, cutter: Cutter, url: str) -> bool:
-    if cutter.rows and runner.binary_table(url):
+def _can_be_split(runner: Runner, reader: InputReader, url: str) -> bool:
+    if reader.rows and runner.binary_table(url):
         return True
-    opened = cutter.open(url)
-    return not opened.is_compressed and cutter.can_split(cutter.encoding_of(display_name(url), opened.top))
+    opened = reader.open(url)
+    return not opened.is_compressed and reader.can_split(reader.encoding_of(display_name(url), opened.top))

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hadoop_gpu import storage
+from hadoop_gpu.formats import decoding, signatures
+from hadoop_gpu.formats.pieces import InputReader, display_name, read_head
+from hadoop_gpu.formats.tables import dialect
+from hadoop_gpu.formats.tables.columns import Choice, is_index
 from hadoop_gpu.runners.base import Runner
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.storage.streams import read_fully
 from hadoop_gpu.storage.urls import split_url
-from hadoop_gpu.wsp import decoding
-from hadoop_gpu.wsp.pieces import Cutter, display_name, read_head
-from hadoop_gpu.wsp.settings import Settings
-from hadoop_gpu.wsp.tables import dialect, formats
-from hadoop_gpu.wsp.tables.columns import Choice, is_index
 
 _REMOTE_READERS = 16
 FindIds = Callable[[Choice], Sequence[int]]
@@ -56,22 +56,22 @@ def _look_at_tops(
 ) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
-    cutter, out_of_reach = Cutter(settings, dict(configuration), takes_rows, 1), set()
+    reader, out_of_reach = InputReader(settings, dict(configuration), takes_rows, 1), set()
 
     def look(file: storage.FileStatus) -> None:
         name, place = display_name(file.url), split_url(file.url)[:2]
         if not file.size or place in out_of_reach:
             return
         try:
-            opened = cutter.open(file.url)
+            opened = reader.open(file.url)
         except storage.Unreachable:
             out_of_reach.add(place)
             return
-        if takes_rows and formats.form_of(opened.top) in formats.BINARY:
+        if takes_rows and signatures.form_of(opened.top) in signatures.BINARY:
             return
         with contextlib.suppress(storage.Unreachable):  # Hadoop may have the codec.
             content = opened.content()
-            if not cutter.encoding_of(name, content.top) and takes_rows:
+            if not reader.encoding_of(name, content.top) and takes_rows:
                 decoding.code_page(name, read_fully(content.read, decoding.HEADER_BYTES), settings)
 
     look(files[0])
@@ -88,11 +88,11 @@ def _look_at(runner: Runner, file: storage.FileStatus) -> Survey | None:
         return None
     if table := runner.binary_table(file.url):
         return Survey(table.choice)
-    name, cutter = display_name(file.url), Cutter(runner.settings, runner.configuration, True, 1)
+    name, reader = display_name(file.url), InputReader(runner.settings, runner.configuration, True, 1)
     with runner.reading(file.url) as raw:
-        encoding, read = cutter.text(name, raw)
+        encoding, read = reader.text(name, raw)
         data, whole = read_head(name, read, runner.settings)
-    found = cutter.source(name, data[:whole], encoding).dialect
+    found = reader.source(name, data[:whole], encoding).dialect
     return Survey(found.choice, found) if found else None
 
 

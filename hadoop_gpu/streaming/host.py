@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.boundaries import MAX_RECORD_BYTES
+from hadoop_gpu.formats.pieces import InputReader, Piece
 from hadoop_gpu.streaming.output import PIPE_BYTES, StreamingHost, is_binary, widen_pipe
 from hadoop_gpu.task import phases, routes
 from hadoop_gpu.task.lines import TEXT_FORMATS, lines
-from hadoop_gpu.wsp.boundaries import MAX_RECORD_BYTES
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pieces import Cutter, Piece
 
 _MAX_KEY_BYTES = 1 << 16
 
@@ -21,15 +21,15 @@ def run_map(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> 
     stdin = _open_stdin()
     input_format = configuration.get("mapred.input.format.class", routes.TEXT_FORMAT)
 
-    def route(cutter: Cutter, counters: Counter[str]) -> Iterator[Piece]:
+    def route(reader: InputReader, counters: Counter[str]) -> Iterator[Piece]:
         if input_format in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT):
-            return routes.framed(cutter, read_frames(stdin), counters, input_format == routes.DIRECT_FORMAT)
+            return routes.framed(reader, read_frames(stdin), counters, input_format == routes.DIRECT_FORMAT)
         # Streaming leaves the keys out by default only for the stock class.
         usual = "true" if input_format == routes.TEXT_FORMAT else "false"
         keyed = (
             input_format in TEXT_FORMATS and configuration.get("stream.map.input.ignoreKey", usual) == "false"
         )
-        return lines(cutter, stdin.read, counters, keyed, input_format)
+        return lines(reader, stdin.read, counters, keyed, input_format)
 
     phases.run_map(job, configuration, host, route)
 

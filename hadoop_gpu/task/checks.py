@@ -66,8 +66,8 @@ def _launch(kind: str) -> str:
 
     from hadoop_gpu.devices.cpu import CpuDevice
     from hadoop_gpu.devices.cuda import CudaDevice
-    from hadoop_gpu.wsp.pieces import Source
-    from hadoop_gpu.wsp.records import find_records, kernels
+    from hadoop_gpu.formats.pieces import Source
+    from hadoop_gpu.formats.records import find_records, kernels
 
     device = CudaDevice() if kind == "gpu" else CpuDevice()
     device.prepare(kernels(b""))

@@ -13,7 +13,7 @@ from hadoop_gpu.task import JOB_MODULE
 from hadoop_gpu.wsp.job import Job
 
 _SHIPPED = "hadoop_gpu.jobs"
-_KMEANS_PASSES = "hadoop_gpu.clustering.passes"
+_KMEANS_PASSES = "hadoop_gpu.kmeans.passes"
 # Looked for in the text, because a classic script may be in Python 2, or in another language.
 _READS_STANDARD_INPUT = (
     rb"(?m)^[^#\n]*(\b(stdin|STDIN|fileinput)\b|(?<![\w.])(raw_)?input\(\)|open\(0\b)|\A#!(?!.*python)"

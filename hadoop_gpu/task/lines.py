@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats import decoding
+from hadoop_gpu.formats.boundaries import BOM, terminator_pattern
+from hadoop_gpu.formats.pieces import InputReader, Piece, Source, display_name, read_head
 from hadoop_gpu.storage import compression
 from hadoop_gpu.storage.streams import Read, peek
 from hadoop_gpu.task.routes import LINE_FORMAT, TEXT_FORMAT, check_place, read_here
-from hadoop_gpu.wsp import decoding
-from hadoop_gpu.wsp.boundaries import BOM, terminator_pattern
-from hadoop_gpu.wsp.pieces import Cutter, Piece, Source, display_name, read_head
 
 TEXT_FORMATS = (TEXT_FORMAT, LINE_FORMAT)
 _LINE_END = terminator_pattern(b"")
@@ -33,55 +33,55 @@ class _File(NamedTuple):
 
 
 def lines(
-    cutter: Cutter, read: Read, counters: Counter[str], keyed: bool, input_format: str
+    reader: InputReader, read: Read, counters: Counter[str], keyed: bool, input_format: str
 ) -> Iterator[Piece]:
     """If `keyed`, a line starts with its byte offset and a TAB."""
-    if cutter.settings.record_delimiter:
+    if reader.settings.record_delimiter:
         raise Error(
             "with textinputformat.record.delimiter a record may hold line breaks, which lines cannot carry; "
             "use the blocks or the direct route"
         )
     counters["splits read as lines"] += 1
-    url = cutter.configuration.get("mapreduce.map.input.file")
-    split_start = int(cutter.configuration.get("mapreduce.map.input.start") or 0)
+    url = reader.configuration.get("mapreduce.map.input.file")
+    split_start = int(reader.configuration.get("mapreduce.map.input.start") or 0)
     name = display_name(url) if url else "standard input"
     if input_format == LINE_FORMAT and not keyed:
         raise Error(f"{LINE_FORMAT} needs its keys, so stream.map.input.ignoreKey must be false")
     if url:
-        check_place(cutter, url)
+        check_place(reader, url)
     if url and input_format in TEXT_FORMATS:
         top, read = peek(read)
-        file = _look_at(cutter, url, input_format == LINE_FORMAT, _without_keys(top, keyed), split_start)
+        file = _look_at(reader, url, input_format == LINE_FORMAT, _without_keys(top, keyed), split_start)
         if not file.lines_are_records or (keyed and top.startswith(_LEFT_TO_TASK)):
             while read(1 << 20):
                 pass
-            yield from () if split_start else read_here(cutter, url, "Hadoop cannot give its lines")
+            yield from () if split_start else read_here(reader, url, "Hadoop cannot give its lines")
             return
         read = decoding.as_utf8(name, file.encoding, read, None)
     elif url or keyed:
-        file = _File(_encoding_of_lines(cutter, name, b""))
+        file = _File(_encoding_of_lines(reader, name, b""))
         read = decoding.as_utf8(name, file.encoding, read, None)
     else:
-        encoding, read = cutter.text(name, read)
+        encoding, read = reader.text(name, read)
         file = _File(encoding)
-    yield from _past_header(cutter, name, url, split_start, file, read, keyed)
+    yield from _past_header(reader, name, url, split_start, file, read, keyed)
 
 
 def _past_header(
-    cutter: Cutter, name: str, url: str | None, split_start: int, file: _File, read: Read, keyed: bool
+    reader: InputReader, name: str, url: str | None, split_start: int, file: _File, read: Read, keyed: bool
 ) -> Iterator[Piece]:
-    first, whole = read_head(name, read, cutter.settings)
+    first, whole = read_head(name, read, reader.settings)
     if not url:
         first, whole = first.removeprefix(BOM), whole - len(BOM) * first.startswith(BOM)
     by_offset = keyed and file.head is not None and not storage.codec_of(url or "")
     if file.head is None:
-        head = _without_keys(first[:whole], keyed) if cutter.rows else b""
+        head = _without_keys(first[:whole], keyed) if reader.rows else b""
         if split_start:
-            cutter.settings = cutter.settings._replace(header="false", title_rows=0)
-        dialect = cutter.source(name, head, file.encoding).dialect
+            reader.settings = reader.settings._replace(header="false", title_rows=0)
+        dialect = reader.source(name, head, file.encoding).dialect
         header_end = dialect.data_start if dialect else 0
     else:
-        source, header_end = cutter.source_and_start(name, head := file.head, file.encoding)
+        source, header_end = reader.source_and_start(name, head := file.head, file.encoding)
         dialect = source.dialect
         if head[:header_end] == BOM:  # Hadoop drops the mark, and keeps the line.
             header_end = 0
@@ -94,36 +94,36 @@ def _past_header(
         at, skipped = found.end() if found else len(first), skipped + 1
     if url and not keyed:
         name += f" (the split that starts at byte {split_start})"
-    yield from cutter.rest(Source(name, dialect, b"", keyed, skipped), None, first[at:], read)
+    yield from reader.rest(Source(name, dialect, b"", keyed, skipped), None, first[at:], read)
 
 
-def _look_at(cutter: Cutter, url: str, java_checks: bool, first_lines: bytes, split_start: int) -> _File:
+def _look_at(reader: InputReader, url: str, java_checks: bool, first_lines: bytes, split_start: int) -> _File:
     """Hadoop goes by the file's name, so the task looks at its first bytes."""
     name, named = display_name(url), storage.codec_of(url)
     is_checked = java_checks or named in _CHECKED_BY_HADOOP
     try:
-        content = cutter.open(url).content()
+        content = reader.open(url).content()
     except storage.Unreachable as error:
         if not is_checked:
             raise Error(
                 f"Hadoop's line reader would not notice if {name} were damaged, and the task cannot check "
                 f"({error}); {_OTHER_ROUTES}"
             ) from None
-        return _File(_encoding_of_lines(cutter, name, b"" if split_start else first_lines))
-    encoding = cutter.encoding_of(name, content.top)
+        return _File(_encoding_of_lines(reader, name, b"" if split_start else first_lines))
+    encoding = reader.encoding_of(name, content.top)
     is_as_named = content.codecs == ((named,) if named else ()) and named != "xz"
-    if not (is_as_named and is_checked and cutter.can_split(encoding)):
+    if not (is_as_named and is_checked and reader.can_split(encoding)):
         return _File(lines_are_records=False)
-    if not cutter.rows:
+    if not reader.rows:
         return _File(encoding)
-    data, whole = read_head(name, content.read, cutter.settings)
+    data, whole = read_head(name, content.read, reader.settings)
     return _File(encoding, data[:whole])
 
 
-def _encoding_of_lines(cutter: Cutter, name: str, top: bytes) -> str:
+def _encoding_of_lines(reader: InputReader, name: str, top: bytes) -> str:
     """For a file that the task knows only by its lines."""
     codec = compression.codec_in(top)
-    if codec or not cutter.can_split(encoding := cutter.encoding_of(name, top)):
+    if codec or not reader.can_split(encoding := reader.encoding_of(name, top)):
         raise Error(f"{name} is {codec or encoding}, which the lines route cannot carry; {_OTHER_ROUTES}")
     return encoding
 

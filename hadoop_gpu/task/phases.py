@@ -6,6 +6,10 @@ from typing import Any
 
 from hadoop_gpu import profiling
 from hadoop_gpu.devices.sizing import usable_cores
+from hadoop_gpu.formats.pieces import InputReader, Piece, Read, Source
+from hadoop_gpu.formats.readers import peek_names
+from hadoop_gpu.plan.parameters import has_text_table
+from hadoop_gpu.settings import PARAMETER_PREFIX, Settings, read_settings, refuse_unknown
 from hadoop_gpu.task import job_counters
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import COUNTER_GROUP, Heartbeat, Host
@@ -14,13 +18,9 @@ from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs, to_pairs
 from hadoop_gpu.wsp.crew import combiner_of
 from hadoop_gpu.wsp.engine import Engine, open_engine
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.parameters import has_text_table
-from hadoop_gpu.wsp.pieces import Cutter, Piece, Read, Source
-from hadoop_gpu.wsp.settings import PARAMETER_PREFIX, Settings, read_settings, refuse_unknown
-from hadoop_gpu.wsp.tables.readers import peek_names
 from hadoop_gpu.wsp.totals import Collector
 
-Route = Callable[[Cutter, Counter[str]], Iterable[Piece]]
+Route = Callable[[InputReader, Counter[str]], Iterable[Piece]]
 Batches = Iterable[tuple[Sequence[bytes], Sequence[bytes]]]
 # Each thread holds a batch, and a task's memory is bounded.
 _MAX_THREADS, _MEMORY_BYTES = 16, 640 << 20
@@ -42,9 +42,9 @@ def run_map(job: Job, configuration: Mapping[str, str], host: Host, route: Route
         engine = open_engine(job, parameters, settings)
         if settings.device in ("auto", "hybrid"):
             host.status(f"running on {engine.describe()}")
-        cutter = Cutter(settings, configuration, job._takes_rows, engine.piece_bytes(job))
+        reader = InputReader(settings, configuration, job._takes_rows, engine.piece_bytes(job))
         sorts = settings.shuffle == "blocks" and not is_last
-        pieces = route(cutter, counters)
+        pieces = route(reader, counters)
         if job._takes_rows and has_text_table(job._parameters, given):
             # In a hand-written command, no submitter has matched the table's columns with the input's.
             names, pieces = peek_names(pieces)
@@ -129,8 +129,8 @@ def _gather_runs(
     heartbeat: Heartbeat,
 ) -> Any:
     if engine.settings.shuffle != "blocks":
-        cutter = Cutter(engine.settings, configuration, False, engine.piece_bytes(job))
-        pieces = cutter.rest(Source("the shuffle"), None, b"", read or _as_lines(batches))
+        reader = InputReader(engine.settings, configuration, False, engine.piece_bytes(job))
+        pieces = reader.rest(Source("the shuffle"), None, b"", read or _as_lines(batches))
         return engine.map(job, None, pieces, heartbeat.advance).runs
     from hadoop_gpu.wsp.pairs.runs import decode_block
 

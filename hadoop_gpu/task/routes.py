@@ -13,20 +13,14 @@ from typing import NamedTuple
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.boundaries import BOM, terminator_pattern, whole_records
+from hadoop_gpu.formats.pieces import InputReader, Piece, converted, display_name, shows_rows
+from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
+from hadoop_gpu.settings import ENCODINGS
 from hadoop_gpu.storage import layouts
 from hadoop_gpu.storage.local import replace_file
 from hadoop_gpu.storage.streams import reader_of
 from hadoop_gpu.storage.urls import parent_url
-from hadoop_gpu.wsp.boundaries import BOM, terminator_pattern, whole_records
-from hadoop_gpu.wsp.pieces import (
-    Cutter,
-    Piece,
-    converted,
-    display_name,
-    shows_rows,
-)
-from hadoop_gpu.wsp.settings import ENCODINGS
-from hadoop_gpu.wsp.tables.dialect import HEAD_BYTES
 
 BLOCK_FORMAT, DIRECT_FORMAT = "hadoop_gpu.BlockInputFormat", "hadoop_gpu.DirectInputFormat"
 TEXT_FORMAT = "org.apache.hadoop.mapred.TextInputFormat"
@@ -54,53 +48,53 @@ def parse_key(key: bytes) -> FrameKey:
     return FrameKey(match[1].decode(), int(match[2]), int(match[3]), int(match[4]), os.fsdecode(url))
 
 
-def direct(cutter: Cutter, split: storage.Split, counters: Counter[str]) -> Iterator[Piece]:
+def direct(reader: InputReader, split: storage.Split, counters: Counter[str]) -> Iterator[Piece]:
     counters["splits read directly"] += 1
-    check_place(cutter, split.url)
-    return cutter.split(split)
+    check_place(reader, split.url)
+    return reader.split(split)
 
 
-def check_place(cutter: Cutter, url: str) -> None:
+def check_place(reader: InputReader, url: str) -> None:
     """Under a hand-written command, nobody has yet looked at the folders that hold the file."""
-    if ENCODINGS in cutter.configuration:  # The submitter sets it, and has looked.
+    if ENCODINGS in reader.configuration:  # The submitter sets it, and has looked.
         return
     layouts.check_file(url)
     if (folder := parent_url(url)) not in _checked_folders:
         _checked_folders.add(folder)
         with contextlib.suppress(storage.Unreachable):
             file = storage.FileStatus(url, 0, 0, False)
-            layouts.check_places([file], storage.file_system(url, cutter.configuration))
+            layouts.check_places([file], storage.file_system(url, reader.configuration))
 
 
 def framed(
-    cutter: Cutter, frames: Iterable[Frame], counters: Counter[str], wants_direct: bool
+    reader: InputReader, frames: Iterable[Frame], counters: Counter[str], wants_direct: bool
 ) -> Iterator[Piece]:
     head, encoding, source, start, top_lines = b"", "", None, 0, 0
     frames = iter(frames)
     for key, value in frames:
         name = display_name(key.url)
         if key.kind in ("head", "bytes"):
-            check_place(cutter, key.url)
+            check_place(reader, key.url)
             counters["splits read as blocks"] += 1
             if wants_direct:
                 counters["splits that could not be read directly"] += 1
         if key.kind == "range":
-            yield from direct(cutter, storage.Split(key.url, key.offset, key.size), counters)
+            yield from direct(reader, storage.Split(key.url, key.offset, key.size), counters)
         elif key.kind == "ask":
-            _answer(cutter, key.url, os.fsdecode(bytes(value).partition(b"\n")[0]))
+            _answer(reader, key.url, os.fsdecode(bytes(value).partition(b"\n")[0]))
         elif key.kind == "bytes":
             named = None if key.size else storage.codec_of(key.url)
-            yield from cutter.stream(name, reader_of(_rest_of_file(name, value, frames)), named)
+            yield from reader.stream(name, reader_of(_rest_of_file(name, value, frames)), named)
         elif key.kind == "head":
             head, source = bytes(value), None
-            encoding = cutter.encoding_of(name, head)
-        elif key.kind == "block" and not cutter.can_split(encoding):
+            encoding = reader.encoding_of(name, head)
+        elif key.kind == "block" and not reader.can_split(encoding):
             if key.offset == 0:
-                yield from read_here(cutter, key.url, f"Java cannot find its records in {encoding}")
+                yield from read_here(reader, key.url, f"Java cannot find its records in {encoding}")
         elif key.kind == "block":
             if source is None:
-                sample = _sample(cutter, head, key.offset, value)
-                (source, start), top_lines = cutter.source_and_start(name, sample, encoding), 0
+                sample = _sample(reader, head, key.offset, value)
+                (source, start), top_lines = reader.source_and_start(name, sample, encoding), 0
                 if key.offset == 0 and storage.codec_of(key.url) == "bzip2":
                     # Java may have joined the lines anew, with no BOM and other terminators.
                     top, start = head[:start].removeprefix(BOM), len(BOM) * value.startswith(BOM)
@@ -114,10 +108,10 @@ def framed(
             yield converted(source, key.offset + skip if is_known else None, memoryview(value)[skip:])
 
 
-def read_here(cutter: Cutter, url: str, reason: str) -> Iterator[Piece]:
+def read_here(reader: InputReader, url: str, reason: str) -> Iterator[Piece]:
     """All of a file whose records Hadoop cannot hand over."""
     try:
-        yield from cutter.whole(cutter.open(url))
+        yield from reader.whole(reader.open(url))
     except storage.Unreachable as error:
         raise Error(f"a task must read {display_name(url)} itself, as {reason}, but: {error}") from None
 
@@ -131,22 +125,22 @@ def _rest_of_file(name: str, value: bytes | bytearray, frames: Iterator[Frame]) 
         value = frame[1]
 
 
-def _sample(cutter: Cutter, head: bytes, offset: int, block: bytes | bytearray) -> bytes:
-    if len(head) < HEAD_BYTES or not cutter.rows:
+def _sample(reader: InputReader, head: bytes, offset: int, block: bytes | bytearray) -> bytes:
+    if len(head) < HEAD_BYTES or not reader.rows:
         return head
-    delimiter = cutter.settings.record_delimiter
+    delimiter = reader.settings.record_delimiter
     whole = head[: whole_records(head, delimiter)]
     if shows_rows(head, delimiter):
         return whole
     # The rows are too long for the head to hold enough, so this split's own stand in.
     if offset != 0 and not whole:
-        cutter.settings = cutter.settings._replace(header="false", title_rows=0)
+        reader.settings = reader.settings._replace(header="false", title_rows=0)
     return max(bytes(block), whole, key=len) if offset == 0 else whole + block
 
 
-def _answer(cutter: Cutter, url: str, path: str) -> None:
+def _answer(reader: InputReader, url: str, path: str) -> None:
     try:
-        with storage.file_system(url, cutter.configuration).open(url) as file:
+        with storage.file_system(url, reader.configuration).open(url) as file:
             file.read_into(0, memoryview(bytearray(min(file.size, 1))))
         answer = "direct"
     except Error:

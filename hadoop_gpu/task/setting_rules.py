@@ -235,7 +235,7 @@ def _changes_output(rule: _Rule, name: str, value: str) -> bool:
 
 
 def _refuse_misspelt(written: str, name: str, value: str) -> None:
-    from hadoop_gpu.wsp.settings import PREFIX, PUBLIC_NAMES, refuse_unknown
+    from hadoop_gpu.settings import PREFIX, PUBLIC_NAMES, refuse_unknown
 
     refuse_unknown([name])
     if name in _SWITCHES and value.strip().lower() not in ("true", "false", ""):

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.task.host import Host
 from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs.output import Output
 from hadoop_gpu.wsp.pairs.partitioning import Partitioner
 from hadoop_gpu.wsp.pairs.runs import encode_block
-from hadoop_gpu.wsp.settings import Settings
 
 LINE_OUTPUT_FORMAT = "hadoop_gpu.LineOutputFormat"
 _CHUNK_BYTES = 4 << 20

@@ -11,11 +11,11 @@ from hadoop_gpu.devices.sizing import is_small
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.profiles import Side
 from hadoop_gpu.runners.submit import options, shuffling
+from hadoop_gpu.settings import Settings, read_settings
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.tuning.shape import Shape
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.processors import CPU_BATCH_BYTES, gpu_batch_bytes
-from hadoop_gpu.wsp.settings import Settings, read_settings
 
 MB = 1 << 20
 _CLUSTER_SLOTS = "mapreduce.job.running.map.limit"
@@ -77,7 +77,7 @@ class Problem:
     def _settings(self) -> Settings:
         return read_settings({**self.site, **self.given})
 
-    def _plan(self, route: str) -> options.Plan:
+    def _plan(self, route: str) -> options.TaskSizing:
         if self.shape.on_yarn:
             return options.plan_on_yarn(route, self._settings, {**self.site, **self.given}, self.given)
         load = options.Load(self.job, route, self.total_bytes, self.is_compressed)
@@ -85,7 +85,7 @@ class Problem:
         return shuffling.hold_in_memory(plan, load, self.heap_held_mb)
 
     @functools.cached_property
-    def _direct_plan(self) -> options.Plan:
+    def _direct_plan(self) -> options.TaskSizing:
         return self._plan("direct")
 
     def _number(self, name: str, default: int = 0) -> int:

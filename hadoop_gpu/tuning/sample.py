@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.pieces import InputReader, data_start, display_name, read_head
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.storage.compression import compress
-from hadoop_gpu.wsp.pieces import Cutter, data_start, display_name, read_head
 
 PARTS = 4
 _MOST_FILES = 64
@@ -62,17 +62,17 @@ def _excerpts(runner: Runner, takes_rows: bool, file: storage.FileStatus, size: 
         yield from table.excerpts(max(table.rows * size // file.size, 1))
         return
     name = display_name(file.url)
-    cutter = Cutter(runner.settings, runner.configuration, takes_rows, size // _PIECES + 1)
+    reader = InputReader(runner.settings, runner.configuration, takes_rows, size // _PIECES + 1)
     with runner.reading(file.url) as raw:
-        encoding, read = cutter.text(name, raw)
+        encoding, read = reader.text(name, raw)
         head, whole = read_head(name, read, runner.settings)
-        source, text = cutter.source(name, head[:whole], encoding), bytearray()
+        source, text = reader.source(name, head[:whole], encoding), bytearray()
         # Every excerpt starts with the file's titles and header.
         top = head[: data_start(source, head)]
-        for piece in cutter.rest(source, len(top), head[len(top) :], read):
+        for piece in reader.rest(source, len(top), head[len(top) :], read):
             piece.read(0, memoryview(more := bytearray(piece.size)))
             text += more
-            if len(text) > size - cutter.size // 2:
+            if len(text) > size - reader.size // 2:
                 yield _stored(file.url, encoding, top + text)
                 text.clear()
         if text:

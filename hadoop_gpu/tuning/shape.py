@@ -10,7 +10,7 @@ from hadoop_gpu.devices.cpu import host_bytes
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.installation import Hadoop
-from hadoop_gpu.wsp.settings import byte_count
+from hadoop_gpu.settings import byte_count
 
 _NODE = re.compile(r"^\s*(\S+):\d+\s+RUNNING\b.*?Configured Resources : <memory:(\d+)([^>]*)>", re.M | re.S)
 _ANSWER_SECONDS = 120

@@ -12,20 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.runners import profiles
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.runners.submit.bundle import PACKAGE
 from hadoop_gpu.runners.submit.kernels import compile_kernels
 from hadoop_gpu.runners.submit.staging import Staging
+from hadoop_gpu.settings import PARAMETER_PREFIX
 from hadoop_gpu.storage.streams import peek
 from hadoop_gpu.task.job_files import locate
 from hadoop_gpu.task.setting_rules import OF_TABLES
 from hadoop_gpu.tuning.problem import MB, OVERRIDDEN, Knobs, Problem
 from hadoop_gpu.tuning.sample import PARTS, Part, write_sample
-from hadoop_gpu.wsp import decoding
-from hadoop_gpu.wsp.settings import PARAMETER_PREFIX
-from hadoop_gpu.wsp.tables import formats
 
 _BYTES_PER_CORE, _MOST_BYTES, _LINES_BYTES = 64 * MB, 512 * MB, 160 * MB
 # A compressed sample takes so much longer to write and to read.
@@ -167,7 +166,7 @@ class Trials:
         with runner.reading(url) as read:
             top = peek(read)[0]
         encoding = decoding.to_convert_from(url, top, runner.settings)
-        is_text = formats.form_of(top) == formats.TEXT and decoding.can_be_split(encoding, b"")
+        is_text = signatures.form_of(top) == signatures.TEXT and decoding.can_be_split(encoding, b"")
         return bool(runner.settings.record_delimiter) or not is_text
 
     def _ladders(self, device: str) -> dict[str, list[Any]]:

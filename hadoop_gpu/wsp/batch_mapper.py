@@ -8,10 +8,10 @@ import numpy as np
 
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.records import Records
+from hadoop_gpu.operators.nearest import Centres
 from hadoop_gpu.wsp.compiled_mapper import wrong_width
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.nearest import Centres
-from hadoop_gpu.wsp.records import Records
 from hadoop_gpu.wsp.table import Columns, Table
 
 if TYPE_CHECKING:

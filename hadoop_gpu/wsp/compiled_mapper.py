@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.devices import faults
 from hadoop_gpu.devices.base import Array, Device, Kernel
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.records import Records
+from hadoop_gpu.kernels import faults
+from hadoop_gpu.kernels.language import (
     NameIndex,
     NumbersOnly,
     accumulate,
@@ -21,12 +23,10 @@ from hadoop_gpu.devices.language import (
     first_thread,
     integer,
 )
-from hadoop_gpu.devices.references import checked, fingerprint
-from hadoop_gpu.devices.snapshots import frozen
-from hadoop_gpu.errors import Error
+from hadoop_gpu.kernels.references import checked, fingerprint
+from hadoop_gpu.kernels.snapshots import frozen
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.records import Records
-from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.totals import uneven_values
 
 # Neighbouring threads add to different copies of a counter. Each has a cell for the low 32 bits, and one for the high.

@@ -8,13 +8,15 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hadoop_gpu.devices.base import Device, Kernel
-from hadoop_gpu.wsp import nearest, record_mapper, records, rows, table, totals
+from hadoop_gpu.formats import records
+from hadoop_gpu.formats.tables import ids, parsing, widening
+from hadoop_gpu.operators import nearest
+from hadoop_gpu.settings import Settings
+from hadoop_gpu.wsp import record_mapper, table, totals
 from hadoop_gpu.wsp.aggregate import Aggregate, Gathering, Part
 from hadoop_gpu.wsp.batch_mapper import BatchMapper, BatchOutput, SideInputs
 from hadoop_gpu.wsp.compiled_mapper import Arguments, parameter_kinds, to_compile
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.settings import Settings
-from hadoop_gpu.wsp.tables import ids, widening
 from hadoop_gpu.wsp.worker import Worker
 
 if TYPE_CHECKING:
@@ -57,7 +59,7 @@ def kernels_for(job: Job, parameters: Parameters, settings: Settings, device_kin
         if job._per_record and settings.device != "python":
             found.append(mapper_kernel(job, parameters))
         if job._takes_rows:
-            found += [*rows.KERNELS, *(() if job._per_record else nearest.kernels(device_kind))]
+            found += [*parsing.KERNELS, *(() if job._per_record else nearest.kernels(device_kind))]
             found += [*widening.KERNELS, *(ids.KERNELS if job._takes_ids else ())]
         if not job._per_record and device_kind == "gpu":
             from hadoop_gpu.devices import exchange

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hadoop_gpu.devices.base import Reader, further_on
-from hadoop_gpu.wsp.boundaries import Boundaries
-from hadoop_gpu.wsp.decoding import bytes_in_file
-from hadoop_gpu.wsp.pieces import Piece
-from hadoop_gpu.wsp.tables.binary import SIGNED, Packed, Texts, joined
+from hadoop_gpu.formats.boundaries import Boundaries
+from hadoop_gpu.formats.decoding import bytes_in_file
+from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.formats.tables.binary import SIGNED, StoredRows, Texts, joined
 
 
 def cut_front(piece: Piece, size: int) -> list[Piece]:
@@ -35,14 +35,14 @@ def cut_front(piece: Piece, size: int) -> list[Piece]:
 class _Rows:
     """Reads some of the rows of a whole that was packed at once."""
 
-    whole: Packed
+    whole: StoredRows
     read: Reader
 
     def __call__(self, at: int, view: memoryview) -> None:
         self.read(at, view)
 
 
-def _cut_rows(piece: Piece, packed: Packed, rows: int) -> list[Piece]:
+def _cut_rows(piece: Piece, packed: StoredRows, rows: int) -> list[Piece]:
     if rows >= packed.rows:
         return [piece]
     if isinstance(packed.read, _Rows):
@@ -54,7 +54,7 @@ def _cut_rows(piece: Piece, packed: Packed, rows: int) -> list[Piece]:
     return [piece._replace(size=part.size, read=part.read, packed=part) for part in parts]
 
 
-def _some_rows(whole: Packed, start: int, stop: int) -> Packed:
+def _some_rows(whole: StoredRows, start: int, stop: int) -> StoredRows:
     layout, spans = whole.layout.copy(), list[list[int]]()
     before = 0  # The bytes of the spans before the last, which alone may still grow.
     for column in np.argsort(layout[:, 0] + start * layout[:, 1]).tolist():
@@ -75,6 +75,6 @@ def _some_rows(whole: Packed, start: int, stop: int) -> Packed:
             return Texts(found.text, found.starts[start:stop], found.ends[start:stop])
         return found[start:stop]
 
-    return Packed(
+    return StoredRows(
         whole.choice, whole.first_row + start, stop - start, layout, sum(lengths), read, whole.ids and ids
     )

@@ -11,15 +11,15 @@ from hadoop_gpu.devices.base import Device
 from hadoop_gpu.devices.cpu import CpuDevice, host_free_bytes
 from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small, usable_cores
 from hadoop_gpu.errors import DeviceError, OutOfDeviceMemory
+from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.wsp.compiled_mapper import to_compile
 from hadoop_gpu.wsp.crew import Parameters, kernels_for
 from hadoop_gpu.wsp.exactness import is_exact
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.mapping import Mapping, Outcome, Work
-from hadoop_gpu.wsp.pieces import Piece
 from hadoop_gpu.wsp.processors import Processor
 from hadoop_gpu.wsp.scheduling import Queue
-from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.worker import NeedsText, Resident
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices import references
+from hadoop_gpu.kernels import references
 from hadoop_gpu.wsp.job import Job
 
 _MAKE_FLOATS = {"float", "pow", "to_float", "/", "/=", "**", "**="}

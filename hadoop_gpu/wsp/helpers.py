@@ -3,10 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-from hadoop_gpu.devices import faults
-from hadoop_gpu.devices.language import ByKind, fail, unsigned_less, wrapping_add, wrapping_multiply
-from hadoop_gpu.devices.references import job_code
-from hadoop_gpu.wsp.numbers import parse_float
+from hadoop_gpu.formats.numbers import parse_float
+from hadoop_gpu.kernels import faults
+from hadoop_gpu.kernels.language import ByKind, fail, unsigned_less, wrapping_add, wrapping_multiply
+from hadoop_gpu.kernels.references import job_code
 
 _SPACE, _ZERO, _PLUS, _MINUS, _POINT, _UPPER_A, _LOWER_A = b" 0+-.Aa"
 

@@ -10,8 +10,8 @@ from types import FunctionType
 from typing import Any
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.wsp import parameters
-from hadoop_gpu.wsp.settings import Settings
+from hadoop_gpu.plan import parameters
+from hadoop_gpu.settings import Settings
 
 _MAX_COUNTERS = 40
 _NUMBERS: dict[Any, type] = {int: int, float: float, list[int]: int, list[float]: float}
@@ -76,7 +76,7 @@ class Job:
         # Nothing runs between the loading of a job's file, or of a shipped job, and its use.
         self._declared_globals = None
         if not function.__globals__.get("__name__", "").startswith("hadoop_gpu"):
-            from hadoop_gpu.wsp import job_globals
+            from hadoop_gpu.plan import job_globals
 
             self._declared_globals = job_globals.record(function, (combine, reduce))
         if per_record and any(each.kind is parameters.FILE for each in self._parameters.values()):

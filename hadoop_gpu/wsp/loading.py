@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from hadoop_gpu.devices.base import Array, Device, is_local_file
-from hadoop_gpu.wsp.pieces import Piece
+from hadoop_gpu.formats.pieces import Piece
 
 _PIECES_AHEAD = 2
 _CHUNK_BYTES = 32 << 20

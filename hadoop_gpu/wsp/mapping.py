@@ -13,15 +13,15 @@ import numpy as np
 
 from hadoop_gpu import profiling
 from hadoop_gpu.devices.base import Array
+from hadoop_gpu.formats.bad_records import BadRecord
+from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.wsp import totals
-from hadoop_gpu.wsp.bad_records import BadRecord
 from hadoop_gpu.wsp.crew import Crew, Member, Parameters
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.loading import load_ahead
-from hadoop_gpu.wsp.pieces import Piece
 from hadoop_gpu.wsp.processors import Processor
 from hadoop_gpu.wsp.scheduling import Pace, Queue
-from hadoop_gpu.wsp.settings import Settings
 from hadoop_gpu.wsp.worker import Resident
 
 if TYPE_CHECKING:

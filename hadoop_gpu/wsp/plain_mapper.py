@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices import interpreted, references, snapshots
 from hadoop_gpu.devices.base import Array
-from hadoop_gpu.devices.language import integer
+from hadoop_gpu.formats.records import Records
+from hadoop_gpu.kernels import interpreted, references, snapshots
+from hadoop_gpu.kernels.language import integer
 from hadoop_gpu.wsp.batch_mapper import BatchOutput
 from hadoop_gpu.wsp.compiled_mapper import Failures, shape_check, value_check
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs.spelling import spell
-from hadoop_gpu.wsp.records import Records
 from hadoop_gpu.wsp.totals import uneven_values
 
 

@@ -1,9 +1,9 @@
 """A device with its threads and its share of memory."""
 
 from hadoop_gpu.devices.base import Device
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.wsp.crew import Budgets
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.settings import Settings
 
 _GPU_BATCH_BYTES, CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
 _MOST_GPU_WORKING_BYTES, _LEAST_GPU_LIMIT = 8 << 30, 64 << 20

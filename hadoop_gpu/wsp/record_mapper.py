@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.devices import language
 from hadoop_gpu.devices.base import Array, Kernel
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.formats.records import Records
+from hadoop_gpu.kernels import language
+from hadoop_gpu.kernels.language import (
     Bytes,
     Float64s,
     Int32s,
@@ -36,7 +37,6 @@ from hadoop_gpu.wsp.compiled_mapper import (
     value_check,
 )
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.records import Records
 from hadoop_gpu.wsp.table import Columns, Table
 
 _PAIRS, _FAULT, _OTHER_WIDTH, _COUNTERS = range(4)

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Iterable
 
-from hadoop_gpu.wsp.pieces import Piece
+from hadoop_gpu.formats.pieces import Piece
 
 # What is kept of the input so that a job can start again: open files, and streams' bytes.
 _MOST_KEPT_PIECES, _MOST_KEPT_BYTES = 256, 128 << 20

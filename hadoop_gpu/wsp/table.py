@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hadoop_gpu.devices.base import Array, Device, Kernel
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.errors import Error
+from hadoop_gpu.kernels.language import (
     Bytes,
     Int64s,
     accumulate,
@@ -17,7 +18,6 @@ from hadoop_gpu.devices.language import (
     shift_left,
     thread_count,
 )
-from hadoop_gpu.errors import Error
 from hadoop_gpu.profiling import phase
 from hadoop_gpu.wsp.totals import (
     EXACT_FLOATS,

@@ -9,12 +9,12 @@ import numpy as np
 from hadoop_gpu import profiling
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.errors import OutOfDeviceMemory
-from hadoop_gpu.wsp import rows
-from hadoop_gpu.wsp.bad_records import in_text
+from hadoop_gpu.formats.bad_records import in_text
+from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.formats.readers import BinaryRows, TextRows, rows_of
+from hadoop_gpu.formats.records import Records, find_records
+from hadoop_gpu.formats.tables import parsing
 from hadoop_gpu.wsp.compiled_mapper import Failures
-from hadoop_gpu.wsp.pieces import Piece
-from hadoop_gpu.wsp.records import Records, find_records
-from hadoop_gpu.wsp.tables.readers import BinaryRows, TextRows, rows_of
 
 # Sums over more could overflow their limbs.
 _MOST_JOINED_ROWS = 1 << 30
@@ -134,10 +134,10 @@ class Worker:
         values, states, has_long_integers = table.parse(first, stop)
         good, unreadable = None, 0
         if states is not None:
-            fatal = states > rows.BAD if self._skip else states >= rows.BAD
+            fatal = states > parsing.BAD if self._skip else states >= parsing.BAD
             if fatal.any():
                 raise table.bad(first + int(fatal.argmax()), int(states[fatal.argmax()]))
-            good, unreadable = np.flatnonzero(states == rows.GOOD), int((states == rows.BAD).sum())
+            good, unreadable = np.flatnonzero(states == parsing.GOOD), int((states == parsing.BAD).sum())
         ids = [table.ids(first, stop, good)] if self._takes_ids and len(values) else []
         failed = self._map(Batch(values, unreadable, self._rounds if has_long_integers else None), keep, *ids)
         if failed is not None:

@@ -7,14 +7,13 @@ import re
 import numpy as np
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.wsp import rows
-from hadoop_gpu.wsp.boundaries import Boundaries
+from hadoop_gpu.formats.boundaries import Boundaries
+from hadoop_gpu.formats.numbers import parse_float
+from hadoop_gpu.formats.pieces import InputReader, Source, data_start
+from hadoop_gpu.formats.records import Records, find_records
+from hadoop_gpu.formats.tables import dialect, parsing, reasons
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.wsp.helpers import parse_int
-from hadoop_gpu.wsp.numbers import parse_float
-from hadoop_gpu.wsp.pieces import Cutter, Source, data_start
-from hadoop_gpu.wsp.records import Records, find_records
-from hadoop_gpu.wsp.settings import Settings
-from hadoop_gpu.wsp.tables import dialect, reasons
 from tools.fuzz.plain_device import Cells, PlainDevice
 
 _DEVICE = PlainDevice()
@@ -46,7 +45,7 @@ def records(data: bytes) -> None:
     expected = [(start, stop) for start, stop in zip(starts, stops, strict=True) if start < len(data)]
 
     source, found = Source("", None, delimiter), []
-    for piece in Cutter(Settings(), {}, False, size).rest(source, 0, b"", io.BytesIO(data).read):
+    for piece in InputReader(Settings(), {}, False, size).rest(source, 0, b"", io.BytesIO(data).read):
         at = piece.offset or 0
         found += [(at + a, at + b) for a, b in _bounds(_find(data[at : at + piece.size], source))]
     assert found == expected
@@ -74,13 +73,13 @@ def tables(data: bytes) -> None:
     if found is None or not found.choice.columns or not data:
         return
     lines = _find(data, source)
-    parsed = rows.parse_rows(lines, found)
+    parsed = parsing.parse_rows(lines, found)
     values = iter(parsed.rows.to_host().tolist())
-    states = itertools.repeat(rows.GOOD) if parsed.states is None else parsed.states
+    states = itertools.repeat(parsing.GOOD) if parsed.states is None else parsed.states
     for (start, stop), state in zip(_bounds(lines), states, strict=False):
         line = data[start:stop].decode(errors="surrogateescape")
         problem = reasons.explain(line, found)
-        if state == rows.GOOD:
+        if state == parsing.GOOD:
             row, cells = next(values), found.split(line)
             # With a stray quote, it is a matter of opinion where the cells are.
             if not re.search(r'"', re.sub(_well_quoted(found.delimiter), "", line)):

@@ -17,14 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices import cache
-from hadoop_gpu.folders import cache_folder
+from hadoop_gpu.folders import PACKAGE, cache_folder
+from hadoop_gpu.kernels import cache
+from hadoop_gpu.plan import job_globals
+from hadoop_gpu.settings import PARAMETER_PREFIX
 from hadoop_gpu.storage.local import replace_file
 from hadoop_gpu.task import CHANGED_GLOBALS
 from hadoop_gpu.task.job_files import locate
-from hadoop_gpu.wsp import job_globals
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.settings import PARAMETER_PREFIX
 
 LAUNCHER, TOOLKIT, JOB, ENVIRONMENT = (
     "hadoop-gpu-launch",
@@ -32,7 +32,6 @@ LAUNCHER, TOOLKIT, JOB, ENVIRONMENT = (
     "hadoop-gpu-job",
     "hadoop-gpu-env",
 )
-PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 INPUT_FORMAT_JAR = os.path.join(PACKAGE, "task", "hadoop-gpu.jar")
 # The header of a .pyc that Python does not check against its source.
 _UNCHECKED_PYC = (1).to_bytes(4, "little") + bytes(8)

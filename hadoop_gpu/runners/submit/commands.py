@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from hadoop_gpu.runners.home_layout import site_xml
+from hadoop_gpu.pseudo_cluster.home_layout import site_xml
 from hadoop_gpu.runners.installation import Hadoop
 from hadoop_gpu.runners.submit import bundle
 from hadoop_gpu.runners.submit.client import Command

@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.pieces import display_name
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.submit.staging import Staging
-from hadoop_gpu.wsp.pieces import display_name
 
 _SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 

@@ -4,15 +4,16 @@ import contextlib
 import functools
 from typing import Any
 
-from hadoop_gpu.devices import cache, cpu, cuda, pump
+from hadoop_gpu.devices import cpu, cuda, pump
 from hadoop_gpu.devices.base import Kernel
 from hadoop_gpu.devices.driver import Driver
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import DeviceError
-from hadoop_gpu.wsp import records
+from hadoop_gpu.formats import records
+from hadoop_gpu.kernels import cache
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.wsp.crew import kernels_for
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.settings import Settings
 
 # A binary serves the later GPUs of its generation too. Any other compiles the PTX.
 _CLUSTER_ARCHITECTURES = [75, 80, 90, 100, 120]

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from hadoop_gpu.runners.base import WHOLE_FILES
+from hadoop_gpu.settings import Settings
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.task import routes
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.settings import Settings
 
 GPU_RESOURCE = "yarn.io/gpu"
 LOCAL_SLOTS, SORT_BUFFER = "mapreduce.local.map.tasks.maximum", "mapreduce.task.io.sort.mb"
@@ -25,7 +25,7 @@ _CLUSTER_REDUCER_BYTES, _MOST_USUAL_REDUCERS = 2 << 30, 999
 _MAP_MEMORY, _REDUCE_MEMORY, _MAP_CORES = 2048, 1536, 4
 
 
-class Plan(NamedTuple):
+class TaskSizing(NamedTuple):
     task_bytes: int
     threads: int
     options: dict[str, str]
@@ -56,7 +56,9 @@ def checks_virtual_memory(configuration: Mapping[str, str]) -> bool:
     return configuration.get("yarn.nodemanager.vmem-check-enabled", "true").strip().lower() != "false"
 
 
-def plan_locally(protocol: str, load: Load, settings: Settings, given: Mapping[str, str], cores: int) -> Plan:
+def plan_locally(
+    protocol: str, load: Load, settings: Settings, given: Mapping[str, str], cores: int
+) -> TaskSizing:
     """One task reads as fast as the machine can. Where Java feeds it, or carries as much out, several are needed."""
     # LocalJobRunner can run only one Pipes task at a time.
     most = 1 if protocol == "pipes" else integer_setting(given, LOCAL_SLOTS, max(cores // 2, 1))
@@ -67,7 +69,7 @@ def plan_locally(protocol: str, load: Load, settings: Settings, given: Mapping[s
         tasks = min(most, load.total_bytes // _SMALLEST_LOCAL_TASK[load.route])
     at_once = max(min(most, tasks), 1)
     task_bytes = settings.split_bytes or (WHOLE_FILES if tasks <= 1 else -(-load.total_bytes // tasks))
-    return Plan(task_bytes, max(cores // at_once, 1), _common(poll_ms=20) | {LOCAL_SLOTS: str(at_once)})
+    return TaskSizing(task_bytes, max(cores // at_once, 1), _common(poll_ms=20) | {LOCAL_SLOTS: str(at_once)})
 
 
 def reduce_locally(reducers: int, cores: int) -> dict[str, str]:
@@ -91,7 +93,7 @@ def usual_reducers(protocol: str, load: Load, settings: Settings, on_cluster: bo
 
 def plan_on_yarn(
     route: str, settings: Settings, configuration: Mapping[str, str], given: Mapping[str, str]
-) -> Plan:
+) -> TaskSizing:
     most_memory = integer_setting(configuration, "yarn.scheduler.maximum-allocation-mb", 8192)
     most_cores = integer_setting(configuration, "yarn.scheduler.maximum-allocation-vcores", 4)
     if (node_cores := integer_setting(configuration, "yarn.nodemanager.resource.cpu-vcores", 0)) > 1:
@@ -113,7 +115,7 @@ def plan_on_yarn(
         options[f"mapreduce.{phase}.java.opts"] = f"{site} -Xmx{heap}m".strip()
     if settings.device != "cpu" and offers_gpus(configuration):
         options[f"mapreduce.map.resource.{GPU_RESOURCE}"] = "1"
-    return Plan(_CLUSTER_TASK_BYTES[route], cores, options)
+    return TaskSizing(_CLUSTER_TASK_BYTES[route], cores, options)
 
 
 def _common(poll_ms: int) -> dict[str, str]:

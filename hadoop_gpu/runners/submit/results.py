@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.base import Summary
+from hadoop_gpu.runners.base import Counts
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.submit.staging import FileSystems
 from hadoop_gpu.storage.urls import name_of
@@ -41,7 +41,7 @@ def read_counters(log: Iterable[str]) -> Counters:
     return groups
 
 
-def summarise(job: Job, groups: Counters, console: Console) -> Summary:
+def summarise(job: Job, groups: Counters, console: Console) -> Counts:
     own = groups.get(COUNTER_GROUP, {})
     if not own:
         raise Error("the job ended, but Hadoop's client printed no counters; is its history server running?")
@@ -50,4 +50,4 @@ def summarise(job: Job, groups: Counters, console: Console) -> Summary:
     )
     by_device = {kind: own[f"records on {kind}"] for kind in ("gpu", "cpu") if f"records on {kind}" in own}
     counters = {name: job_counters.total(groups, name) for name in job._counters}
-    return Summary(sum(by_device.values()), own.get("records skipped", 0), counters, "+".join(by_device))
+    return Counts(sum(by_device.values()), own.get("records skipped", 0), counters, "+".join(by_device))

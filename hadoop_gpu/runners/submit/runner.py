@@ -16,8 +16,9 @@ import numpy as np
 
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.devices.sizing import usable_cores
+from hadoop_gpu.formats.pieces import Read, display_name
 from hadoop_gpu.runners import collecting, survey
-from hadoop_gpu.runners.base import DryRun, Runner, Summary
+from hadoop_gpu.runners.base import Counts, DryRun, Runner
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.profiles import SHUFFLED_BYTES, JobProfile
@@ -29,15 +30,7 @@ from hadoop_gpu.runners.submit.java_files import JavaFileSystem
 from hadoop_gpu.runners.submit.kernels import compile_kernels
 from hadoop_gpu.runners.submit.reports import Reports
 from hadoop_gpu.runners.submit.staging import Staging, copy_file
-from hadoop_gpu.storage.configuration import integer_setting
-from hadoop_gpu.storage.urls import name_of, split_url
-from hadoop_gpu.task import setting_rules
-from hadoop_gpu.task.host import as_pairs
-from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs
-from hadoop_gpu.wsp.engine import Engine, open_engine
-from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pieces import Read, display_name
-from hadoop_gpu.wsp.settings import (
+from hadoop_gpu.settings import (
     ENCODINGS,
     FIRST_FILE_COLUMNS,
     NAMES,
@@ -46,6 +39,13 @@ from hadoop_gpu.wsp.settings import (
     RECORD_DELIMITER,
     TASK_BYTES,
 )
+from hadoop_gpu.storage.configuration import integer_setting
+from hadoop_gpu.storage.urls import name_of, split_url
+from hadoop_gpu.task import setting_rules
+from hadoop_gpu.task.host import as_pairs
+from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs
+from hadoop_gpu.wsp.engine import Engine, open_engine
+from hadoop_gpu.wsp.job import Job
 
 _FOR_READING_BACK = {setting_rules.COMPRESS: "false", READ_BACK: "true"}
 
@@ -108,13 +108,13 @@ class HadoopRunner(Runner):
                 read = stack.enter_context(self._java_files.decompressed(url)).read
             yield read
 
-    def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Summary]:
+    def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Counts]:
         # However large the input, the keys must come back in one order, and reduced as in a local run.
         reducers = 0 if job._order == "input" else max(super().default_reducers(job), 1)
         parts, counters = self._read_back(job, parameters, reducers)
         return *collecting.from_parts(job, parts), results.summarise(job, counters, self.console)
 
-    def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Summary]:
+    def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Counts]:
         parts, counters = self._read_back(job, parameters, 1)
         pairs = (pair for part in parts for pair in as_pairs(part))
         return job._merge(from_pairs(pairs)), results.summarise(job, counters, self.console)
@@ -128,7 +128,7 @@ class HadoopRunner(Runner):
             )
         return self._engine
 
-    def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Summary:
+    def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Counts:
         folder = self.output_folder(output)
         # Hadoop expands `${` in any setting, and a cluster's workers cannot write to this machine.
         is_copied = re.search(r"\$\{|:", split_url(folder.url)[2]) or (
@@ -206,7 +206,7 @@ class HadoopRunner(Runner):
         is_compressed = any(storage.codec_of(file.url) for file in self.files)
         return options.Load(job, self._route, self.total_bytes, is_compressed)
 
-    def _plan(self, job: Job | None) -> options.Plan:
+    def _plan(self, job: Job | None) -> options.TaskSizing:
         if not self._on_cluster:
             load = self._load(job)
             plan = options.plan_locally(self._protocol, load, self.settings, self.given, usable_cores())
@@ -253,7 +253,7 @@ class HadoopRunner(Runner):
         reports: str,
         output: str,
         reducers: int,
-        plan: options.Plan,
+        plan: options.TaskSizing,
         given: Mapping[str, str],
     ) -> Command:
         archives = [f"file:{folder}/files/{bundle.JOB}.zip#{bundle.JOB}"]

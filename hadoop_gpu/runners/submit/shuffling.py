@@ -10,10 +10,10 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.sampling import choose_cuts
 from hadoop_gpu.runners.submit import options
+from hadoop_gpu.settings import CUTS
 from hadoop_gpu.task.shuffle import LINE_OUTPUT_FORMAT
 from hadoop_gpu.wsp.engine import open_engine
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.settings import CUTS
 
 OUTPUT_FORMAT = "mapred.output.format.class"
 # Blocks are few and large, so that one round can merge all of a task's spills.
@@ -22,7 +22,7 @@ _LEAST_HELD_BYTES, _MOST_BUFFER_MB = 64 << 20, 2047
 
 
 def task_settings(
-    runner: Runner, job: Job, parameters: dict[str, Any], reducers: int, plan: options.Plan
+    runner: Runner, job: Job, parameters: dict[str, Any], reducers: int, plan: options.TaskSizing
 ) -> dict[str, str]:
     settings = {"hadoop_gpu.shuffle": runner.settings.shuffle or "blocks"}
     if options.is_local(runner.configuration):
@@ -40,7 +40,7 @@ def task_settings(
     return settings
 
 
-def hadoop_options(runner: Runner, protocol: str, reducers: int, plan: options.Plan) -> dict[str, str]:
+def hadoop_options(runner: Runner, protocol: str, reducers: int, plan: options.TaskSizing) -> dict[str, str]:
     chosen = {OUTPUT_FORMAT: LINE_OUTPUT_FORMAT, **MERGING, "io.file.buffer.size": str(1 << 20)}
     if protocol == "streaming":
         binary = ["reduce.output"] if reducers else ["map.output"]
@@ -63,7 +63,7 @@ def heap_to_hold(job: Job | None, total_bytes: int) -> int:
     return heap_mb if shuffles_all and total_bytes >= _LEAST_HELD_BYTES and has_room else 0
 
 
-def hold_in_memory(plan: options.Plan, load: options.Load, heap_mb: int) -> options.Plan:
+def hold_in_memory(plan: options.TaskSizing, load: options.Load, heap_mb: int) -> options.TaskSizing:
     """Lets the pairs cross with one write to disk."""
     if not heap_mb:
         return plan

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.devices import faults
+from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices.base import Array, Device, Kernel
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.errors import Error
+from hadoop_gpu.kernels import faults
+from hadoop_gpu.kernels.language import (
     Float64s,
     Int64s,
     NumbersOnly,
@@ -26,12 +28,11 @@ from hadoop_gpu.devices.language import (
     thread_count,
     wrapping_add,
 )
-from hadoop_gpu.devices.references import checked, is_checked
-from hadoop_gpu.errors import Error
+from hadoop_gpu.kernels.references import checked, is_checked
 from hadoop_gpu.wsp import table, totals
 from hadoop_gpu.wsp.compiled_mapper import note_fault, read_fault
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pairs import arrays, long_sums
+from hadoop_gpu.wsp.pairs import long_sums
 from hadoop_gpu.wsp.pairs.strings import Pairs, Strings, compare
 from hadoop_gpu.wsp.totals import EXACT_FLOATS, Combined
 

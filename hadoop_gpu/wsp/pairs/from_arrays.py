@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices.base import Array, Device
-from hadoop_gpu.devices.language import Int64s, first_thread, thread_count
 from hadoop_gpu.errors import Error
-from hadoop_gpu.wsp.pairs import arrays, lines, strings
+from hadoop_gpu.kernels.language import Int64s, first_thread, thread_count
+from hadoop_gpu.wsp.pairs import lines, strings
 from hadoop_gpu.wsp.pairs.strings import Pairs, Strings
 from hadoop_gpu.wsp.table import Columns
 

@@ -13,18 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hadoop_gpu.devices.base import Kernel
-from hadoop_gpu.devices.blocks import (
-    WARP,
-    shared_accumulate,
-    shared_longs,
-    sync_block,
-    sync_warp,
-    thread_in_block,
-    warp_ballot,
-    warp_match,
-    warp_shuffle,
-)
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.kernels.language import (
     Bytes,
     Int64s,
     accumulate,
@@ -39,6 +28,17 @@ from hadoop_gpu.devices.language import (
     trailing_zeros,
     unsigned_shift_right,
     wrapping_multiply,
+)
+from hadoop_gpu.kernels.warps import (
+    WARP,
+    shared_accumulate,
+    shared_longs,
+    sync_block,
+    sync_warp,
+    thread_in_block,
+    warp_ballot,
+    warp_match,
+    warp_shuffle,
 )
 from hadoop_gpu.wsp.pairs.strings import compare, seven_bytes
 from hadoop_gpu.wsp.totals import LIMB_BITS, LIMB_MASK, SIGN_BIT

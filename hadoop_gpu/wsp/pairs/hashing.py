@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.wsp import table, totals
-from hadoop_gpu.wsp.pairs import arrays, hash_kernels, long_sums, strings
+from hadoop_gpu.wsp.pairs import hash_kernels, long_sums, strings
 from hadoop_gpu.wsp.pairs.folding import with_totals
 from hadoop_gpu.wsp.pairs.hash_kernels import BLOCK, ENTRY_WORDS, INLINE_BYTES
 from hadoop_gpu.wsp.pairs.strings import NO_SEPARATOR, Pairs, Strings

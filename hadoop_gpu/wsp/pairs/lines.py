@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices.base import Array, Kernel
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.numbers import parse_float
+from hadoop_gpu.formats.records import Records
+from hadoop_gpu.kernels.language import (
     Bytes,
     Int32s,
     Int64s,
@@ -17,14 +21,11 @@ from hadoop_gpu.devices.language import (
     float_to_bits,
     thread_count,
 )
-from hadoop_gpu.errors import Error
 from hadoop_gpu.wsp.helpers import parse_int
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.numbers import parse_float
-from hadoop_gpu.wsp.pairs import arrays, long_sums, runs, strings
+from hadoop_gpu.wsp.pairs import long_sums, runs, strings
 from hadoop_gpu.wsp.pairs.spelling import spell_integer
 from hadoop_gpu.wsp.pairs.strings import Pairs, Strings
-from hadoop_gpu.wsp.records import Records
 from hadoop_gpu.wsp.text import number_name, parse_numbers, spell_numbers
 
 _TAB, _LF, _CR, _COMMA, _POINT = b"\t\n\r,."

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.devices import language
+from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices.base import Array, Kernel
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.formats.records import Records
+from hadoop_gpu.kernels import language
+from hadoop_gpu.kernels.language import (
     Bytes,
     Float64s,
     Int32s,
@@ -42,10 +44,8 @@ from hadoop_gpu.wsp.compiled_mapper import (
     value_check,
 )
 from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pairs import arrays
 from hadoop_gpu.wsp.pairs.spelling import address_if_plain, spell
 from hadoop_gpu.wsp.pairs.strings import Pairs, Strings
-from hadoop_gpu.wsp.records import Records
 
 _PAIRS, _BYTES, _FAULT, _OTHER_WIDTH, _COUNTERS = range(5)
 _COUNT, _PLACE, _APPEND = range(3)

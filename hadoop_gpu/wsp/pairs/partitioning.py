@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.devices.language import Int64s, bytes_at, first_thread, thread_count
+from hadoop_gpu.kernels.language import Int64s, bytes_at, first_thread, thread_count
 from hadoop_gpu.wsp import text
 from hadoop_gpu.wsp.pairs import strings
 from hadoop_gpu.wsp.pairs.radix import sort_integers

@@ -8,19 +8,9 @@ import functools
 
 import numpy as np
 
+from hadoop_gpu.columns.arrays import offsets_of
 from hadoop_gpu.devices.base import Array, Kernel
-from hadoop_gpu.devices.blocks import (
-    WARP,
-    block_number,
-    shared_longs,
-    shared_words,
-    sync_block,
-    sync_warp,
-    thread_in_block,
-    warp_ballot,
-    warp_shuffle,
-)
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.kernels.language import (
     Int64s,
     accumulate,
     atomic_unsigned_max,
@@ -31,7 +21,17 @@ from hadoop_gpu.devices.language import (
     thread_count,
     trailing_zeros,
 )
-from hadoop_gpu.wsp.pairs.arrays import offsets_of
+from hadoop_gpu.kernels.warps import (
+    WARP,
+    block_number,
+    shared_longs,
+    shared_words,
+    sync_block,
+    sync_warp,
+    thread_in_block,
+    warp_ballot,
+    warp_shuffle,
+)
 
 # A block has a thread for each digit.
 _DIGITS = 256

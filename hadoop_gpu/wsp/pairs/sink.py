@@ -1,10 +1,10 @@
 """Takes one worker's pairs, and stores them as runs: combined, sorted or just as they came."""
 
 from hadoop_gpu import profiling
+from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.pairs import (
-    arrays,
     folding,
     from_arrays,
     hashing,

@@ -7,7 +7,7 @@ those, which is often enough. Otherwise a merge sort, which looks at whole strin
 import numpy as np
 
 from hadoop_gpu.devices.base import Array
-from hadoop_gpu.devices.language import Int64s, bytes_at, first_thread, shift_left, thread_count
+from hadoop_gpu.kernels.language import Int64s, bytes_at, first_thread, shift_left, thread_count
 from hadoop_gpu.wsp.pairs.radix import sort_integers
 from hadoop_gpu.wsp.pairs.strings import Pairs, Strings, compare
 from hadoop_gpu.wsp.totals import SIGN_BIT

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.kernels.language import (
     ByKind,
     address_of,
     sign_and_size,

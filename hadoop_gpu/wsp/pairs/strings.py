@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices.base import Array, Device
-from hadoop_gpu.devices.language import (
+from hadoop_gpu.kernels.language import (
     Bytes,
     Int64s,
     bytes_at,
@@ -16,7 +17,6 @@ from hadoop_gpu.devices.language import (
     thread_count,
     unsigned_shift_right,
 )
-from hadoop_gpu.wsp.pairs import arrays
 
 NO_SEPARATOR = -1
 

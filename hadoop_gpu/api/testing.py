@@ -1,0 +1,92 @@
+"""Runs a job on records in memory."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from hadoop_gpu import storage
+from hadoop_gpu.api.dataset import require_job
+from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.pieces import InputReader, Piece, Source, data_start
+from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
+from hadoop_gpu.runners.base import WHOLE_FILES
+from hadoop_gpu.runners.console import Console
+from hadoop_gpu.runners.local import LocalRunner
+from hadoop_gpu.wsp.job import Job
+
+_NAME = "the records"
+_TEXT = str | bytes | bytearray | memoryview
+
+
+def try_job(
+    job: Job, records: Iterable[Any], /, *, device: str = "cpu", **parameters: Any
+) -> list[tuple[Any, Any]]:
+    """Returns the job's pairs. A record is a line (`bytes` or `str`) or a row of numbers.
+
+    With `device="python"` the function is not compiled, so a debugger can step through it.
+    """
+    require_job(job)
+    if isinstance(records, _TEXT | Mapping) or hasattr(records, "columns"):
+        kind = "one text" if isinstance(records, _TEXT) else f"a {type(records).__name__}"
+        raise Error(f"records must be a list of lines or rows, not {kind}")
+    records = list(records)
+    lines = [_as_line(record, number) for number, record in enumerate(records, 1)]
+    given = {"hadoop_gpu.device": device, "hadoop_gpu.header": "false", "hadoop_gpu.keep.totals": "true"}
+    if job._takes_rows and lines and not any(isinstance(record, _TEXT) for record in records):
+        # Nothing is left to be detected, so that no column is passed over.
+        given |= {"hadoop_gpu.delimiter": ",", "hadoop_gpu.columns": f"0-{lines[0].count(b',')}"}
+        if len(widths := {line.count(b",") + 1 for line in lines}) > 1:
+            raise Error(
+                f"rows must have one length, but some have {min(widths)} numbers and some {max(widths)}"
+            )
+    with contextlib.closing(_LineRunner(b"".join(line + b"\n" for line in lines), given)) as runner:
+        keys, values, _ = runner.collect(job, job._bind(parameters))
+    return list(zip(keys.tolist(), values.tolist(), strict=True))
+
+
+class _LineRunner(LocalRunner):
+    """The lines are not a file, so their first bytes say nothing of a format or an encoding."""
+
+    def __init__(self, text: bytes, given: Mapping[str, str]) -> None:
+        self._text = text
+        super().__init__([], given, Console(False))
+
+    def list_files(self, inputs: Sequence[str]) -> list[storage.FileStatus]:
+        return [storage.FileStatus(_NAME, len(self._text), WHOLE_FILES, False)]
+
+    def pieces(self, reader: InputReader, split: storage.Split) -> Iterator[Piece]:
+        source, start = Source(_NAME), 0
+        if reader.rows:
+            head = self._text[: self._text.find(b"\n", HEAD_BYTES) + 1 or None]
+            source = reader.source(_NAME, head)
+            start = data_start(source, head)
+        return reader.rest(source, start, self._text[start:], lambda _: b"")
+
+
+def _as_line(record: Any, number: int) -> bytes:
+    try:
+        if isinstance(record, str):
+            line = record.encode(errors="surrogateescape")
+        elif isinstance(record, bytes | bytearray | memoryview):
+            line = bytes(record)
+        elif isinstance(record, Mapping | Set) or not (line := ",".join(map(_as_cell, record)).encode()):
+            raise TypeError
+    except (TypeError, ValueError, OverflowError):
+        raise Error(
+            f"record {number} is neither a line of text nor a row of numbers: {record!r:.200}"
+        ) from None
+    if b"\n" in line or b"\r" in line:
+        raise Error(f"a record cannot hold a line break, as record {number} does")
+    return line
+
+
+def _as_cell(number: Any) -> str:
+    """An integer keeps all its digits, so that one which float64 would round is treated as it is in a file."""
+    with contextlib.suppress(ValueError):
+        if not isinstance(number, float | np.floating) and (
+            isinstance(number, _TEXT) or int(number) == number
+        ):
+            return str(int(number))
+    return repr(float(number))

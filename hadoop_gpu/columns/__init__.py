@@ -1,0 +1,1 @@
+"""Typed columns: on a device as batches, and off it as blocks."""

@@ -1,0 +1,1 @@
+"""Readers and writers of files, and the parsing and printing of values."""

@@ -1,0 +1,301 @@
+"""Cuts files and streams into pieces of whole records, each of which becomes a batch on the device."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from hadoop_gpu import storage
+from hadoop_gpu.devices.base import ReaderFrom
+from hadoop_gpu.errors import Error
+from hadoop_gpu.formats import decoding, signatures
+from hadoop_gpu.formats.boundaries import BOM, MAX_RECORD_BYTES, Boundaries, record_too_long, whole_records
+from hadoop_gpu.formats.tables import dialect
+from hadoop_gpu.formats.tables.binary import BinaryTable, StoredRows
+from hadoop_gpu.formats.tables.columns import Choice
+from hadoop_gpu.formats.tables.dialect import HEAD_BYTES, Dialect
+from hadoop_gpu.settings import OWN_BYTES, Settings
+from hadoop_gpu.storage.compression import codec_in
+from hadoop_gpu.storage.streams import TOP_BYTES, read_fully, reader_of
+from hadoop_gpu.storage.streams import Read as Read
+
+# A stream's piece sits in host memory, and streams are slow enough that larger ones gain nothing.
+_MAX_STREAM_PIECE = 16 << 20
+# Room for titles, a header and some rows, unless the lines are very long.
+_HEAD_LINES, _LONG_HEAD_BYTES = 8, 16 << 20
+
+
+class Source(NamedTuple):
+    name: str
+    dialect: Dialect | None = None
+    record_delimiter: bytes = b""
+    # Each line starts with its byte offset and a TAB.
+    keyed: bool = False
+    lines_skipped: int = 0
+    # What the pieces were converted from, if they were. They are then in UTF-8, while their offsets are the file's.
+    encoding: str = ""
+
+
+class Piece(NamedTuple):
+    source: Source
+    offset: int | None
+    size: int
+    read: Callable[[int, memoryview], None]
+    # How the bytes hold rows, if they are not text.
+    packed: StoredRows | None = None
+    # Whether keeping the piece keeps its bytes in memory.
+    holds_bytes: bool = True
+
+
+def display_name(url: str) -> str:
+    return storage.local_path(url) or url
+
+
+def in_memory(source: Source, offset: int | None, data: Any) -> Piece:
+    whole = memoryview(data)
+
+    def read(at: int, view: memoryview) -> None:
+        view[:] = whole[at : at + len(view)]
+
+    return Piece(source, offset, len(whole), read)
+
+
+def read_head(name: str, read: Read, settings: Settings) -> tuple[bytes, int]:
+    """Reads until there are rows to detect a dialect from. Returns the bytes, and how many are whole records."""
+    data, wanted = b"", HEAD_BYTES
+    while True:
+        while len(data) < wanted:
+            if not (more := read(wanted - len(data))):
+                return data, len(data)
+            data += more
+        whole = whole_records(data, settings.record_delimiter)
+        if shows_rows(data, settings.record_delimiter) or signatures.form_of(data) != signatures.TEXT:
+            return data, whole
+        if wanted > MAX_RECORD_BYTES:
+            if whole:
+                return data, whole
+            raise record_too_long(name, 0)
+        wanted = min(wanted * 4, MAX_RECORD_BYTES + 2)
+
+
+def shows_rows(data: bytes, delimiter: bytes) -> bool:
+    """Whether the top of a longer file has enough whole records to detect a dialect from."""
+    whole = whole_records(data, delimiter)
+    filled = data[:whole].strip(b' \t\r\n,;|"')
+    ends = filled.count(delimiter) if delimiter else filled.count(b"\n") or filled.count(b"\r")
+    if len(data) >= _LONG_HEAD_BYTES:
+        return ends > 0
+    return ends >= _HEAD_LINES and 2 * whole > len(data)
+
+
+class OpenFile:
+    """Stays open for as long as a piece of it may still be read."""
+
+    def __init__(self, file: storage.RandomAccessFile) -> None:
+        self.file = file
+        self.top = self.fetch(0, TOP_BYTES)
+
+    def __del__(self) -> None:
+        self.file.close()
+
+    def fetch(self, start: int, stop: int) -> bytes:
+        data = bytearray(max(min(stop, self.file.size) - start, 0))
+        if data:
+            self.file.read_into(start, memoryview(data))
+        return bytes(data)
+
+    def reader_from(self, start: int) -> ReaderFrom:
+        return ReaderFrom(lambda at, view: self.file.read_into(at, view), start, self.file.descriptor)
+
+    def stream(self) -> Read:
+        def chunks() -> Iterator[bytes]:
+            yield self.top
+            # Large reads suit a remote file, but many callers want only its head.
+            position, size = len(self.top), HEAD_BYTES
+            while data := self.fetch(position, position + size):
+                yield data
+                position, size = position + len(data), min(4 * size, 4 << 20)
+
+        return reader_of(chunks())
+
+    def content(self) -> storage.Content:
+        url = self.file.url
+        return storage.decompress(display_name(url), self.stream(), storage.codec_of(url))
+
+    @property
+    def is_compressed(self) -> bool:
+        return bool(codec_in(self.top, storage.codec_of(self.file.url)))
+
+
+class InputReader:
+    """Makes the pieces for one job, whose records are either rows of a table or plain lines."""
+
+    def __init__(
+        self, settings: Settings, configuration: storage.Configuration, rows: bool, size: int
+    ) -> None:
+        self.settings, self.configuration, self.rows, self.size = settings, configuration, rows, size
+        self.stream_size = min(size, _MAX_STREAM_PIECE)
+
+    def encoding_of(self, name: str, top: bytes) -> str:
+        """What a file with these first bytes is converted from, if it is. A format that has no lines is refused."""
+        if self.settings.encoding != OWN_BYTES:
+            signatures.require_lines(name, top, self.rows)
+        return decoding.to_convert_from(name, top, self.settings)
+
+    def can_split(self, encoding: str) -> bool:
+        return decoding.can_be_split(encoding, self.settings.record_delimiter)
+
+    def source(self, name: str, head: bytes, encoding: str = "") -> Source:
+        """`head` is whole records, already converted if `encoding` says that they must be."""
+        found = None
+        if self.rows:
+            page = "" if encoding else decoding.code_page(name, head, self.settings)
+            found = dialect.detect(name, head, self.settings._replace(encoding=page))
+        if found:
+            self._follow(found.choice)
+        return Source(name, found, self.settings.record_delimiter, encoding=encoding)
+
+    def source_and_start(self, name: str, head: bytes, encoding: str) -> tuple[Source, int]:
+        """From whole records as the file holds them. Also returns where in the file its first record starts."""
+        if encoding:
+            head = decoding.convert(name, encoding, head) if self.rows else BOM * head.startswith(BOM)
+        source = self.source(name, head, encoding)
+        return source, decoding.bytes_in_file(encoding, head[: data_start(source, head)])
+
+    def open(self, url: str) -> OpenFile:
+        return OpenFile(storage.file_system(url, self.configuration).open(url))
+
+    @contextlib.contextmanager
+    def reading(self, url: str) -> Iterator[Read]:
+        """A file's content from its top, decompressed."""
+        yield self.open(url).content().read
+
+    def text(self, name: str, read: Read, named: str | None = None) -> tuple[str, Read]:
+        """A whole file, decompressed and converted, with what it was converted from. Its name says `named`."""
+        content = storage.decompress(name, read, named)
+        encoding = self.encoding_of(name, content.top)
+        return encoding, decoding.as_utf8(name, encoding, content.read)
+
+    def whole(self, opened: OpenFile) -> Iterator[Piece]:
+        url = opened.file.url
+        yield from self.stream(display_name(url), opened.stream(), storage.codec_of(url))
+        if not opened.is_compressed:  # A codec would notice that it was cut off.
+            self._require_size(url, opened.file.size)
+
+    def binary_table(self, url: str) -> BinaryTable | None:
+        return self._binary_table(self.open(url))
+
+    def parts(self, name: str, table: BinaryTable, split: storage.Split) -> Iterator[Piece]:
+        self._follow(table.choice)
+        for packed in table.parts(split.start, split.length, self.size):
+            yield Piece(Source(name), None, packed.size, packed.read, packed, table.holds_bytes)
+
+    def split(self, split: storage.Split) -> Iterator[Piece]:
+        name, opened = display_name(split.url), self.open(split.url)
+        size, delimiter = opened.file.size, self.settings.record_delimiter
+        if size < split.start + split.length:
+            raise Error(f"{name} has shrunk to {size} bytes since the job was planned")
+        if self.rows and (table := self._binary_table(opened)):
+            yield from self.parts(name, table, split)
+            return
+        if opened.is_compressed or not self.can_split(encoding := self.encoding_of(name, opened.top)):
+            yield from () if split.start else self.whole(opened)  # Its first split takes all of it.
+            return
+        head, whole = read_head(name, opened.stream(), self.settings) if self.rows else (opened.top, len(BOM))
+        source, first = self.source_and_start(name, head[:whole], encoding)
+        boundaries = Boundaries(name, size, opened.fetch, delimiter)
+        start, end = boundaries.owned(split.start, split.length)
+        start = max(start, first)
+        takes_last = start < end == size
+        while start < end:
+            stop = (
+                end
+                if end - start <= self.size
+                else min(boundaries.next_start(start + self.size - 1, start), end)
+            )
+            if encoding:
+                yield converted(source, start, opened.fetch(start, stop))
+            else:
+                yield Piece(source, start, stop - start, opened.reader_from(start), holds_bytes=False)
+            start = stop
+        if takes_last and not boundaries.ends_in_terminator():
+            self._require_size(split.url, split.file_size or size)
+
+    def stream(self, name: str, read: Read, named: str | None = None) -> Iterator[Piece]:
+        """The pieces of a whole file that can only be read in order."""
+        encoding, read = self.text(name, read, named)
+        head, whole = read_head(name, read, self.settings)
+        source = self.source(name, head[:whole], encoding)
+        start = data_start(source, head)
+        yield from self.rest(source, decoding.bytes_in_file(encoding, head[:start]), head[start:], read)
+
+    def rest(self, source: Source, offset: int | None, first: bytes, read: Read) -> Iterator[Piece]:
+        """The pieces of a stream, from bytes already read that start at a record."""
+        data, wanted, ended = bytearray(first), self.stream_size, False
+        while data or not ended:
+            while not ended and len(data) < wanted:
+                more = read(min(wanted - len(data), 1 << 20))
+                data += more
+                ended = not more
+            if ended and len(data) <= wanted:
+                cut = len(data)
+            else:
+                cut = whole_records(data if len(data) == wanted else data[:wanted], source.record_delimiter)
+            if cut:
+                yield in_memory(source, offset, memoryview(data)[:cut])
+                if offset is not None:
+                    offset += decoding.bytes_in_file(source.encoding, memoryview(data)[:cut])
+                data, wanted = data[cut:], self.stream_size
+            elif wanted > MAX_RECORD_BYTES:
+                raise record_too_long(source.name, offset)
+            else:
+                wanted = min(wanted * 2, MAX_RECORD_BYTES + 4096)
+
+    def _follow(self, choice: Choice) -> None:
+        if choice.columns and not self.settings.first_file_columns:
+            self.settings = self.settings._replace(first_file_columns=choice.for_other_files())
+
+    def _require_size(self, url: str, size: int) -> None:
+        """In a file that is still being written, what looks like the last record may be half of one."""
+        now = storage.file_system(url, self.configuration).status(url)
+        if now and now.size > size:
+            raise Error(
+                f"{display_name(url)} has grown while in use, and its last record may be cut off; "
+                "wait until it is written, or use a copy"
+            )
+
+    def _binary_table(self, opened: OpenFile) -> BinaryTable | None:
+        url, form = opened.file.url, signatures.form_of(opened.top)
+        name, size, read = display_name(url), opened.file.size, opened.reader_from(0)
+        if form == signatures.NPY:
+            from hadoop_gpu.formats.tables.arrays import open_npy
+
+            return open_npy(name, size, read, self.settings)
+        if form == signatures.PARQUET:
+            from hadoop_gpu.formats.tables.parquet import ParquetTable
+
+            return ParquetTable(name, storage.local_path(url), size, read, self.settings)
+        return None
+
+
+def converted(source: Source, offset: int | None, data: Any) -> Piece:
+    """From whole records as the file holds them."""
+    if source.encoding:
+        data = decoding.convert(source.name, source.encoding, data, offset)
+    return in_memory(source, offset, data)
+
+
+def whole_text(path: str, settings: Settings | None = None) -> tuple[bytes, str]:
+    """All of a small local table, decompressed and converted, and the encoding of those bytes ("" for UTF-8)."""
+    settings = settings or Settings()
+    with open(path, "rb") as file:
+        content = storage.decompress(path, file.read, storage.codec_of(path))
+        if signatures.form_of(content.top) in signatures.BINARY:
+            return read_fully(content.read, 1 << 62), ""
+        encoding, read = InputReader(settings, {}, True, 1).text(path, content.read)
+        data = read_fully(read, 1 << 62)
+    return data, "" if encoding else decoding.code_page(path, data, settings)
+
+
+def data_start(source: Source, head: bytes) -> int:
+    """Where a file's first record starts, past any byte-order mark and header."""
+    return max(source.dialect.data_start if source.dialect else 0, len(BOM) if head.startswith(BOM) else 0)

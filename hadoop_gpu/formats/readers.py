@@ -1,0 +1,116 @@
+"""A piece's rows on the device, whether it is text or binary."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import numpy as np
+
+from hadoop_gpu.devices.base import Array
+from hadoop_gpu.formats.bad_records import BadRecord, in_text
+from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.formats.records import Records, find_records
+from hadoop_gpu.formats.tables import binary, dialect, ids, parsing, reasons, summaries, widening
+from hadoop_gpu.formats.tables.binary import StoredRows, Texts
+from hadoop_gpu.formats.tables.cells import LINE_BREAK, decoded
+
+_SHOWN_NUMBERS = 100
+
+
+class TextRows:
+    def __init__(self, piece: Piece, text: Array, rounds: bool) -> None:
+        self._piece, self._records, self._rounds = piece, find_records(text, piece.source), rounds
+        self._dialect = piece.source.dialect or dialect.NO_COLUMNS
+        self.count, self.width = len(self._records), len(self._dialect.choice.columns)
+
+    def parse(self, first: int, stop: int) -> parsing.Parsed:
+        return parsing.parse_rows(self._records.part(first, stop), self._dialect, self._rounds)
+
+    def ids(self, first: int, stop: int, good: np.ndarray | None) -> Records:
+        return ids.in_text(self._records.part(first, stop), self._dialect, good)
+
+    def bad(self, index: int, state: int = parsing.BAD) -> BadRecord:
+        bad = in_text(self._piece, self._records, index)
+        line, bad.can_be_skipped = decoded(bad.text, self._dialect.encoding), state <= parsing.BAD
+        if (
+            state == parsing.OPEN_QUOTE
+        ):  # Past a line break inside quotes, the rest of the cell could pass for rows.
+            bad.reason = LINE_BREAK
+        elif state == parsing.LATE_NUMBER:
+            bad.reason = reasons.late_number(line, self._dialect)
+        else:
+            bad.reason = reasons.explain(line, self._dialect, self._rounds) or bad.reason
+        return bad
+
+
+class BinaryRows:
+    def __init__(self, piece: Piece, packed: StoredRows, data: Array, rounds: bool) -> None:
+        self._source, self._packed, self._data, self._rounds = piece.source, packed, data, rounds
+        self._layout = data.device.from_host(packed.layout)
+        self.count, self.width = packed.rows, len(packed.choice.columns)
+
+    def parse(self, first: int, stop: int) -> parsing.Parsed:
+        return parsing.keep_good(
+            *widening.widen(self._data, self._layout, self.width, first, stop - first, self._rounds)
+        )
+
+    def ids(self, first: int, stop: int, good: np.ndarray | None) -> Records:
+        device, stored = self._data.device, self._stored_ids
+        chosen = np.arange(first, stop) if good is None else first + good
+        if not isinstance(stored, Texts):
+            return ids.in_decimal(
+                device, self._packed.first_row + chosen if stored is None else stored[chosen]
+            )
+        low, high = stored.starts[first], stored.ends[stop - 1]
+        parts = stored.text[low:high], stored.starts[chosen] - low, stored.ends[chosen] - low
+        return Records(*map(device.from_host, parts))
+
+    def bad(self, index: int, state: int = parsing.BAD) -> BadRecord:
+        row = widening.widen(self._data, self._layout, self.width, index, 1, True)[0].to_host()[0]
+        numbers, labels = row.tolist(), self._packed.choice.labels()
+        for place in np.flatnonzero(abs(row) >= binary.LONG).tolist():
+            if not self._packed.layout[place, 2] & binary.FLOAT:
+                numbers[place] = self._integer(index, place)
+        text = ",".join(map(repr, numbers[:_SHOWN_NUMBERS])).encode()
+        bad = BadRecord(self._source, index, text, f"row {self._packed.first_row + index} (from 0)")
+        mark = self._integer(index, self.width) if len(self._layout) > self.width else 0
+        if not np.isfinite(row).all():
+            place = int(np.isfinite(row).argmin())
+            gap = (
+                "NaN, a null or a list of another length" if labels[place].endswith("]") else "NaN or a null"
+            )
+            held = gap if np.isnan(row[place]) else row[place]
+            bad.reason = f"column {labels[place]} holds {held}, not a finite number"
+        elif mark == binary.TOTAL_MARK:
+            bad.reason = summaries.REASON
+        elif mark:
+            place = mark - binary.LONG_INTEGER_MARK
+            bad.reason = reasons.long_integer(labels[place], f"about {numbers[place]!r}")
+        else:
+            for place in [place for place, number in enumerate(numbers) if number != float(number)][:1]:
+                bad.reason = reasons.long_integer(labels[place], str(numbers[place]))
+        return bad
+
+    def _integer(self, index: int, place: int) -> int:
+        first, stride, kind = self._packed.layout[place].tolist()
+        stored = self._data.part(at := first + index * stride, at + kind % binary.SIGNED).to_host()
+        order: Literal["big", "little"] = "big" if kind & binary.BIG_ENDIAN else "little"
+        return int.from_bytes(stored.tobytes(), order, signed=bool(kind & binary.SIGNED))
+
+    @functools.cached_property
+    def _stored_ids(self) -> np.ndarray | Texts | None:
+        return self._packed.ids() if self._packed.ids else None
+
+
+def peek_names(pieces: Iterable[Piece]) -> tuple[list[str] | None, Iterator[Piece]]:
+    """The names of the first piece's columns, and all the pieces."""
+    rest = iter(pieces)
+    first = list(itertools.islice(rest, 1))
+    table = (first[0].packed or first[0].source.dialect) if first else None
+    return table.choice.layout().names if table else None, itertools.chain(first, rest)
+
+
+def rows_of(piece: Piece, data: Array, rounds: bool = True) -> TextRows | BinaryRows:
+    """Unless it `rounds`, a whole number that float64 cannot hold makes its row a bad one."""
+    return BinaryRows(piece, piece.packed, data, rounds) if piece.packed else TextRows(piece, data, rounds)

@@ -1,0 +1,193 @@
+"""Finds the records in a piece's bytes, on the device: mark each terminator, count, then write the bounds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hadoop_gpu.devices.base import Array, Kernel
+from hadoop_gpu.formats.pieces import Source
+from hadoop_gpu.kernels.language import (
+    Bytes,
+    Int32s,
+    Int64s,
+    accumulate,
+    bit_count,
+    first_thread,
+    shift_left,
+    thread_count,
+    trailing_zeros,
+    unsigned_shift_right,
+    wrapping_add,
+    wrapping_multiply,
+)
+
+_TAB, _LF, _CR = b"\t\n\r"
+_EACH_BYTE = 0x0101010101010101
+_LOW_SEVEN = 0x7F * _EACH_BYTE
+_GATHER_BYTES = 0x0102040810204080
+# A mask has a bit for each of 64 bytes. One thread writes the bounds for a group of masks.
+_GROUP = 32
+# The host sums the counts of spans of so many groups.
+_SPAN = 64
+
+
+class Records(NamedTuple):
+    """Record i is `text[starts[i]:ends[i]]`."""
+
+    text: Array
+    starts: Array
+    ends: Array
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def part(self, start: int, stop: int) -> "Records":
+        return Records(self.text, self.starts.part(start, stop), self.ends.part(start, stop))
+
+
+def kernels(record_delimiter: bytes) -> list[Kernel]:
+    marking = [_mark_matches, _mark_delimiters] if record_delimiter else [_mark_line_ends]
+    return [*marking, _sum_spans, _write_bounds, _skip_keys]
+
+
+def find_records(text: Array, source: Source) -> Records:
+    device, size, delimiter = text.device, len(text), source.record_delimiter
+    words = -(-size // 64)
+    groups = -(-words // _GROUP)
+    counts = device.zeros(groups, np.int64)
+    if delimiter:
+        matches, masks = device.empty(words, np.int64), device.zeros(words, np.int64)
+        pattern = device.from_host(np.frombuffer(delimiter, np.uint8))
+        device.launch(_mark_matches, words, text, size, pattern, len(delimiter), matches)
+        device.launch(_mark_delimiters, words, matches, size, len(delimiter), masks, counts)
+    else:
+        masks = device.empty(words, np.int64)
+        device.launch(_mark_line_ends, words, text, text, size, masks, counts)
+    spans = device.empty(-(-groups // _SPAN), np.int64)
+    device.launch(_sum_spans, len(spans), counts, groups, spans)
+    firsts = np.zeros(len(spans) + 1, np.int64)
+    np.cumsum(spans.to_host(), out=firsts[1:])
+    count = int(firsts[-1])
+    starts, ends = device.empty(count + 1, np.int32), device.empty(count + 1, np.int32)
+    device.launch(
+        _write_bounds,
+        groups,
+        text,
+        size,
+        len(delimiter),
+        masks,
+        counts,
+        device.from_host(firsts),
+        starts,
+        ends,
+    )
+    count += starts.item(count) < size
+    if source.keyed:
+        device.launch(_skip_keys, count, text, count, starts, ends)
+    return Records(text, starts, ends).part(0, count)
+
+
+def _equal_bytes(word: int, byte: int) -> int:
+    """A bit for each of the word's eight bytes that equals `byte`."""
+    difference = word ^ byte * _EACH_BYTE
+    high_bits = ~(wrapping_add(difference & _LOW_SEVEN, _LOW_SEVEN) | difference | _LOW_SEVEN)
+    return unsigned_shift_right(wrapping_multiply(unsigned_shift_right(high_bits, 7), _GATHER_BYTES), 56)
+
+
+def _mark_line_ends(text: Bytes, words: Int64s, size: int, masks: Int64s, counts: Int64s) -> None:
+    for index in range(first_thread(), (size + 63) >> 6, thread_count()):
+        feeds = returns = 0
+        for part in range(8):
+            word = words[index * 8 + part]
+            feeds |= shift_left(_equal_bytes(word, _LF), part * 8)
+            returns |= shift_left(_equal_bytes(word, _CR), part * 8)
+        left = size - index * 64
+        inside = -1 if left >= 64 else ~shift_left(-1, left)
+        before_feed = unsigned_shift_right(feeds & inside, 1)
+        if left > 64 and text[index * 64 + 64] == _LF:
+            before_feed |= shift_left(1, 63)
+        mask = (feeds | (returns & ~before_feed)) & inside
+        masks[index] = mask
+        accumulate(counts, index // _GROUP, bit_count(mask))
+
+
+def _mark_matches(text: Bytes, size: int, pattern: Bytes, length: int, matches: Int64s) -> None:
+    for index in range(first_thread(), (size + 63) >> 6, thread_count()):
+        mask = 0
+        for at in range(index * 64, min(index * 64 + 64, size - length + 1)):
+            same = 0
+            while same < length and text[at + same] == pattern[same]:
+                same += 1
+            mask |= shift_left(same == length, at & 63)
+        matches[index] = mask
+
+
+def _is_set(masks: Int64s, at: int) -> bool:
+    return masks[at >> 6] >> (at & 63) & 1 == 1
+
+
+def _mark_delimiters(matches: Int64s, size: int, length: int, masks: Int64s, counts: Int64s) -> None:
+    """Of matches that overlap, the leftmost wins, so one thread walks each chain of them."""
+    for index in range(first_thread(), (size + 63) >> 6, thread_count()):
+        mask = matches[index]
+        while mask:
+            at = index * 64 + trailing_zeros(mask)
+            mask &= wrapping_add(mask, -1)
+            reach = at + 1
+            for earlier in range(max(at - length + 1, 0), at):
+                if _is_set(matches, earlier):
+                    reach = at
+            free_from = at
+            while at < reach:
+                if _is_set(matches, at):
+                    reach = at + length
+                    if at >= free_from:
+                        free_from = reach
+                        accumulate(masks, (reach - 1) >> 6, shift_left(1, (reach - 1) & 63))
+                        accumulate(counts, (reach - 1) // (64 * _GROUP), 1)
+                at += 1
+
+
+def _sum_spans(counts: Int64s, groups: int, spans: Int64s) -> None:
+    """Each group's count becomes that of the earlier groups in its span."""
+    for span in range(first_thread(), (groups + _SPAN - 1) // _SPAN, thread_count()):
+        total = 0
+        for group in range(span * _SPAN, min(span * _SPAN + _SPAN, groups)):
+            counts[group], total = total, total + counts[group]
+        spans[span] = total
+
+
+def _write_bounds(
+    text: Bytes,
+    size: int,
+    length: int,
+    masks: Int64s,
+    counts: Int64s,
+    firsts: Int64s,
+    starts: Int32s,
+    ends: Int32s,
+) -> None:
+    words = (size + 63) >> 6
+    groups = (words + _GROUP - 1) // _GROUP
+    if first_thread() == 0:
+        starts[0] = 0
+        ends[firsts[(groups + _SPAN - 1) // _SPAN]] = size
+    for group in range(first_thread(), groups, thread_count()):
+        record = firsts[group // _SPAN] + counts[group]
+        for index in range(group * _GROUP, min(group * _GROUP + _GROUP, words)):
+            mask = masks[index]
+            while mask:
+                last = index * 64 + trailing_zeros(mask)
+                mask &= wrapping_add(mask, -1)
+                crlf = length == 0 and last > 0 and text[last] == _LF and text[last - 1] == _CR
+                ends[record] = last + 1 - max(length, 1) - crlf
+                record += 1
+                starts[record] = last + 1
+
+
+def _skip_keys(text: Bytes, count: int, starts: Int32s, ends: Int32s) -> None:
+    for record in range(first_thread(), count, thread_count()):
+        at = starts[record] + 0
+        while at < ends[record] and text[at] != _TAB:
+            at += 1
+        starts[record] = min(at + 1, ends[record])

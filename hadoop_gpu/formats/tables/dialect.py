@@ -1,0 +1,305 @@
+"""How a text table is written, detected from the top of its file, so that every split reads it alike."""
+
+import functools
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from hadoop_gpu.errors import Error
+from hadoop_gpu.formats import signatures
+from hadoop_gpu.formats.boundaries import terminator_pattern
+from hadoop_gpu.formats.tables import columns, headings, summaries, top
+from hadoop_gpu.formats.tables.cells import (
+    LINE_BREAK,
+    NUMBER,
+    Line,
+    NotData,
+    Row,
+    is_gap,
+    is_number,
+    leaves_quote_open,
+    nonblank_lines,
+    split_cells,
+)
+from hadoop_gpu.formats.tables.delimiters import DELIMITERS, find_decimal, find_delimiter
+from hadoop_gpu.settings import Settings
+
+HEAD_BYTES = 256 << 10
+_SAMPLE_ROWS, _SAMPLE_BYTES, _FURTHER_ROWS = 100, 32 << 10, 5000
+_EXCEL_DELIMITER = re.compile(r'"?sep=([\x01\t !#-*,/:-@\[-`{-~])"?[,;\t]*', re.IGNORECASE)
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's errors start alike.
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    decimal: str
+    # As the setting: "auto", "single-line" or "text".
+    quotes: str
+    choice: columns.Choice
+    data_start: int
+    # For the user to be told: how many lines are passed over, and the columns that were never seen filled.
+    titles: int = 0
+    empty: tuple[int, ...] = ()
+    encoding: str = ""
+    # Columns that are not chosen, each with the kinds of label that mark a row of totals in it.
+    searches: tuple[tuple[int, int], ...] = ()
+    not_data: tuple[NotData, ...] = ()
+
+    def split(self, line: str) -> list[str]:
+        return split_cells(line, self.delimiter, self.quotes != "text")
+
+
+# Stands in for a file whose top is blank. Any later row is then reported, not guessed at.
+NO_COLUMNS = Dialect(",", ".", "auto", columns.Choice(0, None), 0)
+
+
+class _Body(NamedTuple):
+    """The first rows, and what stands above them."""
+
+    lines: list[Line]
+    rows: list[Row]
+    names: Row | None
+    start: int
+    repeats: list[NotData]
+
+
+def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
+    """From whole records at the top of a file. None means that all of them are blank."""
+    signatures.require_text(name, head)
+    start, delimiter = _past_given_titles(name, head, settings)
+    comments, lines = _comments_and_sample(head, start, settings)
+    if not lines:
+        return NO_COLUMNS._replace(data_start=len(head)) if start or comments else None
+    delimiter = delimiter or find_delimiter([line.text for line in lines], settings.decimal)
+    quotes = _find_quotes(name, lines, delimiter, settings)
+    form = NO_COLUMNS._replace(delimiter=delimiter, quotes=quotes, encoding=settings.encoding)
+    shape = _measure(name, lines, form)
+    if comments and _is_row(comments[-1], shape, form):
+        # Rows may start with this sign too, as colours and ranks do.
+        kept = len(list(takewhile(lambda line: _is_row(line, shape, form), reversed(comments))))
+        comments, shape = comments[:-kept], _measure(name, _sample(comments[-kept:] + lines), form)
+    first = columns.first_file(settings)
+    titles = _count_titles(shape, first, settings)
+    _refuse_lone_decimal_column(name, shape, titles, settings)
+    body = _find_header(name, head, shape, titles, comments, form, settings)
+    rows = body.rows + _further_rows(head, shape.lines[-1].end, body.rows, form, settings)
+    numeric = top.numeric_columns(rows)
+    choice = _choose(name, body.names, rows, numeric, settings)._replace(has_titles=titles > 0)
+    searches: dict[int, int] = {}
+    not_data = body.repeats
+    if choice.columns and not settings.keep_totals:
+        searches = summaries.searches(body.rows, choice.cells, choice.columns, numeric, form.encoding)
+        # The head of a longer file is full but for part of a line.
+        if len(body.lines) > 2 and len(head) + 2 * len(body.lines[-1].text) < HEAD_BYTES:
+            lines_from = functools.partial(_lines, head, settings=settings)
+            not_data += summaries.closing_sum(
+                lines_from, form.split, body.lines[0], len(head), choice.columns, numeric
+            )
+    empty = [c for c in range(choice.cells) if rows and all(r[c] in top.EMPTY for r in rows if c < len(r))]
+    return form._replace(
+        decimal=settings.decimal or find_decimal(name, rows, choice.columns, delimiter),
+        choice=choice,
+        data_start=body.start if titles or comments or body.names else start,
+        titles=len(comments) + titles,
+        empty=tuple(empty),
+        searches=tuple(searches.items()),
+        not_data=tuple(not_data),
+    )
+
+
+def _count_titles(shape: top.Top, first: columns.FirstFile | None, settings: Settings) -> int:
+    if settings.title_rows is not None or settings.header == "false":
+        return 0
+    titles = shape.count_titles()
+    if titles and first and not first.has_titles and settings.header == "auto":
+        # The user hears only of the first file's titles, so with no header below them these are bad rows.
+        return titles * top.is_header(shape.rows[titles:], shape.numeric, bool(first.names))
+    return titles
+
+
+def _find_header(
+    name: str,
+    head: bytes,
+    shape: top.Top,
+    titles: int,
+    comments: list[Line],
+    form: Dialect,
+    settings: Settings,
+) -> _Body:
+    lines, rows, names = shape.lines[titles:], shape.rows[titles:], None
+    first = columns.first_file(settings)
+    follows_headless = bool(first and first.is_input and not first.names)
+    if comments and not titles and settings.header != "false" and any(map(is_number, rows[0])):
+        names = _names_in_comment(comments[-1].text, shape, form)
+    is_detected = settings.header == "auto" and top.is_header(rows, shape.numeric, not follows_headless)
+    if not is_detected and (names or settings.header != "true"):
+        if (
+            settings.header == "auto"
+            and not names
+            and headings.may_be_header(rows, shape.numeric, follows_headless)
+        ):
+            raise _unlike(name, lines[0], "-D hadoop_gpu.header=true or -D hadoop_gpu.header=false")
+        return _Body(lines, rows, names, lines[0].start, [])
+    names = [""] * shape.has_row_names(titles) + rows[0]
+    if (
+        settings.title_rows is None
+        and rows[1:]
+        and headings.may_be_second_header(names, rows[1:], shape.numeric)
+    ):
+        ends = terminator_pattern(settings.record_delimiter)
+        upper, lower = (len(ends.findall(head, 0, line.start)) for line in lines[:2])
+        remedy = f"-D hadoop_gpu.header=true with -D hadoop_gpu.title.rows={lower} if it is, or ={upper} if it is data"
+        raise _unlike(name, lines[1], remedy)
+    repeats = headings.repeats(lines[0].text, form.delimiter, rows, shape.numeric)
+    return _Body(lines[1:], rows[1:], names, lines[0].end, repeats)
+
+
+def _unlike(name: str, line: Line, remedy: str) -> Error:
+    return Error(
+        f"{name}: the row {line.text[:80]!r} is unlike those below it, and may be a header. Pass {remedy}"
+    )
+
+
+def _choose(
+    name: str, names: Row | None, rows: list[Row], numeric: list[int], settings: Settings
+) -> columns.Choice:
+    cells, first = len(names) if names else top.usual_width(rows), columns.first_file(settings)
+    while cells > 1 and not any(row[cells - 1] for row in [names or [], *rows] if len(row) >= cells):
+        cells -= 1
+    choice = columns.Choice(cells, tuple(names[:cells]) if names else None)
+    if not (rows or settings.columns or first):
+        return choice
+    choice = columns.choose(name, settings, choice.names, cells, [c for c in numeric if c < cells])
+    if first:
+        unseen = first.unseen_in(choice.names, cells)
+    else:
+        unseen = [] if settings.columns else top.unseen_columns(name, rows, choice)
+    return choice._replace(unseen=tuple(sorted(set(unseen).difference(choice.columns, [choice.id_column]))))
+
+
+def _lines(head: bytes, start: int, settings: Settings) -> Iterator[Line]:
+    return nonblank_lines(head, settings.record_delimiter, start, settings.encoding)
+
+
+def _past_given_titles(name: str, head: bytes, settings: Settings) -> tuple[int, str]:
+    """Where the lines to detect from start, and the delimiter if the settings or Excel's first line give it."""
+    first = next(_lines(head, 0, settings), None)
+    excel = first and _EXCEL_DELIMITER.fullmatch(first.text)
+    start = first.end if first and excel else 0
+    if count := settings.title_rows:
+        last = next(
+            islice(terminator_pattern(settings.record_delimiter).finditer(head), count - 1, None), None
+        )
+        if last is None and len(head) > HEAD_BYTES // 2:
+            raise Error(f"{name}: hadoop_gpu.title.rows reaches past the first {HEAD_BYTES >> 10} KiB")
+        start = last.end() if last else len(head)
+    return start, settings.delimiter or (excel[1] if excel else "")
+
+
+def _comments_and_sample(head: bytes, start: int, settings: Settings) -> tuple[list[Line], list[Line]]:
+    comments: list[Line] = []
+    if settings.title_rows is None:
+        lines = _lines(head, start, settings)
+        comments = list(takewhile(lambda line: _COMMENT.match(line.text), lines))
+    sample = _sample(_lines(head, comments[-1].end if comments else start, settings))
+    if sample or not comments:
+        return comments, sample
+    # Every line starts with the sign. If it stands alone, the lines are comments, and otherwise rows.
+    spaced = list(takewhile(lambda line: line.text.lstrip().startswith("# "), comments))
+    return spaced, _sample(comments[len(spaced) :])
+
+
+def _sample(lines: Iterable[Line]) -> list[Line]:
+    sample: list[Line] = []
+    for line in islice(lines, _SAMPLE_ROWS):
+        sample.append(line)
+        if len(sample) >= 5 and sample[-4].end - sample[0].start > _SAMPLE_BYTES:
+            break
+    return sample
+
+
+def _find_quotes(name: str, lines: list[Line], delimiter: str, settings: Settings) -> str:
+    if settings.quotes != "auto":
+        return settings.quotes
+    if delimiter == "\x01":
+        quoted = sum(bool(re.search(r'(^|\x01)"[^\x01]*"(\x01|$)', line.text)) for line in lines[-3:])
+        if quoted < len(lines[-3:]):
+            return "text"  # Hive quotes nothing.
+    # The halves of a broken row could mislead all that follows, even about the delimiter.
+    odd = [line for line in lines if line.text.count('"') % 2]
+    for line in odd[:-1]:
+        marks = {delimiter, *(mark for mark in DELIMITERS[1:-1] if mark in line.text)}
+        if any(leaves_quote_open(line.text, mark) for mark in marks):
+            raise Error(f"{name} at byte {line.start}: {LINE_BREAK}: {line.text[:200]!r}")
+    return "auto"
+
+
+def _measure(name: str, lines: list[Line], form: Dialect) -> top.Top:
+    rows = [form.split(line.text) for line in lines]
+    later = [row for row in rows if any(map(is_number, row))] or rows[len(rows) // 2 :]
+    later = later[-max(len(later) // 2, 3) :]
+    width = top.usual_width(later)
+    columns.check_width(name, width)
+    numeric = top.numeric_columns([row for row in later if len(row) == width])
+    return top.Top(lines, rows, form.delimiter, width, numeric)
+
+
+def _is_row(line: Line, shape: top.Top, form: Dialect) -> bool:
+    row = form.split(line.text)
+    is_spaced = line.text.lstrip().startswith("# ")
+    return not is_spaced and len(row) == shape.width and 0 not in shape.numeric and shape.is_data(row)
+
+
+def _names_in_comment(text: str, shape: top.Top, form: Dialect) -> list[str] | None:
+    """NumPy writes its header as a comment."""
+    for names in (form.split(text.lstrip("# \t")), form.split(text)):
+        if len(names) == shape.width and not any(map(is_number, names)):
+            return names
+    return None
+
+
+def _refuse_lone_decimal_column(name: str, shape: top.Top, titles: int, settings: Settings) -> None:
+    if shape.delimiter != "," or settings.delimiter or settings.decimal or settings.header == "false":
+        return
+    above, *lines = shape.lines[max(titles - 1, 0) :]
+    is_heading = (
+        lines
+        and above.end == lines[0].start
+        and "," not in above.text
+        and re.search(r"[^\W\deE]", above.text)
+    )
+    if is_heading and shape.width == 2 and all(NUMBER[","].fullmatch(line.text.strip()) for line in lines):
+        raise Error(
+            f"{name}: {above.text[:40]!r} may head one column with decimal commas, or be a title above two. "
+            "Pass -D hadoop_gpu.decimal=, or -D hadoop_gpu.delimiter=comma"
+        )
+
+
+def _further_rows(
+    head: bytes, start: int, rows: list[list[str]], form: Dialect, settings: Settings
+) -> list[list[str]]:
+    """Later rows of the head that show what the first do not: a column's kind, or a decimal comma."""
+    if not rows:
+        return []
+    unseen = [
+        column
+        for column in range(top.usual_width(rows))
+        if all(is_gap(row[column]) for row in rows if column < len(row))
+    ]
+    comma = rb'"[+-]?\d+,\d+"' if form.delimiter == "," else rb"\d,\d"
+    has_marks = any(("." in cell or "," in cell) and is_number(cell) for row in rows for cell in row)
+    wants_commas = not has_marks and re.search(comma, head[start:HEAD_BYTES])
+    if not unseen and not wants_commas:
+        return []
+
+    def telling() -> Iterator[list[str]]:
+        lines = _lines(head, start, settings)
+        for line in takewhile(lambda line: line.end < HEAD_BYTES, islice(lines, _FURTHER_ROWS)):
+            row = form.split(line.text)
+            if any(column < len(row) and not is_gap(row[column]) for column in unseen) or (
+                wants_commas and any("," in cell and is_number(cell) for cell in row)
+            ):
+                yield row
+
+    return list(islice(telling(), min(len(rows), _SAMPLE_ROWS)))

@@ -1,0 +1,306 @@
+"""Parquet files, which pyarrow decodes on the host. It is imported only once such a file is met."""
+
+import contextlib
+import functools
+import io
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hadoop_gpu.devices.base import Reader
+from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.tables import binary, columns, summaries
+from hadoop_gpu.formats.tables.binary import StoredRows, Texts
+from hadoop_gpu.formats.tables.cells import split_cells
+from hadoop_gpu.settings import Settings
+
+_SAMPLE_ROWS = 100
+# Text is slow to decode, so a file with more rows is searched for a total only at its end.
+_MOST_SEARCHED_ROWS = 20_000
+# Decoding takes several times a batch's size on the host.
+_MAX_BATCH_BYTES, _BUFFER_BYTES = 32 << 20, 64 << 20
+_TEXT_TYPES = ("string", "large_string", "string_view")
+
+
+class _Field(NamedTuple):
+    name: str
+    type: Any
+    first_cell: int
+    # A list of numbers has a cell for each.
+    length: int | None
+
+
+class _File(io.RawIOBase):
+    def __init__(self, size: int, read: Reader) -> None:
+        self._size, self._read, self._position = size, read, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer)[: max(self._size - self._position, 0)]
+        self._read(self._position, view)
+        self._position += len(view)
+        return len(view)
+
+
+class ParquetTable:
+    holds_bytes = True
+
+    def __init__(self, name: str, path: str | None, size: int, read: Reader, settings: Settings) -> None:
+        """`path` is that of a local file, which pyarrow reads without the interpreter's lock."""
+        try:
+            import pyarrow.parquet
+        except ImportError as error:
+            raise Error(
+                f"{name} is Parquet, which needs pyarrow: install the `parquet` extra of hadoop_gpu ({error})"
+            ) from None
+        self._arrow, self._name, self._size, self._is_local = pyarrow, name, size, bool(path)
+        with self._reporting():
+            source = pyarrow.OSFile(path) if path else _File(size, read)
+            metadata = pyarrow.parquet.read_metadata(source)
+            # Each column has a buffer. Without them a whole row group would be read at once.
+            buffer = min(max(_BUFFER_BYTES // max(metadata.num_columns, 1), 1 << 12), 1 << 20)
+            self._file = pyarrow.parquet.ParquetFile(
+                source,
+                metadata=metadata,
+                buffer_size=buffer,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+            # Some writers leave the file's own count at 0.
+            self.rows: int = sum(metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
+            if self.rows < metadata.num_rows:
+                raise OSError(f"its row groups hold {self.rows} of its {metadata.num_rows} rows")
+            self._labels = [] if settings.keep_totals else self._label_columns()
+            self._owners: list[_Field] = []
+            self.choice = self._choose(settings) if self.rows else columns.Choice(0, None)
+
+    def excerpts(self, rows: int) -> Iterator[bytes]:
+        with self._reporting():
+            for batch in self._file.iter_batches(rows):
+                codec = self._file.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
+                table = self._arrow.Table.from_batches([batch])
+                self._arrow.parquet.write_table(table, file := io.BytesIO(), compression=codec)
+                yield file.getvalue()
+
+    def parts(self, start: int, length: int, size: int) -> Iterator[StoredRows]:
+        if not self.rows:
+            return
+        choice, first_row = self.choice, 0
+        places: dict[str, list[int]] = {}
+        for place, column in enumerate(choice.columns):
+            places.setdefault(self._owners[column].name, []).append(place)
+        fields = [self._owners[choice.columns[own[0]]] for own in places.values()]
+        wanted = [*places, *([] if choice.id_column is None else [self._owners[choice.id_column].name])]
+        row_bytes = 8 * sum(field.length or 1 for field in fields)
+        # Python runs for each column of each batch, so many columns need long batches.
+        step = max(min(max(size // row_bytes, len(fields)), _MAX_BATCH_BYTES // row_bytes), 1)
+        with self._reporting():
+            for number in range(self._file.num_row_groups):
+                group = self._file.metadata.row_group(number)
+                if group.num_rows and start <= self._position(group) < start + length:
+                    row = first_row
+                    for batch in self._batches(step, [number], wanted):
+                        yield self._pack(batch, row, fields, places)
+                        row += len(batch)
+                    if row - first_row != group.num_rows:
+                        raise OSError(
+                            f"row group {number} has {row - first_row} of its {group.num_rows} rows"
+                        )
+                first_row += group.num_rows
+
+    def _position(self, group: Any) -> int:
+        """The byte whose split owns a row group."""
+        return min(max(group.column(0).data_page_offset, 0), self._size - 1)
+
+    def _batches(self, rows: int, groups: list[int] | None, names: list[str]) -> Iterator[Any]:
+        return self._file.iter_batches(rows, groups, names, use_threads=self._is_local)
+
+    def _choose(self, settings: Settings) -> columns.Choice:
+        schema, names, numeric = self._file.schema_arrow, list[str](), list[int]()
+        for each in schema:
+            is_list = self._is_list(each.type) and self._is_number(each.type.value_type)
+            field = _Field(each.name, each.type, len(names), self._length(each) if is_list else None)
+            columns.check_width(self._name, len(names) + (field.length or 1))
+            own = [f"{each.name}[{index}]" for index in range(field.length or 0)] or [each.name]
+            if field.length or self._is_number(each.type):
+                numeric += range(len(names), len(names) + len(own))
+            names += own
+            self._owners += [field] * len(own)
+        if not settings.columns and not settings.first_file_columns:
+            for each in filter(self._is_vector, schema):
+                raise columns.unread_vectors(self._name, each.name, f"vectors of the type {each.type}")
+        choice = columns.choose(self._name, settings, tuple(names), len(names), numeric)
+        for name in {self._owners[c].name for c in (*choice.columns, choice.id_column) if c is not None}:
+            if schema.get_field_index(name) < 0:
+                raise Error(f"{self._name} has several columns named {name!r}")
+        listed = list(map(columns.folded, split_cells(settings.columns, ",")))
+        for field, taken in Counter(self._owners[column] for column in choice.columns).items():
+            if not (field.length or self._is_number(field.type) or self._arrow.types.is_boolean(field.type)):
+                raise Error(f"{self._name}: column {field.name} holds {field.type}, not numbers")
+            if taken < (field.length or 1) and (not settings.columns or columns.folded(field.name) in listed):
+                raise Error(
+                    f"{self._name}: the lists in column {field.name} hold {field.length} numbers, "
+                    f"but those of the first file hold {taken}"
+                )
+        if choice.id_column is not None and self._arrow.types.is_nested(self._owners[choice.id_column].type):
+            field = self._owners[choice.id_column]
+            raise Error(f"{self._name}: column {field.name} holds {field.type}, which cannot be an id")
+        return choice
+
+    def _is_number(self, kind: Any) -> bool:
+        types = self._arrow.types
+        return types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
+
+    def _is_list(self, kind: Any) -> bool:
+        types = self._arrow.types
+        return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+
+    def _is_vector(self, field: Any) -> bool:
+        """Spark ML's vector, or a list whose numbers are each wrapped in a struct, as older Hive wrote it."""
+        kind, is_struct = getattr(field.type, "storage_type", field.type), self._arrow.types.is_struct
+        if is_struct(kind):
+            return {"type", "indices", "values"} <= {member.name for member in kind}
+        if not hasattr(kind, "value_type") or self._arrow.types.is_dictionary(kind):
+            return False
+        if is_struct(item := kind.value_type):
+            return item.num_fields == 1 and self._is_number(item[0].type)
+        return self._is_number(item) and not self._is_list(field.type)  # A tensor, or a view of lists.
+
+    def _label_columns(self) -> list[str]:
+        """The first column of text, and any that pandas wrote from its index."""
+        schema, types = self._file.schema_arrow, self._arrow.types
+        kinds = [each.type.value_type if types.is_dictionary(each.type) else each.type for each in schema]
+        texts = [name for name, kind in zip(schema.names, kinds, strict=True) if str(kind) in _TEXT_TYPES]
+        return list(dict.fromkeys(texts[:1] + texts[-1:] * (b"pandas" in (schema.metadata or {}))))
+
+    def _totals_among(self, first_row: int, count: int, stored: list[np.ndarray]) -> list[int]:
+        """The rows of totals in a batch. In a long file, only a last row with the largest numbers can be one."""
+        if not self._labels:
+            return []
+        if self.rows > _MOST_SEARCHED_ROWS:
+            peaks = (abs(values[-1]) >= np.fmax.reduce(abs(values)) for values in stored)
+            if first_row + count < self.rows or np.concatenate(list(map(np.ravel, peaks))).mean() < 0.5:
+                return []
+        return [row - first_row for row in self._totals if first_row <= row < first_row + count]
+
+    @functools.cached_property
+    def _totals(self) -> list[int]:
+        import pyarrow.compute
+
+        metadata, found = self._file.metadata, []
+        groups = [at for at in range(metadata.num_row_groups) if metadata.row_group(at).num_rows]
+        if self.rows > _MOST_SEARCHED_ROWS:
+            (last,) = deque(self._batches(_MOST_SEARCHED_ROWS, groups[-1:], self._labels), 1)
+            table = last.slice(len(last) - 1)
+        else:
+            table = self._file.read(self._labels, use_threads=False)
+        for labels in (column.cast("large_string") for column in table.columns):
+            likely = pyarrow.compute.match_substring_regex(labels, summaries.ROUGH_PATTERN).fill_null(False)
+            for at in np.flatnonzero(likely.to_numpy(zero_copy_only=False)).tolist():
+                row = self.rows - len(table) + at
+                wanted = summaries.TOTAL | summaries.GROUP_TOTAL | summaries.AVERAGE * (row == self.rows - 1)
+                found += [row] * summaries.holds_label(labels[at].as_py(), wanted)
+        return found
+
+    def _length(self, field: Any) -> int | None:
+        """The usual length of a column's first lists."""
+        if self._arrow.types.is_fixed_size_list(field.type):
+            return field.type.list_size
+        # A few rows tell whether they are past the limit, before many are decoded.
+        for rows in (2, _SAMPLE_ROWS):
+            lengths = Counter[int]()
+            for batch in self._batches(rows, None, [field.name]):
+                lengths.update(filter(None, batch.column(field.name).value_lengths().to_pylist()))
+                if lengths or rows < _SAMPLE_ROWS:
+                    break
+            columns.check_width(self._name, min(lengths, default=0))
+        return lengths.most_common(1)[0][0] if lengths else None
+
+    def _pack(
+        self, batch: Any, first_row: int, fields: list[_Field], places: dict[str, list[int]]
+    ) -> StoredRows:
+        choice = self.choice
+        stored = [(field, self._numbers(batch.column(field.name), field.length)) for field in fields]
+        stored.sort(key=lambda pair: -pair[1].itemsize)  # Which aligns them all.
+        layout, size = np.empty((len(choice.columns), 3), np.int64), 0
+        for field, values in stored:
+            stride, kind = values[:1].nbytes, binary.type_code(values.dtype)
+            for place in places[field.name]:
+                layout[place] = (
+                    size + (choice.columns[place] - field.first_cell) * values.itemsize,
+                    stride,
+                    kind,
+                )
+            size += values.nbytes
+        arrays, marks = [values for _, values in stored], np.zeros(len(batch), np.int32)
+        for field, values in stored:
+            for row, place in self._rounded(batch.column(field.name), field, values, places[field.name]):
+                marks[row] = binary.LONG_INTEGER_MARK + place
+        marks[self._totals_among(first_row, len(batch), arrays)] = binary.TOTAL_MARK
+        if marks.any():
+            layout = np.concatenate([layout, binary.layout_of(np.array([size]), marks.itemsize, marks.dtype)])
+            arrays, size = [*arrays, marks], size + marks.nbytes
+        read = binary.joined([each.nbytes for each in arrays], [binary.reader_of(v, v.dtype) for v in arrays])
+        ids = None
+        if choice.id_column is not None:
+            ids = functools.partial(self._ids, batch.column(self._owners[choice.id_column].name))
+        return StoredRows(choice, first_row, len(batch), layout, size, read, ids)
+
+    def _rounded(
+        self, column: Any, field: _Field, values: np.ndarray, places: list[int]
+    ) -> Iterator[tuple[int, int]]:
+        """The row and place of each whole number that `_numbers` rounded. The device checks those left as integers."""
+        kind = field.type.value_type if field.length else field.type
+        if values.dtype.kind != "f" or self._arrow.types.is_floating(kind):
+            return
+        own = [self.choice.columns[place] - field.first_cell for place in places]
+        is_long = (abs(values) >= binary.LONG).reshape(len(column), -1)
+        rows = np.flatnonzero(is_long.any(axis=1))
+        for row, exact in zip(rows.tolist(), column.take(rows).to_pylist() if len(rows) else [], strict=True):
+            at = binary.first_rounded([exact[item] for item in own] if field.length else [exact])
+            if at is not None:
+                yield row, places[at]
+
+    def _numbers(self, column: Any, length: int | None) -> np.ndarray:
+        """A null becomes NaN, and so does a list of another length."""
+        if length:
+            import pyarrow.compute
+
+            fits = pyarrow.compute.list_value_length(column).to_numpy(zero_copy_only=False) == length
+            if fits.all():
+                return self._numbers(column.flatten(), None).reshape(-1, length)
+            values = np.full((len(column), length), np.nan)
+            values[fits] = self._numbers(column.filter(fits).flatten(), None).reshape(-1, length)
+            return values
+        if self._arrow.types.is_decimal(column.type):
+            column = column.cast("string").cast("float64")  # A direct cast misses the nearest float.
+        elif self._arrow.types.is_boolean(column.type):
+            column = column.cast("uint8")
+        return column.to_numpy(zero_copy_only=False)
+
+    def _ids(self, column: Any) -> Texts:
+        with self._reporting():
+            if self._arrow.types.is_dictionary(column.type):
+                column = column.dictionary_decode()
+            column = getattr(column, "storage", column)
+            if "binary" not in str(column.type):
+                column = column.cast("large_string")
+            column = column.cast("large_binary").fill_null(b"")
+        _, offsets, text = column.buffers()
+        bounds = np.frombuffer(offsets, np.int64)[column.offset :][: len(column) + 1]
+        return Texts(np.frombuffer(text or b"", np.uint8), bounds[:-1], bounds[1:])
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, UnicodeError, self._arrow.ArrowException) as error:
+            raise Error(f"cannot read {self._name} as Parquet: {str(error).strip()}") from None

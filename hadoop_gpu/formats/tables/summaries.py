@@ -1,0 +1,194 @@
+"""Recognises rows that sum up other rows: by their label on the device, and by their sums on the host."""
+
+import functools
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice, takewhile
+from typing import Any
+
+import numpy as np
+
+from hadoop_gpu.formats.tables.cells import Line, NotData, Row, encoded, is_number, value_of
+
+# What a cell is searched for: a word for a total, Excel's `North Total`, or a word that may also be a category.
+TOTAL, GROUP_TOTAL, AVERAGE = 1, 2, 4
+REASON = "it is a row of totals; to read such rows as data, pass -D hadoop_gpu.keep.totals=true"
+_WORDS = {
+    TOTAL: "total, totals, grand total, subtotal, subtotals, overall total, sum, sums, sum total, gesamt, "
+    "insgesamt, summe, gesamtsumme, zwischensumme, gesamtergebnis, total général, total general, total geral, "
+    "sous-total, totaux, totales, totale, totale complessivo, totaal, eindtotaal, totalt, summa, suma, i alt, "
+    "yhteensä, razem, celkem, összesen, toplam, итого, всего, 合计, 总计, 合計, 総計, 總計, 小计, 小計, 합계",
+    AVERAGE: "average, averages, grand average, avg, mean, median, all, overall, mittelwert, durchschnitt, "
+    "moyenne, promedio, 平均",
+}
+_DECORATION = " \t\xa0\"'.:*_=-<>[]#"
+_HINT = re.compile(r"total|\bsum|gesamt|\ball", re.IGNORECASE)
+# A state of the automaton has the next state for each byte, and then the kind of word that ends there.
+_KIND, _STATE = 256, 257
+_SPACE, _QUOTE, _COLON, _BRACKET, _T, _O, _A, _L = b' ":(toal'
+_FEW_COLUMNS, _FEW_ROWS, _TAIL_BYTES = 8, 24, 512
+
+
+# Finds at least the cells that hold a label, for a library to sift many with.
+ROUGH_PATTERN = "(?i)" + "|".join(words.replace(", ", "|") for words in _WORDS.values())
+
+
+@functools.cache
+def automaton(encoding: str) -> np.ndarray:
+    """State 0 is the end of the search, and state 1 its start. A remark in brackets may follow a word."""
+    edges: list[dict[int, int]] = [{}, {}]
+    kinds = {}
+    for kind, words in _WORDS.items():
+        for word in re.sub("[ -]", "", words).split(","):
+            for form in dict.fromkeys((word, word.title(), word.upper())):
+                spelled, state = form.encode(encoding or "utf-8", "replace").lower(), 1
+                if b"?" not in spelled:
+                    for byte in spelled:
+                        state = edges[state].setdefault(byte, len(edges))
+                        edges += [{} for _ in range(state + 1 - len(edges))]
+                    kinds[state] = kind
+    table = np.zeros((len(edges), _STATE), np.int32)
+    table[1:, list(_DECORATION.encode(encoding or "utf-8", "ignore"))] = np.arange(1, len(edges))[:, None]
+    table[list(kinds), _KIND] = list(kinds.values())
+    for state, own in enumerate(edges):
+        for byte, following in own.items():
+            table[state, byte] = table[state, bytes([byte]).upper()[0]] = following
+    return table.reshape(-1)
+
+
+def may_be_label(text: Any, start: int, stop: int, words: Any) -> bool:
+    """A test with no branch, which nearly every other cell fails. A label has three bytes or more."""
+    state = words[_STATE + text[start]] + 0
+    state = words[state * _STATE + text[start + 1]] + 0
+    state = words[state * _STATE + text[start + 2]] + 0
+    last = text[stop - 1]
+    ends_alike = (last | 32 == _L) & (text[stop - 3] | 32 == _T)
+    return (state != 0) | ends_alike | (last <= _QUOTE) | (last == _COLON)
+
+
+def is_label(text: Any, start: int, stop: int, words: Any, wanted: int) -> bool:
+    """Whether a cell holds one of the wanted kinds of word and nothing else."""
+    at, state = start, 1
+    while state != 0 and at < stop and text[at] != _BRACKET:
+        state = words[state * _STATE + text[at]] + 0
+        at += 1
+    if state != 0 and words[state * _STATE + _KIND] & wanted != 0:
+        return True
+    if wanted & GROUP_TOTAL == 0 or stop - start < 7:
+        return False
+    while stop - start > 7 and (text[stop - 1] <= _QUOTE or text[stop - 1] == _COLON):
+        stop -= 1
+    return (
+        text[stop - 5] | 32 == _T
+        and text[stop - 1] | 32 == _L
+        and text[stop - 6] == _SPACE
+        and text[stop - 4] | 32 == _O
+        and text[stop - 3] | 32 == _T
+        and text[stop - 2] | 32 == _A
+    )
+
+
+def holds_label(cell: str, wanted: int, encoding: str = "") -> bool:
+    text = encoded(cell, encoding)
+    return is_label(text, 0, len(text), automaton(encoding).data, wanted)
+
+
+def is_labelled(row: Row, searched: Mapping[int, int], encoding: str) -> bool:
+    return any(holds_label(row[c], wanted, encoding) for c, wanted in searched.items() if c < len(row))
+
+
+def searches(
+    rows: list[Row], cells: int, chosen: tuple[int, ...], numeric: list[int], encoding: str
+) -> dict[int, int]:
+    """What each column that is not chosen is searched for. Only a row's own label can name an average."""
+    found = dict.fromkeys(set(range(cells)).difference(chosen), TOTAL)
+    for column in range(min(chosen)):
+        found[column] |= GROUP_TOTAL
+    first_text = min(set(found).difference(numeric), default=cells)
+    for column in range(min(*chosen, first_text + 1)):
+        found[column] |= AVERAGE * (not _is_category(rows, column, chosen[0], encoding))
+    return found
+
+
+def _is_category(rows: list[Row], column: int, feature: int, encoding: str) -> bool:
+    """Whether a word such as `Average` labels several rows, none of which is the mean of the rows above it."""
+    labels, above = list[str](), list[float]()
+    for row in rows:
+        if len(row) > max(column, feature) and is_number(row[feature]):
+            if not holds_label(row[column], AVERAGE, encoding):
+                above.append(value_of(row[feature]))
+                continue
+            if len(above) > 1 and any(_shows(row[feature], sum(above) / n) for n in (1, len(above))):
+                return False
+            labels, above = [*labels, row[column]], []
+    return len(set(labels)) < len(labels)
+
+
+def closing_sum(
+    lines_from: Callable[[int], Iterator[Line]],
+    split: Callable[[str], Row],
+    first: Line,
+    end: int,
+    chosen: tuple[int, ...],
+    numeric: list[int],
+) -> list[NotData]:
+    """The last row of numbers in a whole file, if it is the sum of the others, whatever its label."""
+    reach = max(end - 4 * (first.end - first.start) - _TAIL_BYTES, first.start)
+    for last in reversed(list(lines_from(reach))[1:]):  # Notes, or an average, may follow it.
+        row = split(last.text)
+        if all(c < len(row) and is_number(row[c]) for c in chosen) and not holds_label(row[0], AVERAGE):
+            break
+    else:
+        return []
+
+    def above() -> Iterator[Row]:
+        return (split(line.text) for line in takewhile(lambda line: line != last, lines_from(first.start)))
+
+    return [NotData(last.text, True, REASON)] * is_sum(row, above, chosen, numeric)
+
+
+def is_sum(
+    last: Row, above: Callable[[], Iterable[Row]], chosen: tuple[int, ...], numeric: list[int]
+) -> bool:
+    """Whether the last row is the sum of those above it, and too many terms agree for that to be chance."""
+    sample = list(islice(above(), _FEW_ROWS))  # Which usually spares reading the rest.
+    labels = [c for c in range(len(last)) if c not in chosen and not is_number(last[c])]
+    is_hinted = any(
+        _HINT.search(last[c]) or (not last[c] and all(row[c] for row in sample if c < len(row)))
+        for c in labels
+    )
+    columns = [c for c in dict.fromkeys((*chosen, *numeric)) if c < len(last) and is_number(last[c])]
+    columns = [c for c in columns[:_FEW_COLUMNS] if not _exceeds(_numbers(sample, c), value_of(last[c]))]
+    needed = set(chosen[:_FEW_COLUMNS])
+    if not columns or not (is_hinted or needed <= set(columns)):
+        return False
+    if len(sample) == _FEW_ROWS and not is_hinted:
+        # Terms of both signs may cancel, but a sum of many is mostly larger than the first few.
+        peaks = [abs(value_of(last[c])) > max(map(abs, _numbers(sample, c)), default=0) for c in needed]
+        if 2 * sum(peaks) < len(peaks):
+            return False
+    rows = list(above())
+    terms = {c: list(filter(None, _numbers(rows, c))) for c in columns}
+    summed = {c: own for c, own in terms.items() if _shows(last[c], sum(own))}
+    telling = [
+        len(own) for c, own in summed.items() if abs(value_of(last[c])) > max(map(abs, own), default=0)
+    ]
+    if is_hinted:
+        return max(telling, default=0) > 1 and 2 * len(needed & summed.keys()) >= len(needed)
+    return needed <= summed.keys() and sum(count for count in telling if count > 2) >= 6
+
+
+def _numbers(rows: list[Row], column: int) -> list[float]:
+    return [value_of(row[column]) for row in rows if column < len(row) and is_number(row[column])]
+
+
+def _exceeds(terms: list[float], total: float) -> bool:
+    return min(terms, default=0) >= 0 and sum(terms) > 1.01 * abs(total) + 0.5
+
+
+def _shows(cell: str, value: float) -> bool:
+    """Whether the cell is that value, to as many decimals as it has."""
+    decimals = re.search(r"[.,](\d+)$", cell)
+    slack = 0.51 * 10.0 ** -len(decimals[1]) if decimals else 0
+    return math.isclose(value_of(cell), value, rel_tol=1e-12, abs_tol=slack)

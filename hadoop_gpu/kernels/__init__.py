@@ -1,0 +1,1 @@
+"""The language that kernels are written in, its compiler and its cache."""

@@ -1,0 +1,117 @@
+"""The primitives by which the toolkit takes job code's values: as keys, as values, and as a combiner's result."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+
+from hadoop_gpu.kernels import language
+from hadoop_gpu.kernels.compiler.checked import floats, integers, sequences, tuples
+from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Refusal, Value, lowering, number
+from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I64, INTEGERS, is_text, kinds_of, spell
+
+
+def kind_of(kind: Any) -> str:
+    """As `language.ByKind` names it."""
+    if isinstance(kind, types.BaseNamedTuple):
+        return kind.instance_class.__name__
+    if isinstance(kind, types.BaseTuple):
+        return "tuple" if len(kind) else "empty"
+    if is_text(kind):
+        return "bytes"
+    return (
+        "integer"
+        if isinstance(kind, types.Integer) or set(kinds_of(kind)) & {*INTEGERS} - {bool}
+        else "other"
+    )
+
+
+def _primitive(operation: Operation, count: int = 1) -> Callable[..., Any]:
+    def define(typing: Any, *operands: Any) -> Any:
+        result, write = lowering(typing, operation, operands)
+        return result(*operands), lambda context, builder, _, values: write(context, builder, values)
+
+    # Numba reads the number of arguments off the definition.
+    return (
+        (lambda typing, a: define(typing, a))
+        if count == 1
+        else (lambda typing, a, b, c: define(typing, a, b, c))
+    )
+
+
+def _integer(emitter: Emitter, value: Value) -> Value:
+    def convert(emitter: Emitter, value: Value) -> Value:
+        return integers.index(emitter, number(bool, value.llvm) if value.kind is np.bool_ else value)
+
+    return emitter.each(convert, tuples.as_python(emitter, value))
+
+
+def _sign_and_size(emitter: Emitter, value: Value) -> Value:
+    def convert(emitter: Emitter, value: Value) -> Value:
+        if value.kind not in INTEGERS:
+            raise Refusal(f"an integer is needed here, not {spell(value.type)}")
+        is_negative, size = integers.sign_and_size(emitter, value)
+        return tuples.build(emitter, number(bool, is_negative), number(int, size))
+
+    return emitter.each(convert, tuples.as_python(emitter, value))
+
+
+def _walk(emitter: Emitter, value: Value, at: Any, store: Callable[[Any, Value], None] | None) -> Any:
+    """Passes each number to `store(index, number)`, if given, and returns the index after the last."""
+    builder, value = emitter.builder, tuples.as_python(emitter, value)
+    if tuples.is_tuple(value):
+        for item in tuples.items(emitter, value):
+            at = _walk(emitter, item, at, store)
+        return at
+    if kinds_of(value.type):
+        if store:
+            store(at, value)
+        return builder.add(at, I64(1))
+    if not isinstance(value.type, types.Array) or value.type.ndim != 1:
+        raise Refusal(f"a value must be a number, a 1-D array or a tuple of those, not {spell(value.type)}")
+    length = sequences.length(emitter, value).llvm
+    if store:
+        with cgutils.for_range(builder, length) as loop:
+            store(builder.add(at, loop.index), sequences.load(emitter, value, [loop.index]))
+    return builder.add(at, length)
+
+
+def _flat_length(emitter: Emitter, value: Value) -> Value:
+    return number(int, _walk(emitter, value, I64(0), None))
+
+
+def _flat_store(emitter: Emitter, cells: Value, index: Value, value: Value) -> None:
+    holds_floats = isinstance(cells.type.dtype, types.Float)
+
+    def store(at: Any, item: Value) -> None:
+        if not holds_floats and set(kinds_of(item.type)) <= {*FLOATS}:
+            raise Refusal("the job declares integer values, but emits a float")
+        converted = floats.real(emitter, item) if holds_floats else _integer(emitter, item)
+        emitter.builder.store(converted.llvm, emitter.builder.gep(cells.llvm, [at]))
+
+    _walk(emitter, value, tuples.as_python(emitter, index).llvm, store)
+
+
+def numbers_only(is_single: bool) -> Callable[..., Any]:
+    def check(emitter: Emitter, value: Value) -> None:
+        if is_text(value.type):
+            raise Refusal("a number is needed here, not text; read it with hg.to_int or hg.to_float")
+        if tuples.is_tuple(value):
+            for item in tuples.items(emitter, value):
+                check(emitter, item)
+            if is_single and len(value.type) != 1:
+                raise Refusal(
+                    f"the job declares one number as its value, but this is a tuple of {len(value.type)}"
+                )
+
+    return _primitive(check)
+
+
+PRIMITIVES = {
+    language.integer: _primitive(_integer),
+    language.sign_and_size: _primitive(_sign_and_size),
+    language.flat_length: _primitive(_flat_length),
+    language.flat_store: _primitive(_flat_store, 3),
+}

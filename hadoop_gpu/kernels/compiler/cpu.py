@@ -1,0 +1,133 @@
+"""Compiles a kernel to LLVM bitcode that runs without Numba."""
+
+import functools
+from types import FunctionType
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+import numba.extending
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.untyped_passes import FixupArgs
+
+from hadoop_gpu.kernels import language
+from hadoop_gpu.kernels.cache import Code
+from hadoop_gpu.kernels.compiler import intrinsics
+from hadoop_gpu.kernels.compiler.binding import Target, parameter_types
+from hadoop_gpu.kernels.compiler.checked.kinds import I32, I64
+from hadoop_gpu.kernels.compiler.intrinsics import on_cell, simple
+from hadoop_gpu.kernels.compiler.messages import refusal, short_errors
+
+# As on a GPU, nothing is allocated, and Numba adds no checks of its own.
+_jit = functools.partial(
+    numba.njit,
+    _nrt=False,
+    error_model="numpy",
+    forceinline=True,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
+
+
+def compile_to_bitcode(kernel: FunctionType) -> Code:
+    parameters = parameter_types(kernel)
+    with short_errors(kernel, "CPU"):
+        dispatcher = _jit(_target().copy(kernel))
+        dispatcher.compile(parameters)
+    compiled = dispatcher.overloads[parameters]
+    entry = compiled.fndesc.llvm_func_name
+    module = llvm.parse_assembly(compiled.library.get_llvm_str())
+    _keep_only(module, entry)
+    needed = [function.name for function in module.functions if function.is_declaration]
+    needs_numba = any(name.lower().lstrip("_").startswith(("numba", "nrt")) for name in needed)
+    return Code(entry, module.as_bitcode(), needs_numba, _target().places(kernel))
+
+
+def install_runtime() -> None:
+    """Makes Numba's C helpers known to LLVM, for the rare job that calls one."""
+    from numba.core import registry, runtime
+
+    context = registry.cpu_target.target_context
+    context.refresh()
+    runtime.rtsys.initialize(context)
+
+
+def _keep_only(module: Any, entry: str) -> None:
+    for symbol in (*module.functions, *module.global_variables):
+        if not symbol.is_declaration and symbol.name != entry:
+            symbol.linkage = "internal"
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+
+
+def _add(builder: Any, address: Any, amount: Any) -> Any:
+    old = builder.load(address)
+    builder.store(builder.add(old, amount), address)
+    return old
+
+
+def _unsigned_max(builder: Any, address: Any, value: Any) -> None:
+    old = builder.load(address)
+    builder.store(builder.select(builder.icmp_unsigned("<", old, value), value, old), address)
+
+
+def _swap(builder: Any, address: Any, expected: Any, value: Any) -> Any:
+    old = builder.load(address)
+    builder.store(builder.select(builder.icmp_signed("==", old, expected), value, old), address)
+    return old
+
+
+def _prefetch(builder: Any, cells: Any, index: Any) -> None:
+    intrinsics.call(
+        builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(cells, [index]), I32(1), I32(3), I32(1)
+    )
+
+
+def _call(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
+    context.add_linking_libs([compiled.library])
+    return context.call_internal_no_propagate(builder, compiled.fndesc, signature, arguments)
+
+
+def _print(_: Any, *items: Any) -> Any:
+    """Numba's own `print` needs its runtime; this one takes what a GPU's does, and writes to stderr."""
+    items = tuple(items[0]) if len(items) == 1 and isinstance(items[0], types.StarArgTuple) else items
+    if not all(
+        isinstance(item, types.Integer | types.Float | types.Boolean | types.StringLiteral) for item in items
+    ):
+        raise refusal("`print` takes numbers and string literals")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        formats, values = [], []
+        for item, value in zip(items, cgutils.unpack_tuple(builder, arguments[0], len(items)), strict=True):
+            if isinstance(item, types.StringLiteral):
+                formats.append(item.literal_value.replace("%", "%%"))
+            else:
+                wide = types.float64 if isinstance(item, types.Float) else types.int64
+                formats.append("%f" if wide == types.float64 else "%lld")
+                values.append(context.cast(builder, value, item, wide))
+        text = context.insert_const_bytes(builder.module, (" ".join(formats) + "\n\0").encode())
+        kind = ir.FunctionType(I32, [I32, text.type], var_arg=True)
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "dprintf"), [I32(2), text, *values])
+        return context.get_dummy_value()
+
+    return types.void(types.StarArgTuple.from_types(items)), generate
+
+
+@functools.cache
+def _target() -> Target:
+    primitives = {
+        language.first_thread: simple(types.int64(), lambda b: I64(0)),
+        language.thread_count: simple(types.int64(), lambda b: I64(1)),
+        language.atomic_add: on_cell(_add, has_result=True),
+        language.take_places: on_cell(_add, has_result=True),
+        language.accumulate: on_cell(_add),
+        language.atomic_unsigned_max: on_cell(_unsigned_max),
+        language.compare_and_swap: intrinsics.swap(_swap),
+        language.prefetch: simple(types.void(types.CPointer(types.int64), types.int64), _prefetch),
+        print: _print,
+    }
+    return Target(numba.extending, _jit, FixupArgs, primitives, _call)

@@ -1,0 +1,72 @@
+"""Copies of a job's functions that later changes to its globals, helpers or modules cannot reach."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from hadoop_gpu.kernels import references
+
+
+def frozen(function: Any) -> FunctionType:
+    """What is compiled and what is hashed for the cache are both this copy, so they cannot differ."""
+    return copied(function, lambda value: np.array(value, order="C") if _is_small_array(value) else value)
+
+
+def _is_small_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.nbytes < references.MAX_CONSTANT_BYTES
+
+
+def copied(function: Any, replace: Callable[[Any], Any]) -> FunctionType:
+    """Copies the job's own functions, modules and records. Every other value that they name goes through `replace`."""
+    copies: dict[Any, Any] = {}
+
+    def copy(value: Any, user: FunctionType) -> Any:
+        value = references.plain_function(value)
+        if isinstance(value, FunctionType) and (value is function or references.is_users(value)):
+            return copies.get(value) or copy_function(value)
+        if isinstance(value, ModuleType):
+            return copies.get((value, user)) or copy_module(value, user)
+        if references.is_record_class(value) and references.is_users(value):
+            return copies.get(value) or copy_class(value, user)
+        if type(value) is tuple or references.is_record_class(type(value)):
+            return tuple.__new__(copy(type(value), user), [copy(item, user) for item in value])
+        return replace(value)
+
+    def copy_function(value: FunctionType) -> FunctionType:
+        scope, cells = dict(value.__globals__), tuple(CellType() for _ in value.__closure__ or ())
+        twin = copies[value] = FunctionType(value.__code__, scope, value.__name__, None, cells)
+        scope |= {name: copy(item, value) for name, item in references.used_globals(value).items()}
+        for cell, original in zip(cells, value.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # It is empty.
+                cell.cell_contents = copy(original.cell_contents, value)
+        twin.__defaults__ = copy(value.__defaults__, value)
+        twin.__kwdefaults__ = {name: copy(item, value) for name, item in (value.__kwdefaults__ or {}).items()}
+        return twin
+
+    def copy_module(value: ModuleType, user: FunctionType) -> ModuleType:
+        used = references.members(value, references.used_attributes(user))
+        if references.is_library(value):
+            used = {name: new for name, item in used.items() if (new := replace(item)) is not item}
+            if not used:
+                return value
+        twin = copies[value, user] = ModuleType(value.__name__)
+        twin.__file__ = getattr(value, "__file__", None)
+        vars(twin).update(
+            {name: copy(item, user) for name, item in used.items()},
+            __getattr__=functools.partial(getattr, value),
+        )
+        return twin
+
+    def copy_class(value: Any, user: FunctionType) -> type:
+        twin = copies[value] = type(
+            value.__name__, (value,), {"__slots__": (), "__module__": value.__module__}
+        )
+        for name, method in references.methods(value).items():
+            setattr(twin, name, copy(method, user))
+        return twin
+
+    return copy_function(references.plain_function(function))

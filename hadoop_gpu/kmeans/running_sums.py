@@ -1,0 +1,180 @@
+"""Each cluster's exact sums on a device, kept up to date as rows change cluster. `totals` describes the limbs."""
+
+import math
+
+import numpy as np
+
+from hadoop_gpu.devices.base import Array
+from hadoop_gpu.kernels.language import (
+    Float64s,
+    Int32s,
+    Int64s,
+    accumulate,
+    atomic_unsigned_max,
+    bit_count,
+    bits_to_float,
+    first_thread,
+    leading_zeros,
+    take_places,
+    thread_count,
+    trailing_zeros,
+)
+from hadoop_gpu.wsp.table import SPREAD_CELLS, add_float, limb_values, lowest_limb
+from hadoop_gpu.wsp.totals import LIMB_BITS, LIMB_MASK, LIMBS_END, SIGN_BIT
+
+_ONE = 0x3FF << 52
+_ALL_LIMBS = LIMBS_END + 2
+_BUSY_THREADS, _ROWS_PER_THREAD = 1 << 19, 32
+
+
+def _copies(cells: int) -> int:
+    return 1 << max(SPREAD_CELLS // cells, 1).bit_length() - 1
+
+
+class RunningSums:
+    """`squares` has one more number for each row, which is summed as the columns are."""
+
+    def __init__(self, rows: Array, squares: Array, clusters: int) -> None:
+        device, notes = rows.device, rows.device.zeros(2, np.int64)
+        self._values = rows, squares
+        self._labels: Array | None = None
+        for values in self._values:
+            device.launch(_find_limbs, _BUSY_THREADS, values, math.prod(values.shape), notes)
+        below, high = notes.to_host().tolist()
+        self._low, limbs = LIMBS_END - below, high - (LIMBS_END - below) + 2
+        # A column of ones counts the rows.
+        shape = clusters, limbs, rows.shape[1] + 2
+        self._cells = device.zeros((_copies(math.prod(shape)), *shape), np.int64)
+
+    def update(self, labels: Array) -> Array:
+        """Returns each cluster's sums, then its size and its sum of squares."""
+        device, count = labels.device, len(labels)
+        moved, notes = device.empty(count, np.int32), device.zeros(1, np.int64)
+        before = self._labels or labels, int(self._labels is None)
+        device.launch(_list_moved, -(-count // _ROWS_PER_THREAD), labels, *before, count, moved, notes)
+        table: tuple[Array | int, ...] = self._cells, *self._cells.shape, self._low
+        device.launch(_move, _BUSY_THREADS, *self._values, labels, *before, moved, notes, *table)
+        self._labels = labels
+        return _rounded(self._cells, self._low)
+
+
+def sum_distances(labels: Array, distances: Array, clusters: int) -> Array:
+    cells = labels.device.zeros((_copies(16 * clusters), clusters, _ALL_LIMBS, 1), np.int64)
+    labels.device.launch(
+        _add_distances, 4 * len(labels), labels, distances, len(labels), cells, *cells.shape[:2]
+    )
+    return _rounded(cells, 0).reshaped((clusters,))
+
+
+def _rounded(cells: Array, low: int) -> Array:
+    device, (copies, clusters, limbs, width) = cells.device, cells.shape
+    if copies > 1:
+        spread, cells = cells, device.empty(cells.shape[1:], np.int64)
+        device.launch(_join_copies, clusters * limbs * width, spread, copies, clusters * limbs * width, cells)
+    device.launch(
+        _round,
+        clusters * width,
+        cells,
+        clusters,
+        limbs,
+        width,
+        low,
+        values := device.empty((clusters, width), np.float64),
+    )
+    return values
+
+
+def _find_limbs(values: Int64s, count: int, notes: Int64s) -> None:
+    low = high = lowest_limb(_ONE)
+    for at in range(first_thread(), count, thread_count()):
+        if values[at] & ~SIGN_BIT:
+            low, high = min(low, lowest_limb(values[at])), max(high, lowest_limb(values[at]))
+    atomic_unsigned_max(notes, 0, LIMBS_END - low)
+    atomic_unsigned_max(notes, 1, high + 1)
+
+
+def _add_distances(
+    labels: Int64s, distances: Int64s, count: int, cells: Int64s, copies: int, clusters: int
+) -> None:
+    """Neighbouring threads add a distance's limbs, which then go to memory together. Infinity counts as 2 ** 1024."""
+    for item in range(first_thread(), 4 * count, thread_count()):
+        row, part = item >> 2, item & 3
+        label, bits = labels[row], distances[row]
+        low, middle, high = limb_values(bits)
+        if part < 3:
+            cell = ((row & copies - 1) * clusters + label) * _ALL_LIMBS + lowest_limb(bits) + part
+            accumulate(cells, cell, low if part == 0 else middle if part == 1 else high)
+
+
+def _list_moved(
+    labels: Int64s, before: Int64s, is_first: int, count: int, moved: Int32s, notes: Int64s
+) -> None:
+    """All threads queue at the one counter, so each asks it once for many rows."""
+    span = (count + _ROWS_PER_THREAD - 1) // _ROWS_PER_THREAD
+    for first in range(first_thread(), span, thread_count()):
+        marks = 0
+        for turn in range(_ROWS_PER_THREAD):
+            row = min(first + turn * span, count - 1)
+            marks |= (
+                int((row == first + turn * span) & ((labels[row] != before[row]) | (is_first != 0))) << turn
+            )
+        place = take_places(notes, 0, bit_count(marks))
+        while marks:
+            moved[place] = first + trailing_zeros(marks) * span
+            marks, place = marks & marks - 1, place + 1
+
+
+def _move(
+    rows: Int64s, squares: Int64s, labels: Int64s, before: Int64s, is_first: int, moved: Int32s, notes: Int64s,
+    cells: Int64s, copies: int, clusters: int, limbs: int, width: int, low: int,
+) -> None:  # fmt: skip
+    for item in range(first_thread(), notes[0] * width, thread_count()):
+        place = item // width
+        row, column = moved[place], item - place * width
+        bits = rows[row * (width - 2) + column] if column < width - 2 else _ONE
+        bits = squares[row] if column == width - 1 else bits
+        if bits & ~SIGN_BIT:
+            cell = ((place & copies - 1) * clusters * limbs + lowest_limb(bits) - low) * width + column
+            add_float(cells, cell + labels[row] * limbs * width, width, bits, 1)
+            if not is_first:
+                add_float(cells, cell + before[row] * limbs * width, width, bits, -1)
+
+
+def _join_copies(spread: Int64s, copies: int, count: int, joined: Int64s) -> None:
+    for cell in range(first_thread(), count, thread_count()):
+        total = 0
+        for copy in range(copies):
+            total += spread[copy * count + cell]
+        joined[cell] = total
+
+
+def _power_of_two(exponent: int) -> float:
+    return bits_to_float(exponent + 1023 << 52)
+
+
+def _round(cells: Int64s, clusters: int, limbs: int, width: int, low: int, values: Float64s) -> None:
+    """To the nearest float, as `Totals.values` does."""
+    for item in range(first_thread(), clusters * width, thread_count()):
+        first, carry = item // width * limbs * width + item % width, 0
+        for limb in range(limbs):
+            carry = cells[first + limb * width] + carry >> LIMB_BITS
+        sign, carry = -1 if carry < 0 else 1, 0
+        # The highest limb in use, the two below it, and whether any is in use below those.
+        top = high = middle = least = rest = 0
+        previous = earlier = earliest = 0
+        for limb in range(limbs + 1):
+            carry += sign * cells[first + limb * width] if limb < limbs else 0
+            own, carry = carry & LIMB_MASK, carry >> LIMB_BITS
+            if own:
+                top, high, middle, least, rest = limb, own, previous, earlier, earliest
+            previous, earlier, earliest = own, previous, earliest | earlier
+        # Keep the leading 62 bits, and let the last stand for all below, so that the conversion rounds rightly.
+        length, below = 64 - leading_zeros(high), middle << 31 | least >> 1
+        tail = below >> length + 1
+        is_inexact = tail << length + 1 != below or least & 1 != 0 or rest != 0
+        exponent = (top + low) * LIMB_BITS + length - 62 - 1074
+        leading = float(sign * (high << 62 - length | tail | int(is_inexact)))
+        values[item] = leading * _power_of_two(exponent >> 1) * _power_of_two(exponent - (exponent >> 1))
+
+
+KERNELS = (_find_limbs, _add_distances, _list_moved, _move, _join_copies, _round)

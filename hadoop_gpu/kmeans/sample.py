@@ -1,0 +1,105 @@
+"""A uniform sample of the distinct points: those with the lowest hashes, whatever the splits.
+
+A hash is of the point's exact difference from an origin, so data that moves with its origin gives the same sample.
+"""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hadoop_gpu.devices.base import Array, Device
+from hadoop_gpu.kernels.language import Float64s, Int64s, first_thread, thread_count
+from hadoop_gpu.kmeans.registry import KEY_END, Registry, as_key, stir
+
+_FIRST_LIMIT = 1 << 17
+
+
+class Sample(NamedTuple):
+    keys: np.ndarray  # ascending
+    copies: np.ndarray
+    points: np.ndarray
+    most: Any
+
+    @property
+    def below(self) -> int:
+        """Every point with a lower hash is here."""
+        return KEY_END if len(self.keys) < self.most else int(self.keys[-1]) + 1
+
+
+def _lowest(parts: list[np.ndarray], most: int) -> np.ndarray:
+    keys = np.sort(np.concatenate(parts))
+    return keys[np.diff(keys, prepend=0) > 0][:most]
+
+
+def merge(*given: tuple[np.ndarray, ...]) -> Sample:
+    samples = [Sample(*arrays) for arrays in given]
+    keys = _lowest([sample.keys for sample in samples], int(samples[0].most))
+    copies, points = np.zeros(len(keys), np.int64), np.empty((len(keys), samples[0].points.shape[1]))
+    for sample in samples:
+        kept = np.flatnonzero(sample.keys <= keys.max(initial=0))
+        places = np.searchsorted(keys, sample.keys[kept])
+        copies[places] += sample.copies[kept]
+        points[places] = sample.points[kept] + 0.0
+    return Sample(keys, copies, points, samples[0].most)
+
+
+class Bound:
+    """What a task's workers know together: no hash from `below` up can be among the lowest."""
+
+    def __init__(self, most: int) -> None:
+        self.most, self.below = most, KEY_END
+        self._parts: list[np.ndarray] = []
+        self._lock = threading.Lock()
+
+    def note(self, keys: np.ndarray, at_once: bool) -> None:
+        with self._lock:
+            self._parts.append(keys[keys < self.below])
+            if at_once or sum(map(len, self._parts)) > self.most * 5 // 4:
+                self._parts = [_lowest(self._parts, self.most)]
+                if len(self._parts[0]) == self.most:
+                    self.below = int(self._parts[0][-1]) + 1
+
+
+class Sampler:
+    def __init__(self, device: Device, bound: Bound, origin: np.ndarray, seed: int) -> None:
+        self._device, self._bound, self._origin, self._seed = device, bound, device.from_host(origin), seed
+        self._limit = 0
+        self._earlier: list[Sample] = []
+
+    def take(self, rows: Array, place: int) -> None:
+        if not self._limit:
+            self._start(len(rows))
+        keys = self._device.empty(len(rows), np.int64)
+        self._device.launch(_hash_rows, len(rows), rows, *rows.shape, self._origin, self._seed, keys)
+        while True:
+            is_full = self._registry.add(keys, rows, self._bound.below) is None
+            self._bound.note(self._registry.newest_keys, is_full)
+            if not is_full:
+                return
+            self._earlier = [self.finish()]
+            self._start(len(rows))
+
+    def finish(self) -> Sample:
+        keys, copies, points = self._registry.contents()
+        kept = (keys < self._bound.below) & (copies > 0)
+        return merge(*self._earlier, Sample(keys[kept], copies[kept], points[kept], self._bound.most))
+
+    def _start(self, rows: int) -> None:
+        """The registry grows with the input, which may be far smaller than the sample for a large k."""
+        self._limit = min(max(8 * self._limit, 2 * rows, _FIRST_LIMIT), 2 * self._bound.most)
+        self._registry = Registry(self._device, self._limit)
+
+
+def _hash_rows(rows: Float64s, count: int, columns: int, origin: Float64s, seed: int, keys: Int64s) -> None:
+    for row in range(first_thread(), count, thread_count()):
+        state = stir(seed, 0.1)
+        for column in range(columns):
+            value = rows[row * columns + column]
+            rounded = value - origin[column]
+            part = rounded - value
+            state = stir(stir(state, rounded), (value - (rounded - part)) - (origin[column] + part))
+        keys[row] = as_key(state)
+
+
+KERNELS = (_hash_rows,)

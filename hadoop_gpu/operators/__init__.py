@@ -1,0 +1,1 @@
+"""The steps of a plan. Each takes and gives batches, and names its own kernels."""

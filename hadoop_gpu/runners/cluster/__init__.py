@@ -1,5 +1,0 @@
-"""A real pseudo-cluster: Apache's HDFS and YARN daemons on this machine, run from the pinned jars."""
-
-from hadoop_gpu.runners.cluster.lifecycle import Cluster, Status
-
-__all__ = ["Cluster", "Status"]
