@@ -10,7 +10,7 @@ from hadoop_gpu import storage
 from hadoop_gpu.devices import pump
 from hadoop_gpu.devices.base import ReaderFrom
 from hadoop_gpu.errors import Error
-from hadoop_gpu.formats.pieces import _OpenFile
+from hadoop_gpu.formats.pieces import OpenFile
 
 DATA = np.random.default_rng(3).bytes(10_000)
 WAIT, COPY = (
@@ -64,7 +64,7 @@ def test_a_gpu_gets_the_files_bytes_or_the_reason_why_not(write, device, has_pum
     if not has_pump:
         monkeypatch.setattr(pump, "load", lambda: None)
     data, gpu = DATA * 2000, CudaDevice()
-    read = _OpenFile(storage.file_system(url := f"file:{write(data, 'data')}", {}).open(url)).reader_from(5)
+    read = OpenFile(storage.file_system(url := f"file:{write(data, 'data')}", {}).open(url)).reader_from(5)
     assert isinstance(read, ReaderFrom) and read.descriptor >= 0
     gpu.fill(text := gpu.empty(len(data) - 12, np.uint8), read, 7)
     assert text.to_host().tobytes() == data[12:]
