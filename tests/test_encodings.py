@@ -6,6 +6,7 @@ from support import cli, dataset
 from test_file_contents import lines_of, total_of
 
 import hadoop_gpu as hg
+from hadoop_gpu.storage.streams import TOP_BYTES
 
 HEADERS = [
     ("Preis €", "cp1252"),
@@ -13,12 +14,6 @@ HEADERS = [
     ("£", "cp1252"),
     ("T °C µg/m³", "latin-1"),
     ("año", "latin-1"),
-    ("Ilość", "cp1250"),
-    ("цена", "cp1251"),
-    ("τιμή", "cp1253"),
-    ("価格", "cp932"),
-    ("价格", "gbk"),
-    ("가격", "cp949"),
     ("Preis €", "utf-8"),
     ("Preis €", "utf-8-sig"),
     ("Preis €", "utf-16-le"),
@@ -28,15 +23,36 @@ HEADERS = [
 @pytest.mark.parametrize(("name", "encoding"), HEADERS)
 def test_a_column_is_found_in_the_files_encoding(device, write, name, encoding):
     path = write(f"Menge;{name}\r\n1;2,5\r\n3;4\r\n".encode(encoding))
+    assert hg.Dataset(path).columns == ["Menge", name]
     assert total_of(path, device, columns=name) == 6.5
     assert total_of(path, device, columns=name, encoding=encoding) == 6.5
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [*HEADERS[:5], ("количество товара", "cp1251"), ("商品の価格と数量", "cp932")]
+    ("name", "encoding"), [("Ilość", "cp1250"), ("цена", "cp1251"), ("商品の価格", "cp932"), ("价格", "gbk")]
 )
-def test_a_header_is_spelled_rightly_with_no_help(write, name, encoding):
-    assert hg.Dataset(write(f"x,{name}\n1,2\n".encode(encoding))).columns == ["x", name]
+def test_another_code_page_is_read_but_its_names_need_the_flag(write, name, encoding):
+    path = write(f"x,{name}\n1,2\n".encode(encoding))
+    assert total_of(path, columns="1") == total_of(path, columns=name, encoding=encoding) == 2
+    with pytest.raises(hg.Error, match=f"no column named '{name}'.*--encoding"):
+        total_of(path, columns=name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_wide_text_whose_sample_ends_inside_a_character(write, encoding):
+    text = "ab😀\n" * 2 + "a😀\n" * 2000
+    assert len(text.encode(encoding)[:TOP_BYTES].decode(encoding, "ignore").encode(encoding)) < TOP_BYTES
+    assert lines_of(write(text.encode(encoding))) == text.encode().splitlines()
+
+
+def test_a_marked_paragraph_whose_characters_hold_the_bytes_of_line_ends(write):
+    text = "今天不上班。" * 500
+    assert lines_of(write(text.encode("utf-16"))) == [text.encode()]
+
+
+def test_one_line_with_a_nul_is_its_own_bytes(write):
+    lines = [b"hello\0 world", b"a.txt\0b.txt\0"]
+    assert lines_of([write(line, str(number)) for number, line in enumerate(lines)]) == lines
 
 
 def test_a_folder_that_mixes_encodings(device, write, tmp_path):

@@ -4,8 +4,7 @@ import codecs
 import functools
 import io
 import math
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from hadoop_gpu.errors import Error
@@ -16,8 +15,8 @@ from hadoop_gpu.storage.streams import TOP_BYTES, Read, read_fully, reader_of
 HEADER_BYTES = 64 << 10
 _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _MARKS = {"\ufeff".encode(codec): codec for codec in (*_WIDE, "utf-8")}
-_WESTERN = ("cp1252", "iso8859-1")
-_CODE_PAGES = (*_WESTERN, "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "cp950")
+# Among more code pages, the library misreads short Western headers. Latin-1 reads any bytes.
+_NARROW = ("utf-8", "cp1252", "iso8859-1")
 # What the library has said in this process, by the sample's digest.
 _answers: dict[str, str] = {}
 
@@ -25,20 +24,18 @@ _answers: dict[str, str] = {}
 def to_convert_from(name: str, top: bytes, settings: Settings) -> str:
     """The encoding of a file that must be converted, or "" if its records are its own bytes."""
     top, given = top[:TOP_BYTES], settings.encoding
-    if given == OWN_BYTES:
+    marked = next((codec for mark, codec in _MARKS.items() if top.startswith(mark)), "")
+    if given == OWN_BYTES or (marked == "utf-8" and not given):
         return ""
-    for mark, codec in _MARKS.items():
-        if top.startswith(mark) and not _ends_lines_in_one_byte(top, codec):
-            return codec if given or codec in _WIDE else ""
+    if marked and (given or b"\n" not in top or _is_candidate(top, marked)):
+        return marked
     if given not in ("", "utf-16", "utf-32"):
         return given
     # Wide text has a NUL in each digit and line end, so other files never cost the library's import.
-    if b"\0" in top and b"\0" not in settings.record_delimiter:
-        wide = [codec for codec in _WIDE if codec.startswith(given) and _keeps_lines(top, codec)]
-        candidates = wide if given else [*wide, "utf-8", "iso8859-1"]
-        if wide and (found := _detect(name, top, candidates, settings, lambda match: 0)) in wide:
-            return found
-    return given and f"{given}-le"
+    has_nul = b"\0" in top and b"\0" not in settings.record_delimiter
+    wide = [codec for codec in _WIDE if codec == marked or (has_nul and _is_candidate(top, codec))]
+    found = _detect(name, top, wide, settings) if wide else ""
+    return found if found in wide and found.startswith(given) else given and f"{given}-le"
 
 
 def code_page(name: str, head: bytes, settings: Settings) -> str:
@@ -46,17 +43,11 @@ def code_page(name: str, head: bytes, settings: Settings) -> str:
     if (head := head[:HEADER_BYTES]).isascii():
         return ""
     line = next(line for line in head.splitlines(keepends=True) if not line.isascii())
-    if _decoded(line, "utf-8") is not None:
-        return ""
-    wanted = _column_names(settings)
-
-    def rank(match: Any) -> tuple[int, float]:
-        """A few letters tell little, so the columns that are asked for come first, and then the commonest page."""
-        text = head.decode(match.encoding, "ignore").casefold() if wanted else ""
-        is_western = _codec_of(match, _CODE_PAGES) in _WESTERN
-        return -sum(column in text for column in wanted), match.chaos - match.coherence - 1.001 * is_western
-
-    return _detect(name, line + b"\n", _CODE_PAGES, settings, rank)
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(line)
+    except UnicodeDecodeError:
+        return _detect(name, line, [], settings)
+    return ""
 
 
 def answers_so_far() -> str:
@@ -106,13 +97,10 @@ def bytes_in_file(encoding: str, text: bytes | bytearray | memoryview) -> int:
     return len(str(text, "utf-8").encode(encoding)) if encoding else len(text)
 
 
-def _detect(
-    name: str, sample: bytes, candidates: Sequence[str], settings: Settings, rank: Callable[[Any], Any]
-) -> str:
+def _detect(name: str, sample: bytes, wide: list[str], settings: Settings) -> str:
     import hashlib
 
-    question = repr((sample, candidates, settings.columns, settings.id_column)).encode()
-    digest = hashlib.sha256(question).hexdigest()[:16]
+    digest = hashlib.sha256(repr((sample, wide)).encode()).hexdigest()[:16]
     if found := _shipped(settings.encodings).get(digest) or _answers.get(digest):
         return found
     try:
@@ -121,20 +109,14 @@ def _detect(
         raise Error(
             f"{name} is not UTF-8. Pass --encoding, or `pip install charset-normalizer` on this machine"
         ) from None
-    # Numbers and names are not prose, so no reading is too untidy once its line ends have shown.
-    limit = math.inf if b"\n" in sample or b"\r" in sample else 0.2
+    if wide and len(sample) == TOP_BYTES:  # The library takes a character that is cut off for an error.
+        sample = sample[: min(_whole_characters(sample, codec) for codec in wide)]
+    # Numbers and names are not prose, so no reading is too untidy.
     matches = from_bytes(
-        sample, 1, len(sample), limit, cp_isolation=list(candidates), preemptive_behaviour=False
+        sample, 1, len(sample), math.inf, cp_isolation=[*wide, *_NARROW], preemptive_behaviour=False
     )
-    best = min(matches, key=rank, default=None)
-    found = _answers[digest] = _codec_of(best, candidates) if best else _WESTERN[1]
+    found = _answers[digest] = codecs.lookup(matches[0].encoding).name
     return found
-
-
-def _codec_of(match: Any, candidates: Sequence[str]) -> str:
-    """The first of those that read the sample alike."""
-    alike = {codecs.lookup(codec).name for codec in match.could_be_from_charset}
-    return next(codec for codec in candidates if codec in alike)
 
 
 @functools.lru_cache(maxsize=1)
@@ -142,34 +124,13 @@ def _shipped(encodings: str) -> dict[str, str]:
     return dict(pair.split("=") for pair in encodings.split())
 
 
-def _column_names(settings: Settings) -> list[str]:
-    import json
-
-    earlier = json.dumps(json.loads(settings.first_file_columns or "[]"), ensure_ascii=False)
-    names = re.split('[,"]', f"{settings.columns},{settings.id_column},{earlier}")
-    return [name.strip().casefold() for name in names if not name.isascii()]
+def _whole_characters(top: bytes, codec: str) -> int:
+    (decoder := codecs.getincrementaldecoder(codec)("ignore")).decode(top)
+    return len(top) - len(decoder.getstate()[0])
 
 
-def _decoded(top: bytes, codec: str) -> str | None:
-    """The bytes may end inside a character."""
-    try:
-        return codecs.getincrementaldecoder(codec)().decode(top)
-    except UnicodeDecodeError:
-        return None
-
-
-def _keeps_lines(top: bytes, codec: str) -> bool:
-    """Whether the file would still have its lines if it were read so. Other text with a NUL in it would not."""
-    text = _decoded(top, codec)
-    if text is None or "\0" in text or not (top.isascii() or _decoded(top, "utf-8") is None):
-        return False
-    ends, kept = top.count(b"\n") + top.count(b"\r"), text.count("\n") + text.count("\r")
-    # Other wide characters may hold these bytes too.
-    return not ends or kept > min(ends // 2, 2)
-
-
-def _ends_lines_in_one_byte(top: bytes, codec: str) -> bool:
-    """Then what looks like a byte-order mark is only the start of a line that is not UTF-8."""
-    has_no_nul = b"\0" not in top and (len(top) == TOP_BYTES or top[4:].isascii())
-    has_lines = top.endswith(b"\n") or (has_no_nul and b"\n" in top)
-    return has_lines and "\n" not in top.decode(codec, "ignore")
+def _is_candidate(top: bytes, codec: str) -> bool:
+    """The library would take a log with a stray NUL for UTF-16, in which it loses its lines and its ASCII."""
+    text, ends = top.decode(codec, "ignore"), top.count(b"\n") + top.count(b"\r")
+    keeps_lines = text.count("\n") + text.count("\r") > min(ends // 2, 2)
+    return "\0" not in text and (keeps_lines or 2 * len(text.encode("ascii", "ignore")) > len(text))

@@ -284,9 +284,9 @@ def converted(source: Source, offset: int | None, data: Any) -> Piece:
     return in_memory(source, offset, data)
 
 
-def whole_text(path: str, settings: Settings | None = None) -> tuple[bytes, str]:
+def whole_text(path: str) -> tuple[bytes, str]:
     """All of a small local table, decompressed and converted, and the encoding of those bytes ("" for UTF-8)."""
-    settings = settings or Settings()
+    settings = Settings()
     with open(path, "rb") as file:
         content = storage.decompress(path, file.read, storage.codec_of(path))
         if signatures.form_of(content.top) in signatures.BINARY:

@@ -159,6 +159,8 @@ class Finder:
         found = self.places(label)
         if len(found) != 1:
             shown = ", ".join(self.names[:30]) + (", ..." if len(self.names) > 30 else "")
+            if not (found or label.isascii() or shown.isascii()):
+                shown += ". If these names are garbled, pass the file's --encoding"
             raise Error(
                 f"{self.name} has {'several columns' if found else 'no column'} named {label!r}: {shown}"
             )

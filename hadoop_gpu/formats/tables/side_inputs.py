@@ -86,9 +86,7 @@ def _read_npy(file: BinaryIO) -> np.ndarray:
 
 
 def _read_table(name: str, data_names: Sequence[str], settings: Settings, are_centres: bool) -> np.ndarray:
-    # The input's names may tell one code page from another.
-    hints = ",".join('"' + label.replace('"', '""') + '"' for label in data_names if not label.isascii())
-    data, encoding = whole_text(name, Settings(columns=hints))
+    data, encoding = whole_text(name)
     if (form := signatures.form_of(data)) in signatures.BINARY:
         raise Error(f"{name} is {form}, but must be a text table or an uncompressed .npy file")
     header = _header_setting(name, data, encoding, data_names)
