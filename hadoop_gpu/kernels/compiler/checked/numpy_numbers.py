@@ -110,7 +110,7 @@ def unary(emitter: Emitter, function: Any, value: Value) -> Value:
     elif kind in NUMPY_FLOATS:
         x = floats.c_function(emitter, "fabs", x) if function is abs else floats.negated(emitter, x)
     else:
-        x = builder.select(
-            builder.icmp_signed("<", x, I64(0)) if function is abs else I1(1), builder.neg(x), x
-        )
+        # Not `x < 0`, which becomes PTX's `abs`: a GPU takes that to be positive even for -2^63.
+        is_negated = builder.icmp_unsigned(">", x, I64(-(2**63))) if function is abs else I1(1)
+        x = builder.select(is_negated, builder.neg(x), x)
     return cast(emitter, kind, number(int, x)) if kind in NUMPY_INTEGERS else number(kind, x)
