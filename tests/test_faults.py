@@ -174,6 +174,7 @@ def test_a_cuda_error_in_a_users_kernel(write, tmp_path, scratch, job, on):
     if job == "cupy_trap":
         pytest.importorskip("cupy")
     flags = ["-o", tmp_path / "out", "--on", on, "--device", "gpu", "--quiet"]
+    flags += ["-D", "hadoop_gpu.checked=false"] * (job == "wild_index")
     done = cli("run", f"{FAULTY}:{job}", write("a\n"), *flags, env=scratch, check=False, timeout=300)
     # Numba may warn first, and complain again as the process ends.
     assert re.search(r"^hadoop-gpu: .*a kernel crashed on the GPU.*\(CUDA error 7\d\d\)", done.stderr, re.M)

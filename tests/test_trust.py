@@ -24,7 +24,7 @@ from hadoop_gpu.wsp import aggregate
 from hadoop_gpu.wsp.pairs.runs import decode_block
 
 NOBODY = 65534
-BUILT, PLANTED = cache.Code("entry", b"built"), cache.Code("entry", b"planted")
+BUILT, PLANTED = cache.Code("entry", b"built", places=[]), cache.Code("entry", b"planted", places=[])
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 
 
