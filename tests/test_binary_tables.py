@@ -165,6 +165,31 @@ def test_parquet_gaps_are_bad_records(any_device, write, x, v):
     assert (result.values.tolist(), result.skipped) == ([[1, 1, 2], [2, 3, 4], [3, 5, 6]], 1)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("delimiter", ";"),
+        ("decimal", ","),
+        ("quotes", "text"),
+        ("title_rows", 1),
+        ("header", True),
+        ("encoding", "cp1252"),
+    ],
+)
+def test_a_setting_for_text_is_refused_unless_some_file_is_text(write, name, value):
+    array = write(npy(np.ones((2, 1))), "a")
+    with pytest.raises(hg.Error, match=f"hadoop_gpu.{name.replace('_', '.')} is for text"):
+        rows_of(array, "cpu", **{name: value})
+    assert rows_of([array, write("x\n5\n", "b")], "cpu", **{name: value}) == [[1], [1], [5]]
+
+
+def test_parquet_has_a_header_but_no_titles(write):
+    path = write(parquet({"x": [1, 2]}))
+    assert rows_of(path, "cpu", header=True) == [[1], [2]]
+    with pytest.raises(hg.Error, match=r"title\.rows is for text"):
+        rows_of(path, "cpu", title_rows=1)
+
+
 def test_later_files_follow_the_first_whatever_their_format(device, write):
     files = [
         write(parquet({"x": pa.array([], pa.int8())}), "a"),

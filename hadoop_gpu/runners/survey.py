@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hadoop_gpu import storage
+from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.pieces import InputReader, display_name, read_head
 from hadoop_gpu.formats.tables import dialect
 from hadoop_gpu.formats.tables.columns import Choice, is_index
 from hadoop_gpu.runners.base import Runner
-from hadoop_gpu.settings import Settings
+from hadoop_gpu.runners.in_memory import ArrayRunner
+from hadoop_gpu.settings import OWN_BYTES, Settings
 from hadoop_gpu.storage.streams import read_fully
 from hadoop_gpu.storage.urls import split_url
 
@@ -32,6 +34,8 @@ def first_table(runner: Runner, find_ids: FindIds | None = None) -> Survey | Non
     for file in runner.files:
         found = _look_at(runner, file)
         if found and found.choice.columns:
+            if not found.text:
+                _refuse_settings_of_text(runner, found.choice)
             if find_ids and not (runner.settings.columns or runner.settings.first_file_columns):
                 ids = find_ids(found.choice)
                 kept = tuple(column for column in found.choice.columns if column not in ids)
@@ -94,6 +98,26 @@ def _look_at(runner: Runner, file: storage.FileStatus) -> Survey | None:
         data, whole = read_head(name, read, runner.settings)
     found = reader.source(name, data[:whole], encoding).dialect
     return Survey(found.choice, found) if found else None
+
+
+def _refuse_settings_of_text(runner: Runner, choice: Choice) -> None:
+    settings = runner.settings
+    is_set = {
+        "delimiter": settings.delimiter,
+        "decimal": settings.decimal == ",",
+        "quotes": settings.quotes != "auto",
+        "title.rows": settings.title_rows,
+        "header": settings.header == "true" and choice.names is None,
+        "encoding": settings.encoding not in ("", "utf-8", OWN_BYTES),
+    }
+    name = next(filter(is_set.get, is_set), None)
+    # An estimator that was fitted to text keeps its settings for the arrays that it is given.
+    if not name or isinstance(runner, ArrayRunner):
+        return
+    if all(runner.binary_table(file.url) for file in runner.files if file.size):
+        raise Error(
+            f"the setting hadoop_gpu.{name} is for text, and the input is all Parquet or .npy; remove it"
+        )
 
 
 def _announce(runner: Runner, name: str, found: Survey) -> None:
