@@ -117,6 +117,11 @@ def test_a_header_repeated_in_joined_files_is_a_bad_record(any_device, write, he
         "1,2,3,4,5,6\n7,8,9,10,11,12\n",
         "Total SA,1,2\nTotally,3,5\nSummer,9,1\nTotalEnergies,2,2\nAllianz,4,4\nsum1,6,1\n",
         "Good,1,2\nAverage,7,5\nPoor,9,1\nGood,2,2\nAverage,3,3\n",
+        "1,1\n2,2\n3,3\n6,6\n",
+        "Ann,1,1\nBo,2,2\nAllen,3,3\n",
+        "Ann,1,1\nBo,2,2\nSummer,3,3\n",
+        "Some,3,4\nFew,5,7\nAll,1,2\n",
+        "Kind,3,4\nMean,1,9\nShy,5,7\n",
         "1,2,Good\n7,5,Poor\n4,4,Average\n",
     ],
 )
@@ -167,6 +172,7 @@ def test_every_label_of_a_total_in_any_file_and_split(device, write):
         ("land,sex,x,y\nPeru,f,1,2\nPeru,Total,4,6\nPeru,m,3,4\n", {}),
         ("x,y,name\n1,2,a\n3,4,b\n4,6,Total\n", {}),
         ("name,x,y\na,1,2\nb,3,4\n,4,6\n", {}),
+        ("name,x,y\nAll,0,3\na,1,2\nb,3,4\n", {}),
         ("name,x,y\na,1,2\nb,3,4\nTotal sales,4,6\n", {}),
     ],
 )
@@ -175,6 +181,11 @@ def test_a_total_is_a_bad_record(any_device, write, text, settings):
         read(write(text), any_device, **settings)
     assert read(write(text), any_device, on_bad_record="skip", **settings) == ([2, 4, 6], 1)
     assert read(write(text), any_device, keep_totals=True, **settings)[0][0] == 3
+
+
+def test_an_average_may_be_below_the_first_rows_of_a_longer_file(write):
+    text = "Overall,5\n" + "a,9\n" * 200 + "b,1\n" * 200
+    assert read(write(text), on_bad_record="skip") == ([400, 2000], 1)
 
 
 def test_the_averages_of_groups_are_no_category(write):

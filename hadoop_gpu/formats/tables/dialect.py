@@ -89,7 +89,8 @@ def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
     searches: dict[int, int] = {}
     not_data = body.repeats
     if choice.columns and not settings.keep_totals:
-        searches = summaries.searches(body.rows, choice.cells, choice.columns, numeric, form.encoding)
+        is_all = len(head) < _SAMPLE_BYTES and not any(_lines(head, shape.lines[-1].end, settings))
+        searches = summaries.searches(body.rows, is_all, choice.cells, choice.columns, numeric, form.encoding)
         # The head of a longer file is full but for part of a line.
         if len(body.lines) > 2 and len(head) + 2 * len(body.lines[-1].text) < HEAD_BYTES:
             lines_from = functools.partial(_lines, head, settings=settings)

@@ -23,7 +23,7 @@ _WORDS = {
     "moyenne, promedio, 平均",
 }
 _DECORATION = " \t\xa0\"'.:*_=-<>[]#"
-_HINT = re.compile(r"total|\bsum|gesamt|\ball", re.IGNORECASE)
+_HINT = re.compile(r"total|gesamt|\b(sum|sums|summe|summary|all|alle)\b", re.IGNORECASE)
 # A state of the automaton has the next state for each byte, and then the kind of word that ends there.
 _KIND, _STATE = 256, 257
 _SPACE, _QUOTE, _COLON, _BRACKET, _T, _O, _A, _L = b' ":(toal'
@@ -99,7 +99,7 @@ def is_labelled(row: Row, searched: Mapping[int, int], encoding: str) -> bool:
 
 
 def searches(
-    rows: list[Row], cells: int, chosen: tuple[int, ...], numeric: list[int], encoding: str
+    rows: list[Row], is_all: bool, cells: int, chosen: tuple[int, ...], numeric: list[int], encoding: str
 ) -> dict[int, int]:
     """What each column that is not chosen is searched for. Only a row's own label can name an average."""
     found = dict.fromkeys(set(range(cells)).difference(chosen), TOTAL)
@@ -107,8 +107,20 @@ def searches(
         found[column] |= GROUP_TOTAL
     first_text = min(set(found).difference(numeric), default=cells)
     for column in range(min(*chosen, first_text + 1)):
-        found[column] |= AVERAGE * (not _is_category(rows, column, chosen[0], encoding))
+        is_data = is_all and _are_below_the_rest(rows, column, chosen, encoding)
+        found[column] |= AVERAGE * (not (is_data or _is_category(rows, column, chosen[0], encoding)))
     return found
+
+
+def _are_below_the_rest(rows: list[Row], column: int, chosen: tuple[int, ...], encoding: str) -> bool:
+    """Whether each row with a word such as `All` has a number too small for a sum or an average of the others."""
+    named = [row for row in rows if column < len(row) and holds_label(row[column], AVERAGE, encoding)]
+    if not named:
+        return False
+    rest = [row for row in rows if row not in named]
+    least = {c: min(_numbers(rest, c), default=0) for c in chosen[:_FEW_COLUMNS]}
+    # A zero may stand for a cell that has no total, and an average may be rounded down.
+    return all(any(0 < v <= low - 1 for c, low in least.items() for v in _numbers([row], c)) for row in named)
 
 
 def _is_category(rows: list[Row], column: int, feature: int, encoding: str) -> bool:
@@ -176,7 +188,10 @@ def is_sum(
     ]
     if is_hinted:
         return max(telling, default=0) > 1 and 2 * len(needed & summed.keys()) >= len(needed)
-    return needed <= summed.keys() and sum(count for count in telling if count > 2) >= 6
+    is_small = all(
+        sum(map(str.isdigit, last[c])) < 2 for c in summed
+    )  # Single digits often add up by chance.
+    return not is_small and needed <= summed.keys() and sum(count for count in telling if count > 2) >= 6
 
 
 def _numbers(rows: list[Row], column: int) -> list[float]:
