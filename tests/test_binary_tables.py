@@ -38,7 +38,7 @@ def parquet(columns, **options):
 @pytest.mark.parametrize(
     "kind", ["b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "g"]
 )
-def test_every_numeric_type(any_device, write, order, kind):
+def test_every_numeric_type(device, write, order, kind):
     dtype = np.dtype(order + kind)
     if dtype.kind == "f":
         limits = np.finfo(np.float64 if kind == "g" else dtype)
@@ -47,7 +47,7 @@ def test_every_numeric_type(any_device, write, order, kind):
         low, high = (0, 1) if kind == "b1" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         values = [low, high, 0, 1, high // 3, min(high, 2**63 + 1025)]
     array = np.array(values, dtype).reshape(3, 2)
-    assert rows_of(write(npy(array)), any_device, round_integers=True) == array.astype(np.float64).tolist()
+    assert rows_of(write(npy(array)), device, round_integers=True) == array.astype(np.float64).tolist()
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -95,13 +95,13 @@ def test_an_array_is_for_local_jobs_on_rows():
 
 @pytest.mark.parametrize("dtype", ["f2", ">f4", "f4", "f8"])
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
-def test_a_row_that_is_not_finite_is_bad(any_device, write, dtype, value):
+def test_a_row_that_is_not_finite_is_bad(device, write, dtype, value):
     array = np.ones((9, 20), dtype)
     array[7, [1, 18]] = value
     for source in (array, write(npy(array))):
         with pytest.raises(hg.Error, match=r"at row 7 \(from 0\): column 1 holds (NaN|-inf)"):
-            rows_of(source, any_device, batch_bytes=200)
-        result = dataset(source, any_device, on_bad_record="skip").run(copy)
+            rows_of(source, device, batch_bytes=200)
+        result = dataset(source, device, on_bad_record="skip").run(copy)
         assert (result.records, result.skipped) == (8, 1)
 
 
@@ -127,16 +127,16 @@ MIXED = {
 }
 
 
-def test_parquet_types_and_columns(any_device, write):
+def test_parquet_types_and_columns(device, write):
     path = write(parquet(MIXED), "000000_0")
-    assert dataset(path, any_device).columns == ["small", "price", "v[0]", "v[1]", "a.b[0]"]
-    assert rows_of(path, any_device) == [
+    assert dataset(path, device).columns == ["small", "price", "v[0]", "v[1]", "a.b[0]"]
+    assert rows_of(path, device) == [
         [1, 0.1, 0.5, 1, 1],
         [-2, -1234567.891, 2, 3, 2],
         [3, 2.675, 4, 5, 3],
     ]
-    assert rows_of(path, any_device, columns="flag,v,1") == [[1, 0.5, 1, 1], [0, 2, 3, -2], [1, 4, 5, 3]]
-    assert rows_of(path, any_device, columns="v[1]") == [[1], [3], [5]]
+    assert rows_of(path, device, columns="flag,v,1") == [[1, 0.5, 1, 1], [0, 2, 3, -2], [1, 4, 5, 3]]
+    assert rows_of(path, device, columns="v[1]") == [[1], [3], [5]]
 
 
 def test_each_row_group_is_read_once(device, write):
@@ -157,11 +157,11 @@ def test_row_groups_go_to_different_tasks(write, tmp_path):
     ("x", "v"),
     [(None, [1, 2]), (1, None), (1, []), (1, [1]), (1, [1, 2, 3]), (1, [1, None]), (1, [np.nan, 2])],
 )
-def test_parquet_gaps_are_bad_records(any_device, write, x, v):
+def test_parquet_gaps_are_bad_records(device, write, x, v):
     path = write(parquet({"x": [1, x, 2, 3], "v": [[1.0, 2], v, [3, 4], [5, 6]]}))
     with pytest.raises(hg.Error, match=r"at row 1 \(from 0\): column (x|v\[\d\]) holds NaN"):
-        rows_of(path, any_device)
-    result = dataset(path, any_device, on_bad_record="skip").run(copy)
+        rows_of(path, device)
+    result = dataset(path, device, on_bad_record="skip").run(copy)
     assert (result.values.tolist(), result.skipped) == ([[1, 1, 2], [2, 3, 4], [3, 5, 6]], 1)
 
 

@@ -39,14 +39,14 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("source", SOURCES)
-def test_long_ids_are_bad_records(any_device, write, source):
+def test_long_ids_are_bad_records(device, write, source):
     inputs = SOURCES[source] if source == "memory" else write(SOURCES[source])
     for job in (count_ids, copy):
         with pytest.raises(hg.Error, match=REASON):
-            dataset(inputs, any_device).run(job)
-    result = dataset(inputs, any_device, on_bad_record="skip", batch_bytes=16).run(count_ids)
+            dataset(inputs, device).run(job)
+    result = dataset(inputs, device, on_bad_record="skip", batch_bytes=16).run(count_ids)
     assert (sorted(result.keys.tolist()), result.skipped) == ([7, 2**60], 2)
-    rounded = dataset(inputs, any_device, round_integers=True).run(copy)
+    rounded = dataset(inputs, device, round_integers=True).run(copy)
     assert rounded.values[:, 0].tolist() == list(map(float, IDS))
 
 

@@ -61,11 +61,11 @@ def test_every_split_of_hadoops_vectors(device, vectors, write, piece_size):
             assert found == expected, (vector["name"], start, length)
 
 
-def test_whole_vectors_as_streams(any_device, vectors, write):
+def test_whole_vectors_as_streams(device, vectors, write):
     for vector in vectors:
         url = "file:" + write(gzip.compress(bytes.fromhex(vector["file_hex"])), "input.gz")
         pieces = reader(bytes.fromhex(vector["delimiter_hex"] or ""), 7).split(Split(url, 0, 1))
-        assert records_of(open_device(any_device), pieces) == vector["whole"], vector["name"]
+        assert records_of(open_device(device), pieces) == vector["whole"], vector["name"]
 
 
 @pytest.mark.parametrize("delimiter", [b"", b"|", b"||", b"\r\n", b"|a|", b"\n\n\n"])

@@ -33,7 +33,7 @@ def test_the_id_column_is_no_feature(write, settings, expected):
 
 @pytest.mark.parametrize("delimiter", [",", "\t", " ", "|"])
 @pytest.mark.parametrize("place", [0, 1, 2])
-def test_ids_are_the_cells_bytes(any_device, write, delimiter, place):
+def test_ids_are_the_cells_bytes(device, write, delimiter, place):
     cells = {
         b"007": b"007",
         b"0E0": b"0E0",
@@ -49,7 +49,7 @@ def test_ids_are_the_cells_bytes(any_device, write, delimiter, place):
         delimiter.encode().join([*row[:place], cell, *row[place:]])
         for row, cell in zip(rows, cells, strict=True)
     ]
-    found = pairs(write(b"\r\n".join(lines)), any_device, id_column=place)
+    found = pairs(write(b"\r\n".join(lines)), device, id_column=place)
     assert found == [(text, number) for number, text in enumerate(cells.values())]
 
 

@@ -95,11 +95,11 @@ def test_a_header_of_numbers_in_a_later_file(write):
         ("country,x,y", "\ufeffcountry,x,y"),
     ],
 )
-def test_a_header_repeated_in_joined_files_is_a_bad_record(any_device, write, header, again):
+def test_a_header_repeated_in_joined_files_is_a_bad_record(device, write, header, again):
     path = write(f"{header}\nPeru,26,29\nChad,8,12\n{again}\nIran,66,75\n")
     with pytest.raises(hg.Error, match="it repeats the header"):
-        read(path, any_device, header=True)
-    assert read(path, any_device, header=True, on_bad_record="skip", split_bytes=20) == ([3, 100, 116], 1)
+        read(path, device, header=True)
+    assert read(path, device, header=True, on_bad_record="skip", split_bytes=20) == ([3, 100, 116], 1)
 
 
 @pytest.mark.parametrize(
@@ -176,11 +176,18 @@ def test_every_label_of_a_total_in_any_file_and_split(device, write):
         ("name,x,y\na,1,2\nb,3,4\nTotal sales,4,6\n", {}),
     ],
 )
-def test_a_total_is_a_bad_record(any_device, write, text, settings):
+def test_a_total_is_a_bad_record(device, write, text, settings):
     with pytest.raises(hg.Error, match=TOTALS):
-        read(write(text), any_device, **settings)
-    assert read(write(text), any_device, on_bad_record="skip", **settings) == ([2, 4, 6], 1)
-    assert read(write(text), any_device, keep_totals=True, **settings)[0][0] == 3
+        read(write(text), device, **settings)
+    assert read(write(text), device, on_bad_record="skip", **settings) == ([2, 4, 6], 1)
+    assert read(write(text), device, keep_totals=True, **settings)[0][0] == 3
+
+
+def test_the_kernels_that_check_rows(any_device, write):
+    text = f"id,0,1\na,1,2\nid,0,1\nb,{2**53 + 1},4\nTotal,4,6\nc,3,4\n"
+    assert read(write(text), any_device, header=True, on_bad_record="skip") == ([2, 4, 6], 3)
+    with pytest.raises(hg.Error, match="line break inside quotes"):
+        read(write("x,note\n" + "1,a\n" * 101 + '2,"b\n3,c"\n'), any_device, on_bad_record="skip")
 
 
 def test_an_average_may_be_below_the_first_rows_of_a_longer_file(write):
@@ -246,9 +253,9 @@ def test_odd_names_are_still_a_header(write, header):
     assert read(write(f"{header}\n1,2\n3,4\n")) == ([2, 4, 6], 0)
 
 
-def test_a_null_in_a_table_of_one_column_is_counted(any_device, write):
+def test_a_null_in_a_table_of_one_column_is_counted(device, write):
     text = pd.DataFrame({"x": [1, None, 2]}).to_csv(index=False)
-    assert read(write(text), any_device, on_bad_record="skip") == ([2, 3], 1)
+    assert read(write(text), device, on_bad_record="skip") == ([2, 3], 1)
 
 
 def test_rows_below_a_blank_top_are_read(write):

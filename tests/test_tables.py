@@ -73,8 +73,8 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_forms(any_device, write, form):
-    result = read(write(FORMS[form]), any_device)
+def test_forms(device, write, form):
+    result = read(write(FORMS[form]), device)
     assert (result.values.tolist(), result.records, result.skipped) == ([[2, 4.5, -38]], 2, 0)
 
 
@@ -93,13 +93,13 @@ def test_two_files_cut_at_every_byte(device, write):
 @pytest.mark.parametrize(
     "row", ["nan,2", "inf,2", "NA,2", ",2", "2", "1,2,3", "1e999,2", "1 2,3", '"1,2', "1x,2"]
 )
-def test_a_bad_row_fails_or_is_counted(any_device, write, row):
+def test_a_bad_row_fails_or_is_counted(device, write, row):
     path = write(f"0,0\n{row}\n10,10\n")
     with pytest.raises(hg.Error) as caught:
-        read(path, any_device)
+        read(path, device)
     assert f"{path} at byte 4: " in str(caught.value)
     assert repr(row) in str(caught.value)
-    result = read(path, any_device, on_bad_record="skip")
+    result = read(path, device, on_bad_record="skip")
     assert (result.values.tolist(), result.records, result.skipped) == ([[2, 10, 10]], 2, 1)
 
 
@@ -246,10 +246,10 @@ def test_what_only_later_rows_show(write):
 @pytest.mark.parametrize("policy", ["fail", "skip"])
 @pytest.mark.parametrize("rows_before", [1, 200])
 @pytest.mark.parametrize("broken", ['1,2,"first\n3,4,second"', '1,2,"\n3,4,""b""\n"'])
-def test_a_line_break_inside_quotes_is_never_skipped(any_device, write, policy, rows_before, broken):
+def test_a_line_break_inside_quotes_is_never_skipped(device, write, policy, rows_before, broken):
     path = write("x,y,note\n" + "0,0,a\n" * rows_before + broken + "\n5,6,b\n")
     with pytest.raises(hg.Error, match=rf"byte {9 + 6 * rows_before}: .*line break inside quotes.*\.quotes="):
-        read(path, any_device, on_bad_record=policy)
+        read(path, device, on_bad_record=policy)
 
 
 def test_stray_quotes_can_be_skipped_or_read(device, write):
