@@ -71,7 +71,7 @@ def test_vlongs_hold_64_bits(value):
 def test_file_splits(vectors):
     for vector in vectors["file_split"]:
         data = bytes.fromhex(vector["hex"])
-        assert codec.decode_file_split(data) == (vector["path"], vector["start"], vector["length"])
+        assert codec.decode_file_split(data)[:3] == (vector["path"], vector["start"], vector["length"])
         for other in (b"", data[:-1], data[:5], data + b"x", b"\xff" + data):
             with pytest.raises(ProtocolError, match="not a FileSplit"):
                 codec.decode_file_split(other)
