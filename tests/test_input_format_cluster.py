@@ -1,5 +1,6 @@
 """DirectInputFormat asks the task before it sends ranges of HDFS files."""
 
+import base64
 import gzip
 import os
 import random
@@ -15,7 +16,7 @@ from hadoop_gpu.storage import file_system
 pytest_plugins = ["cluster_fixtures"]
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
-DATA = random.Random(0).randbytes(600_000)
+DATA = base64.encodebytes(random.Random(0).randbytes(450_000))
 ONE_TASK = {"hadoop_gpu._task.bytes": "1g", "hadoop_gpu.block.bytes": "200k"}
 WITHOUT_YARN = {"mapreduce.framework.name": "local"}
 
