@@ -22,7 +22,7 @@ demo: .venv/installed
 
 # The longest comes first, and the rest share the other core.
 ci:
-	@$(MAKE) $(SIDE_BY_SIDE) test-cluster lint test-others quick-newest
+	@$(MAKE) $(SIDE_BY_SIDE) test-others test-cluster lint quick-newest
 
 test:
 	@$(MAKE) $(SIDE_BY_SIDE) test-cluster test-others

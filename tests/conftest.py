@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -28,6 +29,12 @@ def pytest_collection_modifyitems(config, items):
     if "gpu" not in expression.replace("not gpu", ""):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
         items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _frozen_heap():
+    """Numba keeps all that it has compiled, and each full collection would walk it for seconds."""
+    gc.freeze()
 
 
 @pytest.fixture(params=["cpu", GPU])
