@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import (
     charts,
     checks,
+    everyday,
     hadoop,
     keyed,
     kills,
@@ -42,6 +43,7 @@ SECTIONS = {
     "routes": hadoop.routes,
     "plain": hadoop.plain_mapper,
     "duckdb": keyed.against_duckdb,
+    "everyday": everyday.against_duckdb,
     "hadoop-wordcount": keyed.wordcount_example,
     "hadoop-sort": keyed.sort_example,
     "skew": skew.other_jobs,
@@ -60,10 +62,9 @@ SECTIONS = {
     "hybrid": scheduling.hybrid,
     "integer-sort": primitives.integer_sort,
     "map-sort": primitives.map_side_sort,
-    "contention": primitives.contention,
     "charts": charts.draw,
 }
-_NEED_A_GPU = {"flash-file", "auto", "flash-step", "hybrid", "integer-sort", "contention"}
+_NEED_A_GPU = {"flash-file", "auto", "flash-step", "hybrid", "integer-sort"}
 
 
 def _gpu_name() -> str | None:

@@ -15,7 +15,6 @@ from benchmarks.corpus import all_words
 from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
 from hadoop_gpu import Dataset
 from hadoop_gpu.task.job_files import load_job
-from hadoop_gpu.wsp.crew import kernels_for
 
 _UNIT_RECORDS, _KEYS = 100_000, 10_000
 _LOG = b'10.0.0.1 - - [01/Jan/2026:00:00:00 +0000] "GET /pages/%b?q=%b HTTP/1.1" 200 9 "-" "curl/8"'
@@ -77,9 +76,9 @@ def _kernel(bench: Bench, name: str, source: Path, given: dict[str, str], checke
     job, spent = load_job(name), list[float]()
     with Dataset([source], device=bench.device, settings={"hadoop_gpu.checked": checked}) as data:
         runner: Any = data._runner
-        parameters = job._bind(given)
-        device = runner.engine_here(job, parameters).device
-        own, launch = kernels_for(job, parameters, runner.settings, device.kind)[0], device.launch
+        bound = data._prepare(job, given)
+        device = runner.executor_here(bound).device
+        own, launch = bound.map_kernels(device.kind, b"")[0], device.launch
 
         def timed_launch(kernel: Any, *arguments: Any, **named: Any) -> None:
             device.synchronize()
@@ -89,6 +88,6 @@ def _kernel(bench: Bench, name: str, source: Path, given: dict[str, str], checke
             spent.append((time.perf_counter() - started) * (kernel is own))
 
         device.launch = timed_launch
-        runner._map_all(job, parameters)
+        runner._map_all(bound)
         del device.launch
     return sum(spent)

@@ -1,4 +1,4 @@
-"""The local runner and the engine."""
+"""The local runner and the executor."""
 
 import contextlib
 import dataclasses
@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -20,11 +21,10 @@ from benchmarks.workload import COLUMNS
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.formats.pieces import InputReader
 from hadoop_gpu.formats.tables import dialect, parsing
+from hadoop_gpu.plan.job import bind
 from hadoop_gpu.settings import Settings
 from hadoop_gpu.storage import Split
-from hadoop_gpu.wsp import text
-from hadoop_gpu.wsp.engine import open_engine
-from hadoop_gpu.wsp.mapping import Outcome
+from hadoop_gpu.wsp.executor import open_executor
 
 _ITERATIONS, _READ_BYTES = 20, (2 << 20, 8 << 20)
 
@@ -84,19 +84,24 @@ class _Pass:
             bench.workload.file(units),
             Settings(device=bench.device, batch_bytes=piece_bytes),
         )
-        self.parameters = kmeans._bind({"centers": bench.workload.start})
-        self.engine = open_engine(kmeans, self.parameters, self._settings)
+        self._job = bind(kmeans, {"centers": bench.workload.start})
+        self._executor = open_executor(self._job, self._settings)
 
-    def run(self, length: int) -> tuple[float, Outcome]:
-        started = time.perf_counter()
-        reader = InputReader(self._settings, {}, True, self.engine.piece_bytes(kmeans, length))
-        pieces = reader.split(Split(f"file:{self.path}", 0, length))
-        outcome = self.engine.map(kmeans, self.parameters, pieces)
-        return time.perf_counter() - started, outcome
+    def run(self, length: int) -> tuple[float, "_Found"]:
+        started, executor = time.perf_counter(), self._executor
+        reader = InputReader(self._settings, {}, True, executor.piece_bytes(self._job.plan, length))
+        outcome = executor.map(self._job, reader.split(Split(f"file:{self.path}", 0, length)))
+        lines = b"".join(bytes(text) for _, text in executor.results(self._job, outcome.runs).lines())
+        return time.perf_counter() - started, _Found(lines.decode(), outcome.records)
 
 
-def _check(bench: Bench, outcome: Outcome, units: int) -> None:
-    bench.workload.check_step(b"\n".join(map(b"\t".join, text.final_pairs(outcome.totals))).decode(), units)
+class _Found(NamedTuple):
+    lines: str
+    records: int
+
+
+def _check(bench: Bench, outcome: _Found, units: int) -> None:
+    bench.workload.check_step(outcome.lines, units)
 
 
 def one_pass(bench: Bench) -> None:
@@ -179,9 +184,9 @@ def batch_sizes(bench: Bench) -> None:
         length = min(unit, 1000 * records * unit // count) if records else unit
         expected = _Pass(bench, 1).run(length)[1]
 
-        def once(passes: _Pass = passes, length: int = length, expected: Outcome = expected) -> float:
+        def once(passes: _Pass = passes, length: int = length, expected: _Found = expected) -> float:
             seconds, outcome = passes.run(length)
-            np.testing.assert_array_equal(outcome.totals.values(), expected.totals.values())
+            assert outcome == expected
             return seconds
 
         if not records:

@@ -52,7 +52,7 @@ class _Primes:
             "hadoop_gpu.threads": threads,
         }
         data = hg.Dataset(self._paths[start, stop], device=device, settings=settings)
-        data._runner.engine_here(primes, {})
+        data._runner.executor_here(data._prepare(primes, {}))
         expected = np.bincount(self._is_prime[start:stop]).tolist()
 
         def run() -> float:

@@ -7,14 +7,14 @@ point `hadoop_gpu.pydoop`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hadoop_gpu.api.dataset import Dataset
+    from hadoop_gpu.api.jobs import Lines, Rows, batch_mapper, mapper
     from hadoop_gpu.api.testing import try_job
+    from hadoop_gpu.api.text import equal, field, find, is_space, lower, to_float, to_int, upper
     from hadoop_gpu.cli import run_job_file as main
     from hadoop_gpu.errors import Error
     from hadoop_gpu.kernels.language import buffer
     from hadoop_gpu.kmeans.estimator import KMeans
-    from hadoop_gpu.wsp.batch_mapper import nearest
-    from hadoop_gpu.wsp.helpers import equal, field, find, is_space, lower, to_float, to_int, upper
-    from hadoop_gpu.wsp.job import Lines, Rows, batch_mapper, mapper
+    from hadoop_gpu.operators.batch_mapper import nearest
 
 __all__ = [
     "Dataset",
@@ -42,23 +42,23 @@ __all__ = [
 _HOMES = {
     "buffer": "kernels.language.buffer",
     "try_job": "api.testing.try_job",
-    "equal": "wsp.helpers.equal",
-    "field": "wsp.helpers.field",
-    "find": "wsp.helpers.find",
-    "is_space": "wsp.helpers.is_space",
-    "lower": "wsp.helpers.lower",
-    "to_float": "wsp.helpers.to_float",
-    "to_int": "wsp.helpers.to_int",
-    "upper": "wsp.helpers.upper",
+    "equal": "api.text.equal",
+    "field": "api.text.field",
+    "find": "api.text.find",
+    "is_space": "api.text.is_space",
+    "lower": "api.text.lower",
+    "to_float": "api.text.to_float",
+    "to_int": "api.text.to_int",
+    "upper": "api.text.upper",
     "Dataset": "api.dataset.Dataset",
     "Error": "errors.Error",
     "KMeans": "kmeans.estimator.KMeans",
-    "Lines": "wsp.job.Lines",
-    "Rows": "wsp.job.Rows",
-    "batch_mapper": "wsp.job.batch_mapper",
+    "Lines": "api.jobs.Lines",
+    "Rows": "api.jobs.Rows",
+    "batch_mapper": "api.jobs.batch_mapper",
     "main": "cli.run_job_file",
-    "mapper": "wsp.job.mapper",
-    "nearest": "wsp.batch_mapper.nearest",
+    "mapper": "api.jobs.mapper",
+    "nearest": "operators.batch_mapper.nearest",
 }
 
 if not TYPE_CHECKING:

@@ -11,8 +11,7 @@ PREFIX = "hadoop_gpu."
 PARAMETER_PREFIX = "hadoop_gpu.param."
 RECORD_DELIMITER = "textinputformat.record.delimiter"
 # These pass from one part of the toolkit to another. The underscore marks them as private.
-FIRST_FILE_COLUMNS, CUTS = "hadoop_gpu._first.file.columns", "hadoop_gpu._cuts"
-TASK_BYTES, READ_BACK = "hadoop_gpu._task.bytes", "hadoop_gpu._read.back"
+FIRST_FILE_COLUMNS, TASK_BYTES = "hadoop_gpu._first.file.columns", "hadoop_gpu._task.bytes"
 ENCODINGS, INPUT_ORDER = "hadoop_gpu._encodings", "hadoop_gpu._input.order"
 # As the value of `encoding`: a file is taken as it is, whatever its first bytes look like.
 OWN_BYTES = "bytes"
@@ -47,12 +46,8 @@ class Settings(NamedTuple):
     python: str = ""
     environment: str = ""
     staging: str = ""
-    # Set by the runners: the columns chosen from the first file, for every other file to follow, and
-    # where a total order passes from one reducer to the next.
+    # Set by the runners: the columns chosen from the first file, for every other file to follow.
     first_file_columns: str = ""
-    cuts: str = ""
-    # Whether the output is for `Dataset.run` alone, and so goes as blocks in place of lines.
-    read_back: bool = False
     # The encodings that the submitter found, each as `DIGEST=CODEC` for the sample that showed it.
     encodings: str = ""
     record_delimiter: bytes = b""
@@ -145,8 +140,6 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "environment": str,
     "staging": str,
     "_first.file.columns": str,
-    "_cuts": str,
-    "_read.back": _switch,
     "_encodings": str,
 }
 NAMES = tuple(PREFIX + name for name in _READERS)

@@ -7,12 +7,10 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from support import dataset
+from support import dataset, kernels_of
 
 import hadoop_gpu as hg
 from hadoop_gpu.devices import cuda
-from hadoop_gpu.settings import Settings
-from hadoop_gpu.wsp import crew
 
 INTEGERS = [0, 1, -1, 2, 3, -3, 7, 10, -10, 63, 64, 255, 256, 2**31, -(2**31) - 1, 4_000_000_000]
 INTEGERS += [2**53 + 1, -(2**53) - 1, 1234567890123456789, 2**62, 2**63 - 1, -(2**63)]
@@ -123,5 +121,5 @@ def differs(case, device):
 
 
 def compile_for_gpu(job):
-    kernel = crew.kernels_for(job, PARAMETERS, Settings(), "gpu")[0]
+    kernel = kernels_of(job, "gpu", PARAMETERS)[0]
     return cuda.entries(kernel, [75])[1][1].image

@@ -10,7 +10,7 @@ from numba.cuda.simulator.kernel import BlockManager, BlockThread, FakeCUDAKerne
 
 from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.kernels import language, warps
-from hadoop_gpu.wsp.plain_mapper import describe_error
+from hadoop_gpu.operators.interpreter import describe_error
 
 BLOCK_THREADS, MAX_BLOCKS = 32, 2
 _shared, _one_launch, _raised, _noting = {}, threading.Lock(), [], threading.Lock()

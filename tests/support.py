@@ -13,6 +13,8 @@ import hadoop_gpu as hg
 from hadoop_gpu.devices import cpu, cuda
 from hadoop_gpu.kmeans.fitting import FitOptions, Progress, fit
 from hadoop_gpu.kmeans.reading import Reader
+from hadoop_gpu.plan.job import bind
+from hadoop_gpu.settings import Settings
 
 JOBS = Path(__file__).parent / "example_jobs"
 COMMAND = [sys.executable, "-m", "hadoop_gpu"]
@@ -23,6 +25,17 @@ QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 def open_device(name):
     return cuda.CudaDevice() if name == "gpu" else cpu.CpuDevice()
+
+
+def kernels_of(job, device_kind, parameters=(), **settings):
+    """The job's own mapper comes first."""
+    bound = bind(job, dict(parameters), None, Settings(**settings))
+    reducer = bound.with_plan(bound.plan.for_reducer("text"))
+    return [
+        *bound.map_kernels(device_kind, b""),
+        *bound.result_kernels(device_kind),
+        *reducer.map_kernels(device_kind, b""),
+    ]
 
 
 def dataset(inputs, device, **settings):

@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from support import cli, dataset
+from support import cli, dataset, kernels_of
 
 import hadoop_gpu as hg
 from hadoop_gpu.devices import cuda
 from hadoop_gpu.kernels.references import fingerprint
-from hadoop_gpu.settings import Settings
 from hadoop_gpu.task.job_files import load_job
-from hadoop_gpu.wsp import crew
 
 # A record is `CASE,INDEX,TEXT`. Each case indexes something of length 4, on the line that names the case.
 SOURCE = """\
@@ -153,10 +151,7 @@ def reaching(line, out):
 
 def test_only_the_users_kernels_change_and_their_ptx_has_the_checks():
     usual, checked = (
-        {
-            fingerprint(kernel): kernel
-            for kernel in crew.kernels_for(reaching, {}, Settings(checked=on), "gpu")
-        }
+        {fingerprint(kernel): kernel for kernel in kernels_of(reaching, "gpu", checked=on)}
         for on in (False, True)
     )
 
@@ -173,7 +168,7 @@ def test_only_the_users_kernels_change_and_their_ptx_has_the_checks():
 
 def test_every_case_compiles_for_a_gpu(job):
     for checked in (False, True):
-        kernel = crew.kernels_for(job, {"grid": GRID}, Settings(checked=checked), "gpu")[0]
+        kernel = kernels_of(job, "gpu", {"grid": GRID}, checked=checked)[0]
         assert cuda.entries(kernel, [90])[1][1].image.startswith(b"\x7fELF")
 
 

@@ -10,19 +10,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import COMMAND, JOBS, cli
+from example_jobs import extremes
+from support import COMMAND, JOBS, cli, kernels_of
 
 import hadoop_gpu as hg
+from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices import cpu, cuda
 from hadoop_gpu.formats import records
 from hadoop_gpu.kernels import cache
 from hadoop_gpu.kmeans import cloud, passes, resident, running_sums
-from hadoop_gpu.settings import Settings
+from hadoop_gpu.operators import grouping, radix
 from hadoop_gpu.task.job_files import load_job
-from hadoop_gpu.wsp import crew, table
-from hadoop_gpu.wsp.pairs import radix
-from hadoop_gpu.wsp.pairs.hash_kernels import combining_kernel
-from hadoop_gpu.wsp.totals import Combiner
 
 TEMPLATE = """\
 import math, re
@@ -37,33 +35,25 @@ def job(line, out):
 
 
 def kernel_of(write, body, above=""):
-    return crew.kernels_for(load_job(write(TEMPLATE.format(above, body), "job.py")), {}, Settings(), "cpu")[0]
+    return kernels_of(load_job(write(TEMPLATE.format(above, body), "job.py")), "cpu")[0]
 
 
 @pytest.mark.slow
 def test_every_kernel_compiles_for_old_and_new_gpus():
-    kernels = [*records.kernels(b"||")]
-    kernels += [
-        k
-        for op in ("sum", "min", "max")
-        for number in (int, float)
-        for k in table.kernels(Combiner(op, number))
-    ]
-    kernels += crew.kernels_for(load_job("kmeans"), {"centers": np.ones((1, 1))}, Settings(), "gpu")
-    kernels += cloud.KERNELS + resident.KERNELS + running_sums.KERNELS
-    for job in (passes.survey, passes.farthest, passes.label, passes.pick_label):
-        kernels += crew.kernels_for(job, {"number": 0}, Settings(), "gpu")
-    shipped = {"grep": {"pattern": b""}, "matmul": {"right": np.ones((1, 1))}}
-    for name in ("wordcount", "sort", "histogram", "inverted_index", "page_views", *shipped):
-        kernels += crew.kernels_for(
-            job := load_job(name), job._bind(shipped.get(name, {})), Settings(), "gpu"
+    kernels = [*records.kernels(b"||"), *cloud.KERNELS, *resident.KERNELS, *running_sums.KERNELS]
+    kernels += [radix._scatter_kernel(False), grouping._drop_nulls, arrays._take_kernel(1, 8)]
+    jobs = [
+        *map(
+            load_job,
+            ["kmeans", "wordcount", "sort", "histogram", "inverted_index", "page_views", "grep", "matmul"],
         )
-    kernels += crew.kernels_for(
-        load_job(f"{JOBS.parent}/test_general_jobs.py:with_helpers"), {}, Settings(), "gpu"
-    )
-    kernels += crew.kernels_for(load_job(f"{JOBS.parent}/test_hashing.py"), {}, Settings(), "gpu")
-    kernels += crew.kernels_for(load_job(f"{JOBS}/identifying.py"), {}, Settings(), "gpu")
-    kernels += [radix._scatter_kernel(False), *(combining_kernel(name, "gpu") for name in ("min", "max"))]
+    ]
+    jobs += [passes.survey, passes.farthest, passes.label, passes.pick_label, extremes.own_least]
+    for job in (*jobs, load_job(f"{JOBS.parent}/test_general_jobs.py:with_helpers")):
+        any_value = {"ndarray": np.ones((1, 1)), "bytes": b""}
+        kernels += kernels_of(
+            job, "gpu", {name: any_value.get(kind, 1) for name, kind in job._plan.parameters}
+        )
     for kernel in set(kernels):
         (_, ptx), *binaries = cuda.entries(kernel, [75, 90])
         # The host passes one 64-bit word for each parameter, and looks for the entry in the linked binary.

@@ -9,8 +9,6 @@ from example_jobs import extremes
 from support import JOBS, cli, dataset, read_parts
 
 import hadoop_gpu as hg
-from hadoop_gpu.devices import cuda
-from hadoop_gpu.wsp.pairs import folding
 
 MOST, LARGE, INF = 2**63 - 1, 1.7e308, math.inf
 # Each key's values, in the order of three stretches of the input.
@@ -74,19 +72,6 @@ def test_any_budget_gives_pythons_answer(device, write, name):
     small = {"memory_bytes": "128k", "batch_bytes": "4k"}
     for settings in ({}, small | {"threads": 1}, small | {"threads": 3}):
         assert as_lines(dataset(path, device, **settings).run(getattr(extremes, name))) == expected
-
-
-@pytest.mark.parametrize("name", ["byte_sums", "byte_least"])
-def test_the_kernels_on_few_pairs(any_device, write, name):
-    texts, expected = stretches(name, 0)
-    assert as_lines(dataset(write("".join(texts)), any_device).run(getattr(extremes, name))) == expected
-
-
-@pytest.mark.parametrize(("number", "operation"), [(int, "min"), (float, "max")])
-def test_the_fold_of_least_and_greatest_compiles_for_a_gpu(number, operation):
-    kernel = folding.kernels(extremes.job_for(bytes, number, combine=operation))[-1]
-    _, (_, binary) = cuda.entries(kernel, [90])
-    assert binary.image.startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("name", ["byte_sums", "reduced_sums", "int_float_sums", "byte_least", "int_least"])

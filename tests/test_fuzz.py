@@ -1,6 +1,5 @@
 """The fuzzers' targets, on seeded changes to their seeds, and what the fuzzers have found."""
 
-import base64
 import tracemalloc
 
 import pytest
@@ -8,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hadoop_gpu as hg
-from hadoop_gpu.wsp import aggregate
+from hadoop_gpu.operators import summaries
+from tools.fuzz import wire
 from tools.fuzz.seeds import TARGETS
 
 TELLING = [*(bytes([sign]) for sign in b'\0\x7f\x8c\xff\r\n\t ",;.-e019'), b"\xff" * 8, b"9" * 20]
@@ -46,13 +46,13 @@ def test_a_states_layout_is_not_believed(state):
     tracemalloc.start()
     try:
         with pytest.raises(hg.Error, match="damaged"):
-            list(aggregate.from_pairs([(b"0 0 1", base64.b64encode(state))]))
+            summaries.from_values([wire.as_value(state)])
         assert tracemalloc.get_traced_memory()[1] < 1 << 20
     finally:
         tracemalloc.stop()
 
 
 def test_pieces_of_two_tasks_make_no_state():
-    first, second = (list(aggregate.to_pairs({"a": ([task] * 30_000,)}, task)) for task in range(2))
+    first, second = (summaries.to_values({"a": ([task] * 10_000,)}) for task in range(2))
     with pytest.raises(hg.Error, match="damaged"):
-        list(aggregate.from_pairs([first[0], second[1]]))
+        summaries.from_values([first[0], second[1]])

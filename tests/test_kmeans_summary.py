@@ -8,7 +8,7 @@ import hadoop_gpu as hg
 from hadoop_gpu.kmeans import grid, summary
 from hadoop_gpu.kmeans.reading import Reader
 from hadoop_gpu.kmeans.sample import Sample
-from hadoop_gpu.wsp import aggregate
+from hadoop_gpu.operators import summaries
 
 # The columns, k, and the best inertia that the folder's README records.
 BEST = {
@@ -26,7 +26,7 @@ BEST = {
 def survey(points, device, wanted, **settings):
     reader = Reader(dataset(points, device, **settings))
     state = reader.survey("", **wanted)
-    return reader.engine_here().device, Sample(*state["sample"]), grid.Grid(*state["grid"])
+    return reader.executor_here().device, Sample(*state["sample"]), grid.Grid(*state["grid"])
 
 
 def inertia_around_means(groups):
@@ -85,17 +85,16 @@ def test_the_sample_and_the_grid_count_every_copy(any_device):
     )
     assert 8 < len(cells.counts) <= 30
     assert list(cells.counts) == list(np.bincount(homes))
-    assert cells.sums(np.unique(homes)).values().T.tolist() == [list(np.bincount(homes, x)) for x in points.T]
+    assert cells.terms[:, 0].T.tolist() == [list(np.bincount(homes, x)) for x in points.T]
 
 
 def test_states_cross_the_shuffle_whole_or_not_at_all():
     state = {"a": (np.arange(60_000.0).reshape(-1, 3), np.array(7)), "b": (np.zeros((0, 2), np.int32),)}
-    pairs = [pair for task in range(2) for pair in aggregate.to_pairs(state, task)]
-    assert pairs == sorted(pairs) and len(pairs) == 6
-    np.testing.assert_equal(list(aggregate.from_pairs(pairs)), [state, state])
-    for damaged in (pairs[1:], pairs[:-1], [pairs[0], *pairs], [(pairs[0][0], b"?")], [(b"x", b"")]):
+    values = summaries.to_values(state)
+    np.testing.assert_equal(summaries.from_values(values[::-1]), state)
+    for damaged in (values[1:], values[:-1], [values[0], *values], [b"?"], [b""]):
         with pytest.raises(hg.Error, match="damaged"):
-            list(aggregate.from_pairs(damaged))
+            summaries.from_values(damaged)
 
 
 @pytest.mark.hadoop

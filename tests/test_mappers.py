@@ -127,7 +127,7 @@ def test_values_of_two_lengths_are_refused(device, write):
     def ragged(line, out):
         out.emit(0, line)
 
-    with pytest.raises(hg.Error, match="some have 3 numbers and some 2"):
+    with pytest.raises(hg.Error, match="some have 2 numbers and some 3"):
         dataset(write("ab\nabc\n"), device).run(ragged)
 
 

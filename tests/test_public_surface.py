@@ -78,7 +78,7 @@ def shipped_jobs():
     for name in (each.name for each in pkgutil.iter_modules(hadoop_gpu.jobs.__path__)):
         job = getattr(importlib.import_module(f"hadoop_gpu.jobs.{name}"), name)
         yield f"hadoop_gpu.jobs.{name}.{name}"
-        yield from arguments(f"job {name}", job._function, skipped=2)
+        yield from arguments(f"job {name}", job._functions.map, skipped=2)
 
 
 def commands(title, parser):

@@ -7,9 +7,7 @@ import pytest
 from support import JOBS, dataset
 from test_tables import totals
 
-import hadoop_gpu as hg
 from hadoop_gpu.task.job_files import load_job
-from hadoop_gpu.wsp.job import IdentifiedRows
 
 first_numbers = load_job(str(JOBS / "identifying.py"))
 
@@ -109,8 +107,3 @@ def test_array_ids(any_device, tmp_path, order):
 def test_an_array_keeps_its_order(device):
     found = pairs(np.arange(5000.0)[:, None], device, batch_bytes=800, threads=4)
     assert found == [(b"%d" % n, n) for n in range(5000)]
-
-
-def test_only_a_batch_mapper_takes_ids():
-    with pytest.raises(hg.Error, match="only a batch mapper"):
-        hg.mapper(input=IdentifiedRows(), key=int, value=int)(lambda row, out: None)

@@ -20,9 +20,9 @@ import hadoop_gpu as hg
 from hadoop_gpu.devices import cpu
 from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.kmeans.passes import label, stacked
+from hadoop_gpu.plan.job import bind
 from hadoop_gpu.settings import Settings
-from hadoop_gpu.wsp import engine, scheduling
-from hadoop_gpu.wsp.exactness import is_exact
+from hadoop_gpu.wsp import executor, scheduling
 
 RANDOM = np.random.default_rng(17)
 LINES = [b"w%d x%d" % tuple(pair) for pair in RANDOM.zipf(1.3, (60_000, 2)) % 5000]
@@ -143,21 +143,21 @@ def test_a_gpu_takes_few_chunks_unless_it_waits_for_its_input():
 def test_a_large_input_leaves_one_gpu_all_of_the_hosts_budget(gpu, monkeypatch):
     monkeypatch.setattr("hadoop_gpu.devices.driver.Driver.count", 1, raising=False)
     if gpu is StandIn:
-        monkeypatch.setattr("hadoop_gpu.devices.driver.open_driver", lambda: engine.driver.Driver)
+        monkeypatch.setattr("hadoop_gpu.devices.driver.open_driver", lambda: executor.driver.Driver)
     settings = Settings(device="gpu", memory_bytes=1 << 30)
-    small, large = (engine.open_engine(sort, {}, settings, size) for size in (1, 1 << 40))
-    assert large.piece_bytes(sort) == small.piece_bytes(sort) or len(large.gpus) > 1
+    small, large = (executor.open_executor(bind(sort, {}), settings, size) for size in (1, 1 << 40))
+    assert large.piece_bytes(sort._plan) == small.piece_bytes(sort._plan) or len(large.gpus) > 1
 
 
 def test_auto_leaves_the_gpu_shut_for_a_small_input(gpu, write, monkeypatch):
-    monkeypatch.setattr(engine, "_GPU_PAYS_SECONDS", math.inf)
+    monkeypatch.setattr(executor, "_GPU_PAYS_SECONDS", math.inf)
     data = dataset(write("1,2\n"), "auto")
     assert data.run(kmeans, centers=[[0, 0]]).device == "cpu"
     assert data.run(halves).device == "gpu"  # Its result must not depend on the clock.
 
 
 def test_auto_calls_in_the_gpu_once_the_work_proves_long(gpu, chunks, write, monkeypatch):
-    monkeypatch.setattr(engine, "_GPU_PAYS_SECONDS", 0)
+    monkeypatch.setattr(executor, "_GPU_PAYS_SECONDS", 0)
     data = dataset(write(TEXT), "auto", threads=1, batch_bytes=4000)
     assert dict(pairs(data.run(wordcount))) == Counter(TEXT.split())
     assert (data.run(wordcount).device, chunks[0][0].role) == ("gpu", "cpu")
@@ -166,7 +166,7 @@ def test_auto_calls_in_the_gpu_once_the_work_proves_long(gpu, chunks, write, mon
 @pytest.mark.parametrize("job", ["exact", "floats"])
 def test_auto_adds_the_cpu_to_a_busy_gpu_only_for_exact_jobs(gpu, job, chunks, write, monkeypatch):
     for name, value in (("_CPU_PAYS_SECONDS", 0), ("_COMPUTE_BOUND", 0), ("is_small", lambda _: False)):
-        monkeypatch.setattr(engine, name, value)
+        monkeypatch.setattr(executor, name, value)
     chosen, parameters = (kmeans, {"centers": np.eye(3)}) if job == "exact" else (halves, {})
     dataset(path := write(as_csv(POINTS)), "cpu").run(chosen, **parameters)
     result = dataset(path, "auto", batch_bytes=1200, resident_bytes=0).run(chosen, **parameters)
@@ -194,11 +194,12 @@ def root(number):
         (lambda line, out: out.emit(line, int(len(line) * 0.1)), {}, False),
         (lambda line, out: out.emit(line, root(len(line))), {}, False),
         (lambda line, out: out.emit(line, int(hg.to_float(line))), {}, False),
-        (lambda line, out, scale=1: out.emit(line, scale), {"scale": np.ones(2)}, False),
+        (lambda line, out, scale=np.ones(1): out.emit(line, scale), {"scale": np.ones(2)}, False),  # noqa: B008
     ],
 )
 def test_a_job_is_exact_if_it_has_no_floats(function, parameters, expected):
-    assert is_exact(hg.mapper(input=hg.Lines(), key=bytes, value=int)(function), parameters) == expected
+    job = hg.mapper(input=hg.Lines(), key=bytes, value=int)(function)
+    assert bind(job, parameters).plan.is_exact == expected
 
 
 def fill_up(monkeypatch, gpu, room):
@@ -210,7 +211,7 @@ def fill_up(monkeypatch, gpu, room):
         return allocate(device, size)
 
     monkeypatch.setattr(gpu, "_allocate", within)
-    monkeypatch.setattr(engine, "is_small", lambda _: False)
+    monkeypatch.setattr(executor, "is_small", lambda _: False)
 
 
 @pytest.mark.parametrize("name", ["input.txt", "input.txt.gz"])
@@ -222,7 +223,7 @@ def test_no_room_means_smaller_batches_and_then_the_cpu(gpu, name, room, device,
     result = data.run(sort)
     assert (result.device, result.records) == (device, 12 * len(LINES))
     assert result.keys.tolist() == sorted(LINES * 12)
-    assert data._runner._engine.times_shrunk
+    assert data._runner._executor.times_shrunk
 
 
 def test_no_room_fails_a_job_that_insists_on_the_gpu(gpu, write, monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import COMMAND, cli, read_parts
 
-from hadoop_gpu.wsp.text import partition
+from hadoop_gpu.operators.partitioning import hash_partition
 
 HADOOP = [pytest.mark.hadoop, pytest.mark.slow]
 STREAMING, PIPES = pytest.param("streaming", marks=HADOOP), pytest.param("pipes", marks=HADOOP)
@@ -46,7 +46,7 @@ def test_wordcount(run, shared, host):
     parts = run("wordcount", text, "--on", host, "--reducers", 3, "--split-size", "100k", *SMALL_MEMORY)
     counts = Counter(text[3:].split()).items()
     assert parts == [
-        as_lines(pair for pair in counts if partition(pair[0], 3) == number) for number in range(3)
+        as_lines(pair for pair in counts if hash_partition(pair[0], 3) == number) for number in range(3)
     ]
 
 
@@ -168,7 +168,7 @@ def test_the_text_form_works_with_other_programs(device, mapper, reducer):
 def test_the_text_shuffle_refuses_what_it_would_cut():
     assert "holds a TAB or a line break" in cli("map", "sort", stdin=b"a\tb\n", check=False).stderr
     assert (
-        r"needs a key, a TAB and 1 finite int, but got 'a\tone'"
+        r"needs a key, a TAB and 1 int, but got 'a\tone'"
         in cli("reduce", "wordcount", stdin=b"a\tone\n", check=False).stderr
     )
 

@@ -5,17 +5,17 @@ import random
 
 import numpy as np
 import pytest
+from batches import as_batch, as_block, as_rows
 from hypothesis import given
 from hypothesis import strategies as st
 from support import open_device
 
 from hadoop_gpu import Error
-from hadoop_gpu.wsp.pairs import merging, runs, strings
-from hadoop_gpu.wsp.pairs.partitioning import Partitioner
-from hadoop_gpu.wsp.pairs.radix import sort_integers
-from hadoop_gpu.wsp.pairs.runs import Packed, Run, RunStore
-from hadoop_gpu.wsp.pairs.sorting import order_of
-from hadoop_gpu.wsp.pairs.strings import Pairs
+from hadoop_gpu.columns import block
+from hadoop_gpu.operators import merging, radix
+from hadoop_gpu.operators.partitioning import Partitioner, hash_partition
+from hadoop_gpu.operators.runs import RunStore
+from hadoop_gpu.operators.sorting import order_of, sort_integers
 
 
 def check_integers(device_name, keys):
@@ -26,13 +26,8 @@ def check_integers(device_name, keys):
 
 
 def check_strings(device_name, items):
-    found = order_of(strings.from_host(open_device(device_name), items)).to_host().tolist()
+    found = order_of(as_batch(open_device(device_name), key=items)["key"]).to_host().tolist()
     assert found == sorted(range(len(items)), key=items.__getitem__)
-
-
-def as_run(keys, first_value=0):
-    packed = Packed(np.cumsum([0, *map(len, keys)]), np.frombuffer(b"".join(keys), np.uint8))
-    return Run(packed, np.arange(first_value, first_value + len(keys))[:, None])
 
 
 @pytest.mark.parametrize("count", [1, 4095, 4097, 4_400_000])
@@ -40,9 +35,19 @@ def test_integers_sort_stably(device, count):
     keys = np.random.default_rng(count).integers(-(2**63), 2**63, count)
     check_integers(device, np.where(np.arange(count) % 3, keys, keys >> 62 ^ 2**63 - 1))
     check_integers(device, keys % 5)
-    np.testing.assert_array_equal(
-        sort_integers(open_device(device).from_host(keys), False)[0].to_host(), np.sort(keys)
-    )
+    if device == "gpu":
+        np.testing.assert_array_equal(
+            radix.sort(open_device(device).from_host(keys), False)[0].to_host(), np.sort(keys)
+        )
+
+
+def test_integer_keys_sort_as_their_text(device):
+    rng = random.Random(16)
+    keys = [sign * (10**power + step) for sign in (1, -1) for power in range(19) for step in (-1, 0, 1)]
+    keys += [2**63 - 1, -(2**63), 1 - 2**63, 922337203685477581, -922337203685477581, 93 * 10**16]
+    keys += [rng.randrange(-(2**63), 2**63) >> rng.randrange(64) for _ in range(20_000)]
+    found = order_of(as_batch(open_device(device), key=keys)["key"]).to_host().tolist()
+    assert found == sorted(range(len(keys)), key=lambda row: str(keys[row]))
 
 
 @pytest.mark.slow
@@ -68,14 +73,16 @@ def test_the_merge_kernel_on_few_keys(any_device):
 def test_hadoops_order_and_partitions(device, shared):
     vectors = json.loads((shared / "hadoop-vectors.json").read_text())
     keys = [bytes.fromhex(case["key_hex"]) for case in vectors["text_hash"]]
-    texts = strings.from_host(open_device(device), keys)
+    texts = as_batch(open_device(device), key=keys)["key"]
     assert [keys[index].hex() for index in order_of(texts).to_host()] == vectors["text_sort_order"]
 
     def shares(partitioner, keys):
-        texts = strings.from_host(open_device(device), keys)
-        split = partitioner.split(Pairs(texts, texts))
-        return {key.hex(): number for number, share in split for key in runs.download(share).keys.items()}
+        split = partitioner.split(as_batch(open_device(device), key=keys))
+        return {key.hex(): number for number, share in split for (key,) in as_rows(share)}
 
+    assert [hash_partition(key, 7) for key in keys] == [
+        case["partition_of_7"] for case in vectors["text_hash"]
+    ]
     assert shares(Partitioner(7), keys) == {
         case["key_hex"]: case["partition_of_7"] for case in vectors["text_hash"]
     }
@@ -92,15 +99,15 @@ def test_hadoops_order_and_partitions(device, shared):
     st.booleans(),
 )
 def test_ranges_of_spilled_runs_make_a_stable_merge(key_lists, weight, whole_keys):
-    store = RunStore(budget=100)
+    store, key_lists = RunStore(100), [set(keys) for keys in key_lists] if whole_keys else key_lists
     for place, keys in reversed(list(enumerate(key_lists))):
-        store.add(place, as_run(sorted(keys), 1000 * place))
-    ranges = []
-    for slices in merging.key_ranges(store.runs(), weight, whole_keys):
-        parts = [run.part(start, stop) for run, start, stop in slices]
-        ranges.append(
-            sorted(pair for part in parts for pair in zip(part.keys.items(), part.values[:, 0], strict=True))
+        store.add_block(
+            place, as_block(key=sorted(keys), value=range(1000 * place, 1000 * place + len(keys)))
         )
+    ranges = [
+        sorted(row for run, start, stop in slices for row in as_rows(run.part(start, stop)))
+        for slices in merging.key_ranges(store.on_host(), weight, whole_keys)
+    ]
     everything = [
         (key, 1000 * place + at)
         for place, keys in enumerate(key_lists)
@@ -111,12 +118,20 @@ def test_ranges_of_spilled_runs_make_a_stable_merge(key_lists, weight, whole_key
         assert sum(len({key for key, _ in found}) for found in ranges) == len({key for key, _ in everything})
 
 
-@given(st.lists(st.binary(max_size=9), min_size=1), st.booleans(), st.data())
-def test_a_block_comes_back_whole_and_a_cut_one_is_refused(keys, has_text_values, data):
-    run = as_run(keys)
-    block = runs.encode_block(Run(run.keys, run.keys) if has_text_values else run)
-    back = runs.decode_block(block)
-    assert back.keys.items() == keys
-    assert back.values.items() == keys if has_text_values else (back.values == run.values).all()
+def test_runs_of_different_keys_still_fill_their_ranges():
+    runs = [
+        as_block(key=[b"%07d" % n for n in range(first, first + 5000)]) for first in range(0, 200_000, 5000)
+    ]
+    sizes = [
+        sum(stop - start for _, start, stop in slices) for slices in merging.key_ranges(runs, 1 << 20, True)
+    ]
+    assert sum(sizes) == 200_000 and len(sizes) < 16 and max(sizes) * runs[0].weight(1) <= 2 << 20
+
+
+@given(st.lists(st.binary(max_size=9), min_size=1), st.sampled_from([b"text", 7, 0.5, [1, 2]]), st.data())
+def test_a_block_comes_back_whole_and_a_cut_one_is_refused(keys, value, data):
+    values = [value, *(value if key or isinstance(value, list) else None for key in keys[1:])]
+    encoded = block.encode(as_block(key=keys, value=values))
+    assert as_rows(block.decode(encoded)) == list(zip(keys, values, strict=True))
     with pytest.raises(Error, match="expects blocks"):
-        runs.decode_block(block[: data.draw(st.integers(0, len(block) - 1))])
+        block.decode(encoded[: data.draw(st.integers(0, len(encoded) - 1))])

@@ -54,7 +54,7 @@ def job(write, monkeypatch):
 
 @pytest.mark.parametrize("checked", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_one_dataset_sees_each_change(device, job, write, checked):
-    scope, data = job._function.__globals__, dataset(write("a\nb\n"), device, checked=checked)
+    scope, data = job._functions.map.__globals__, dataset(write("a\nb\n"), device, checked=checked)
 
     def run():
         return data.run(job).values.tolist()

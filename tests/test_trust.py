@@ -1,7 +1,6 @@
 """Data is never run as code, caches are private, and a bad cache entry costs only a rebuild."""
 
 import ast
-import base64
 import io
 import os
 import pickle
@@ -16,12 +15,13 @@ from support import JOBS, cli
 
 import hadoop_gpu as hg
 from hadoop_gpu import folders
+from hadoop_gpu.columns import block
 from hadoop_gpu.devices.driver import claim_device
 from hadoop_gpu.formats.tables.side_inputs import load_array
 from hadoop_gpu.kernels import cache
+from hadoop_gpu.operators import summaries
 from hadoop_gpu.runners.submit.bundle import pack_kernels, toolkit_zip
-from hadoop_gpu.wsp import aggregate
-from hadoop_gpu.wsp.pairs.runs import decode_block
+from tools.fuzz import wire
 
 NOBODY = 65534
 BUILT, PLANTED = cache.Code("entry", b"built", places=[]), cache.Code("entry", b"planted", places=[])
@@ -68,8 +68,8 @@ def test_a_pickle_is_refused_unopened(reader, write, tmp_path):
     np.save(array := io.BytesIO(), np.array([marker]))
     read = {
         "side input": lambda data: load_array(write(data, "side.npy")),
-        "state": lambda data: list(aggregate.from_pairs([(b"0 0 1", base64.b64encode(data))])),
-        "block": decode_block,
+        "state": lambda data: summaries.from_values([wire.as_value(data)]),
+        "block": block.decode,
     }[reader]
     for data in (pickle.dumps(marker), array.getvalue(), b'{"a": [["|O", [1]]]}\n' + pickle.dumps(marker)):
         with pytest.raises(hg.Error):

@@ -11,12 +11,13 @@ import numpy as np
 
 from hadoop_gpu import settings
 from hadoop_gpu.errors import Error
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.plan.job import Job, bind
 from hadoop_gpu.runners import survey
 from hadoop_gpu.runners.base import Counts, Runner
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.task import setting_rules
 from hadoop_gpu.task.setting_rules import Entry, Use
-from hadoop_gpu.wsp.job import Job
 
 HOSTS = ("local", "streaming", "pipes")
 
@@ -31,6 +32,8 @@ class Result:
     skipped: int
     counters: dict[str, int]
     device: str
+    # How many of the records compiled code left to the interpreter.
+    interpreted: int
 
 
 class Dataset:
@@ -103,7 +106,7 @@ class Dataset:
         if self._is_closed:
             raise Error("this Dataset is closed")
         self._follow_input()
-        keys, values, summary = self._runner.collect(job, self._prepare(job, parameters))
+        keys, values, summary = self._runner.collect(self._prepare(job, parameters))
         return Result(keys, values, *summary)
 
     def _hold_still(self, find_ids: survey.FindIds | None = None) -> None:
@@ -119,22 +122,22 @@ class Dataset:
             vars(self).pop("_table", None)
 
     def _check_settings(self, job: Job, writes: bool) -> None:
-        setting_rules.check(self._runner.given, Use(job, self._host != "local", writes))
+        setting_rules.check(self._runner.given, Use(job._plan, self._host != "local", writes))
 
     def _write(self, job: Job, parameters: Mapping[str, Any], output: str, reducers: int) -> Counts:
         self._check_settings(job, writes=True)
         self._runner.output_folder(output).require_absent()
         self._check_reducers(job, reducers)
-        return self._runner.write(job, self._prepare(job, parameters), output, reducers)
+        return self._runner.write(self._prepare(job, parameters), output, reducers)
 
     @staticmethod
     def _check_reducers(job: Job, reducers: int) -> None:
         if reducers < 0:
             raise Error(f"mapreduce.job.reduces must be a whole number from 0 up, not {reducers}")
-        if reducers and job._order == "input":
-            raise Error(f"{job._name} keeps the input's order, so it can have no reducers")
+        if reducers and job._plan.order == "input":
+            raise Error(f"{job._plan.name} keeps the input's order, so it can have no reducers")
 
-    def _prepare(self, job: Job, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    def _prepare(self, job: Job, parameters: Mapping[str, Any]) -> BoundJob:
         require_job(job)
         self._check_settings(job, writes=False)
         prefix, runner = settings.PARAMETER_PREFIX, self._runner
@@ -142,11 +145,11 @@ class Dataset:
             name.removeprefix(prefix): text for name, text in runner.given.items() if name.startswith(prefix)
         }
         names = None
-        if job._takes_rows and self._table:
+        if job._plan.takes_rows and self._table:
             choice = self._table.choice
             names = choice.layout().names
             runner.settings = runner.settings._replace(first_file_columns=choice.for_other_files())
-        return job._bind(from_settings | dict(parameters), names, runner.settings)
+        return bind(job, from_settings | dict(parameters), names, runner.settings)
 
     @functools.cached_property
     def _table(self) -> survey.Survey | None:

@@ -11,10 +11,10 @@ from hadoop_gpu.api.dataset import require_job
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.pieces import InputReader, Piece, Source, data_start
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
+from hadoop_gpu.plan.job import Job, bind
 from hadoop_gpu.runners.base import WHOLE_FILES
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.local import LocalRunner
-from hadoop_gpu.wsp.job import Job
 
 _NAME = "the records"
 _TEXT = str | bytes | bytearray | memoryview
@@ -34,7 +34,7 @@ def try_job(
     records = list(records)
     lines = [_as_line(record, number) for number, record in enumerate(records, 1)]
     given = {"hadoop_gpu.device": device, "hadoop_gpu.header": "false", "hadoop_gpu.keep.totals": "true"}
-    if job._takes_rows and lines and not any(isinstance(record, _TEXT) for record in records):
+    if job._plan.takes_rows and lines and not any(isinstance(record, _TEXT) for record in records):
         # Nothing is left to be detected, so that no column is passed over.
         given |= {"hadoop_gpu.delimiter": ",", "hadoop_gpu.columns": f"0-{lines[0].count(b',')}"}
         if len(widths := {line.count(b",") + 1 for line in lines}) > 1:
@@ -42,7 +42,7 @@ def try_job(
                 f"rows must have one length, but some have {min(widths)} numbers and some {max(widths)}"
             )
     with contextlib.closing(_LineRunner(b"".join(line + b"\n" for line in lines), given)) as runner:
-        keys, values, _ = runner.collect(job, job._bind(parameters))
+        keys, values, _ = runner.collect(bind(job, parameters, None, runner.settings))
     return list(zip(keys.tolist(), values.tolist(), strict=True))
 
 

@@ -8,7 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from hadoop_gpu.wsp.job import Job
+    from hadoop_gpu.plan.job import Job
 
 TASKS = ("map", "reduce", "pipes")
 

@@ -16,7 +16,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.task.failure import describe
 
 if TYPE_CHECKING:
-    from hadoop_gpu.wsp.job import Job
+    from hadoop_gpu.plan.job import Job
 
 _TASKS = {
     "map": (

@@ -10,7 +10,7 @@ from hadoop_gpu.cli import tune
 from hadoop_gpu.cli.common import JOB_HELP, add_command, add_dataset_arguments, add_reducers, open_dataset
 
 if TYPE_CHECKING:
-    from hadoop_gpu.wsp.job import Job
+    from hadoop_gpu.plan.job import Job
 
 _EXAMPLES = """\
   hadoop-gpu run my_job.py data.csv -o out --param width=0.5
@@ -36,11 +36,13 @@ def _run(options: argparse.Namespace) -> int:
     if options.tune:
         tune.apply(options, job())
     with open_dataset(options) as dataset:
-        summary = dataset._write(job(), {}, options.output, dataset._runner.default_reducers(job()))
+        summary = dataset._write(job(), {}, options.output, dataset._runner.default_reducers(job()._plan))
         if not summary.records:
             dataset._console.warn("the input holds no usable records")
         for name, amount in summary.counters.items():
             dataset._console.say(f"{name}: {amount:,}")
+        if summary.interpreted:
+            dataset._console.say(f"Ran {summary.interpreted:,} records in the interpreter")
         dataset._console.say(
             f"Used {summary.records:,} records and skipped {summary.skipped:,}; wrote {options.output}"
         )

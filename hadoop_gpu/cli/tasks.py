@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from hadoop_gpu.cli.flags import TASK_FLAGS, setting
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
@@ -15,7 +15,8 @@ from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import Host, take_stdout
 
 if TYPE_CHECKING:
-    from hadoop_gpu.wsp.job import Job
+    from hadoop_gpu.plan.job import Job
+    from hadoop_gpu.task.task_job import TaskJob
 
 # Names a file with the job and its settings, when the toolkit submitted it.
 _TASK_VARIABLE = "HADOOP_GPU_TASK"
@@ -40,21 +41,16 @@ def _run_streaming(kind: str, arguments: list[str], job: Job | None, output: int
     from hadoop_gpu.streaming.environment import StreamingConfiguration
     from hadoop_gpu.streaming.output import StreamingHost
 
-    reference, overrides = _read_arguments(arguments, job)
-    configuration, is_submitted = StreamingConfiguration(overrides), _is_submitted(arguments, job)
-    if kind == "map" or configuration.get("hadoop_gpu.shuffle") == "blocks":
-        _start_gpu(configuration)
-    job = job or _load(reference)
-    if job is None:
+    reference, overrides, plan = _read_arguments(arguments, job)
+    configuration = StreamingConfiguration(overrides)
+    if not (task_job := _task_job(job, reference, plan, configuration, kind == "map")):
         sys.stdin.buffer.read()
         _report_checks(StreamingHost(output, configuration, kind))
         return
-    if not is_submitted:
-        _check_settings(job, configuration)
     from hadoop_gpu.streaming import host
 
     (host.run_map if kind == "map" else host.run_reduce)(
-        job, configuration, StreamingHost(output, configuration, kind)
+        task_job, configuration, StreamingHost(output, configuration, kind)
     )
 
 
@@ -65,16 +61,12 @@ def _run_pipes(arguments: list[str], job: Job | None) -> None:
     connection = Connection()
     try:
         settings, task = connection.handshake()
-        reference, overrides = _read_arguments(arguments, job)
-        configuration, is_submitted = settings | overrides, _is_submitted(arguments, job)
-        if isinstance(task, codec.RunMap) or configuration.get("hadoop_gpu.shuffle") == "blocks":
-            _start_gpu(configuration)
-        if job := job or _load(reference):
-            if not is_submitted:
-                _check_settings(job, configuration)
+        reference, overrides, plan = _read_arguments(arguments, job)
+        configuration = settings | overrides
+        if task_job := _task_job(job, reference, plan, configuration, isinstance(task, codec.RunMap)):
             from hadoop_gpu.pipes import host
 
-            host.run(job, configuration, connection, task)
+            host.run(task_job, configuration, connection, task)
         else:
             for _ in connection.batches():
                 pass
@@ -84,13 +76,16 @@ def _run_pipes(arguments: list[str], job: Job | None) -> None:
         fail_task(error)  # While the socket is open, or Hadoop would kill the task before it has reported.
 
 
-def _read_arguments(arguments: list[str], job: Job | None) -> tuple[str | None, dict[str, str]]:
-    if _is_submitted(arguments, job):
+def _read_arguments(
+    arguments: list[str], job: Job | None
+) -> tuple[str | None, dict[str, str], list[Any] | None]:
+    """Returns the job's reference, the settings, and the plan if one was sent."""
+    if not arguments and not job and _TASK_VARIABLE in os.environ:
         import json
 
         with open(os.environ[_TASK_VARIABLE]) as file:
             task = json.load(file)
-        return task["job"], task["settings"]
+        return task["job"], task["settings"], task["plan"]
     names, entries, words = [], [], iter(arguments)
     for word in words:
         flag, joined, value = ("-D", word[2:], word[2:]) if word.startswith("-D") else word.partition("=")
@@ -102,7 +97,7 @@ def _read_arguments(arguments: list[str], job: Job | None) -> tuple[str | None, 
             names.append(word)
     if len(names) != (job is None):
         raise Error(f"a task takes one JOB, a shipped job's name or a file, but got {names}; see --help")
-    return names[0] if names else None, setting_rules.gather(entries)
+    return names[0] if names else None, setting_rules.gather(entries), None
 
 
 def entry_of(flag: str, text: str) -> setting_rules.Entry:
@@ -114,26 +109,32 @@ def entry_of(flag: str, text: str) -> setting_rules.Entry:
     return setting_rules.Entry(f"-D {name}" if flag == "-D" else flag, name, value)
 
 
-def _is_submitted(arguments: list[str], job: Job | None) -> bool:
-    return not arguments and not job and _TASK_VARIABLE in os.environ
-
-
-def _check_settings(job: Job, configuration: Mapping[str, str]) -> None:
-    """For a hand-written command. Hadoop's own settings are for its author to answer for."""
-    own = {name: configuration[name] for name in setting_rules.OF_TABLES if name in configuration}
-    setting_rules.check(own, setting_rules.Use(job, under_hadoop=True, writes=True))
-
-
-def _start_gpu(configuration: Mapping[str, str]) -> None:
-    if configuration.get("hadoop_gpu.device", "auto") in MAY_USE_GPU:
+def _task_job(
+    job: Job | None,
+    reference: str | None,
+    plan: list[Any] | None,
+    configuration: Mapping[str, str],
+    is_map: bool,
+) -> TaskJob | None:
+    """There is none if the task is to check its machine."""
+    is_combiner = not is_map and configuration.get("mapreduce.task.ismap") == "true"
+    if configuration.get("hadoop_gpu.device", "auto") in MAY_USE_GPU and not is_combiner:
         from hadoop_gpu.devices.driver import start_opening
 
         start_opening()
-
-
-def _load(reference: str | None) -> Job | None:
-    if reference is None:
+    if not job and not reference:
         return None
+    from hadoop_gpu.plan.steps import from_json
+    from hadoop_gpu.task.task_job import TaskJob
+
+    task_job = TaskJob(lambda: job or _load(reference or ""), from_json(plan) if plan else None)
+    if not plan:  # In a hand-written command, Hadoop's own settings are for its author to answer for.
+        own = {name: configuration[name] for name in setting_rules.OF_TABLES if name in configuration}
+        setting_rules.check(own, setting_rules.Use(task_job.plan, under_hadoop=True, writes=True))
+    return task_job
+
+
+def _load(reference: str) -> Job:
     from hadoop_gpu.task.job_files import load_job
 
     job, task_file = load_job(reference), os.environ.get(_TASK_VARIABLE)
@@ -143,7 +144,7 @@ def _load(reference: str | None) -> Job | None:
         from hadoop_gpu.plan.job_globals import restore
 
         with open(path, "rb") as file:
-            restore(job._function, pickle.load(file))
+            restore(job._functions.map, pickle.load(file))
     return job
 
 

@@ -19,8 +19,8 @@ from hadoop_gpu.cli.common import (
 from hadoop_gpu.errors import Error
 
 if TYPE_CHECKING:
+    from hadoop_gpu.plan.job import Job
     from hadoop_gpu.tuning.advice import Advice
-    from hadoop_gpu.wsp.job import Job
 
 # From the names of the columns.
 Clusters = Callable[[list[str]], int]
@@ -102,11 +102,11 @@ def _advise(
             data._runner.rehearse()
         if output and not getattr(options, "resume", False):
             data._runner.output_folder(output).require_absent()
-        parameters = data._prepare(
+        bound = data._prepare(
             job, {"centers": _some_centres(data, clusters(data.columns))} if clusters else {}
         )
-        data._check_reducers(job, data._runner.default_reducers(job))
-        model = calibrate(data._runner, options.on, job, parameters, afresh)
+        data._check_reducers(job, data._runner.default_reducers(job._plan))
+        model = calibrate(data._runner, options.on, job, bound, afresh)
     return advise(imagine(model, what_if) if what_if else model, model)
 
 

@@ -1,87 +1,97 @@
-"""Prefix sums and gathers."""
+"""Prefix sums, gathers and copies of plain arrays on a device."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Array
-from hadoop_gpu.kernels.language import Float64s, Int32s, Int64s, first_thread, thread_count
+from hadoop_gpu.devices.base import Array, Device, Kernel
+from hadoop_gpu.kernels.language import Bytes, Int32s, Int64s, first_thread, if_parallel, thread_count
 
-_GROUP = 256
+_SUMMED_PER_THREAD = 64
+_POINTERS = {1: Bytes, 4: Int32s, 8: Int64s}
+
+
+def kernels() -> list[Kernel]:
+    return [_sum_spans, _spread_sums, _take_kernel(8, 8), _take_kernel(8, 4), _count_up]
+
+
+def lane_bits(device: Device, width: int) -> int:
+    """On a GPU, 2 ** result neighbouring threads share a row of this width, so that their reads are adjacent."""
+    return min(max(width, 1).bit_length() - 1, 5) if device.kind == "gpu" else 0
 
 
 def offsets_of(counts: Array) -> Array:
-    """The sums of the counts before each, and then of all."""
+    """Returns the sum of the counts before each one, and then the sum of all."""
     device, count = counts.device, len(counts)
-    offsets = device.empty(count + 1, np.int64)
-    groups = count // _GROUP + 1
-    sums = device.empty(groups, np.int64)
-    device.launch(_sum_groups, groups, counts, count, sums)
-    totals = sums.to_host()
-    device.launch(
-        _spread_sums, groups, counts, count, device.adopt(np.cumsum(totals) - totals, np.int64), offsets
-    )
+    span = _SUMMED_PER_THREAD if device.kind == "gpu" else count + 1
+    spans, offsets, firsts = count // span + 1, device.empty(count + 1, np.int64), counts
+    if spans > 1:
+        device.launch(_sum_spans, spans - 1, counts, spans - 1, sums := device.empty(spans - 1, np.int64))
+        firsts = offsets_of(sums)
+    device.launch(_spread_sums, spans, counts, count, span, firsts, offsets)
     return offsets
 
 
 def take(rows: Array, order: Array) -> Array:
-    """Of an array of 64-bit cells."""
-    width = rows.shape[1] if len(rows.shape) > 1 else 1
-    taken = rows.device.empty((len(order), *rows.shape[1:]), rows.dtype)
-    rows.device.launch(_take, len(order) * bool(width), rows, width, order, len(order), taken)
+    device, width = rows.device, math.prod(rows.shape[1:])
+    taken, lanes = device.empty((len(order), *rows.shape[1:]), rows.dtype), lane_bits(device, width)
+    kernel = _take_kernel(rows.dtype.itemsize, order.dtype.itemsize)
+    device.launch(kernel, len(order) << lanes, rows, width, lanes, order, len(order), taken)
     return taken
 
 
-def gather(rows: Array, chosen: Array) -> Array:
-    some, lanes = (
-        rows.device.empty((len(chosen), rows.shape[1]), np.float64),
-        8 if rows.device.kind == "gpu" else 1,
-    )
-    rows.device.launch(gather_rows, len(chosen) * lanes, rows, chosen, *some.shape, lanes, some)
-    return some
+def concatenate(parts: Sequence[Array]) -> Array:
+    if len(parts) == 1:
+        return parts[0]
+    device, at = parts[0].device, 0
+    whole = device.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+    for part in parts:
+        device.copy(whole.part(at, at + len(part)), part)
+        at += len(part)
+    return whole
 
 
-def gather_rows(rows: Float64s, chosen: Int32s, count: int, width: int, lanes: int, some: Float64s) -> None:
-    for item in range(first_thread(), count * lanes, thread_count()):
-        row, column = item // lanes, item % lanes
-        while column < width:
-            some[row * width + column] = rows[chosen[row] * width + column]
-            column += lanes
+def row_numbers(device: Device, count: int) -> Array:
+    device.launch(_count_up, count, count, numbers := device.empty(count, np.int64))
+    return numbers
 
 
-def place(rows: Array, width: int, stride: int, table: Array, first_column: int) -> None:
-    """Copies rows that lie `stride` cells apart into some columns of a table."""
-    table.device.launch(_place, len(table), rows, width, stride, table, *table.shape, first_column)
-
-
-def _sum_groups(counts: Int64s, count: int, sums: Int64s) -> None:
-    for group in range(first_thread(), count // _GROUP + 1, thread_count()):
+def _sum_spans(counts: Int64s, spans: int, sums: Int64s) -> None:
+    for span in range(first_thread(), spans, thread_count()):
         total = 0
-        for index in range(group * _GROUP, min(group * _GROUP + _GROUP, count)):
-            total += counts[index]
-        sums[group] = total
+        for index in range(_SUMMED_PER_THREAD):
+            total += counts[span * _SUMMED_PER_THREAD + index]
+        sums[span] = total
 
 
-def _spread_sums(counts: Int64s, count: int, firsts: Int64s, offsets: Int64s) -> None:
-    for group in range(first_thread(), count // _GROUP + 1, thread_count()):
-        total = firsts[group]
-        for index in range(group * _GROUP, min(group * _GROUP + _GROUP, count)):
+def _spread_sums(counts: Int64s, count: int, span: int, firsts: Int64s, offsets: Int64s) -> None:
+    for number in range(first_thread(), count // span + 1, thread_count()):
+        total = firsts[number] if number else 0
+        for index in range(number * span, min(number * span + span, count)):
             offsets[index] = total
             total += counts[index]
-        if group == count // _GROUP:
+        if number == count // span:
             offsets[count] = total
 
 
-def _take(rows: Int64s, width: int, order: Int64s, count: int, taken: Int64s) -> None:
-    for row in range(first_thread(), count, thread_count()):
-        for column in range(width):
-            taken[row * width + column] = rows[order[row] * width + column]
+def _count_up(count: int, numbers: Int64s) -> None:
+    for index in range(first_thread(), count, thread_count()):
+        numbers[index] = index
 
 
-def _place(
-    rows: Int64s, width: int, stride: int, table: Int64s, count: int, columns: int, first: int
-) -> None:
-    for row in range(first_thread(), count, thread_count()):
-        for column in range(width):
-            table[row * columns + first + column] = rows[row * stride + column]
+@functools.cache
+def _take_kernel(cell_bytes: int, index_bytes: int) -> Kernel:
+    def take_rows(rows: Any, width: int, lanes: int, order: Any, count: int, taken: Any) -> None:
+        lanes = if_parallel(lanes)
+        for row in range(first_thread() >> lanes, count, thread_count() >> lanes):
+            column, source = first_thread() & (1 << lanes) - 1, order[row] * width
+            while column < width:
+                taken[row * width + column] = rows[source + column]
+                column += 1 << lanes
 
-
-KERNELS = (_sum_groups, _spread_sums, _take, _place)
+    cells = _POINTERS[cell_bytes]
+    take_rows.__annotations__.update(rows=cells, order=_POINTERS[index_bytes], taken=cells)
+    return take_rows

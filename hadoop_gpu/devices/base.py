@@ -13,7 +13,7 @@ import numpy as np
 
 from hadoop_gpu.errors import Error, OutOfDeviceMemory
 from hadoop_gpu.kernels import faults, references
-from hadoop_gpu.kernels.cache import Code
+from hadoop_gpu.kernels.cache import Code, Shipped, source_of
 
 Kernel = Any
 Reader = Callable[[int, memoryview], None]
@@ -162,12 +162,14 @@ class Device(ABC):
         if threads > 0:
             if kernel not in self._loaded:
                 self.prepare([kernel])
+            if not isinstance(kernel, Shipped) and len(arguments) != kernel.__code__.co_argcount:
+                raise TypeError(f"{kernel.__name__} was launched with {len(arguments)} arguments")
             words = [value.address if isinstance(value, Array) else value for value in arguments]
             self._launch(self._loaded[kernel], threads, block, words)
 
     def describe_fault(self, kernel: Kernel, status: int) -> str:
         """The line and the reason, from a status that the kernel reported."""
-        if root := references.checked_part(kernel):
+        if root := references.checked_part(source_of(kernel)):
             return faults.describe(status, self._portable(kernel).places, references.job_codes(root))
         return faults.describe(status, (), ()) + " (with hadoop_gpu.checked=false, its line is not known)"
 

@@ -11,8 +11,18 @@ import numpy as np
 from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, host_values
 from hadoop_gpu.errors import DeviceError
 from hadoop_gpu.kernels import cache
-from hadoop_gpu.kernels.references import fingerprint
 from hadoop_gpu.profiling import phase
+
+# These keep the interpreter's lock, which would take longer to get back than so many bytes take to write.
+_QUICK_BYTES = 128 << 10
+_QUICK_MEMSET, _QUICK_MEMMOVE = (
+    ctypes.PYFUNCTYPE(None, *[ctypes.c_size_t] * 3)((name, ctypes.pythonapi))
+    for name in ("memset", "memmove")
+)
+
+
+def _move(target: int, source: int, size: int) -> None:
+    (_QUICK_MEMMOVE if size < _QUICK_BYTES else ctypes.memmove)(target, source, size)
 
 
 class _HostView:
@@ -28,13 +38,13 @@ class CpuDevice(Device):
     name = "CPU"
 
     def clear(self, array: Array) -> None:
-        ctypes.memset(array.address, 0, array.nbytes)
+        (_QUICK_MEMSET if array.nbytes < _QUICK_BYTES else ctypes.memset)(array.address, 0, array.nbytes)
 
     def copy(self, target: Array, source: Array) -> None:
-        ctypes.memmove(target.address, source.address, source.nbytes)
+        _move(target.address, source.address, source.nbytes)
 
     def upload(self, array: Array, values: np.ndarray) -> None:
-        ctypes.memmove(array.address, values.ctypes.data, values.nbytes)
+        _move(array.address, values.ctypes.data, values.nbytes)
 
     def download(self, array: Array) -> np.ndarray:
         return np.asarray(_HostView(array))
@@ -70,13 +80,20 @@ class CpuDevice(Device):
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
         engine.add_object_file(llvm.ObjectFileRef.from_data(code.image))
         engine.finalize_object()
-        # Numba's convention puts places for the result and for an exception before the arguments.
-        words = [ctypes.c_int64] * (kernel.__code__.co_argcount + 2)
-        return ctypes.CFUNCTYPE(ctypes.c_int32, *words)(engine.get_function_address(code.entry)), engine
+        return engine.get_function_address(code.entry), engine
 
     def _launch(self, function: Any, threads: int, block: int, words: list[int]) -> None:
-        if function[0](_IGNORED_ADDRESS, _IGNORED_ADDRESS, *words) not in _RETURNED:
+        # Numba's convention puts places for the result and for an exception before the arguments.
+        if (
+            _callable(function[0], len(words) + 2)(_IGNORED_ADDRESS, _IGNORED_ADDRESS, *words)
+            not in _RETURNED
+        ):
             raise DeviceError("a kernel raised an exception on the CPU")
+
+
+@functools.lru_cache(maxsize=1024)
+def _callable(address: int, arguments: int) -> Any:
+    return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * arguments)(address)
 
 
 _RETURNED = (0, -2)
@@ -105,23 +122,24 @@ def host_free_bytes() -> int:
 
 def entries(kernel: Kernel) -> list[tuple[str, cache.Code]]:
     """The kernel's cache entries, portable and then native, built if need be."""
-    stem = f"{fingerprint(kernel)}-{cache.compiler_revision()}.{os.uname().machine}"
 
-    def compile_portable() -> cache.Code:
+    def compile_portable(function: Kernel) -> cache.Code:
         try:
             from hadoop_gpu.kernels.compiler.cpu import compile_to_bitcode
         except ImportError as error:
             raise DeviceError(f"a kernel must be compiled here, but {error}") from None
-        return compile_to_bitcode(kernel)
+        return compile_to_bitcode(function)
 
     def compile_native() -> cache.Code:
         return portable._replace(
             image=_target_machine().emit_object(load_llvm().parse_bitcode(portable.image))
         )
 
-    portable = cache.fetch(f"{stem}.bc", compile_portable)
-    native_name = f"{stem}.{hashlib.sha256(repr(_processor()).encode()).hexdigest()[:12]}.o"
-    return [(f"{stem}.bc", portable), (native_name, cache.fetch(native_name, compile_native))]
+    name, portable = cache.portable(kernel, f"{os.uname().machine}.bc", compile_portable)
+    native_name = (
+        f"{name.removesuffix('.bc')}.{hashlib.sha256(repr(_processor()).encode()).hexdigest()[:12]}.o"
+    )
+    return [(name, portable), (native_name, cache.fetch(native_name, compile_native))]
 
 
 @functools.cache

@@ -20,7 +20,6 @@ from hadoop_gpu.devices.driver import Driver, DriverError, open_driver
 from hadoop_gpu.devices.exchange import GpuArray, import_array
 from hadoop_gpu.errors import DeviceError, KernelsUnusable
 from hadoop_gpu.kernels import cache
-from hadoop_gpu.kernels.references import fingerprint
 from hadoop_gpu.profiling import phase
 
 _BLOCK_THREADS = 128
@@ -225,29 +224,28 @@ class _NoLinker(Exception):
 
 def entries(kernel: Kernel, architectures: list[int]) -> list[tuple[str, cache.Code]]:
     """The kernel's cache entries, PTX and then a binary for each architecture, built if need be."""
-    stem = f"{fingerprint(kernel)}-{cache.compiler_revision()}"
 
-    def compile_portable() -> cache.Code:
+    def compile_portable(function: Kernel) -> cache.Code:
         try:
             from hadoop_gpu.kernels.compiler.cuda import compile_to_ptx
         except ImportError as error:
             raise KernelsUnusable(
                 f"compiling for a GPU needs the `cuda` extra of hadoop_gpu ({error})"
             ) from None
-        return compile_to_ptx(kernel)
+        return compile_to_ptx(function)
 
     def native(architecture: int) -> tuple[str, cache.Code]:
-        name = f"{stem}.sm_{architecture}"
+        name = f"{portable_name.removesuffix('.ptx')}.sm_{architecture}"
         # A binary for the first GPU of a generation runs on the later ones.
         if code := cache.shipped(name) or cache.shipped(name[:-1] + "0"):
             return name, code
         try:
             return name, cache.fetch(name, lambda: _link(portable, architecture))
         except _NoLinker:
-            return f"{stem}.ptx", portable  # The driver compiles it, if it is new enough.
+            return portable_name, portable  # The driver compiles it, if it is new enough.
 
-    portable = cache.fetch(f"{stem}.ptx", compile_portable)
-    return [(f"{stem}.ptx", portable), *map(native, architectures)]
+    portable_name, portable = cache.portable(kernel, "ptx", compile_portable)
+    return [(portable_name, portable), *map(native, architectures)]
 
 
 def _link(portable: cache.Code, architecture: int) -> cache.Code:

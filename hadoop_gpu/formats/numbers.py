@@ -23,7 +23,8 @@ from hadoop_gpu.kernels.language import (
 )
 
 _ZERO, _PLUS, _MINUS, _LOWER_E, _UPPER_E = b"0+-eE"
-_MIN_POWER, _MAX_POWER = -342, 308
+# Printing the smallest floats takes powers above any that parsing does.
+MIN_POWER, _MAX_POWER, _LAST_POWER = -342, 308, 324
 _MAX_DIGITS = 19
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _BILLION = 10**9
@@ -31,14 +32,14 @@ _BILLION = 10**9
 
 def _leading_bits_of_powers() -> np.ndarray:
     words = bytearray()
-    for power in range(_MIN_POWER, _MAX_POWER + 1):
+    for power in range(MIN_POWER, _LAST_POWER + 1):
         five = 5 ** abs(power)
         bits = (five << 128) >> five.bit_length() if power >= 0 else (1 << five.bit_length() + 127) // five
         words += bits.to_bytes(16, "big")
     return np.frombuffer(words, ">i8").astype(np.int64)
 
 
-_POWER_BITS = _leading_bits_of_powers()
+POWER_BITS = _leading_bits_of_powers()
 
 
 def parse_float(text: Any, at: int, end: int, point: int) -> tuple[float, int]:
@@ -63,6 +64,19 @@ def parse_float(text: Any, at: int, end: int, point: int) -> tuple[float, int]:
     else:
         value = _round_long(text, start, stop, digits, count, power)
     return value * (1 - 2 * negative), at
+
+
+def parse_int(text: Any, at: int, end: int) -> tuple[int, int]:
+    """Returns the integer that starts at `at` and the place after it, or -1 if there is none that fits."""
+    sign = -1 if at < end and text[at] == _MINUS else 1
+    start = at = at + (at < end and (sign < 0 or text[at] == _PLUS))
+    value = 0
+    while at < end and unsigned_less(text[at] - _ZERO, 10):
+        longer = wrapping_add(wrapping_multiply(value, 10), sign * (text[at] - _ZERO))
+        if not -(2**63 // 10) <= value <= 2**63 // 10 or (longer != 0 and (longer < 0) != (sign < 0)):
+            return 0, -1
+        value, at = longer, at + 1
+    return value, at if at > start else -1
 
 
 def _read_digits(text: Any, at: int, end: int, digits: int) -> tuple[int, int]:
@@ -100,7 +114,7 @@ def _round_long(text: Any, start: int, stop: int, digits: int, count: int, power
                 inexact |= digit != 0
                 power += 1
             count += 1
-    if digits == 0 or power < _MIN_POWER:
+    if digits == 0 or power < MIN_POWER:
         return 0.0
     if power > _MAX_POWER:
         return math.inf
@@ -108,7 +122,7 @@ def _round_long(text: Any, start: int, stop: int, digits: int, count: int, power
     # The value is (high + low / 2**64) * 2**unit, and less than 2 more in `low` if no digit was dropped.
     zeros = leading_zeros(digits)
     digits = shift_left(digits, zeros)
-    upper, lower = int(_POWER_BITS[2 * (power - _MIN_POWER)]), int(_POWER_BITS[2 * (power - _MIN_POWER) + 1])
+    upper, lower = int(POWER_BITS[2 * (power - MIN_POWER)]), int(POWER_BITS[2 * (power - MIN_POWER) + 1])
     carry = unsigned_multiply_high(digits, lower)
     low = wrapping_add(wrapping_multiply(digits, upper), carry)
     high = wrapping_add(unsigned_multiply_high(digits, upper), unsigned_less(low, carry))

@@ -1,16 +1,20 @@
-"""A piece's rows on the device, whether it is text or binary."""
+"""Reads a piece on the device as batches: of lines, or of rows from text or from a binary table."""
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Array
+from hadoop_gpu.columns import strings
+from hadoop_gpu.columns.batch import ID, RECORD, Batch, Column
+from hadoop_gpu.columns.types import FLOAT, INT, Type
+from hadoop_gpu.devices.base import Array, Kernel
 from hadoop_gpu.formats.bad_records import BadRecord, in_text
 from hadoop_gpu.formats.pieces import Piece
-from hadoop_gpu.formats.records import Records, find_records
+from hadoop_gpu.formats.records import find_records
 from hadoop_gpu.formats.tables import binary, dialect, ids, parsing, reasons, summaries, widening
 from hadoop_gpu.formats.tables.binary import StoredRows, Texts
 from hadoop_gpu.formats.tables.cells import LINE_BREAK, decoded
@@ -18,16 +22,93 @@ from hadoop_gpu.formats.tables.cells import LINE_BREAK, decoded
 _SHOWN_NUMBERS = 100
 
 
-class TextRows:
-    def __init__(self, piece: Piece, text: Array, rounds: bool) -> None:
-        self._piece, self._records, self._rounds = piece, find_records(text, piece.source), rounds
+class Parsed(NamedTuple):
+    batch: Batch
+    unreadable: int = 0
+    # Whether long integers were rounded or left out, if there were any.
+    is_rounded: bool | None = None
+
+
+class Reader(ABC):
+    count: int
+
+    @abstractmethod
+    def batches(self, budget: int, skips: bool) -> Iterator[tuple[Parsed, range | np.ndarray]]:
+        """Gives batches of about that many bytes, each with the numbers of its records in the piece."""
+
+    @abstractmethod
+    def bad(self, index: int) -> BadRecord: ...
+
+
+def kernels(takes_rows: bool, has_ids: bool) -> list[Kernel]:
+    if not takes_rows:
+        return [strings.locating_kernel(4)]
+    return [*parsing.KERNELS, *widening.KERNELS, *([*ids.KERNELS, *strings.kernels()] if has_ids else [])]
+
+
+class TextLines(Reader):
+    def __init__(
+        self,
+        piece: Piece,
+        text: Array,
+        parse: Callable[[Column], Batch] = lambda lines: Batch({RECORD: lines}),
+    ) -> None:
+        self._piece, self._records, self._parse = piece, find_records(text, piece.source), parse
+        self.count = len(self._records)
+
+    def batches(self, budget: int, skips: bool) -> Iterator[tuple[Parsed, range]]:
+        text, starts, ends = self._records
+        yield Parsed(self._parse(strings.within(text, starts, ends))), range(self.count)
+
+    def bad(self, index: int) -> BadRecord:
+        return in_text(self._piece, self._records, index)
+
+
+class Rows(Reader):
+    """Unless it `rounds`, a whole number that float64 cannot hold makes its row a bad one."""
+
+    width: int
+
+    def __init__(self, rounds: bool, has_ids: bool) -> None:
+        self._rounds, self._has_ids = rounds, has_ids
+
+    def batches(self, budget: int, skips: bool) -> Iterator[tuple[Parsed, range | np.ndarray]]:
+        step = max(budget // (8 * self.width + 1), 1)
+        for first in range(0, self.count, step):
+            stop, good, unreadable = min(first + step, self.count), None, 0
+            rows, states, has_long_integers = self.parse(first, stop)
+            if states is not None:
+                fatal = states > parsing.BAD if skips else states >= parsing.BAD
+                if fatal.any():
+                    raise self.bad(first + int(fatal.argmax()), int(states[fatal.argmax()]))
+                good, unreadable = np.flatnonzero(states == parsing.GOOD), int((states == parsing.BAD).sum())
+            columns = {RECORD: Column(Type(FLOAT.name, self.width), rows)}
+            if self._has_ids and len(rows):
+                columns[ID] = self.ids(first, stop, good)
+            parsed = Parsed(Batch(columns), unreadable, self._rounds if has_long_integers else None)
+            yield parsed, range(first, stop) if good is None else first + good
+
+    @abstractmethod
+    def parse(self, first: int, stop: int) -> parsing.ParsedRows: ...
+
+    @abstractmethod
+    def ids(self, first: int, stop: int, good: np.ndarray | None) -> Column: ...
+
+    @abstractmethod
+    def bad(self, index: int, state: int = parsing.BAD) -> BadRecord: ...
+
+
+class TextRows(Rows):
+    def __init__(self, piece: Piece, text: Array, rounds: bool, has_ids: bool) -> None:
+        super().__init__(rounds, has_ids)
+        self._piece, self._records = piece, find_records(text, piece.source)
         self._dialect = piece.source.dialect or dialect.NO_COLUMNS
         self.count, self.width = len(self._records), len(self._dialect.choice.columns)
 
-    def parse(self, first: int, stop: int) -> parsing.Parsed:
+    def parse(self, first: int, stop: int) -> parsing.ParsedRows:
         return parsing.parse_rows(self._records.part(first, stop), self._dialect, self._rounds)
 
-    def ids(self, first: int, stop: int, good: np.ndarray | None) -> Records:
+    def ids(self, first: int, stop: int, good: np.ndarray | None) -> Column:
         return ids.in_text(self._records.part(first, stop), self._dialect, good)
 
     def bad(self, index: int, state: int = parsing.BAD) -> BadRecord:
@@ -44,27 +125,27 @@ class TextRows:
         return bad
 
 
-class BinaryRows:
-    def __init__(self, piece: Piece, packed: StoredRows, data: Array, rounds: bool) -> None:
-        self._source, self._packed, self._data, self._rounds = piece.source, packed, data, rounds
+class BinaryRows(Rows):
+    def __init__(self, piece: Piece, packed: StoredRows, data: Array, rounds: bool, has_ids: bool) -> None:
+        super().__init__(rounds, has_ids)
+        self._source, self._packed, self._data = piece.source, packed, data
         self._layout = data.device.from_host(packed.layout)
         self.count, self.width = packed.rows, len(packed.choice.columns)
 
-    def parse(self, first: int, stop: int) -> parsing.Parsed:
+    def parse(self, first: int, stop: int) -> parsing.ParsedRows:
         return parsing.keep_good(
             *widening.widen(self._data, self._layout, self.width, first, stop - first, self._rounds)
         )
 
-    def ids(self, first: int, stop: int, good: np.ndarray | None) -> Records:
+    def ids(self, first: int, stop: int, good: np.ndarray | None) -> Column:
         device, stored = self._data.device, self._stored_ids
         chosen = np.arange(first, stop) if good is None else first + good
         if not isinstance(stored, Texts):
-            return ids.in_decimal(
-                device, self._packed.first_row + chosen if stored is None else stored[chosen]
-            )
+            numbers = self._packed.first_row + chosen if stored is None else stored[chosen]
+            return strings.as_text(Column(INT, device.from_host(numbers)))
         low, high = stored.starts[first], stored.ends[stop - 1]
-        parts = stored.text[low:high], stored.starts[chosen] - low, stored.ends[chosen] - low
-        return Records(*map(device.from_host, parts))
+        starts, ends = (device.from_host(bounds[chosen] - low) for bounds in (stored.starts, stored.ends))
+        return strings.within(device.from_host(stored.text[low:high]), starts, ends)
 
     def bad(self, index: int, state: int = parsing.BAD) -> BadRecord:
         row = widening.widen(self._data, self._layout, self.width, index, 1, True)[0].to_host()[0]
@@ -111,6 +192,7 @@ def peek_names(pieces: Iterable[Piece]) -> tuple[list[str] | None, Iterator[Piec
     return table.choice.layout().names if table else None, itertools.chain(first, rest)
 
 
-def rows_of(piece: Piece, data: Array, rounds: bool = True) -> TextRows | BinaryRows:
-    """Unless it `rounds`, a whole number that float64 cannot hold makes its row a bad one."""
-    return BinaryRows(piece, piece.packed, data, rounds) if piece.packed else TextRows(piece, data, rounds)
+def rows_of(piece: Piece, data: Array, rounds: bool = True, has_ids: bool = False) -> Rows:
+    if piece.packed:
+        return BinaryRows(piece, piece.packed, data, rounds, has_ids)
+    return TextRows(piece, data, rounds, has_ids)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices.base import Array, Kernel
 from hadoop_gpu.formats.pieces import Source
 from hadoop_gpu.kernels.language import (
@@ -12,23 +13,18 @@ from hadoop_gpu.kernels.language import (
     Int64s,
     accumulate,
     bit_count,
+    bytes_equal_to,
     first_thread,
     shift_left,
     thread_count,
     trailing_zeros,
     unsigned_shift_right,
     wrapping_add,
-    wrapping_multiply,
 )
 
 _TAB, _LF, _CR = b"\t\n\r"
-_EACH_BYTE = 0x0101010101010101
-_LOW_SEVEN = 0x7F * _EACH_BYTE
-_GATHER_BYTES = 0x0102040810204080
 # A mask has a bit for each of 64 bytes. One thread writes the bounds for a group of masks.
 _GROUP = 32
-# The host sums the counts of spans of so many groups.
-_SPAN = 64
 
 
 class Records(NamedTuple):
@@ -47,7 +43,7 @@ class Records(NamedTuple):
 
 def kernels(record_delimiter: bytes) -> list[Kernel]:
     marking = [_mark_matches, _mark_delimiters] if record_delimiter else [_mark_line_ends]
-    return [*marking, _sum_spans, _write_bounds, _skip_keys]
+    return [*marking, _write_bounds, _skip_keys, *arrays.kernels()]
 
 
 def find_records(text: Array, source: Source) -> Records:
@@ -63,44 +59,19 @@ def find_records(text: Array, source: Source) -> Records:
     else:
         masks = device.empty(words, np.int64)
         device.launch(_mark_line_ends, words, text, text, size, masks, counts)
-    spans = device.empty(-(-groups // _SPAN), np.int64)
-    device.launch(_sum_spans, len(spans), counts, groups, spans)
-    firsts = np.zeros(len(spans) + 1, np.int64)
-    np.cumsum(spans.to_host(), out=firsts[1:])
-    count = int(firsts[-1])
+    firsts = arrays.offsets_of(counts)
+    count = firsts.item(groups)
     starts, ends = device.empty(count + 1, np.int32), device.empty(count + 1, np.int32)
-    device.launch(
-        _write_bounds,
-        groups,
-        text,
-        size,
-        len(delimiter),
-        masks,
-        counts,
-        device.from_host(firsts),
-        starts,
-        ends,
-    )
+    device.launch(_write_bounds, max(groups, 1), text, size, len(delimiter), masks, firsts, starts, ends)
     count += starts.item(count) < size
     if source.keyed:
         device.launch(_skip_keys, count, text, count, starts, ends)
     return Records(text, starts, ends).part(0, count)
 
 
-def _equal_bytes(word: int, byte: int) -> int:
-    """A bit for each of the word's eight bytes that equals `byte`."""
-    difference = word ^ byte * _EACH_BYTE
-    high_bits = ~(wrapping_add(difference & _LOW_SEVEN, _LOW_SEVEN) | difference | _LOW_SEVEN)
-    return unsigned_shift_right(wrapping_multiply(unsigned_shift_right(high_bits, 7), _GATHER_BYTES), 56)
-
-
 def _mark_line_ends(text: Bytes, words: Int64s, size: int, masks: Int64s, counts: Int64s) -> None:
     for index in range(first_thread(), (size + 63) >> 6, thread_count()):
-        feeds = returns = 0
-        for part in range(8):
-            word = words[index * 8 + part]
-            feeds |= shift_left(_equal_bytes(word, _LF), part * 8)
-            returns |= shift_left(_equal_bytes(word, _CR), part * 8)
+        feeds, returns = bytes_equal_to(words, index * 8, _LF), bytes_equal_to(words, index * 8, _CR)
         left = size - index * 64
         inside = -1 if left >= 64 else ~shift_left(-1, left)
         before_feed = unsigned_shift_right(feeds & inside, 1)
@@ -148,32 +119,16 @@ def _mark_delimiters(matches: Int64s, size: int, length: int, masks: Int64s, cou
                 at += 1
 
 
-def _sum_spans(counts: Int64s, groups: int, spans: Int64s) -> None:
-    """Each group's count becomes that of the earlier groups in its span."""
-    for span in range(first_thread(), (groups + _SPAN - 1) // _SPAN, thread_count()):
-        total = 0
-        for group in range(span * _SPAN, min(span * _SPAN + _SPAN, groups)):
-            counts[group], total = total, total + counts[group]
-        spans[span] = total
-
-
 def _write_bounds(
-    text: Bytes,
-    size: int,
-    length: int,
-    masks: Int64s,
-    counts: Int64s,
-    firsts: Int64s,
-    starts: Int32s,
-    ends: Int32s,
+    text: Bytes, size: int, length: int, masks: Int64s, firsts: Int64s, starts: Int32s, ends: Int32s
 ) -> None:
     words = (size + 63) >> 6
     groups = (words + _GROUP - 1) // _GROUP
     if first_thread() == 0:
         starts[0] = 0
-        ends[firsts[(groups + _SPAN - 1) // _SPAN]] = size
+        ends[firsts[groups]] = size
     for group in range(first_thread(), groups, thread_count()):
-        record = firsts[group // _SPAN] + counts[group]
+        record = firsts[group]
         for index in range(group * _GROUP, min(group * _GROUP + _GROUP, words)):
             mask = masks[index]
             while mask:

@@ -14,9 +14,11 @@ import stat
 import sys
 import zipimport
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from hadoop_gpu.folders import cache_folder, is_private
+from hadoop_gpu.kernels.references import fingerprint
 
 # A zip file of the kernels that came with the job. They are found whatever compiler this machine has, if any.
 SHIPPED_VARIABLE = "HADOOP_GPU_KERNELS"
@@ -39,6 +41,28 @@ class Code(NamedTuple):
     needs_numba: bool = False
     # Each is a `faults.Place`.
     places: Sequence[Sequence[Any]] = ()
+
+
+class Shipped(NamedTuple):
+    """Stands for a kernel that came with the job, whose source is then loaded only if it is needed after all."""
+
+    fingerprint: str
+    define: Callable[[], FunctionType]
+
+
+def source_of(kernel: FunctionType | Shipped) -> FunctionType:
+    return kernel.define() if isinstance(kernel, Shipped) else kernel
+
+
+def portable(
+    kernel: FunctionType | Shipped, suffix: str, build: Callable[[FunctionType], Code]
+) -> tuple[str, Code]:
+    """Returns the name of the kernel's portable entry, and the entry, which is built if need be."""
+    ending = f"-{compiler_revision()}.{suffix}"
+    if isinstance(kernel, Shipped) and (code := shipped(kernel.fingerprint + ending)):
+        return kernel.fingerprint + ending, code
+    function = source_of(kernel)
+    return (name := fingerprint(function) + ending), fetch(name, lambda: build(function))
 
 
 def fetch(name: str, build: Callable[[], Code]) -> Code:

@@ -4,6 +4,7 @@ A kernel reports a status: the number of a reason below, plus `PLACE` times the 
 places. The table is stored with the kernel, and names lines relative to their functions, which may move.
 """
 
+import re
 from collections.abc import Sequence
 from types import CodeType
 from typing import Any, NamedTuple
@@ -64,6 +65,21 @@ NOT_AN_INTEGER = _reason(ValueError, "not a 64-bit integer")
 INFINITE_TERM = _reason(ValueError, "an emitted value is infinite or NaN, so it cannot be summed")
 NAN_VALUE = _reason(ValueError, "an emitted value is NaN, which has no place in a minimum or maximum")
 OTHER_LENGTH = _reason(ValueError, "the result has another length than the job's values")
+# Python may finish a record on which compiled code stopped for one of these reasons.
+FOR_INTERPRETER = (
+    LONG_INTEGER, FLOAT_OVERFLOW, COMPLEX_POWER, ROUNDING, WRONG_TYPE, NAN_IDENTITY, BUFFER_IN_USE, OVERLAP,
+)  # fmt: skip
+
+
+def cause_name(status: int, description: str) -> str:
+    """Names a reason and its line briefly and plainly enough for one of Hadoop's counters."""
+    line = description.partition(" raised ")[0].rpartition("/")[2]
+    return f"{status % PLACE} " + re.sub(r"[^\w.:-]", "_", line, flags=re.ASCII)[-60:]
+
+
+def describe_cause(name: str) -> str:
+    number, line = name.split()
+    return f"{line}, where {REASONS[int(number)][1]}"
 
 
 def describe(status: int, places: Sequence[Sequence[Any]], functions: Sequence[CodeType]) -> str:

@@ -28,6 +28,7 @@ Int64s = Annotated[Any, "int64"]
 Float32s = Annotated[Any, "float32"]
 Float64s = Annotated[Any, "float64"]
 
+SIGN_BIT, INFINITY_BITS = -(1 << 63), 0x7FF << 52
 _ALL_BITS = 2**64 - 1
 _atomic = threading.Lock()
 
@@ -39,6 +40,11 @@ def first_thread() -> int:
 
 def thread_count() -> int:
     return 1
+
+
+def if_parallel(value: int) -> int:
+    """Returns the value, or 0 where there is only one thread. The CPU's compiler then drops the code that uses it."""
+    return value if thread_count() > 1 else 0
 
 
 def atomic_add(cells: Any, index: int, amount: int) -> int:
@@ -162,6 +168,12 @@ def bytes_at(address: int) -> Any:
 def long_at(address: int) -> int:
     """The address is a multiple of 8."""
     return ctypes.c_int64.from_address(address).value
+
+
+def bytes_equal_to(words: Any, index: int, byte: int) -> int:
+    """Has a bit for each of the 64 bytes from word `index` on, which is set if the byte is that one."""
+    text = struct.pack("8q", *(words[index + step] for step in range(8)))
+    return _signed(sum(1 << place for place, found in enumerate(text) if found == byte))
 
 
 def address_of(array: Any) -> int:

@@ -88,7 +88,7 @@ def fit(
     max_iter = max_iter if plan.max_iter is None else plan.max_iter
     if plan.standardize and not reader.passes:
         moments = reader.survey("Columns' scales", moments=True)["moments"]
-        reader.scales = sums.deviations(sums.as_totals(moments), reader.last.records)
+        reader.scales = sums.deviations(moments)
         save()
     if not progress.models:
         ks = list(plan.start)
@@ -126,7 +126,7 @@ def _summarise(reader: Reader, k: int, seed: int, shown: int) -> tuple[Summary, 
     if len(sample.points) < k:
         raise lloyd.too_few_points(k, len(sample.points))
     weighted = summary.summarise(
-        reader.engine_here().device, sample, Grid(*state["grid"]), origin, reader.scales
+        reader.executor_here().device, sample, Grid(*state["grid"]), origin, reader.scales
     )
     reader.say(f"Summarised {reader.last.records:,} records in {len(weighted.points):,} weighted points")
     return weighted, sample.points[:shown]
@@ -136,7 +136,7 @@ def _search(reader: Reader, weighted: Summary, ks: list[int], plan: FitOptions) 
     from hadoop_gpu.kmeans.search import Search
 
     with reader.timing("Restarts on the summary"):
-        engine = reader.engine_here(is_long=weighted.points.size * sum(ks) > _LONG_SEARCH)
-        with ThreadPoolExecutor(engine.threads) as threads:
-            search = Search(engine.device, threads, weighted, reader.scales)
+        executor = reader.executor_here(is_long=weighted.points.size * sum(ks) > _LONG_SEARCH)
+        with ThreadPoolExecutor(executor.threads) as threads:
+            search = Search(executor.device, threads, weighted, reader.scales)
             return [Model(*search.best(k, plan.seed, plan.restarts)) for k in ks]

@@ -17,10 +17,7 @@ import numpy as np
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.kernels.language import Float64s, Int64s, first_thread, fused_multiply_add, thread_count
 from hadoop_gpu.kmeans.registry import Registry, as_key, stir
-from hadoop_gpu.kmeans.sums import too_large
-from hadoop_gpu.wsp import totals
-from hadoop_gpu.wsp.table import Columns, Table
-from hadoop_gpu.wsp.totals import EXACT_FLOATS, Totals
+from hadoop_gpu.kmeans.sums import Sums, add_up, too_large
 
 _DIMENSIONS = 8
 _FINEST_POWER, _COARSEST_POWER = -300, 600
@@ -30,13 +27,9 @@ _WHOLE_FROM = 2.0**52
 class Grid(NamedTuple):
     marks: np.ndarray
     counts: np.ndarray
-    limbs: np.ndarray
-    first_limb: Any
+    terms: np.ndarray
     level: Any
     most: Any
-
-    def sums(self, keys: np.ndarray) -> Totals:
-        return Totals(EXACT_FLOATS, keys, self.limbs, int(self.first_limb))
 
     def cells_of(self, places: np.ndarray) -> np.ndarray:
         """For projected points that were counted."""
@@ -57,7 +50,7 @@ def _level_for(places: np.ndarray, level: int, most: int) -> int:
     return level + bisect.bisect_left(range(level, min(level + step - 1, coarsest)), True, key=fits)
 
 
-def merge(*given: tuple[np.ndarray, ...]) -> Grid:
+def merge(device: Device, *given: tuple[np.ndarray, ...]) -> Grid:
     grids = [Grid(*arrays) for arrays in given]
     places, most = np.concatenate([grid.marks for grid in grids]), int(grids[0].most)
     level = _level_for(places, max(int(grid.level) for grid in grids), most)
@@ -66,8 +59,8 @@ def merge(*given: tuple[np.ndarray, ...]) -> Grid:
     counts = np.zeros(len(firsts), np.int64)
     np.add.at(counts, cells, np.concatenate([grid.counts for grid in grids]))
     shares = np.split(cells, np.cumsum([len(grid.counts) for grid in grids]))
-    sums = totals.merge([grid.sums(share) for grid, share in zip(grids, shares, strict=False)])
-    return Grid(marks[firsts], counts, sums.cells, sums.first_limb, level, most)
+    terms = add_up(device, len(firsts), shares[:-1], [grid.terms for grid in grids])
+    return Grid(marks[firsts], counts, terms, level, most)
 
 
 class Projection:
@@ -103,31 +96,37 @@ class Level:
 class CellCounter:
     def __init__(self, device: Device, level: Level, origin: np.ndarray, scales: np.ndarray) -> None:
         self._device, self._shared, self._project = device, level, Projection(device, origin, scales)
-        self._earlier: list[Grid] = []
+        self._columns, self._limit, self._earlier = len(origin), 2 * level.most, list[Grid]()
         self._start()
 
+    def _start(self) -> None:
+        """At first it takes few rows at a time, as the level will probably have to rise again."""
+        device, self._level, self._step = self._device, self._shared.value, 8 * self._limit
+        self._sides = device.from_host(_sides(self._level, self._shared.dimensions))
+        self._registry, self._sums = Registry(device, self._limit), Sums(device, self._limit, self._columns)
+
     def take(self, rows: Array, place: int) -> None:
-        device, (count, columns) = self._device, rows.shape
-        places, keys = self._project(rows), device.empty(count, np.int64)
-        while True:
-            device.launch(_hash_cells, count, places, *places.shape, self._sides, keys)
-            if (cells := self._registry.add(keys, places)) is not None:
-                return self._sums.add(cells, [Columns(rows, columns, columns)])
-            _, counts, seen = self._registry.contents()
-            self._shared.rise_above(self._level, seen)
-            self._earlier = [self.finish()] if counts.any() else self._earlier
-            self._start()
+        device, start = self._device, 0
+        while start < len(rows):
+            some = rows.part(start, min(start + self._step, len(rows)))
+            places, keys = self._project(some), device.empty(len(some), np.int64)
+            device.launch(_hash_cells, len(some), places, *places.shape, self._sides, keys)
+            cells = self._registry.number(keys, places)
+            if len(self._registry) < self._limit:
+                self._registry.count(keys, cells)
+                self._sums.add(cells, some)
+                start, self._step = start + len(some), 4 * len(some) + self._limit
+            else:
+                _, counts, seen = self._registry.contents()
+                self._shared.rise_above(self._level, seen)
+                self._earlier = [self.finish()] if counts.any() else self._earlier
+                self._start()
 
     def finish(self) -> Grid:
         _, counts, places = self._registry.contents()
-        _, used, limbs, first_limb = totals.merge(self._sums.finish())
-        level, most = self._shared.value, self._shared.most
-        return merge(*self._earlier, Grid(places[used], counts[used], limbs, first_limb, level, most))
-
-    def _start(self) -> None:
-        device, limit, self._level = self._device, 2 * self._shared.most, self._shared.value
-        self._sides = device.from_host(_sides(self._level, self._shared.dimensions))
-        self._registry, self._sums = Registry(device, limit), Table(device, EXACT_FLOATS, limit)
+        used = np.flatnonzero(counts)
+        own = Grid(places[used], counts[used], self._sums.terms(used), self._shared.value, self._shared.most)
+        return merge(self._device, *self._earlier, own)
 
 
 def _sides(level: int, dimensions: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from hadoop_gpu.errors import Error, UnfitInput
 from hadoop_gpu.kmeans import passes, sums
 from hadoop_gpu.kmeans.reading import Reader
-from hadoop_gpu.wsp.aggregate import State
+from hadoop_gpu.operators.summaries import State
 
 # Far enough from zero, a mean's last bit makes up this much of the error, and must be the right one.
 FAR_SHARE = 1e-12
@@ -45,14 +45,13 @@ def measure(reader: Reader, models: Sequence[Model], max_iter: int, **also: int)
     """One pass for all the models. Returns its state, with whatever else was asked of it."""
     centres = passes.stacked([model.centers for model in models])
     state = reader.survey(f"Full pass {len(models[0].history) + 1}", **centres, **also)
-    found = sums.as_totals(state["step"])
-    values, whole = found.values(), np.zeros((len(centres["centers"]), found.width))
-    sizes, errors, means = values[:, 0], values[:, 1], values[:, 2:] / values[:, :1]
+    used, sizes, error_terms, terms = state["step"]
+    errors, means = error_terms[:, 0, 0], terms[:, 0] / sizes[:, None]
+    whole = np.zeros((len(centres["centers"]), 2 + means.shape[1]))
     is_far = sizes * np.square(np.spacing(means) / reader.scales).sum(axis=1) > FAR_SHARE * errors
     if is_far.any():
-        far = found._replace(cells=found.cells[:, :, 2:]).of(is_far)
-        means[is_far] = sums.exact_means(far, sizes[is_far])
-    whole[found.keys] = np.column_stack([sizes, errors, means])
+        means[is_far] = sums.exact_means(reader.executor_here().device, terms[is_far], sizes[is_far])
+    whole[used] = np.column_stack([sizes, errors, means])
     for model, table in zip(models, np.split(whole, centres["ends"][:-1]), strict=True):
         record(model, table, max_iter)
     return state

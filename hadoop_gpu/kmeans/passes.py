@@ -4,25 +4,31 @@
 each column by its entry in `scales`.
 """
 
-import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from hadoop_gpu.api.jobs import ROW, Lines, Rows, batch_mapper, mapper
+from hadoop_gpu.api.text import field
+from hadoop_gpu.columns import strings
+from hadoop_gpu.columns.types import BYTES, INT, Type
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.kmeans import grid, registry, sample, sums
-from hadoop_gpu.operators import nearest
-from hadoop_gpu.wsp import helpers, table
-from hadoop_gpu.wsp.aggregate import Aggregate, Part
-from hadoop_gpu.wsp.batch_mapper import scaled_nearest
-from hadoop_gpu.wsp.job import IdentifiedRows, Lines, Rows, batch_mapper, mapper
-from hadoop_gpu.wsp.totals import EXACT_FLOATS
+from hadoop_gpu.operators import key_table, nearest
+from hadoop_gpu.operators.aggregates import float_sums
+from hadoop_gpu.operators.batch_mapper import scaled_nearest
+from hadoop_gpu.operators.job_code import Functions
+from hadoop_gpu.operators.mapper import MapStep
+from hadoop_gpu.operators.summaries import Entry, Merging
+from hadoop_gpu.plan.job import Job
+from hadoop_gpu.plan.steps import Plan, Read, Write
 
 # An exact sum's limbs, and the copies of them that merging makes.
 _SUM_BYTES = 128
 _TAB = 9
+_ROWS = Read("rows", rounds_integers=True)
 
 
 def stacked(sets: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
@@ -35,27 +41,22 @@ def _sets(centers: np.ndarray, ends: np.ndarray) -> Iterator[np.ndarray]:
 
 def _kernels(device_kind: str) -> list[Kernel]:
     own = [*registry.KERNELS, *sample.KERNELS, *grid.KERNELS, *sums.KERNELS]
-    return [*own, *nearest.kernels(device_kind), *table.kernels(EXACT_FLOATS)]
+    return [
+        *own,
+        *nearest.kernels(device_kind),
+        *float_sums.KERNELS,
+        *key_table.kernels(INT, device_kind),
+        *strings.kernels(),
+    ]
 
 
 def _joined(*given: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
     return tuple(map(np.concatenate, zip(*given, strict=True)))
 
 
-@functools.partial(
-    Aggregate,
-    mergers={
-        "sample": sample.merge,
-        "grid": grid.merge,
-        "moments": sums.merge,
-        "step": sums.merge,
-        "labels": _joined,
-    },
-    kernels=_kernels,
-)
-def survey(
+def _survey(
     device: Device,
-    parts: dict[str, Part],
+    entries: dict[str, Entry],
     scales: np.ndarray,
     centers: np.ndarray = np.zeros((0, 0)),  # noqa: B008
     ends: np.ndarray = np.zeros(0, np.int64),  # noqa: B008
@@ -70,19 +71,32 @@ def survey(
     origin = origin if len(origin) else np.zeros(columns)
     bound, level = sample.Bound(points), grid.Level(cells, columns)
     if points:
-        parts["sample"] = Part(
+        entries["sample"] = Entry(
             lambda: sample.Sampler(device, bound, origin, seed), points * (32 * columns + 200)
         )
     if cells:
-        parts["grid"] = Part(
+        entries["grid"] = Entry(
             lambda: grid.CellCounter(device, level, origin, scales), cells * columns * _SUM_BYTES
         )
     if moments:
-        parts["moments"] = Part(lambda: sums.Moments(device), 0)
+        entries["moments"] = Entry(lambda: sums.Moments(device, columns), 0)
     if labels:
-        parts["labels"] = Part(lambda: _Labels(sets[0]), 0)
+        entries["labels"] = Entry(lambda: _Labels(sets[0]), 0)
     elif sets:
-        parts["step"] = Part(lambda: sums.Step(device, sets), len(centers) * (columns + 2) * _SUM_BYTES)
+        entries["step"] = Entry(lambda: sums.Step(device, sets), len(centers) * (columns + 2) * _SUM_BYTES)
+
+
+_MERGERS: dict[str, Any] = {
+    "sample": lambda _, *given: sample.merge(*given),
+    "grid": grid.merge,
+    "moments": sums.merge,
+    "step": sums.merge,
+    "labels": lambda _, *given: _joined(*given),
+}
+survey = Job(
+    Plan("survey", _ROWS, MapStep("summary", ROW, BYTES, BYTES), (), "key", True, Write()),
+    Functions(_survey, Merging(_MERGERS, _kernels)),
+)
 
 
 class _Labels:
@@ -122,14 +136,18 @@ def farthest(
         out.emit(np.array(keys, np.int64), (number, distances[chosen], labels[chosen], points[chosen]))
 
 
-@batch_mapper(input=IdentifiedRows(round_integers=True), key=bytes, value=list[int], order="input")
-def label(batch: Any, out: Any, centers: np.ndarray, ends: np.ndarray, scales: np.ndarray) -> None:
+def _label(batch: Any, out: Any, centers: np.ndarray, ends: np.ndarray, scales: np.ndarray) -> None:
     """`ID TAB CLUSTER`, with a cluster for each set."""
     labels = (scaled_nearest(batch.rows, centres, scales)[0] for centres in _sets(centers, ends))
-    out.emit(tuple(batch.ids), tuple(labels))
+    out.emit(batch.ids, tuple(labels))
 
 
-label._allows_tabs = True  # The cluster follows the last one.
+# An id may hold TABs, as the cluster follows the last one.
+_LABELLING = MapStep("batch", ROW, BYTES, Type(INT.name, 0))
+label = Job(
+    Plan("label", _ROWS._replace(has_ids=True), _LABELLING, (), "input", False, Write(allows_tabs=True)),
+    Functions(_label),
+)
 
 
 @mapper(input=Lines(), key=bytes, value=None, order="input")
@@ -138,4 +156,4 @@ def pick_label(line: Any, out: Any, number: int) -> None:
     start = len(line)
     while start and line[start - 1] != _TAB:
         start -= 1
-    out.emit((line[:start], helpers.field(line[start:], number, b",")))
+    out.emit((line[:start], field(line[start:], number, b",")))

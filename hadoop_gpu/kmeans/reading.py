@@ -13,12 +13,13 @@ from hadoop_gpu.errors import Error, UnfitInput
 from hadoop_gpu.formats.pieces import display_name
 from hadoop_gpu.kmeans import passes
 from hadoop_gpu.operators.nearest import middle_of
+from hadoop_gpu.operators.summaries import State, from_values
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.plan.job import Job
 from hadoop_gpu.runners.base import Counts
 from hadoop_gpu.runners.local import LocalRunner
 from hadoop_gpu.runners.survey import FindIds
-from hadoop_gpu.wsp.aggregate import State
-from hadoop_gpu.wsp.engine import Engine
-from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.executor import Executor
 
 _ORIGIN_ROWS = 15
 
@@ -49,14 +50,11 @@ class Reader:
         self.timings.append((name, time.perf_counter() - started))
 
     def survey(self, name: str, **wanted: Any) -> State:
-        with self.timing(name):
-            state, summary = self.data._runner.gather(passes.survey, self._bound(passes.survey, wanted))
-        self._count(summary)
-        return state
+        return from_values(self.collect(name, passes.survey, **wanted))
 
     def has_room_on_gpu(self) -> bool:
         runner = self.data._runner
-        return isinstance(runner, LocalRunner) and runner.has_room_for_rows(self.engine_here())
+        return isinstance(runner, LocalRunner) and runner.has_room_for_rows(self.executor_here())
 
     def load(self, **wanted: Any) -> State:
         """Brings the rows to the GPU for the first pass, of which this is a part."""
@@ -75,7 +73,7 @@ class Reader:
 
     def collect(self, name: str, job: Job, **parameters: Any) -> np.ndarray:
         with self.timing(name):
-            _, values, summary = self.data._runner.collect(job, self._bound(job, parameters))
+            _, values, summary = self.data._runner.collect(self._bound(job, parameters))
         self._count(summary)
         return values
 
@@ -87,17 +85,17 @@ class Reader:
         """A point that moves with the data: the middle value of each column in the first rows."""
         from hadoop_gpu.runners.sampling import first_rows
 
-        rows = first_rows(self.data._runner, self.engine_here().device, _ORIGIN_ROWS)
+        rows = first_rows(self.data._runner, self.executor_here().device, _ORIGIN_ROWS)
         return middle_of(np.array(rows)) if rows else np.zeros(len(self.scales))
 
-    def engine_here(self, is_long: bool = False) -> Engine:
-        job = passes.survey, self._bound(passes.survey, {})
-        engine = self.data._runner.engine_here(*job)
-        if is_long and engine.gpu_can_wait:
-            engine.open_gpus(*job)
-        return engine
+    def executor_here(self, is_long: bool = False) -> Executor:
+        job = self._bound(passes.survey, {})
+        executor = self.data._runner.executor_here(job)
+        if is_long and executor.gpu_can_wait:
+            executor.open_gpus(job)
+        return executor
 
-    def _bound(self, job: Job, parameters: dict[str, Any]) -> dict[str, Any]:
+    def _bound(self, job: Job, parameters: dict[str, Any]) -> BoundJob:
         return self.data._prepare(job, {"scales": self.scales, **parameters})
 
     def _count(self, summary: Counts) -> None:

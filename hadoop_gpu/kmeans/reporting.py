@@ -17,7 +17,7 @@ def points_to_show(clusters: int, columns: int) -> int:
 def page(
     reader: Reader, models: list[Model], sample: np.ndarray, inputs: list[str], host: str, scaled: bool
 ) -> str:
-    device = reader.engine_here().device
+    device = reader.executor_here().device
     rows = device.adopt(sample, np.float64)
     fits = [
         report.Fit(
@@ -32,7 +32,7 @@ def page(
         )
         for model in models
     ]
-    records, skipped, _, kind = reader.last
+    records, skipped, _, kind = reader.last[:4]
     return report.render(
         report.Run(
             inputs=inputs,

@@ -1,4 +1,4 @@
-"""Each cluster's exact sums on a device, kept up to date as rows change cluster. `totals` describes the limbs."""
+"""Each cluster's exact sums on a device, kept up to date as rows change cluster."""
 
 import math
 
@@ -6,29 +6,35 @@ import numpy as np
 
 from hadoop_gpu.devices.base import Array
 from hadoop_gpu.kernels.language import (
+    SIGN_BIT,
     Float64s,
     Int32s,
     Int64s,
     accumulate,
     atomic_unsigned_max,
     bit_count,
-    bits_to_float,
     first_thread,
-    leading_zeros,
     take_places,
     thread_count,
     trailing_zeros,
 )
-from hadoop_gpu.wsp.table import SPREAD_CELLS, add_float, limb_values, lowest_limb
-from hadoop_gpu.wsp.totals import LIMB_BITS, LIMB_MASK, LIMBS_END, SIGN_BIT
+from hadoop_gpu.operators.aggregates.limbs import (
+    ALL_LIMBS,
+    LIMBS_END,
+    add_float,
+    limb_values,
+    lowest_limb,
+    rounded,
+)
 
 _ONE = 0x3FF << 52
-_ALL_LIMBS = LIMBS_END + 2
+# A small table gets copies, up to this many cells in all, so that threads seldom collide.
+_SPREAD_CELLS = 1 << 17
 _BUSY_THREADS, _ROWS_PER_THREAD = 1 << 19, 32
 
 
 def _copies(cells: int) -> int:
-    return 1 << max(SPREAD_CELLS // cells, 1).bit_length() - 1
+    return 1 << max(_SPREAD_CELLS // cells, 1).bit_length() - 1
 
 
 class RunningSums:
@@ -59,7 +65,7 @@ class RunningSums:
 
 
 def sum_distances(labels: Array, distances: Array, clusters: int) -> Array:
-    cells = labels.device.zeros((_copies(16 * clusters), clusters, _ALL_LIMBS, 1), np.int64)
+    cells = labels.device.zeros((_copies(16 * clusters), clusters, ALL_LIMBS, 1), np.int64)
     labels.device.launch(
         _add_distances, 4 * len(labels), labels, distances, len(labels), cells, *cells.shape[:2]
     )
@@ -102,7 +108,7 @@ def _add_distances(
         label, bits = labels[row], distances[row]
         low, middle, high = limb_values(bits)
         if part < 3:
-            cell = ((row & copies - 1) * clusters + label) * _ALL_LIMBS + lowest_limb(bits) + part
+            cell = ((row & copies - 1) * clusters + label) * ALL_LIMBS + lowest_limb(bits) + part
             accumulate(cells, cell, low if part == 0 else middle if part == 1 else high)
 
 
@@ -148,33 +154,9 @@ def _join_copies(spread: Int64s, copies: int, count: int, joined: Int64s) -> Non
         joined[cell] = total
 
 
-def _power_of_two(exponent: int) -> float:
-    return bits_to_float(exponent + 1023 << 52)
-
-
 def _round(cells: Int64s, clusters: int, limbs: int, width: int, low: int, values: Float64s) -> None:
-    """To the nearest float, as `Totals.values` does."""
     for item in range(first_thread(), clusters * width, thread_count()):
-        first, carry = item // width * limbs * width + item % width, 0
-        for limb in range(limbs):
-            carry = cells[first + limb * width] + carry >> LIMB_BITS
-        sign, carry = -1 if carry < 0 else 1, 0
-        # The highest limb in use, the two below it, and whether any is in use below those.
-        top = high = middle = least = rest = 0
-        previous = earlier = earliest = 0
-        for limb in range(limbs + 1):
-            carry += sign * cells[first + limb * width] if limb < limbs else 0
-            own, carry = carry & LIMB_MASK, carry >> LIMB_BITS
-            if own:
-                top, high, middle, least, rest = limb, own, previous, earlier, earliest
-            previous, earlier, earliest = own, previous, earliest | earlier
-        # Keep the leading 62 bits, and let the last stand for all below, so that the conversion rounds rightly.
-        length, below = 64 - leading_zeros(high), middle << 31 | least >> 1
-        tail = below >> length + 1
-        is_inexact = tail << length + 1 != below or least & 1 != 0 or rest != 0
-        exponent = (top + low) * LIMB_BITS + length - 62 - 1074
-        leading = float(sign * (high << 62 - length | tail | int(is_inexact)))
-        values[item] = leading * _power_of_two(exponent >> 1) * _power_of_two(exponent - (exponent >> 1))
+        values[item] = rounded(cells, item // width * limbs * width + item % width, width, limbs, low)
 
 
 KERNELS = (_find_limbs, _add_distances, _list_moved, _move, _join_copies, _round)

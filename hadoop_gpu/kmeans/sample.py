@@ -12,8 +12,6 @@ from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.kernels.language import Float64s, Int64s, first_thread, thread_count
 from hadoop_gpu.kmeans.registry import KEY_END, Registry, as_key, stir
 
-_FIRST_LIMIT = 1 << 17
-
 
 class Sample(NamedTuple):
     keys: np.ndarray  # ascending
@@ -52,10 +50,10 @@ class Bound:
         self._parts: list[np.ndarray] = []
         self._lock = threading.Lock()
 
-    def note(self, keys: np.ndarray, at_once: bool) -> None:
+    def note(self, keys: np.ndarray) -> None:
         with self._lock:
-            self._parts.append(keys[keys < self.below])
-            if at_once or sum(map(len, self._parts)) > self.most * 5 // 4:
+            self._parts.append(keys[(keys > 0) & (keys < self.below)])
+            if sum(map(len, self._parts)) > self.most * 5 // 4:
                 self._parts = [_lowest(self._parts, self.most)]
                 if len(self._parts[0]) == self.most:
                     self.below = int(self._parts[0][-1]) + 1
@@ -64,34 +62,31 @@ class Bound:
 class Sampler:
     def __init__(self, device: Device, bound: Bound, origin: np.ndarray, seed: int) -> None:
         self._device, self._bound, self._origin, self._seed = device, bound, device.from_host(origin), seed
-        self._limit = 0
-        self._earlier: list[Sample] = []
+        self._registry, self._earlier = Registry(device), list[Sample]()
 
     def take(self, rows: Array, place: int) -> None:
-        if not self._limit:
-            self._start(len(rows))
-        keys = self._device.empty(len(rows), np.int64)
-        self._device.launch(_hash_rows, len(rows), rows, *rows.shape, self._origin, self._seed, keys)
-        while True:
-            is_full = self._registry.add(keys, rows, self._bound.below) is None
-            self._bound.note(self._registry.newest_keys, is_full)
-            if not is_full:
-                return
-            self._earlier = [self.finish()]
-            self._start(len(rows))
+        device, bound, start = self._device, self._bound, 0
+        while start < len(rows):
+            if len(self._registry) > 2 * bound.most:
+                self._earlier, self._registry = [self.finish()], Registry(device)
+            # About as many of these are below the bound as the sample holds.
+            some = rows.part(start, start := min(start + bound.most * KEY_END // bound.below, len(rows)))
+            keys = device.empty(len(some), np.int64)
+            device.launch(
+                _hash_rows, len(some), some, *some.shape, self._origin, self._seed, bound.below, keys
+            )
+            self._registry.count(keys, self._registry.number(keys, some))
+            bound.note(self._registry.newest_keys)
 
     def finish(self) -> Sample:
         keys, copies, points = self._registry.contents()
         kept = (keys < self._bound.below) & (copies > 0)
         return merge(*self._earlier, Sample(keys[kept], copies[kept], points[kept], self._bound.most))
 
-    def _start(self, rows: int) -> None:
-        """The registry grows with the input, which may be far smaller than the sample for a large k."""
-        self._limit = min(max(8 * self._limit, 2 * rows, _FIRST_LIMIT), 2 * self._bound.most)
-        self._registry = Registry(self._device, self._limit)
 
-
-def _hash_rows(rows: Float64s, count: int, columns: int, origin: Float64s, seed: int, keys: Int64s) -> None:
+def _hash_rows(
+    rows: Float64s, count: int, columns: int, origin: Float64s, seed: int, below: int, keys: Int64s
+) -> None:
     for row in range(first_thread(), count, thread_count()):
         state = stir(seed, 0.1)
         for column in range(columns):
@@ -99,7 +94,7 @@ def _hash_rows(rows: Float64s, count: int, columns: int, origin: Float64s, seed:
             rounded = value - origin[column]
             part = rounded - value
             state = stir(stir(state, rounded), (value - (rounded - part)) - (origin[column] + part))
-        keys[row] = as_key(state)
+        keys[row] = as_key(state) if as_key(state) < below else 0
 
 
 KERNELS = (_hash_rows,)

@@ -43,7 +43,7 @@ def summarise(
     is_short = cells.counts > implied * (1 + 3 / np.sqrt(hits) + 3 / hits)
     factors = np.divide(cells.counts, implied, out=np.ones(len(implied)), where=~is_short)
     short = np.flatnonzero(is_short)
-    means = cells._replace(limbs=cells.limbs[short]).sums(short).values() / cells.counts[short, None]
+    means = cells.terms[short, 0] / cells.counts[short, None]
     return Summary(
         np.concatenate([sample.points, means]),
         np.concatenate([sample.copies / share * factors[homes], (cells.counts - implied)[short]]),

@@ -1,43 +1,99 @@
-"""Exact sums over the data: each column's moments, and each cluster's share of a Lloyd iteration."""
+"""Exact sums over the data: each column's moments, and each cluster's share of a Lloyd iteration.
+
+On the host, sums are an array of terms, by group, term and column. The first term is the sum, rounded.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from fractions import Fraction
 
 import numpy as np
 
+from hadoop_gpu.columns.batch import Column
+from hadoop_gpu.columns.block import download_column
+from hadoop_gpu.columns.types import FLOAT, Type
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.errors import Error, UnfitInput
-from hadoop_gpu.kernels.language import Float64s, first_thread, fused_multiply_add, thread_count
+from hadoop_gpu.kernels.language import (
+    Float64s,
+    Int64s,
+    accumulate,
+    first_thread,
+    fused_multiply_add,
+    thread_count,
+)
+from hadoop_gpu.operators.aggregates.base import BadValue
+from hadoop_gpu.operators.aggregates.float_sums import FloatSums
 from hadoop_gpu.operators.nearest import Centres
-from hadoop_gpu.wsp import totals
-from hadoop_gpu.wsp.table import Columns, NotFiniteError, Table
-from hadoop_gpu.wsp.totals import EXACT_FLOATS, Totals
 
-_SMALLEST_FLOAT_BITS = 1074
 # Below this, a square has lost digits or has become zero.
 LEAST_SQUARE = 1e-305
+# The groups that have rows, their sizes, and then any number of arrays of terms.
+Totals = tuple[np.ndarray, ...]
 
 
-def as_totals(arrays: Sequence[Any]) -> Totals:
-    return Totals(EXACT_FLOATS, arrays[0], arrays[1], int(arrays[2]))
+class Sums:
+    def __init__(self, device: Device, groups: int, width: int) -> None:
+        self._device, self._groups, self._type = device, groups, Type(FLOAT.name, width)
+        self._sums = FloatSums(device, self._type, groups)
+
+    def add(self, groups: Array, rows: Array) -> None:
+        try:
+            self._sums.update(groups, self._groups, Column(self._type, rows))
+        except BadValue:
+            raise too_large() from None
+
+    def terms(self, chosen: np.ndarray) -> np.ndarray:
+        if not len(chosen):
+            return np.zeros((0, 1, self._type.width))
+        try:
+            self._sums.finish(groups := self._device.from_host(chosen))
+        except BadValue:
+            raise too_large() from None
+        _, data, offsets, _ = download_column(self._sums.state(groups))
+        assert offsets is not None
+        counts = np.diff(offsets[:]) // (8 * self._type.width)
+        terms = np.zeros((len(chosen), counts.max(), self._type.width))
+        terms[np.arange(counts.max()) < counts[:, None]] = (
+            data[:].view(np.float64).reshape(-1, self._type.width)
+        )
+        return terms
 
 
-def merge(*given: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(totals.merge(list(map(as_totals, given)))[1:])
+def add_up(
+    device: Device, count: int, groups: Sequence[np.ndarray], terms: Sequence[np.ndarray]
+) -> np.ndarray:
+    """Each array of terms has the groups that its rows go to."""
+    sums = Sums(device, count, terms[0].shape[2])
+    for own, rows in zip(groups, terms, strict=True):
+        sums.add(
+            device.from_host(np.repeat(own, rows.shape[1])),
+            device.adopt(rows.reshape(-1, rows.shape[2]), np.float64),
+        )
+    return sums.terms(np.arange(count))
 
 
-def exact_means(sums: Totals, counts: np.ndarray) -> np.ndarray:
-    """Rounded once, where dividing the rounded sums would round twice."""
-    return np.concatenate([_means(sums.of(rows), counts[rows]) for rows in totals.blocks_of(sums.cells)])
+def merge(device: Device, *given: Totals) -> Totals:
+    keys = np.union1d(given[0][0], given[-1][0])
+    groups, sizes = [np.searchsorted(keys, each[0]) for each in given], np.zeros(len(keys), np.int64)
+    for own, each in zip(groups, given, strict=True):
+        sizes[own] += each[1]
+    return (
+        keys,
+        sizes,
+        *(add_up(device, len(keys), groups, terms) for terms in list(zip(*given, strict=True))[2:]),
+    )
 
 
-def _means(sums: Totals, counts: np.ndarray) -> np.ndarray:
-    means = sums.values() / counts[:, None]
+def exact_means(device: Device, terms: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Rounds once, where dividing the rounded sums would round twice."""
+    means = terms[:, 0] / sizes[:, None]
     # Parts of 26 bits multiply without loss.
-    parts = [(mean * count) for mean in _halves(means) for count in _halves(counts[:, None])]
-    rest = totals.merge([sums, *(totals.from_values(EXACT_FLOATS, sums.keys, -part) for part in parts)])
-    return means + rest.values() / counts[:, None]
+    products = np.stack(
+        [-mean * size for mean in _halves(means) for size in _halves(sizes[:, None] * 1.0)], axis=1
+    )
+    rest = add_up(device, len(terms), [np.arange(len(terms))] * 2, [terms, products])
+    return means + rest[:, 0] / sizes[:, None]
 
 
 def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,61 +102,58 @@ def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return high, values - high
 
 
-def deviations(moments: Totals, count: int) -> np.ndarray:
-    """Each column's standard deviation, or 1 where it is constant."""
-    sums, highs, lows = moments.long_integers().reshape(3, -1) << totals.LIMB_BITS * moments.first_limb
-    # Each of these counts the smallest float, so that only the last division rounds.
-    one = 1 << _SMALLEST_FLOAT_BITS
-    if ((sums != 0) & (highs / (count * one) < LEAST_SQUARE)).any():
-        raise too_small("the numbers in one of the columns are")
-    variances = ((highs + lows) * (count * one) - sums * sums) / (count * one) ** 2
-    return np.array([math.sqrt(max(variance, 0)) or 1.0 for variance in variances])
+def deviations(moments: Totals) -> np.ndarray:
+    """Returns each column's standard deviation, or 1 where it is constant."""
+    count, found = int(moments[1][0]), []
+    for terms in zip(*(each[0].T.tolist() for each in moments[2:]), strict=True):
+        total, high, low = (sum(map(Fraction, own)) for own in terms)
+        if total and high / count < LEAST_SQUARE:
+            raise too_small("the numbers in one of the columns are")
+        found.append(math.sqrt(max((high + low) / count - (total / count) ** 2, 0)) or 1.0)
+    return np.array(found)
 
 
 class Moments:
     """The sum of each column, and of its squares in two parts that lose nothing."""
 
-    def __init__(self, device: Device) -> None:
-        self._device, self._table = device, Table(device, EXACT_FLOATS, 1)
+    def __init__(self, device: Device, columns: int) -> None:
+        self._device, self._count, self._sums = device, 0, [Sums(device, 1, columns) for _ in range(3)]
 
     def take(self, rows: Array, place: int) -> None:
         device, (count, columns) = self._device, rows.shape
         squares = device.empty(rows.shape, np.float64), device.empty(rows.shape, np.float64)
         device.launch(_square, count * columns, rows, count * columns, *squares)
-        _add(
-            self._table,
-            device.zeros(count, np.int64),
-            [Columns(a, columns, columns) for a in (rows, *squares)],
-        )
+        for sums, values in zip(self._sums, (rows, *squares), strict=True):
+            sums.add(device.zeros(count, np.int64), values)
+        self._count += count
 
-    def finish(self) -> tuple[Any, ...]:
-        return merge(*(part[1:] for part in self._table.finish()))
+    def finish(self) -> Totals:
+        return np.arange(1), np.array([self._count]), *(sums.terms(np.arange(1)) for sums in self._sums)
 
 
 class Step:
     """For each cluster of each set, numbered on from one set to the next: its size, error and sum."""
 
     def __init__(self, device: Device, sets: Sequence[Centres]) -> None:
-        self._sets, self._tables = sets, [Table(device, EXACT_FLOATS, each.count) for each in sets]
-        self._one = Columns(device.from_host(np.ones(1)), 1, 0)
+        self._device, self._sets, count = device, sets, sum(each.count for each in sets)
+        self._sizes, self._errors, self._sums = (
+            device.zeros(count, np.int64),
+            Sums(device, count, 1),
+            Sums(device, count, sets[0].columns),
+        )
 
     def take(self, rows: Array, place: int) -> None:
-        columns = rows.shape[1]
-        for centres, table in zip(self._sets, self._tables, strict=True):
+        first = 0
+        for centres in self._sets:
             labels, distances = centres.nearest(rows)
-            _add(table, labels, [self._one, Columns(distances, 1, 1), Columns(rows, columns, columns)])
+            self._device.launch(_count_clusters, len(rows), labels, len(rows), first, self._sizes)
+            self._errors.add(labels, distances)
+            self._sums.add(labels, rows)
+            first += centres.count
 
-    def finish(self) -> tuple[Any, ...]:
-        firsts = np.cumsum([0, *(each.count for each in self._sets)])
-        tables = zip(self._tables, firsts, strict=False)
-        return merge(*((part.keys + first, *part[2:]) for table, first in tables for part in table.finish()))
-
-
-def _add(table: Table, keys: Array, parts: list[Columns]) -> None:
-    try:
-        table.add(keys, parts)
-    except NotFiniteError:
-        raise too_large() from None
+    def finish(self) -> Totals:
+        used = np.flatnonzero(sizes := self._sizes.to_host())
+        return used, sizes[used], self._errors.terms(used), self._sums.terms(used)
 
 
 def too_large() -> Error:
@@ -117,4 +170,10 @@ def _square(values: Float64s, count: int, highs: Float64s, lows: Float64s) -> No
         highs[at], lows[at] = high, fused_multiply_add(values[at], values[at], -high)
 
 
-KERNELS = (_square,)
+def _count_clusters(labels: Int64s, count: int, first: int, sizes: Int64s) -> None:
+    for row in range(first_thread(), count, thread_count()):
+        labels[row] += first
+        accumulate(sizes, labels[row], 1)
+
+
+KERNELS = (_square, _count_clusters)

@@ -11,14 +11,17 @@ from hadoop_gpu.pipes.connection import Connection
 from hadoop_gpu.pipes.fields import ProtocolError
 from hadoop_gpu.task import phases, routes
 from hadoop_gpu.task.lines import lines
-from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.task.task_job import TaskJob
 
 _LONG = "org.apache.hadoop.io.LongWritable"
 _BARE = ("org.apache.hadoop.io.Text", "org.apache.hadoop.io.BytesWritable")
 
 
 def run(
-    job: Job, configuration: Mapping[str, str], connection: Connection, task: codec.RunMap | codec.RunReduce
+    job: TaskJob,
+    configuration: Mapping[str, str],
+    connection: Connection,
+    task: codec.RunMap | codec.RunReduce,
 ) -> None:
     if configuration.get("mapreduce.pipes.isjavarecordwriter") != "true":
         raise Error("the job would have no output: pass -D mapreduce.pipes.isjavarecordwriter=true")

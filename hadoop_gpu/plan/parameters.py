@@ -14,25 +14,18 @@ from hadoop_gpu.formats.tables import binary, reasons
 from hadoop_gpu.formats.tables.side_inputs import load_array, match_columns
 from hadoop_gpu.settings import Settings
 
-# A Path parameter is a file that travels with the job. Its kind stands in for pathlib, which is slow to import.
-FILE = os.PathLike
-_KINDS: dict[str, type] = {
-    "bool": bool,
-    "int": int,
-    "float": float,
-    "bytes": bytes,
-    "ndarray": np.ndarray,
-    "NDArray": np.ndarray,
-    "Path": FILE,
-    "PosixPath": FILE,
+# By the spelling of an annotation. A Path is a file that travels with the job.
+_KINDS = {name: name for name in ("bool", "int", "float", "bytes", "ndarray", "Path")} | {
+    "NDArray": "ndarray",
+    "PosixPath": "Path",
 }
 _TRUTHS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _REQUIRED = inspect.Parameter.empty
 
 
 class Parameter(NamedTuple):
-    kind: type
-    default: Any
+    kind: str
+    default: Any = _REQUIRED
 
 
 def declared(function: FunctionType) -> dict[str, Parameter]:
@@ -73,23 +66,19 @@ def bind(
         value = given.get(name, default)
         if value is _REQUIRED:
             raise Error(
-                f"{job_name} needs --param {name}={'FILE' if kind in (np.ndarray, FILE) else 'VALUE'}"
+                f"{job_name} needs --param {name}={'FILE' if kind in ('ndarray', 'Path') else 'VALUE'}"
             )
         try:
-            is_array = kind is np.ndarray
+            is_array = kind == "ndarray"
             values[name] = _as_array(name, value, data_names, settings) if is_array else _convert(kind, value)
         except (ValueError, TypeError, KeyError, OverflowError):
-            raise Error(
-                f"parameter {name} of {job_name} must be of type {kind.__name__}, not {value!r}"
-            ) from None
+            raise Error(f"parameter {name} of {job_name} must be of type {kind}, not {value!r}") from None
     return values
 
 
-def has_text_table(parameters: Mapping[str, Parameter], given: Mapping[str, str]) -> bool:
+def has_text_table(kinds: Mapping[str, str], given: Mapping[str, str]) -> bool:
     """Whether the names of the input's columns may matter."""
-    return any(
-        parameters[name].kind is np.ndarray and not text.endswith(".npy") for name, text in given.items()
-    )
+    return any(kinds[name] == "ndarray" and not text.endswith(".npy") for name, text in given.items())
 
 
 def _as_array(name: str, value: Any, data_names: Sequence[str] | None, settings: Settings) -> np.ndarray:
@@ -118,17 +107,17 @@ def _refuse_rounded(name: str, value: Any, is_long: np.ndarray) -> None:
             raise Error(f"parameter {name}: {reasons.long_integer(column, str(whole[at]))}")
 
 
-def _convert(kind: type, value: Any) -> Any:
-    if kind is FILE:
+def _convert(kind: str, value: Any) -> Any:
+    if kind == "Path":
         from pathlib import Path
 
         if not os.path.isfile(value):
             raise Error(f"{value} is not a file")
         return Path(value).absolute()
-    if kind is bytes:
+    if kind == "bytes":
         return value.encode(errors="surrogateescape") if isinstance(value, str) else bytes(memoryview(value))
-    if kind is bool:
+    if kind == "bool":
         return _TRUTHS[str(value).lower()]
-    if kind is int:
+    if kind == "int":
         return int(np.int64(int(value) if isinstance(value, str) else operator.index(value)))
     return float(value)

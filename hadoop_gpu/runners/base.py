@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.pieces import InputReader, Piece, Read
 from hadoop_gpu.formats.tables.binary import BinaryTable
+from hadoop_gpu.kernels.faults import describe_cause
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.output_folder import OutputFolder
 from hadoop_gpu.runners.profiles import JobProfile
@@ -20,12 +24,11 @@ from hadoop_gpu.settings import read_settings
 from hadoop_gpu.storage.base import Stamp
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.urls import split_url
-from hadoop_gpu.wsp.aggregate import Aggregate, State
-from hadoop_gpu.wsp.engine import Engine
-from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.executor import Executor
 
 MIN_SPLIT, MAPS = "mapreduce.input.fileinputformat.split.minsize", "mapreduce.job.maps"
 WHOLE_FILES = 1 << 60
+_MANY_INTERPRETED = 100
 
 
 class Counts(NamedTuple):
@@ -33,6 +36,7 @@ class Counts(NamedTuple):
     skipped: int
     counters: dict[str, int]
     device: str
+    interpreted: int = 0
 
 
 class DryRun(Exception):
@@ -70,7 +74,7 @@ class Runner(ABC):
         self.configuration = {**site, **given}
         self.settings = read_settings(self.configuration)
         self._own_output = output and storage.qualify(output, self.configuration)
-        self._engine: Engine | None = None
+        self._executor: Executor | None = None
         self._stamps: Sequence[Stamp] | None = None
         self.use_files(self.list_files(inputs))
         # The working folder may change before they are listed again.
@@ -144,8 +148,8 @@ class Runner(ABC):
             asked = max(asked, -(-self.total_bytes // maps))
         return self.settings.split_bytes or asked or default_bytes
 
-    def default_reducers(self, job: Job) -> int:
-        return integer_setting(self.given, "mapreduce.job.reduces", int(job._order != "input"))
+    def default_reducers(self, plan: Plan) -> int:
+        return integer_setting(self.given, "mapreduce.job.reduces", int(plan.order != "input"))
 
     def rehearse(self) -> None:
         """Makes the next job raise DryRun in place of running."""
@@ -155,23 +159,27 @@ class Runner(ABC):
         url = storage.qualify(output, self.configuration)
         return OutputFolder(self.file_system(url), url, output, is_resumable)
 
+    def note_interpreted(self, count: int, causes: Counter[str]) -> None:
+        if count >= _MANY_INTERPRETED:
+            self.console.warn(
+                f"{count:,} records were run in Python's interpreter, which is slow; most often, compiled code "
+                f"stopped at {describe_cause(causes.most_common(1)[0][0])}"
+            )
+
     def write_file(self, url: str, data: bytes) -> None:
         with self.file_system(url).create(url) as file:
             file.write(data)
 
     @abstractmethod
-    def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Counts]:
+    def collect(self, job: BoundJob) -> tuple[np.ndarray, np.ndarray, Counts]:
         """Returns the keys and their values."""
 
     @abstractmethod
-    def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Counts]: ...
-
-    @abstractmethod
-    def engine_here(self, job: Job, parameters: dict[str, Any]) -> Engine:
+    def executor_here(self, job: BoundJob) -> Executor:
         """For work in this process."""
 
     @abstractmethod
-    def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Counts: ...
+    def write(self, job: BoundJob, output: str, reducers: int) -> Counts: ...
 
     @abstractmethod
     def profiles(self) -> list[JobProfile]:

@@ -2,24 +2,23 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.formats.pieces import InputReader
+from hadoop_gpu.operators.partitioning import Partitioner
+from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.runners import collecting
 from hadoop_gpu.runners.base import WHOLE_FILES, Counts, Runner
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.profiles import JobProfile
-from hadoop_gpu.wsp import text
-from hadoop_gpu.wsp.aggregate import Aggregate, State
-from hadoop_gpu.wsp.engine import Engine, open_engine
-from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.mapping import Outcome
-from hadoop_gpu.wsp.worker import NeedsText, Resident
+from hadoop_gpu.runners.sampling import choose_cuts
+from hadoop_gpu.wsp.executor import Executor, open_executor
+from hadoop_gpu.wsp.resident import NeedsText, Resident
+from hadoop_gpu.wsp.worker_pool import Outcome
 
 # In text, each has a digit and a delimiter.
 _MOST_NUMBERS_PER_BYTE = 0.5
@@ -41,83 +40,79 @@ class LocalRunner(Runner):
         )
         self._resident: dict[bool, Resident] = {}
 
-    def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Counts]:
-        outcome = self._map_all(job, parameters)
-        if job._is_tabular:
-            found = collecting.from_totals(job, outcome.totals)
-        else:
-            output = self.engine_here(job, parameters).output(job, outcome.runs)
-            found = collecting.from_runs(job, output.final_runs(self.settings.values_seed))
-        return *found, self._summarise(job, [outcome])
+    def collect(self, job: BoundJob) -> tuple[np.ndarray, np.ndarray, Counts]:
+        outcome = self._map_all(job)
+        blocks = self.executor_here(job).results(job, outcome.runs).blocks()
+        return *collecting.as_arrays(job.plan, blocks), self._count([outcome])
 
-    def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Counts]:
-        outcome = self._map_all(job, parameters)
-        return outcome.totals, self._summarise(job, [outcome])
+    def write(self, job: BoundJob, output: str, reducers: int) -> Counts:
+        from hadoop_gpu.runners.parts import write_parts
 
-    def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Counts:
         tasks = [self._splits] if reducers else _packed(self._splits, self.task_bytes(_TASK_BYTES))
-        outcomes = []
+        job, outcomes = job if reducers else job.with_plan(job.plan.map_only()), []
         with self.output_folder(output).writing_parts() as url:
             for task, splits in enumerate(tasks):
-                outcome = self._map(job, parameters, splits, sorts=reducers > 0)
+                outcome, executor = self._map(job, splits), self.executor_here(job)
+                is_total = job.plan.order == "total" and reducers > 1
+                partitioner = Partitioner(
+                    max(reducers, 1), choose_cuts(self, executor, job, reducers) if is_total else None
+                )
                 with contextlib.ExitStack() as stack:
-                    names = [f"{url}/part-{task + number:05}" for number in range(max(reducers, 1))]
+                    names = [f"{url}/part-{task + number:05}" for number in range(partitioner.reducers)]
                     files = [stack.enter_context(self.file_system(url).create(name)) for name in names]
-                    stack.enter_context(profiling.phase("emit"))
-                    for number, lines in self._lines(job, parameters, outcome, reducers):
-                        files[number].write(lines)
-                        profiling.add("emit bytes", len(lines))
-                outcomes.append(outcome._replace(totals=None, runs=None))
-        return self._summarise(job, outcomes)
+                    write_parts(executor.results(job, outcome.runs), partitioner, files)
+                outcome.runs.clear()
+                outcomes.append(outcome)
+        return self._count(outcomes)
 
     def profiles(self) -> list[JobProfile]:
         """One, for the whole process."""
-        if self._engine:
-            self._engine.add_to_profile()
+        if self._executor:
+            self._executor.add_to_profile()
         return [JobProfile(profiling.counters("map", True, True))]
 
     def close(self) -> None:
         self._resident.clear()
-        if self._engine:
-            self._engine.trim()
+        if self._executor:
+            self._executor.trim()
 
-    def engine_here(self, job: Job, parameters: dict[str, Any]) -> Engine:
-        if self._engine is None:
-            self._engine = open_engine(job, parameters, self.settings, self._expected_bytes)
-            self._said = self._engine.describe()
+    def executor_here(self, job: BoundJob) -> Executor:
+        if self._executor is None:
+            self._executor = open_executor(job, self.settings, self._expected_bytes)
+            self._said = self._executor.describe()
             self.console.say(f"Running on {self._said}")
-        return self._engine
+        return self._executor
 
-    def has_room_for_rows(self, engine: Engine) -> bool:
+    def has_room_for_rows(self, executor: Executor) -> bool:
         """Whether one GPU will do all the work, and can be expected to hold the rows twice over."""
-        if len(engine.gpus) != 1 or self.settings.device == "hybrid":
+        if len(executor.gpus) != 1 or self.settings.device == "hybrid":
             return False
         largest = max(self.files, key=lambda file: file.size)
         table = self.binary_table(largest.url)
         numbers_per_byte = (
             table.rows * len(table.choice.columns) / largest.size if table else _MOST_NUMBERS_PER_BYTE
         )
-        return 2 * 8 * numbers_per_byte * self._expected_bytes <= self._resident_budget(engine.device)
+        return 2 * 8 * numbers_per_byte * self._expected_bytes <= self._resident_budget(executor.device)
 
     def rows_on_gpu(self) -> Array | None:
         """All of them as one array, if one GPU holds them."""
         resident = self._resident.get(True)
         return resident.joined() if resident and resident.complete else None
 
-    def _map_all(self, job: Job, parameters: dict[str, Any]) -> Outcome:
+    def _map_all(self, job: BoundJob) -> Outcome:
         """From the records that are on the device, if all of them are."""
-        engine, outcome = self.engine_here(job, parameters), None
-        resident = self._resident.get(job._takes_rows)
+        executor, outcome = self.executor_here(job), None
+        resident = self._resident.get(job.plan.takes_rows)
         if resident and resident.complete:
             with contextlib.suppress(NeedsText):
-                outcome = engine.map_resident(job, parameters, resident)
+                outcome = executor.map_resident(job, resident)
         if outcome is None:
             keep = None
             if resident is None or (resident.fits and not resident.complete):
-                keep = self._resident[job._takes_rows] = Resident(self._resident_budget)
-            outcome = self._map(job, parameters, self._splits, keep)
+                keep = self._resident[job.plan.takes_rows] = Resident(self._resident_budget)
+            outcome = self._map(job, self._splits, keep)
             if keep and not keep.fits:
-                engine.trim()
+                executor.trim()
         return outcome
 
     def _resident_budget(self, device: Device) -> int:
@@ -127,13 +122,11 @@ class LocalRunner(Runner):
 
     def _map(
         self,
-        job: Job,
-        parameters: dict[str, Any],
+        job: BoundJob,
         splits: list[storage.Split],
         keep: Resident | None = None,
-        sorts: bool = True,
     ) -> Outcome:
-        engine, done = self.engine_here(job, parameters), 0
+        executor, done = self.executor_here(job), 0
         is_compressed = any(storage.codec_of(split.url) for split in splits)
         total = None if is_compressed else sum(split.length for split in splits)
 
@@ -147,54 +140,35 @@ class LocalRunner(Runner):
             )
 
         reader = InputReader(
-            self.settings, self.configuration, job._takes_rows, engine.piece_bytes(job, total)
+            self.settings, self.configuration, job.plan.takes_rows, executor.piece_bytes(job.plan, total)
         )
-        return engine.map(
+        return executor.map(
             job,
-            parameters,
             (piece for split in splits for piece in self.pieces(reader, split)),
             advance,
             keep,
-            sorts,
             total,
         )
 
-    def _lines(
-        self, job: Job, parameters: dict[str, Any], outcome: Outcome, reducers: int
-    ) -> Iterator[tuple[int, Any]]:
-        """The output's text, piece by piece, with each piece's part."""
-        if job._is_tabular:
-            parts: dict[int, list[bytes]] = {}
-            for pair in text.final_pairs(outcome.totals):
-                parts.setdefault(text.partition(pair[0], reducers) if reducers > 1 else 0, []).append(
-                    b"%b\t%b\n" % pair
-                )
-            return ((number, b"".join(lines)) for number, lines in parts.items())
-        from hadoop_gpu.runners.sampling import choose_cuts
-        from hadoop_gpu.wsp.pairs.partitioning import Partitioner
-
-        engine = self.engine_here(job, parameters)
-        output = engine.output(job, outcome.runs)
-        if not reducers:
-            return ((0, lines) for lines in output.map_lines(for_shuffle=False))
-        cuts = (
-            choose_cuts(self, engine, job, parameters, reducers)
-            if job._order == "total" and reducers > 1
-            else None
-        )
-        return output.final_lines(Partitioner(reducers, cuts), self.settings.values_seed)
-
-    def _summarise(self, job: Job, outcomes: list[Outcome]) -> Counts:
-        assert self._engine
-        counters: Counter[str] = Counter()
+    def _count(self, outcomes: list[Outcome]) -> Counts:
+        assert self._executor
+        counters, interpreted = Counter[str](), Counter[str]()
         for outcome in outcomes:
             counters.update(outcome.counters)
+            interpreted.update(outcome.interpreted)
+        self.note_interpreted(interpreted.total(), interpreted)
         records, skipped = sum(each.records for each in outcomes), sum(each.skipped for each in outcomes)
         used = [kind for kind in ("gpu", "cpu") if any(each.records_by_device[kind] for each in outcomes)]
-        if (state := self._engine.describe()) != self._said:
+        if (state := self._executor.describe()) != self._said:
             self._said = state
             self.console.say(f"Went on with {state}")
-        return Counts(records, skipped, dict(counters), "+".join(used) or self._engine.device.kind)
+        return Counts(
+            records,
+            skipped,
+            dict(counters),
+            "+".join(used) or self._executor.device.kind,
+            interpreted.total(),
+        )
 
 
 def _packed(splits: list[storage.Split], task_bytes: int) -> list[list[storage.Split]]:

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Generator, Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -11,22 +10,21 @@ from hadoop_gpu import storage
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.formats.pieces import InputReader, Piece, display_name
 from hadoop_gpu.formats.readers import rows_of
+from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.runners.base import Runner
-from hadoop_gpu.wsp.engine import Engine
-from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.wsp.executor import Executor
 
 _SAMPLES, _SAMPLE_BYTES, _MAX_HEADS, _HEAD_PIECES = 128, 32 << 10, 8, 8
 _MOST_TOP_PIECES = 256
 
 
-def choose_cuts(
-    runner: Runner, engine: Engine, job: Job, parameters: dict[str, Any], reducers: int
-) -> tuple[bytes, ...]:
+def choose_cuts(runner: Runner, executor: Executor, job: BoundJob, reducers: int) -> tuple[bytes, ...]:
     # A bad record is for the job itself to report.
-    sampler = engine.with_settings(on_bad_record="skip")
-    reader = InputReader(runner.settings, runner.configuration, job._takes_rows, _SAMPLE_BYTES)
-    outcome = sampler.map(job, parameters, _sample(runner, reader))
-    keys = [key for key, _ in sampler.output(job, outcome.runs).in_python()]
+    sampler = executor.with_settings(on_bad_record="skip")
+    reader = InputReader(runner.settings, runner.configuration, job.plan.takes_rows, _SAMPLE_BYTES)
+    job = job.with_plan(job.plan._replace(has_reducer=False))
+    runs = sampler.results(job, sampler.map(job, _sample(runner, reader)).runs).blocks()
+    keys = [run.key(row) for run in runs for row in range(len(run))]
     return tuple(keys[len(keys) * number // reducers] for number in range(1, reducers)) if keys else ()
 
 

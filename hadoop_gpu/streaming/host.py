@@ -1,6 +1,7 @@
 """Map and reduce tasks that read standard input."""
 
 import io
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,12 +12,12 @@ from hadoop_gpu.formats.pieces import InputReader, Piece
 from hadoop_gpu.streaming.output import PIPE_BYTES, StreamingHost, is_binary, widen_pipe
 from hadoop_gpu.task import phases, routes
 from hadoop_gpu.task.lines import TEXT_FORMATS, lines
-from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.task.task_job import TaskJob
 
 _MAX_KEY_BYTES = 1 << 16
 
 
-def run_map(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> None:
+def run_map(job: TaskJob, configuration: Mapping[str, str], host: StreamingHost) -> None:
     is_binary(configuration, "stream.map.input")
     stdin = _open_stdin()
     input_format = configuration.get("mapred.input.format.class", routes.TEXT_FORMAT)
@@ -34,7 +35,7 @@ def run_map(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> 
     phases.run_map(job, configuration, host, route)
 
 
-def run_reduce(job: Job, configuration: Mapping[str, str], host: StreamingHost) -> None:
+def run_reduce(job: TaskJob, configuration: Mapping[str, str], host: StreamingHost) -> None:
     stdin = _open_stdin()
 
     def from_lines() -> Iterator[tuple[list[bytes], list[bytes]]]:
@@ -88,4 +89,5 @@ def _read_key(stdin: io.BufferedReader) -> bytes:
 
 def _open_stdin() -> Any:
     widen_pipe(0)
-    return open(0, "rb", closefd=False)
+    # A copy, since standard input is shut while the job's file loads, which may be in the middle of the task.
+    return open(os.dup(0), "rb")

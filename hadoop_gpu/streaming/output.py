@@ -9,8 +9,9 @@ from typing import Any
 
 from hadoop_gpu import profiling
 from hadoop_gpu.errors import Error
+from hadoop_gpu.kernels.faults import describe_cause
 from hadoop_gpu.task.failure import fail_task
-from hadoop_gpu.task.host import as_pairs
+from hadoop_gpu.task.host import INTERPRETED_GROUP, as_pairs
 
 PIPE_BYTES = 1 << 20
 
@@ -58,6 +59,8 @@ class StreamingHost:
     def count(self, group: str, name: str, amount: int) -> None:
         if self._under_hadoop:
             self._tell(f"reporter:counter:{group},{name},{amount}")
+        elif group == INTERPRETED_GROUP:
+            self._tell(f"hadoop-gpu: most interpreted records stopped at {describe_cause(name)}")
         elif amount and not name.startswith("splits ") and group != profiling.COUNTER_GROUP:
             self._tell(f"hadoop-gpu: {name}: {amount}")
 

@@ -12,6 +12,8 @@ from hadoop_gpu.task.failure import PARENT_GONE
 
 COUNTER_GROUP = "hadoop_gpu"
 JOB_COUNTER_GROUP = "hadoop_gpu job"
+# Each task names the commonest cause of its interpreted records.
+INTERPRETED_GROUP = "hadoop_gpu interpreted"
 
 
 class Host(Protocol):

@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.plan.job import Job
 from hadoop_gpu.task import JOB_MODULE
-from hadoop_gpu.wsp.job import Job
 
-_SHIPPED = "hadoop_gpu.jobs"
-_KMEANS_PASSES = "hadoop_gpu.kmeans.passes"
+_TOOLKIT, _SHIPPED = "hadoop_gpu.", "hadoop_gpu.jobs"
 # Looked for in the text, because a classic script may be in Python 2, or in another language.
 _READS_STANDARD_INPUT = (
     rb"(?m)^[^#\n]*(\b(stdin|STDIN|fileinput)\b|(?<![\w.])(raw_)?input\(\)|open\(0\b)|\A#!(?!.*python)"
@@ -37,25 +36,23 @@ def load_job(reference: str) -> Job:
 
 def locate(job: Job) -> tuple[str | None, str]:
     """The file to ship, unless the job comes with the toolkit, and the job's reference on a worker."""
-    scope = job._function.__globals__
+    scope = job._functions.map.__globals__
     name = next((key for key, value in scope.items() if value is job), None)
-    if name and (scope["__name__"].startswith(_SHIPPED + ".") or scope["__name__"] == _KMEANS_PASSES):
+    if name and scope["__name__"].startswith(_TOOLKIT):
         return None, f"{scope['__name__'].removeprefix(_SHIPPED + '.')}:{name}"
     path = scope.get("__file__")
     if not name or not path or not os.path.isfile(path):
-        raise Error(f"to run under Hadoop, {job._name} must be defined at the top level of a file")
+        raise Error(f"to run under Hadoop, {job._plan.name} must be defined at the top level of a file")
     return os.path.abspath(path), name
 
 
 def _shipped_module(name: str) -> ModuleType | None:
-    if name == _KMEANS_PASSES:
-        return importlib.import_module(name)
     if not all(map(str.isidentifier, name.split("."))) or name.endswith(".py"):
         return None
     try:
-        return importlib.import_module(f"{_SHIPPED}.{name}")
+        return importlib.import_module(name if name.startswith(_TOOLKIT) else f"{_SHIPPED}.{name}")
     except ModuleNotFoundError as error:
-        if (error.name or "").startswith(_SHIPPED + "."):
+        if (error.name or "").startswith(_TOOLKIT):
             return None
         raise
 

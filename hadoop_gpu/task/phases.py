@@ -2,23 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
 
 from hadoop_gpu import profiling
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.formats.pieces import InputReader, Piece, Read, Source
 from hadoop_gpu.formats.readers import peek_names
 from hadoop_gpu.plan.parameters import has_text_table
-from hadoop_gpu.settings import PARAMETER_PREFIX, Settings, read_settings, refuse_unknown
-from hadoop_gpu.task import job_counters
+from hadoop_gpu.settings import Settings, read_settings, refuse_unknown
+from hadoop_gpu.task import job_counters, shuffle
 from hadoop_gpu.task.failure import fail_task
-from hadoop_gpu.task.host import COUNTER_GROUP, Heartbeat, Host
-from hadoop_gpu.wsp import text
-from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs, to_pairs
-from hadoop_gpu.wsp.crew import combiner_of
-from hadoop_gpu.wsp.engine import Engine, open_engine
-from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.totals import Collector
+from hadoop_gpu.task.host import COUNTER_GROUP, INTERPRETED_GROUP, Heartbeat, Host
+from hadoop_gpu.task.task_job import TaskJob
+from hadoop_gpu.wsp.executor import open_executor
 
 Route = Callable[[InputReader, Counter[str]], Iterable[Piece]]
 Batches = Iterable[tuple[Sequence[bytes], Sequence[bytes]]]
@@ -26,120 +21,85 @@ Batches = Iterable[tuple[Sequence[bytes], Sequence[bytes]]]
 _MAX_THREADS, _MEMORY_BYTES = 16, 640 << 20
 
 
-def run_map(job: Job, configuration: Mapping[str, str], host: Host, route: Route) -> None:
-    settings, is_last = (
-        _task_settings(configuration),
-        job._order == "input" or configuration.get("mapreduce.job.reduces") == "0",
-    )
-    counters: Counter[str] = Counter()
-    if job._makes_runs:
-        from hadoop_gpu.task import shuffle
-
-        shuffle.check_map(job, configuration, settings, host)
+def run_map(task_job: TaskJob, configuration: Mapping[str, str], host: Host, route: Route) -> None:
+    settings, counters = _task_settings(configuration), Counter[str]()
+    reducers = shuffle.reducers_of(task_job.plan, configuration)
+    shuffle.check_map(task_job.plan, reducers, settings, host)
     with Heartbeat(host, configuration, settings.batch_timeout, fail_task) as heartbeat:
-        given = _given_parameters(job, configuration)
-        parameters = job._bind(given, None, settings)
-        engine = open_engine(job, parameters, settings)
+        given = task_job.parameters_in(configuration)
+        job = task_job.bind(given, None, settings)
+        executor = open_executor(job, settings)
         if settings.device in ("auto", "hybrid"):
-            host.status(f"running on {engine.describe()}")
-        reader = InputReader(settings, configuration, job._takes_rows, engine.piece_bytes(job))
-        sorts = settings.shuffle == "blocks" and not is_last
+            host.status(f"running on {executor.describe()}")
+        reader = InputReader(settings, configuration, job.plan.takes_rows, executor.piece_bytes(job.plan))
         pieces = route(reader, counters)
-        if job._takes_rows and has_text_table(job._parameters, given):
+        if job.plan.takes_rows and has_text_table(dict(job.plan.parameters), given):
             # In a hand-written command, no submitter has matched the table's columns with the input's.
             names, pieces = peek_names(pieces)
-            parameters = job._bind(given, names, settings)
-        outcome = engine.map(job, parameters, pieces, heartbeat.advance, sorts=sorts)
-        if engine.times_shrunk:
-            host.status(f"ran out of GPU memory, and went on with {engine.describe()}")
+            job = task_job.bind(given, names, settings)
+        if not reducers or settings.shuffle != "blocks":
+            job = job.with_plan(job.plan.map_only())
+        outcome = executor.map(job, pieces, heartbeat.advance)
+        if executor.times_shrunk:
+            host.status(f"ran out of GPU memory, and went on with {executor.describe()}")
+        results = executor.results(job, outcome.runs, heartbeat.advance)
         with profiling.phase("emit"):
-            if isinstance(job, Aggregate):
-                host.emit(to_pairs(outcome.totals, int(configuration.get("mapreduce.task.partition") or 0)))
-            elif job._is_tabular:
-                host.emit((text.final_pairs if is_last else text.partial_pairs)(outcome.totals))
+            if reducers:
+                shuffle.send_to_reducers(results, configuration, settings, host)
             else:
-                shuffle.send_map_output(
-                    engine.output(job, outcome.runs, heartbeat.advance), configuration, settings, host
-                )
-                counters["bytes spilled"] = outcome.runs.spilled_bytes
+                shuffle.send_output(results, configuration, host)
     for kind, records in outcome.records_by_device.items():
         counters[f"records on {kind}"] = records
-    counters["records skipped"] = outcome.skipped
-    if engine.why_no_gpu:
-        counters["tasks with no usable gpu"] = counters[f"fell back as {engine.why_no_gpu.cause}"] = 1
-    if engine.times_shrunk:
-        counters["restarts with smaller batches"] = engine.times_shrunk
+    counters["records skipped"], counters["bytes spilled"] = outcome.skipped, outcome.runs.spilled_bytes
+    for cause, count in outcome.interpreted.most_common(1):
+        counters["records interpreted"] = outcome.interpreted.total()
+        host.count(INTERPRETED_GROUP, cause, count)
+    if executor.why_no_gpu:
+        counters["tasks with no usable gpu"] = counters[f"fell back as {executor.why_no_gpu.cause}"] = 1
+    if executor.times_shrunk:
+        counters["restarts with smaller batches"] = executor.times_shrunk
     for name, amount in counters.items():
         host.count(COUNTER_GROUP, name, amount)
     job_counters.report(host, outcome.counters, "mapreduce.task.partition" in configuration)
-    engine.add_to_profile()
+    executor.add_to_profile()
     _report_profile("map", configuration, host)
 
 
 def run_reduce(
-    job: Job, configuration: Mapping[str, str], host: Host, batches: Batches, read: Read | None = None
+    task_job: TaskJob,
+    configuration: Mapping[str, str],
+    host: Host,
+    batches: Batches,
+    read: Read | None = None,
 ) -> None:
     """Needs no order in its input, and also serves as Hadoop's combiner. `read` gives the batches as lines."""
     settings, is_combiner = _task_settings(configuration), configuration.get("mapreduce.task.ismap") == "true"
+    if is_combiner:  # It is a new process for every spill, which could not repay a CUDA context.
+        settings = settings._replace(device="cpu")
+    elif task_job.plan.shuffles_totals and settings.device == "gpu":  # YARN was not asked for one.
+        settings = settings._replace(device="auto")
     batches = profiling.steps("read", batches)
     with Heartbeat(host, configuration, settings.batch_timeout, fail_task) as heartbeat:
-        if job._makes_runs:
-            from hadoop_gpu.task import shuffle
-
-            # A combiner is a new process for every spill, which could not repay a CUDA context.
-            engine = open_engine(job, None, settings._replace(device="cpu") if is_combiner else settings)
-            output = engine.output(
-                job, _gather_runs(job, engine, configuration, batches, read, heartbeat), heartbeat.advance
-            )
-            with profiling.phase("emit"):
-                send = shuffle.send_map_output if is_combiner else shuffle.send_reduce_output
-                send(output, configuration, settings, host)
-        else:
+        job = task_job.for_reducer(settings)
+        executor = open_executor(job, settings)
+        if settings.shuffle == "blocks":
             profiling.end_start_up()
-            with profiling.phase("reduce"):
-                pairs = _fold(job, batches, heartbeat, is_combiner)
-            with profiling.phase("emit"):
-                host.emit(pairs)
+            store = executor.new_store()
+            with profiling.phase("read"):
+                for data in (data for _, values in _noting(batches, heartbeat) for data in values):
+                    store.add_block(0, shuffle.received(job, data))
+        else:
+            reader = InputReader(settings, configuration, False, executor.piece_bytes(job.plan))
+            pieces = reader.rest(Source("the shuffle"), None, b"", read or _as_lines(batches))
+            store = executor.map(job, pieces, heartbeat.advance).runs
+        results = executor.results(job, store, heartbeat.advance)
+        with profiling.phase("emit"):
+            if is_combiner:
+                shuffle.send_to_reducers(results, configuration, settings, host)
+            else:
+                shuffle.send_output(results, configuration, host)
     if not is_combiner:
         _report_profile("reduce", configuration, host)
-
-
-def _fold(
-    job: Job, batches: Batches, heartbeat: Heartbeat, is_combiner: bool
-) -> Iterable[tuple[bytes, bytes]]:
-    """For a job whose result is a state, or a table."""
-    batches = _noting(batches, heartbeat)
-    if isinstance(job, Aggregate):
-        state: State = {}
-        for more in from_pairs(pair for batch in batches for pair in zip(*batch, strict=True)):
-            state = job._merge([state, more])
-        return to_pairs(state, 0)
-    collector = Collector(combiner_of(job))
-    for keys, values in batches:
-        collector.add(*text.parse_pairs(combiner_of(job), job._is_vector, keys, values))
-    return (text.partial_pairs if is_combiner else text.final_pairs)(collector.result())
-
-
-def _gather_runs(
-    job: Job,
-    engine: Engine,
-    configuration: Mapping[str, str],
-    batches: Batches,
-    read: Read | None,
-    heartbeat: Heartbeat,
-) -> Any:
-    if engine.settings.shuffle != "blocks":
-        reader = InputReader(engine.settings, configuration, False, engine.piece_bytes(job))
-        pieces = reader.rest(Source("the shuffle"), None, b"", read or _as_lines(batches))
-        return engine.map(job, None, pieces, heartbeat.advance).runs
-    from hadoop_gpu.wsp.pairs.runs import decode_block
-
-    profiling.end_start_up()
-    store = engine.new_store()
-    with profiling.phase("read"):
-        for block in (block for _, values in _noting(batches, heartbeat) for block in values):
-            store.add(0, decode_block(block))
-    return store
 
 
 def _noting(batches: Batches, heartbeat: Heartbeat) -> Batches:
@@ -168,12 +128,3 @@ def _task_settings(configuration: Mapping[str, str]) -> Settings:
 def _as_lines(batches: Batches) -> Read:
     texts = (b"".join(map(b"%b\t%b\n".__mod__, zip(*batch, strict=True))) for batch in batches)
     return lambda _: next(texts, b"")
-
-
-def _given_parameters(job: Job, configuration: Mapping[str, str]) -> dict[str, Any]:
-    # Streaming's environment cannot be listed by name, so the declared ones are looked up too.
-    listed = [
-        name.removeprefix(PARAMETER_PREFIX) for name in configuration if name.startswith(PARAMETER_PREFIX)
-    ]
-    names = [name for name in (*job._parameters, *listed) if PARAMETER_PREFIX + name in configuration]
-    return {name: configuration[PARAMETER_PREFIX + name] for name in names}

@@ -1,4 +1,4 @@
-"""The direct and blocks routes to a split's bytes, each ending in pieces for the engine.
+"""The direct and blocks routes to a split's bytes, each ending in pieces for the executor.
 
 On both, the toolkit's InputFormat sends frames, whose key is
 `KIND OFFSET SIZE VALUE_BYTES URL`. `docs/architecture.md` lists the kinds.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from hadoop_gpu.errors import Error
 
 if TYPE_CHECKING:
-    from hadoop_gpu.wsp.job import Job
+    from hadoop_gpu.plan.steps import Plan
 
 REDUCERS, COMPRESS = "mapreduce.job.reduces", "mapreduce.output.fileoutputformat.compress"
 _RECURSIVE = "mapreduce.input.fileinputformat.input.dir.recursive"
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
 
 class Use(NamedTuple):
-    job: Job
+    plan: Plan
     under_hadoop: bool
     # Whether part files are left. If not, how they would be laid out changes nothing.
     writes: bool
@@ -49,12 +49,12 @@ class _Rule(NamedTuple):
 
 
 def _takes_rows(use: Use) -> bool:
-    return use.job._takes_rows
+    return use.plan.takes_rows
 
 
 def _by_hadoop(use: Use) -> bool:
-    """Whether Hadoop's own classes get the job's pairs one by one, and not in blocks."""
-    return use.under_hadoop and use.job._is_tabular
+    """Whether the job's pairs are few enough for Hadoop's own classes to take them one by one."""
+    return use.under_hadoop and use.plan.shuffles_totals
 
 
 OF_TABLES: Mapping[str, tuple[str, ...]] = {
@@ -204,7 +204,13 @@ def check(given: Mapping[str, str], use: Use) -> None:
         for rule in (*_OF_JOBS, *(_OF_PARTS if use.writes else ())):
             if _changes_output(rule, name, value) and not rule.is_honoured(use):
                 older = "".join(f" (or {old})" for old, current in CURRENT_NAMES.items() if current == name)
-                raise Error(f"{use.job._name} cannot honour the setting {name}{older}: {rule.reason}")
+                raise Error(f"{use.plan.name} cannot honour the setting {name}{older}: {rule.reason}")
+
+
+def needs_single_pairs(given: Mapping[str, str]) -> bool:
+    """Whether Hadoop's own classes must get the job's pairs one by one, and not in blocks."""
+    rules = [rule for rule in _OF_PARTS if rule.is_honoured is _by_hadoop]
+    return any(_changes_output(rule, name, value) for rule in rules for name, value in given.items())
 
 
 def shapes_parts(name: str) -> bool:

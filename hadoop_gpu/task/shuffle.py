@@ -1,68 +1,76 @@
-"""How a general job's pairs cross Hadoop's shuffle, and reach its output files."""
+"""How a job's pairs cross Hadoop's shuffle, and reach its output files."""
 
 import binascii
 import itertools
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from hadoop_gpu.columns import block
+from hadoop_gpu.columns.batch import KEY, VALUE
 from hadoop_gpu.errors import Error
+from hadoop_gpu.operators.partitioning import Partitioner, hash_partition
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.settings import Settings
 from hadoop_gpu.task.host import Host
-from hadoop_gpu.wsp import text
-from hadoop_gpu.wsp.job import Job
-from hadoop_gpu.wsp.pairs.output import Output
-from hadoop_gpu.wsp.pairs.partitioning import Partitioner
-from hadoop_gpu.wsp.pairs.runs import encode_block
+from hadoop_gpu.wsp.results import Results
 
 LINE_OUTPUT_FORMAT = "hadoop_gpu.LineOutputFormat"
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES, _BLOCK_WEIGHT = 4 << 20, 8 << 20
 
 
-def send_map_output(output: Output, configuration: Mapping[str, str], settings: Settings, host: Host) -> None:
-    reducers = int(configuration.get("mapreduce.job.reduces") or 1)
-    if reducers == 0 or output.job._order == "input":
-        texts = _as_blocks(output, settings) if settings.read_back else output.map_lines(for_shuffle=False)
-        _send_final_lines(texts, configuration, host)
-    elif settings.shuffle == "blocks":
-        cuts = tuple(map(bytes.fromhex, json.loads(settings.cuts))) if settings.cuts else None
-        task = int(configuration.get("mapreduce.task.partition") or 0)
-        blocks = enumerate(output.blocks(Partitioner(reducers, cuts)))
-        host.emit((_block_key(task, serial, number, reducers), block) for serial, (number, block) in blocks)
-    else:
-        for lines in output.map_lines(for_shuffle=True):
-            host.write_lines(lines)
+def reducers_of(plan: Plan, configuration: Mapping[str, str]) -> int:
+    return int(configuration.get("mapreduce.job.reduces") or plan.order != "input")
 
 
-def send_reduce_output(
-    output: Output, configuration: Mapping[str, str], settings: Settings, host: Host
-) -> None:
-    if settings.read_back:
-        texts = _as_blocks(output, settings)
-    else:
-        texts = (lines for _, lines in output.final_lines(Partitioner(1), settings.values_seed))
-    _send_final_lines(texts, configuration, host)
-
-
-def check_map(job: Job, configuration: Mapping[str, str], settings: Settings, host: Host) -> None:
+def check_map(plan: Plan, reducers: int, settings: Settings, host: Host) -> None:
     """Refuses, before any work, what this way of running cannot honour."""
-    reducers = int(configuration.get("mapreduce.job.reduces") or 1)
+    if reducers and plan.order == "input":
+        raise Error(f"{plan.name} keeps the input's order, so it needs -D mapreduce.job.reduces=0")
     if reducers and settings.shuffle == "blocks" and not host.is_binary:
         raise Error("the block shuffle needs -D stream.map.output=rawbytes -D stream.reduce.input=rawbytes")
-    if job._order == "total" and reducers > 1 and not (settings.cuts and settings.shuffle == "blocks"):
+    if plan.order == "total" and reducers > 1 and (plan.write.cuts is None or settings.shuffle != "blocks"):
         raise Error(
             "a total order over several reducers needs `hadoop-gpu run`, which samples the keys; or use one"
         )
-    if job._order == "input" and reducers and "mapreduce.job.reduces" in configuration:
-        raise Error(f"{job._name} keeps the input's order, so it needs -D mapreduce.job.reduces=0")
 
 
-def _as_blocks(output: Output, settings: Settings) -> Iterator[bytes]:
-    """A block on each line, so that `Dataset.run` gets keys and values at which a line would be cut."""
-    return (binascii.b2a_base64(encode_block(run)) for run in output.final_runs(settings.values_seed))
+def send_to_reducers(
+    results: Results, configuration: Mapping[str, str], settings: Settings, host: Host
+) -> None:
+    plan = results.job.plan
+    if settings.shuffle != "blocks":
+        for lines in results.shuffle_lines():
+            host.write_lines(lines)
+        return
+    reducers, task = reducers_of(plan, configuration), int(configuration.get("mapreduce.task.partition") or 0)
+    cuts = None if plan.write.cuts is None else tuple(map(bytes.fromhex, plan.write.cuts))
+    runs = results.shuffle_blocks(Partitioner(reducers, cuts))
+    blocks = enumerate((number, data) for number, run in runs for data in _encoded(run))
+    host.emit((_block_key(task, serial, number, reducers), data) for serial, (number, data) in blocks)
 
 
-def _send_final_lines(texts: Iterable[Any], configuration: Mapping[str, str], host: Host) -> None:
+def received(job: BoundJob, data: bytes) -> block.Block:
+    """Kernels trust a block's types, so they must be the plan's."""
+    run = block.decode(data)
+    wanted = {KEY: job.plan.map.key} | ({VALUE: job.shuffled_value} if job.shuffled_value else {})
+    found = {
+        name: column.type.with_width(0) for name, column in run.columns.items() if column.rows == len(run)
+    }
+    if found != wanted or len(found) != len(run.columns) or run[KEY].valid is not None:
+        raise Error(
+            f"the reducer got pairs of other types than {job.plan.name} emits; is its job the mapper's?"
+        )
+    return run
+
+
+def send_output(results: Results, configuration: Mapping[str, str], host: Host) -> None:
+    if results.job.plan.write.is_read_back:  # A block on each line, since keys and values may be any bytes.
+        texts: Iterable[Any] = (
+            binascii.b2a_base64(data) for run in results.blocks() for data in _encoded(run)
+        )
+    else:
+        texts = (lines for _, lines in results.lines())
     in_bulk = host.is_binary and configuration.get("mapred.output.format.class") == LINE_OUTPUT_FORMAT
     for lines in texts:
         if in_bulk:
@@ -71,8 +79,16 @@ def _send_final_lines(texts: Iterable[Any], configuration: Mapping[str, str], ho
             host.write_lines(lines)
 
 
+def read_back(part: bytes) -> Iterator[block.Block]:
+    return (block.decode(binascii.a2b_base64(line)) for line in part.split())
+
+
+def _encoded(run: block.Block) -> Iterator[bytes]:
+    return (block.encode(run.part(start, stop)) for start, stop, _ in run.windows(_BLOCK_WEIGHT))
+
+
 def _chunks(lines: memoryview) -> Iterator[Any]:
-    """Many lines to a key, without the last line feed, which Hadoop adds."""
+    """Gives many lines to a key, without the last line feed, which Hadoop adds."""
     while lines:
         end = min(_CHUNK_BYTES, len(lines)) - 1
         while (found := bytes(lines[end : end + 4096]).find(b"\n")) < 0:
@@ -85,4 +101,4 @@ def _block_key(task: int, serial: int, number: int, reducers: int) -> bytes:
     """Sorts in the order of writing, and ends so that HashPartitioner picks that reducer."""
     stem = b"%08d %010d " % (task, serial)
     keys = (stem + salt.to_bytes(4).hex().encode() for salt in itertools.count())
-    return next(key for key in keys if text.partition(key, reducers) == number)
+    return next(key for key in keys if hash_partition(key, reducers) == number)

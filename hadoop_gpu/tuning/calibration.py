@@ -13,6 +13,8 @@ import numpy as np
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.folders import cache_folder
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.plan.job import Job
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.runners.submit import bundle, options
@@ -24,22 +26,21 @@ from hadoop_gpu.tuning import fitting, shape
 from hadoop_gpu.tuning.model import Model
 from hadoop_gpu.tuning.problem import MB, Knobs, Problem
 from hadoop_gpu.tuning.trials import Trial, Trials, part_of
-from hadoop_gpu.wsp.job import Job
 
 Memory = tuple[float, float]
 _KEPT_SECONDS = 24 * 3600
 
 
-def calibrate(runner: Runner, host: str, job: Job, parameters: dict[str, Any], afresh: bool) -> Model:
+def calibrate(runner: Runner, host: str, job: Job, bound: BoundJob, afresh: bool) -> Model:
     if runner.settings.device == "python":
         raise Error("--device python is for a debugger, and cannot be tuned")
     problem = _problem(runner, host, job)
-    path = os.path.join(cache_folder("calibrations"), f"{_key(problem, runner, parameters)}.json")
+    path = os.path.join(cache_folder("calibrations"), f"{_key(problem, runner, bound)}.json")
     found = None if afresh else _load(path)
     if found:
         runner.console.say("Using a calibration from the last day; --recalibrate repeats it")
     else:
-        found = _measure(problem, runner, parameters), _memory_seconds(problem.heap_held_mb > 0)
+        found = _measure(problem, runner, bound), _memory_seconds(problem.heap_held_mb > 0)
         with contextlib.suppress(OSError):
             replace_file(path, json.dumps(found).encode())
     return model_from(problem, *found)
@@ -68,14 +69,14 @@ def _problem(runner: Runner, host: str, job: Job) -> Problem:
     )
 
 
-def _measure(problem: Problem, runner: Runner, parameters: dict[str, Any]) -> list[Trial]:
+def _measure(problem: Problem, runner: Runner, bound: BoundJob) -> list[Trial]:
     """The sample and the outputs lie on the input's own kind of storage."""
     is_remote = not all(storage.local_path(file.url) for file in runner.files)
     staging = Staging(
         runner.file_system, runner.configuration, is_remote, runner.settings.staging * is_remote
     )
     try:
-        return Trials(problem, runner, parameters, staging).run_all()
+        return Trials(problem, runner, bound, staging).run_all()
     finally:
         staging.remove()
 
@@ -94,7 +95,7 @@ def _memory_seconds(in_huge_pages: bool) -> Memory:
     return float(times[:, 0].mean()), float(times[:, 1].mean())
 
 
-def _key(problem: Problem, runner: Runner, parameters: dict[str, Any]) -> str:
+def _key(problem: Problem, runner: Runner, bound: BoundJob) -> str:
     """All that the rates depend on. The tuner's own settings are not among it."""
     path, name = locate(problem.job)
     code = b""
@@ -102,7 +103,9 @@ def _key(problem: Problem, runner: Runner, parameters: dict[str, Any]) -> str:
         with open(path, "rb") as file:
             code = file.read()
     machine = os.uname().nodename, problem.shape, os.environ.get("CUDA_VISIBLE_DEVICES")
-    values = [(value.shape if isinstance(value, np.ndarray) else value) for value in parameters.values()]
+    values = [
+        (value.shape if isinstance(value, np.ndarray) else value) for value in bound.parameters.values()
+    ]
     given = {**part_of(problem, 0).given, "is map-only": str(problem.is_map_only)}
     site = {name: value for name, value in problem.site.items() if name not in problem.given}
     facts = (

@@ -131,7 +131,7 @@ def _with_crowding(problem: Problem, rates: Rates, crowd: Trial, turns: Trial) -
         crowd.knobs.slots,
     )
     rates = _with(
-        rates, cuts_seconds=max(_own(crowd) - rates.command(crowd.size), 0) * (problem.job._order == "total")
+        rates, cuts_seconds=max(_own(crowd) - rates.command(crowd.size), 0) * (problem.plan.order == "total")
     )
     if slots == 1:
         return rates

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hadoop_gpu.operators.merging import LEAST_WINDOW
 from hadoop_gpu.runners.submit.options import FETCH_SHARE
 from hadoop_gpu.tuning.problem import MB, Knobs, Problem
 from hadoop_gpu.tuning.rates import Rates, Start, Work
-from hadoop_gpu.wsp.pairs.merging import LEAST_WINDOW
 
 COMMAND, JOB, LAUNCHES, START_UP = (
     "the command itself",
@@ -83,7 +83,7 @@ class Model(NamedTuple):
         found |= self._waves(per_node, at_once, functools.partial(self._map_wave, knobs, threads))
         found[LAUNCHES] = found[LAUNCHES] + self.buffer_seconds(knobs, per_node, at_once)
         if np.any(knobs.reducers):
-            if problem.job._order == "total":
+            if problem.plan.order == "total":
                 found[COMMAND] = found[COMMAND] + hadoop.cuts_seconds * form.least(knobs.reducers - 1.0, 1.0)
             per_node = form.count(knobs.reducers / problem.shape.nodes)
             at_once = form.least(float(problem.most_slots("reduce", knobs.device)), per_node)
@@ -159,9 +159,7 @@ class Model(NamedTuple):
         work = self._work(task.reduce, size, threads, at_once, merging + emitting, 0, limits)
         return {
             SHUFFLE: self._step(launch, at_once) + form.most(fetch, sent),
-            REDUCERS: self._start_up(
-                task.reduce_start, task.context_seconds * problem.job._makes_runs, at_once
-            )
+            REDUCERS: self._start_up(task.reduce_start, task.context_seconds, at_once)
             + sum(work.values())
             + self._overflow(size, at_once),
         }
@@ -212,7 +210,7 @@ class Model(NamedTuple):
     def _overflow(self, size: Any, at_once: Any) -> Any:
         """Runs past half of a task's budget are written out, and read again."""
         room = self.problem.task_memory / 2 / (1 if self.problem.shape.on_yarn else at_once)
-        spilled = (self.form.most(size, room) - room) * self.problem.job._makes_runs
+        spilled = self.form.most(size, room) - room
         seconds = 2 * spilled * self.rates.hadoop.touch_seconds
         return self.form.most(
             self._step(Start(seconds, seconds), at_once), 2 * at_once * spilled / self._disk
@@ -228,7 +226,7 @@ class Model(NamedTuple):
 
 def runs_to_merge(problem: Problem, knobs: Knobs, usual_batch: float, form: type[Exact] = Exact) -> Any:
     """What a reducer's merging follows. Uncombined, each batch is a run to search, until the windows are least."""
-    if not problem.job._is_uncombined:
+    if not problem.plan.is_uncombined:
         return 1 - 1 / knobs.tasks
     return form.least(problem.total_bytes / knobs.batch_bytes + knobs.tasks, 2 * usual_batch / LEAST_WINDOW)
 

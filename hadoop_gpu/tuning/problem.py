@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from hadoop_gpu.devices.sizing import is_small
 from hadoop_gpu.errors import Error
+from hadoop_gpu.plan.job import Job
+from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.runners.profiles import Side
 from hadoop_gpu.runners.submit import options, shuffling
 from hadoop_gpu.settings import Settings, read_settings
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.tuning.shape import Shape
-from hadoop_gpu.wsp.job import Job
 from hadoop_gpu.wsp.processors import CPU_BATCH_BYTES, gpu_batch_bytes
 
 MB = 1 << 20
@@ -73,27 +74,31 @@ class Problem:
     site: Mapping[str, str]
     given: Mapping[str, str]
 
+    @property
+    def plan(self) -> Plan:
+        return self.job._plan
+
     @functools.cached_property
     def _settings(self) -> Settings:
         return read_settings({**self.site, **self.given})
 
-    def _plan(self, route: str) -> options.TaskSizing:
+    def _sizing(self, route: str) -> options.TaskSizing:
         if self.shape.on_yarn:
             return options.plan_on_yarn(route, self._settings, {**self.site, **self.given}, self.given)
-        load = options.Load(self.job, route, self.total_bytes, self.is_compressed)
-        plan = options.plan_locally(self.host, load, self._settings, self.given, self.shape.cores)
-        return shuffling.hold_in_memory(plan, load, self.heap_held_mb)
+        load = options.Load(self.plan, route, self.total_bytes, self.is_compressed)
+        sizing = options.plan_locally(self.host, load, self._settings, self.given, self.shape.cores)
+        return shuffling.hold_in_memory(sizing, load, self.heap_held_mb)
 
     @functools.cached_property
-    def _direct_plan(self) -> options.TaskSizing:
-        return self._plan("direct")
+    def _direct_sizing(self) -> options.TaskSizing:
+        return self._sizing("direct")
 
     def _number(self, name: str, default: int = 0) -> int:
-        return integer_setting({**self.site, **self._direct_plan.options, **self.given}, name, default)
+        return integer_setting({**self.site, **self._direct_sizing.options, **self.given}, name, default)
 
     @functools.cached_property
     def heap_held_mb(self) -> int:
-        return 0 if self.shape.on_yarn else shuffling.heap_to_hold(self.job, self.total_bytes)
+        return 0 if self.shape.on_yarn else shuffling.heap_to_hold(self.plan, self.total_bytes)
 
     @functools.cached_property
     def heap_mb(self) -> int:
@@ -103,7 +108,7 @@ class Problem:
     @functools.cached_property
     def fixed_threads(self) -> int:
         """Or 0, where the tasks that run at once share the cores out."""
-        return self._settings.threads or (self._direct_plan.threads if self.shape.on_yarn else 0)
+        return self._settings.threads or (self._direct_sizing.threads if self.shape.on_yarn else 0)
 
     @functools.cached_property
     def task_memory(self) -> int:
@@ -136,13 +141,13 @@ class Problem:
     def is_map_only(self) -> bool:
         return (
             self.host == "local"
-            or self.job._order == "input"
+            or self.plan.order == "input"
             or integer_setting(self.given, _NAMES["reducers"], 1) == 0
         )
 
     @property
     def needs_one_reducer(self) -> bool:
-        return self.job._order == "total" and self._settings.shuffle == "text"
+        return self.plan.order == "total" and self._settings.shuffle == "text"
 
     def name_of(self, knob: str) -> str:
         return _CLUSTER_SLOTS if knob == "slots" and self.shape.on_yarn else _NAMES[knob]
@@ -158,17 +163,19 @@ class Problem:
         batch = self._settings.batch_bytes or self._batches(device)[1]
         if self.host == "local":
             return Knobs(1, 1, 0, 0, 1.0, 2, batch, False, route, device)
-        plan = self._plan(route)
+        sizing = self._sizing(route)
         chosen = {
             **self.site,
-            **plan.options,
-            **(shuffling.MERGING if self.job._makes_runs else {}),
+            **sizing.options,
+            **shuffling.MERGING,
             **self.given,
         }
-        tasks = max(math.ceil(self.total_bytes / (self._settings.split_bytes or plan.task_bytes) - _SLOP), 1)
+        tasks = max(
+            math.ceil(self.total_bytes / (self._settings.split_bytes or sizing.task_bytes) - _SLOP), 1
+        )
         limit = integer_setting(chosen, self.name_of("slots"), 0)
         slots = self.most_slots("map", device)
-        load = options.Load(self.job, route, self.total_bytes, self.is_compressed)
+        load = options.Load(self.plan, route, self.total_bytes, self.is_compressed)
         return Knobs(
             self._possible_tasks(tasks, route),
             (min(-(-limit // self.shape.nodes), slots) if self.shape.on_yarn else limit)
@@ -194,7 +201,7 @@ class Problem:
 
     def _batches(self, device: str) -> tuple[int, int]:
         """The calibration tries these two. A larger batch may outgrow a cache, which it could not foresee."""
-        return (8 * MB, gpu_batch_bytes(self.job)) if device == "gpu" else (256 << 10, CPU_BATCH_BYTES)
+        return (8 * MB, gpu_batch_bytes(self.plan)) if device == "gpu" else (256 << 10, CPU_BATCH_BYTES)
 
     def ladders(self, defaults: Knobs, route: str, device: str) -> dict[str, list[Any]]:
         """For each number, the values that are tried."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
+from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.runners import profiles
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.profiles import JobProfile
@@ -104,23 +105,21 @@ def run_command(words: list[str], settings: Mapping[str, str], note: str) -> tup
 
 
 class Trials:
-    def __init__(
-        self, problem: Problem, runner: Runner, parameters: dict[str, Any], staging: Staging
-    ) -> None:
+    def __init__(self, problem: Problem, runner: Runner, bound: BoundJob, staging: Staging) -> None:
         self._problem, self._runner, self._staging = problem, runner, staging
-        self._folder, self._parameters = staging.make_folder("calibration"), parameters
+        self._folder, self._bound = staging.make_folder("calibration"), bound
         self._done: list[Trial] = []
 
     def run_all(self) -> list[Trial]:
         problem, asked = self._problem, self._runner.settings.device
         size = min(_BYTES_PER_CORE * problem.shape.cores, _MOST_BYTES)
         size //= _SLOWER_COMPRESSED if problem.is_compressed else 1
-        self._small, self._parts = write_sample(self._runner, problem.job._takes_rows, self._folder, size)
+        self._small, self._parts = write_sample(self._runner, problem.plan.takes_rows, self._folder, size)
         self._whole = sum(self._parts, Part())
         self._runner.console.say(f"Calibrating on {self._whole.size / 1e6:,.0f} MB of the input")
         # A first run would compile. Even a GPU's job may sample its keys on the CPU.
         compiled = self._runner.settings._replace(device="cpu" if asked == "cpu" else "hybrid")
-        why_no_gpu = compile_kernels(problem.job, self._parameters, compiled, not problem.shape.on_yarn)[1]
+        why_no_gpu = compile_kernels(self._bound, compiled, not problem.shape.on_yarn)[1]
         first = self._on_device("cpu" if asked == "cpu" or (why_no_gpu and asked != "gpu") else "gpu")
         if first.knobs.device == "gpu" and asked == "auto":
             self._on_device("cpu")
@@ -150,7 +149,7 @@ class Trials:
         reducers = whole.knobs.reducers
         if reducers and not problem.needs_one_reducer:
             reducers = max(min(problem.most_slots("reduce", device), count), 2)
-        if slots > 1 or problem.job._order == "total":
+        if slots > 1 or problem.plan.order == "total":
             self._run("crowd", self._whole, device, tasks=count, slots=slots, reducers=reducers)
         if not (problem.is_given("route") or problem.is_compressed or self._only_direct()):
             with open(idle := f"{self._staging.local}/idle.py", "w") as file:
@@ -221,7 +220,7 @@ class Trials:
     def _arrays(self) -> dict[str, str]:
         """Those that no setting names a file for."""
         found = {}
-        for name, value in self._parameters.items():
+        for name, value in self._bound.parameters.items():
             if isinstance(value, np.ndarray) and PARAMETER_PREFIX + name not in self._problem.given:
                 np.save(path := f"{self._staging.local}/{name}.npy", value)
                 found[PARAMETER_PREFIX + name] = path

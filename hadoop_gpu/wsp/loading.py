@@ -1,9 +1,10 @@
 """Brings pieces' bytes into a GPU's memory ahead of the kernels, with many reading threads."""
 
+import itertools
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 
 import numpy as np
 
@@ -17,14 +18,14 @@ MAX_READERS, _MAX_FILE_READERS = 8, 15
 
 
 class _Chunk:
-    def __init__(self, piece: Piece, text: Array, start: int) -> None:
-        self.piece, self.text, self.start = piece, text, start
+    def __init__(self, piece: Piece, text: Array, start: int, stop: int) -> None:
+        self.piece, self.text, self.start, self.stop = piece, text, start, stop
         self.error: BaseException | None = None
         self.done = threading.Event()
 
     def load(self) -> None:
         try:
-            part = self.text.part(self.start, min(self.start + _CHUNK_BYTES, len(self.text)))
+            part = self.text.part(self.start, self.stop)
             part.device.fill(part, self.piece.read, self.start)
         except BaseException as error:
             self.error = error
@@ -33,7 +34,7 @@ class _Chunk:
 
 def load_ahead(
     device: Device, pieces: Iterable[Piece], threads: int, reads_ahead: Callable[[], bool]
-) -> Iterator[tuple[Piece, Array]]:
+) -> Generator[tuple[Piece, Array], None, None]:
     waiting: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
     readers: list[threading.Thread] = []
     under_way: deque[list[_Chunk]] = deque()
@@ -55,7 +56,11 @@ def load_ahead(
         for piece in pieces:
             text = device.empty(piece.size, np.uint8)
             device.synchronize()  # A kernel may still be using the memory just taken from the pool.
-            under_way.append([_Chunk(piece, text, start) for start in range(0, piece.size, _CHUNK_BYTES)])
+            # The last takes the rest, since a very small one would be copied in a way that stalls the others.
+            starts = range(0, max(piece.size - _CHUNK_BYTES // 4, 1), _CHUNK_BYTES)
+            under_way.append(
+                [_Chunk(piece, text, *ends) for ends in itertools.pairwise([*starts, piece.size])]
+            )
             for chunk in under_way[-1]:
                 waiting.put(chunk)
                 if len(readers) < min(

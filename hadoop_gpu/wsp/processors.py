@@ -1,18 +1,17 @@
 """A device with its threads and its share of memory."""
 
 from hadoop_gpu.devices.base import Device
+from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.settings import Settings
-from hadoop_gpu.wsp.crew import Budgets
-from hadoop_gpu.wsp.job import Job
 
 _GPU_BATCH_BYTES, CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
 _MOST_GPU_WORKING_BYTES, _LEAST_GPU_LIMIT = 8 << 30, 64 << 20
 _SHRINKING = 4
 
 
-def gpu_batch_bytes(job: Job, usual: int = _GPU_BATCH_BYTES) -> int:
+def gpu_batch_bytes(plan: Plan, usual: int = _GPU_BATCH_BYTES) -> int:
     """Where only totals are kept, a batch needs little room, and its launches are much of its time."""
-    return usual if job._makes_runs else 2 * usual
+    return 2 * usual if plan.shuffles_totals else usual
 
 
 class Processor:
@@ -31,19 +30,29 @@ class Processor:
         device.pool_limit = device.limit or self._working * self.workers // 2
 
     @property
-    def budgets(self) -> Budgets:
-        return Budgets(max(min(self._working // 4, 4 * self._batch), 1), self._working // 2)
+    def batch_bytes(self) -> int:
+        """The most that a worker parses, or that its mapper emits, at once."""
+        return max(min(self._working // 4, 4 * self._batch), 1)
 
     @property
-    def output_weight(self) -> int:
+    def group_bytes(self) -> int:
+        return self._working // 2
+
+    @property
+    def run_bytes(self) -> int:
+        """Runs stay on a GPU while all of them weigh less than this."""
+        return self._working // 2
+
+    @property
+    def merge_bytes(self) -> int:
         return min(self._working // 4, self._memory // 4, 2 * self._batch)
 
-    def piece_bytes(self, job: Job, total_bytes: int | None = None) -> int:
+    def piece_bytes(self, plan: Plan, total_bytes: int | None = None) -> int:
         if self._given_batch:
             return self._given_batch
-        most = gpu_batch_bytes(job, self._batch) if self.on_gpu else self._batch
-        size = min(most, self._working // (8 if self.on_gpu or job._makes_runs else 4))
-        if self.on_gpu and job._is_uncombined:
+        most = gpu_batch_bytes(plan, self._batch) if self.on_gpu else self._batch
+        size = min(most, self._working // (8 if self.on_gpu or not plan.shuffles_totals else 4))
+        if self.on_gpu and plan.is_uncombined:
             size = min(size, self._memory // 8)  # All of it comes back to the host.
         if not self.on_gpu and total_bytes:
             size = min(size, total_bytes // (4 * self.workers))  # Every thread should get a few.

@@ -1,4 +1,4 @@
-"""The queue from which every device draws its chunks, in sizes that follow its measured rate."""
+"""The queue from which every device draws its pieces, in sizes that follow its measured rate."""
 
 import threading
 from collections import deque
@@ -8,9 +8,9 @@ from hadoop_gpu.formats.pieces import Piece
 
 # What is kept of the input so that a job can start again: open files, and streams' bytes.
 _MOST_KEPT_PIECES, _MOST_KEPT_BYTES = 256, 128 << 20
-# By the device's kind: its first chunk and its smallest. A GPU is idle with few records.
+# By the device's kind: its first piece and its smallest. A GPU is idle with few records.
 _FIRST_BYTES, _LEAST_BYTES = {"cpu": 32 << 10, "gpu": 8 << 20}, {"cpu": 4 << 10, "gpu": 4 << 20}
-# A chunk's part of the time that is left. A GPU waits for the longest record in each, so it takes few, unless it
+# A piece's part of the time that is left. A GPU waits for the longest record in each, so it takes few, unless it
 # reads ahead and has three under way at once.
 _CPU_PART, _GPU_PART, _PART_AHEAD = 1 / 3, 7 / 8, 1 / 6
 _LONGEST_CPU_SECONDS = 0.25
@@ -25,7 +25,7 @@ class Queue:
         self._drawn = 0
 
     def draw(self, size: int) -> tuple[int, Piece] | None:
-        """The next chunk of about that size, after its number."""
+        """The next piece of about that size, after its number."""
         with self._lock:
             piece = self._front.popleft() if self._front else self._read()
             if piece is None:
@@ -73,18 +73,18 @@ class Pace:
         self._in_hand, self._since = size, now
 
     def bytes_under_way(self, now: float) -> float:
-        """How much of the chunk in hand is probably done."""
+        """How much of the piece in hand is probably done."""
         return min(self._in_hand, self.rate * (now - self._since))
 
     def note(self, size: int, seconds: float, busy_seconds: float) -> None:
-        # The first chunk also waits for buffers.
+        # The first piece also waits for buffers.
         self.reads_ahead |= bool(self.rate) and seconds - busy_seconds > _NOTABLE_WAIT * seconds
         self._bytes, self._seconds = self._bytes / 2 + size, self._seconds / 2 + seconds
         self._in_hand = 0
         self.busy_seconds += busy_seconds
 
     def next_size(self, seconds_left: float) -> int:
-        """Chunks shrink towards the end, so that all the workers end together."""
+        """Pieces shrink towards the end, so that all the workers end together."""
         if not self.rate:
             return min(_FIRST_BYTES[self._kind], self._most)
         least, share = _LEAST_BYTES[self._kind], self.rate * seconds_left

@@ -1,14 +1,14 @@
 """Each target, with sound inputs to start from."""
 
-import binascii
 import struct
 from collections.abc import Callable
 
 import numpy as np
 
+from hadoop_gpu.columns.block import Block, Stored, encode
+from hadoop_gpu.columns.types import INT, INT128, Type
+from hadoop_gpu.operators.summaries import to_values
 from hadoop_gpu.pipes.fields import encode_vlong
-from hadoop_gpu.wsp.aggregate import to_pairs
-from hadoop_gpu.wsp.pairs.runs import Packed, Run, encode_block
 from tools.fuzz import text, wire
 
 
@@ -32,9 +32,9 @@ _NUMBERS = (
     b"1.797693134862315807937289714053e308",
     b"-9223372036854775808",
 )
-_KEYS = Packed(np.array([0, 1, 1, 4]), np.frombuffer(b"abcd", np.uint8))
-_VALUES = (_KEYS, np.arange(6).reshape(3, 2), np.zeros((3, 0), np.int64))
-((_KEY, _STATE),) = to_pairs({"a": (np.ones((2, 2)), np.array(7)), "b": (np.zeros((0, 2), np.int32),)}, 0)
+_KEYS = Stored.of_bytes([b"a", b"", b"bcd"])
+_VALUES = (_KEYS, Stored.of_numbers(Type(INT.name, 2), range(6)), Stored.of_numbers(INT128, [-1, 0, 2**70]))
+(_STATE,) = to_values({"a": (np.ones((2, 2)), np.array(7)), "b": (np.zeros((0, 2), np.int32),)})
 _OPENING = b"\2" + _message(10, b"digest", b"challenge") + _message(0, 0) + _message(1, 2, b"name", b"value")
 _TASKS = (
     _message(3, b"\6file:a" + struct.pack(">qq", 0, 9), 1, 0),
@@ -50,8 +50,8 @@ TARGETS: dict[str, tuple[Callable[[bytes], None], list[bytes]]] = {
     "records": (text.records, [bytes([n, 5]) + b"a\r\nb\rab||a|a|\n\n\n\naaab" * 4 for n in range(8)]),
     "tables": (text.tables, [b"\0" + table for table in _TABLES]),
     "numbers": (text.numbers, list(_NUMBERS)),
-    "blocks": (wire.blocks, [encode_block(Run(_KEYS, values)) for values in _VALUES]),
-    "states": (wire.states, [_KEY + b"\t" + _STATE, binascii.a2b_base64(_STATE)]),
+    "blocks": (wire.blocks, [encode(Block({"key": _KEYS, "value": values})) for values in _VALUES]),
+    "states": (wire.states, [bytes(8) + _STATE[8:], _STATE[16:]]),
     "frames": (
         wire.frames,
         [b"head 0 9 2 file:a%20b\ta\n\nblock -1 9 3 file:a\tb\tc\nrange 0 9 0 file:a\t\n"],

@@ -8,12 +8,11 @@ import numpy as np
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.boundaries import Boundaries
-from hadoop_gpu.formats.numbers import parse_float
+from hadoop_gpu.formats.numbers import parse_float, parse_int
 from hadoop_gpu.formats.pieces import InputReader, Source, data_start
 from hadoop_gpu.formats.records import Records, find_records
 from hadoop_gpu.formats.tables import dialect, parsing, reasons
 from hadoop_gpu.settings import Settings
-from hadoop_gpu.wsp.helpers import parse_int
 from tools.fuzz.plain_device import Cells, PlainDevice
 
 _DEVICE = PlainDevice()

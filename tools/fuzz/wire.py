@@ -1,39 +1,43 @@
 """Targets for what comes from Hadoop. Each takes any bytes, and raises if a parser is wrong about them."""
 
-import binascii
 import contextlib
 import io
+import struct
 from typing import Any
 
 import numpy as np
 
+from hadoop_gpu.columns import block
 from hadoop_gpu.errors import Error
+from hadoop_gpu.operators import summaries
 from hadoop_gpu.pipes import codec
 from hadoop_gpu.streaming.host import read_frames
-from hadoop_gpu.wsp import aggregate
-from hadoop_gpu.wsp.pairs import runs
 
 
 def blocks(data: bytes) -> None:
     try:
-        run = runs.decode_block(data)
+        run = block.decode(data)
     except Error:
         return
-    assert runs.encode_block(run) == data
-    assert [key for part in run.parts(200) for key in part.keys.items()] == run.keys.items()
+    assert sum(column.data.nbytes for column in run.columns.values()) <= len(data)
+    again = block.decode(block.encode(run))
+    for name, column in run.columns.items():
+        np.testing.assert_equal(again[name].to_numpy().tolist(), column.to_numpy().tolist())
+
+
+def as_value(state: bytes) -> bytes:
+    return struct.pack("<8xII", 0, 1) + state
 
 
 def states(data: bytes) -> None:
-    """The bytes serve both as lines of pairs and as what one pair encodes."""
-    lines = [line.partition(b"\t")[::2] for line in data.split(b"\n")]
-    for pairs in (lines, [(b"0 0 1", binascii.b2a_base64(data, newline=False))]):
+    """The bytes serve both as a labelled value and as what one holds."""
+    for value in (data, as_value(data)):
         try:
-            found = list(aggregate.from_pairs(pairs))
+            state = summaries.from_values([value])
         except Error:
             continue
-        for state in found:
-            assert sum(array.nbytes for arrays in state.values() for array in arrays) <= len(data)
-            np.testing.assert_equal(list(aggregate.from_pairs(aggregate.to_pairs(state, 0))), [state])
+        assert sum(array.nbytes for arrays in state.values() for array in arrays) <= len(data)
+        np.testing.assert_equal(summaries.from_values(summaries.to_values(state)), state)
 
 
 def frames(data: bytes) -> None:

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Array, Device
+from hadoop_gpu.columns import strings
+from hadoop_gpu.columns.batch import Column
 from hadoop_gpu.formats.records import Records
 from hadoop_gpu.formats.tables.dialect import Dialect
 from hadoop_gpu.formats.tables.parsing import quote_of, skip_cell, skip_padding
 from hadoop_gpu.kernels.language import Bytes, Int32s, Int64s, first_thread, thread_count
 
-_TAB, _SPACE, _MINUS, _ZERO = b"\t -0"
-_INTEGER_BYTES = 20
+_TAB, _SPACE = b"\t "
 
 
-def in_text(records: Records, dialect: Dialect, good: np.ndarray | None) -> Records:
+def in_text(records: Records, dialect: Dialect, good: np.ndarray | None) -> Column:
     """The ids are rewritten where they lie, so these records cannot be parsed again."""
     device, count = records.text.device, len(records if good is None else good)
     starts, ends = device.empty(count, np.int64), device.empty(count, np.int64)
@@ -22,15 +22,7 @@ def in_text(records: Records, dialect: Dialect, good: np.ndarray | None) -> Reco
     column = -1 if dialect.choice.id_column is None else dialect.choice.id_column
     layout = (column, ord(dialect.delimiter), quote_of(dialect))
     device.launch(_find, count, *records, *chosen, count, *layout, starts, ends)
-    return Records(records.text, starts, ends)
-
-
-def in_decimal(device: Device, numbers: np.ndarray) -> Records:
-    count = len(numbers)
-    text: Array = device.empty(count * _INTEGER_BYTES, np.uint8)
-    starts, ends = device.empty(count, np.int64), device.empty(count, np.int64)
-    device.launch(_spell, count, device.from_host(numbers), count, text, starts, ends)
-    return Records(text, starts, ends)
+    return strings.within(records.text, starts, ends)
 
 
 def _undo_doubled_quotes(text: Any, start: int, stop: int, quote: int) -> int:
@@ -87,23 +79,4 @@ def _find(
         id_ends[index] = stop
 
 
-def _spell(numbers: Int64s, count: int, text: Bytes, starts: Int64s, ends: Int64s) -> None:
-    for index in range(first_thread(), count, thread_count()):
-        number, at = numbers[index], (index + 1) * _INTEGER_BYTES - 1
-        ends[index] = at + 1
-        # The lowest integer has no opposite, so the last digit comes off first.
-        size = -(number + 1) if number < 0 else number
-        last = size % 10 + (1 if number < 0 else 0)
-        text[at] = _ZERO + last % 10
-        rest = size // 10 + last // 10
-        while rest:
-            at -= 1
-            text[at] = _ZERO + rest % 10
-            rest //= 10
-        if number < 0:
-            at -= 1
-            text[at] = _MINUS
-        starts[index] = at
-
-
-KERNELS = (_find, _spell)
+KERNELS = (_find,)

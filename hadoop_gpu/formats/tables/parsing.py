@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hadoop_gpu.columns import arrays
-from hadoop_gpu.columns.arrays import gather
+from hadoop_gpu.columns.arrays import take
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.formats.numbers import parse_float
 from hadoop_gpu.formats.records import Records
@@ -39,7 +39,7 @@ _NO_BYTE = 256
 _PRIME = 2**31 - 1
 
 
-class Parsed(NamedTuple):
+class ParsedRows(NamedTuple):
     rows: Array
     # Each record's state, unless all are good.
     states: np.ndarray | None
@@ -47,7 +47,7 @@ class Parsed(NamedTuple):
     has_long_integers: bool = False
 
 
-def parse_rows(records: Records, dialect: Dialect, rounds: bool = True) -> Parsed:
+def parse_rows(records: Records, dialect: Dialect, rounds: bool = True) -> ParsedRows:
     """Unless it `rounds`, a whole number that float64 cannot hold makes its row a bad one."""
     device, count, width = records.text.device, len(records), len(dialect.choice.columns)
     rows, states = device.empty((count, width), np.float64), device.empty(count, np.uint8)
@@ -77,12 +77,12 @@ def parse_rows(records: Records, dialect: Dialect, rounds: bool = True) -> Parse
     return keep_good(rows, states, found)
 
 
-def keep_good(rows: Array, states: Array, notes: np.ndarray) -> Parsed:
+def keep_good(rows: Array, states: Array, notes: np.ndarray) -> ParsedRows:
     if not notes[LEFT_OUT]:
-        return Parsed(rows, None, bool(notes[HAS_LONG_INTEGERS]))
+        return ParsedRows(rows, None, bool(notes[HAS_LONG_INTEGERS]))
     found = states.to_host()
-    good = gather(rows, rows.device.from_host(np.flatnonzero(found == GOOD).astype(np.int32)))
-    return Parsed(good, found, bool(notes[HAS_LONG_INTEGERS]))
+    good = take(rows, rows.device.from_host(np.flatnonzero(found == GOOD).astype(np.int32)))
+    return ParsedRows(good, found, bool(notes[HAS_LONG_INTEGERS]))
 
 
 def quote_of(dialect: Dialect) -> int:
@@ -352,4 +352,4 @@ def _mark_open_quotes(
             states[record] = OPEN_QUOTE
 
 
-KERNELS = (_parse, _review, _mark_copies, _mark_open_quotes, arrays.gather_rows)
+KERNELS = (_parse, _review, _mark_copies, _mark_open_quotes, *arrays.kernels())

@@ -87,6 +87,14 @@ def _prefetch(builder: Any, cells: Any, index: Any) -> None:
     )
 
 
+def _compare_vector(builder: Any, address: Any, byte: Any) -> Any:
+    vector = ir.VectorType(ir.IntType(8), 64)
+    one = builder.insert_element(vector(ir.Undefined), builder.trunc(byte, vector.element), I32(0))
+    copies = builder.shuffle_vector(one, one, ir.VectorType(I32, 64)(None))
+    text = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
+    return builder.bitcast(builder.icmp_unsigned("==", text, copies), I64)
+
+
 def _call(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
     context.add_linking_libs([compiled.library])
     return context.call_internal_no_propagate(builder, compiled.fndesc, signature, arguments)
@@ -122,12 +130,14 @@ def _target() -> Target:
     primitives = {
         language.first_thread: simple(types.int64(), lambda b: I64(0)),
         language.thread_count: simple(types.int64(), lambda b: I64(1)),
+        language.if_parallel: simple(types.int64(types.int64), lambda b, _: I64(0)),
         language.atomic_add: on_cell(_add, has_result=True),
         language.take_places: on_cell(_add, has_result=True),
         language.accumulate: on_cell(_add),
         language.atomic_unsigned_max: on_cell(_unsigned_max),
         language.compare_and_swap: intrinsics.swap(_swap),
         language.prefetch: simple(types.void(types.CPointer(types.int64), types.int64), _prefetch),
+        language.bytes_equal_to: intrinsics.byte_search(_compare_vector),
         print: _print,
     }
     return Target(numba.extending, _jit, FixupArgs, primitives, _call)

@@ -8,7 +8,16 @@ from numba import types
 
 from hadoop_gpu.kernels import language, warps
 from hadoop_gpu.kernels.compiler.checked.kinds import F64, I32, I64
-from hadoop_gpu.kernels.compiler.intrinsics import Definition, call, on_cell, ptx, simple, sized, swap
+from hadoop_gpu.kernels.compiler.intrinsics import (
+    Definition,
+    byte_search,
+    call,
+    on_cell,
+    ptx,
+    simple,
+    sized,
+    swap,
+)
 
 _SHARED_SPACE = 3
 _shared_numbers = itertools.count()
@@ -74,6 +83,19 @@ def _swap(builder: Any, address: Any, expected: Any, value: Any) -> Any:
     return builder.extract_value(builder.cmpxchg(address, expected, value, "monotonic", "monotonic"), 0)
 
 
+def _compare_words(builder: Any, address: Any, byte: Any) -> Any:
+    """Within each word, sets the high bit of the equal bytes, and gathers those bits by a multiplication."""
+    each_byte, mask = 0x0101010101010101, I64(0)
+    low_seven, copies = I64(0x7F * each_byte), builder.mul(byte, I64(each_byte))
+    for step in range(8):
+        difference = builder.xor(builder.load(builder.gep(address, [I64(step)])), copies)
+        differs = builder.or_(builder.add(builder.and_(difference, low_seven), low_seven), difference)
+        ones = builder.lshr(builder.not_(builder.or_(differs, low_seven)), I64(7))
+        bits = builder.lshr(builder.mul(ones, I64(0x0102040810204080)), I64(56))
+        mask = builder.or_(mask, builder.shl(bits, I64(8 * step)))
+    return mask
+
+
 def _shared(builder: Any, array: Any) -> Any:
     variable = ir.GlobalVariable(builder.module, array, f"shared_{next(_shared_numbers)}", _SHARED_SPACE)
     variable.align, variable.initializer = 16, ir.Constant(array, ir.Undefined)
@@ -112,11 +134,14 @@ _BINARY = types.int64(types.int64, types.int64)
 PRIMITIVES: dict[Any, Definition] = {
     language.first_thread: simple(types.int64(), _first_thread),
     language.thread_count: simple(types.int64(), _thread_count),
+    language.if_parallel: simple(types.int64(types.int64), lambda b, value: value),
     language.atomic_add: on_cell(_add, has_result=True),
     language.take_places: on_cell(_take_places, has_result=True),
     language.accumulate: on_cell(_accumulate),
     language.atomic_unsigned_max: on_cell(_unsigned_max),
     language.compare_and_swap: swap(_swap),
+    language.bytes_equal_to: byte_search(_compare_words),
+    language.prefetch: simple(types.void(types.CPointer(types.int64), types.int64), lambda *_: None),
     language.unsigned_multiply_high: simple(
         _BINARY, lambda b, x, y: call(b, "llvm.nvvm.mulhi.ull", I64, x, y)
     ),

@@ -63,6 +63,12 @@ def swap(emit: Callable[..., Any]) -> Definition:
     )
 
 
+def byte_search(emit: Callable[..., Any]) -> Definition:
+    """`bytes_equal_to`, from `emit(builder, address, byte)`."""
+    signature = types.int64(types.CPointer(types.int64), types.int64, types.int64)
+    return simple(signature, lambda b, words, index, byte: emit(b, b.gep(words, [index]), byte))
+
+
 def sized(dtype: Any, allocate: Callable[..., Any]) -> Definition:
     """A primitive that gives a constant number of cells, from `allocate(builder, array_type)`."""
 

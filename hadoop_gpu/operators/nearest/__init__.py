@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.columns.arrays import gather
+from hadoop_gpu.columns import arrays
+from hadoop_gpu.columns.arrays import take
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels.language import Float64s, first_thread, thread_count
@@ -27,6 +28,7 @@ _TENSOR_COLUMNS, _TENSOR_CENTRES, _TENSOR_WORK = 6, 24, 1 << 27
 def kernels(device_kind: str) -> list[Kernel]:
     return [
         _divide,
+        *arrays.kernels(),
         *exact.KERNELS,
         *singles.kernels(device_kind),
         *(halves.KERNELS if device_kind == "gpu" else ()),
@@ -95,7 +97,7 @@ class Centres:
             return self.nearest(points)[0]
         labels, left = halves.label(rows, packed, self._exact, self._frame, self._halves)
         if len(left) > _FEW_ROWS:
-            found = singles.nearest(gather(rows, left), self._exact, self._frame, self._singles)[0]
+            found = singles.nearest(take(rows, left), self._exact, self._frame, self._singles)[0]
             exact.scatter(found, left, labels)
         elif len(left):
             exact.settle(rows, self._exact, left, labels, self.device.empty(len(rows), np.float64))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.columns.arrays import gather
+from hadoop_gpu.columns.arrays import take
 from hadoop_gpu.devices.base import Array, Kernel
 from hadoop_gpu.kernels.language import (
     Float32s,
@@ -68,7 +68,7 @@ def label(rows: Array, packed: Packed, centres: Array, frame: Array, weights: Pa
     unsure = unsure.part(0, counts.item(0))
     if not len(unsure):
         return labels, unsure
-    some = gather(rows, unsure)
+    some = take(rows, unsure)
     packed = pack(some, frame, 1)
     lists, left = device.zeros((len(packed.squares), LIST_WORDS), np.int32), device.empty(len(some), np.int32)
     ways = min(max(_BUSY_WARPS // len(packed.words), ways), tiles)

@@ -20,11 +20,12 @@ import numpy as np
 from hadoop_gpu.folders import PACKAGE, cache_folder
 from hadoop_gpu.kernels import cache
 from hadoop_gpu.plan import job_globals
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.plan.job import Job
 from hadoop_gpu.settings import PARAMETER_PREFIX
 from hadoop_gpu.storage.local import replace_file
 from hadoop_gpu.task import CHANGED_GLOBALS
 from hadoop_gpu.task.job_files import locate
-from hadoop_gpu.wsp.job import Job
 
 LAUNCHER, TOOLKIT, JOB, ENVIRONMENT = (
     "hadoop-gpu-launch",
@@ -70,23 +71,24 @@ def toolkit_zip() -> str:
 
 def write_job(
     path: str,
-    job: Job | None,
-    parameters: Mapping[str, Any],
+    job: BoundJob | None,
     settings: Mapping[str, str],
     kernels: Mapping[str, cache.Code],
 ) -> None:
     """With no job, the tasks check their machines instead."""
     settings = dict(settings)
     with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
-        reference = _add_code(archive, job) if job else None
-        if job and job._declared_globals is not None:
-            changed = job_globals.changes(job._function, (job._combine, job._reduce), job._declared_globals)
-            if changed:
+        declared = job.declared if job else None
+        reference = _add_code(archive, declared) if declared else None
+        if declared and declared._declared_globals is not None:
+            function, *others = declared._functions
+            if changed := job_globals.changes(function, others, declared._declared_globals):
                 archive.writestr(CHANGED_GLOBALS, pickle.dumps(changed, 5))
-        for name, value in parameters.items():
+        for name, value in job.parameters.items() if job else ():
             settings[PARAMETER_PREFIX + name] = _add_parameter(archive, name, value)
         archive.writestr("kernels.zip", pack_kernels(kernels))
-        archive.writestr("task.json", json.dumps({"job": reference, "settings": settings}))
+        plan = job and job.plan._replace(kernels=job.code.fingerprints())
+        archive.writestr("task.json", json.dumps({"job": reference, "plan": plan, "settings": settings}))
 
 
 def pack_kernels(kernels: Mapping[str, cache.Code]) -> bytes:
@@ -97,9 +99,9 @@ def pack_kernels(kernels: Mapping[str, cache.Code]) -> bytes:
     return data.getvalue()
 
 
-def code_folder(job: Job | None) -> str:
+def code_folder(job: BoundJob | None) -> str:
     """Where the job's file and its helpers came from."""
-    path = locate(job)[0] if job else None
+    path = locate(job.declared)[0] if job and job.declared else None
     return os.path.dirname(path) if path else ""
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-from typing import Any
 
 from hadoop_gpu.devices import cpu, cuda, pump
 from hadoop_gpu.devices.base import Kernel
@@ -11,22 +10,28 @@ from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import DeviceError
 from hadoop_gpu.formats import records
 from hadoop_gpu.kernels import cache
+from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.settings import Settings
-from hadoop_gpu.wsp.crew import kernels_for
-from hadoop_gpu.wsp.job import Job
 
 # A binary serves the later GPUs of its generation too. Any other compiles the PTX.
 _CLUSTER_ARCHITECTURES = [75, 80, 90, 100, 120]
 
 
 def compile_kernels(
-    job: Job | None, parameters: dict[str, Any], settings: Settings, on_this_machine: bool
+    job: BoundJob | None, settings: Settings, on_this_machine: bool
 ) -> tuple[dict[str, cache.Code], str | None]:
     """Returns the cache entries, and why none is for a GPU, if `auto` had to leave those out."""
 
-    def kernels(device_kind: str) -> list[Kernel]:
-        # With no job, the tasks check their machines by finding lines.
-        return kernels_for(job, parameters, settings, device_kind) if job else list(records.kernels(b""))
+    def kernels(device_kind: str, maps: bool = True) -> list[Kernel]:
+        if not job:  # The tasks check their machines by finding lines.
+            return records.kernels(b"")
+        reducer = job.with_plan(job.plan.for_reducer("text" if settings.shuffle == "text" else "blocks"))
+        mapping = job.map_kernels(device_kind, settings.record_delimiter) if maps else []
+        return list(
+            dict.fromkeys(
+                [*mapping, *reducer.map_kernels(device_kind, b""), *job.result_kernels(device_kind)]
+            )
+        )
 
     entries: dict[str, cache.Code] = {}
     why_no_gpu = None
@@ -41,12 +46,12 @@ def compile_kernels(
             why_no_gpu = str(error)
         with contextlib.suppress(DeviceError):  # Tasks can read without it.
             entries.update([pump.entry()])
-    if (
-        settings.device in ("cpu", "hybrid", "python")
-        or why_no_gpu
-        or (settings.device == "auto" and not on_this_machine)
-    ):
-        for kernel in kernels("cpu"):
+    maps_on_cpu = settings.device in ("cpu", "hybrid", "python") or (
+        settings.device == "auto" and not on_this_machine
+    )
+    # On a cluster, a reducer of totals is given no GPU.
+    if maps_on_cpu or why_no_gpu or (job and job.plan.shuffles_totals and not on_this_machine):
+        for kernel in kernels("cpu", maps_on_cpu or bool(why_no_gpu)):
             entries.update(cpu.entries(kernel))
     return entries, why_no_gpu
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.runners.base import WHOLE_FILES
 from hadoop_gpu.settings import Settings
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.task import routes
-from hadoop_gpu.wsp.job import Job
 
 GPU_RESOURCE = "yarn.io/gpu"
 LOCAL_SLOTS, SORT_BUFFER = "mapreduce.local.map.tasks.maximum", "mapreduce.task.io.sort.mb"
@@ -34,14 +34,14 @@ class TaskSizing(NamedTuple):
 
 
 class Load(NamedTuple):
-    job: Job | None
+    plan: Plan | None
     route: str
     total_bytes: int
     is_compressed: bool
 
     @property
     def is_uncombined(self) -> bool:
-        return bool(self.job and self.job._is_uncombined)
+        return bool(self.plan and self.plan.is_uncombined)
 
 
 def is_local(configuration: Mapping[str, str]) -> bool:
@@ -83,7 +83,7 @@ def reduce_locally(reducers: int, cores: int) -> dict[str, str]:
 
 def usual_reducers(protocol: str, load: Load, settings: Settings, on_cluster: bool, cores: int) -> int:
     """One, unless all of a large input crosses the shuffle."""
-    if load.job and load.job._order == "input":
+    if load.plan and load.plan.order == "input":
         return 0
     most = _MOST_USUAL_REDUCERS if on_cluster else 1 if protocol == "pipes" else cores // 2
     share = _CLUSTER_REDUCER_BYTES if on_cluster else _SMALLEST_LOCAL_TASK["direct"]

@@ -1,16 +1,16 @@
 """What a finished Hadoop job leaves: its part files and its counters."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.base import Counts
-from hadoop_gpu.runners.console import Console
+from hadoop_gpu.plan.steps import Plan
+from hadoop_gpu.runners.base import Counts, Runner
 from hadoop_gpu.runners.submit.staging import FileSystems
 from hadoop_gpu.storage.urls import name_of
 from hadoop_gpu.task import job_counters
-from hadoop_gpu.task.host import COUNTER_GROUP
-from hadoop_gpu.wsp.job import Job
+from hadoop_gpu.task.host import COUNTER_GROUP, INTERPRETED_GROUP
 
 # By group, and then by name.
 Counters = dict[str, dict[str, int]]
@@ -41,13 +41,17 @@ def read_counters(log: Iterable[str]) -> Counters:
     return groups
 
 
-def summarise(job: Job, groups: Counters, console: Console) -> Counts:
+def count(runner: Runner, plan: Plan, groups: Counters) -> Counts:
     own = groups.get(COUNTER_GROUP, {})
     if not own:
         raise Error("the job ended, but Hadoop's client printed no counters; is its history server running?")
-    console.say(
+    runner.console.say(
         "Hadoop job done; " + ", ".join(f"{name}: {own[name]:,}" for name in sorted(own) if own[name])
     )
     by_device = {kind: own[f"records on {kind}"] for kind in ("gpu", "cpu") if f"records on {kind}" in own}
-    counters = {name: job_counters.total(groups, name) for name in job._counters}
-    return Counts(sum(by_device.values()), own.get("records skipped", 0), counters, "+".join(by_device))
+    counters = {name: job_counters.total(groups, name) for name in plan.map.counters}
+    interpreted = own.get("records interpreted", 0)
+    runner.note_interpreted(interpreted, Counter(groups.get(INTERPRETED_GROUP, {})))
+    return Counts(
+        sum(by_device.values()), own.get("records skipped", 0), counters, "+".join(by_device), interpreted
+    )

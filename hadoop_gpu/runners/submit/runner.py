@@ -10,13 +10,14 @@ import sys
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.formats.pieces import Read, display_name
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.runners import collecting, survey
 from hadoop_gpu.runners.base import Counts, DryRun, Runner
 from hadoop_gpu.runners.console import Console
@@ -35,19 +36,14 @@ from hadoop_gpu.settings import (
     FIRST_FILE_COLUMNS,
     NAMES,
     PARAMETER_PREFIX,
-    READ_BACK,
     RECORD_DELIMITER,
     TASK_BYTES,
 )
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.urls import name_of, split_url
-from hadoop_gpu.task import setting_rules
+from hadoop_gpu.task import setting_rules, shuffle
 from hadoop_gpu.task.host import as_pairs
-from hadoop_gpu.wsp.aggregate import Aggregate, State, from_pairs
-from hadoop_gpu.wsp.engine import Engine, open_engine
-from hadoop_gpu.wsp.job import Job
-
-_FOR_READING_BACK = {setting_rules.COMPRESS: "false", READ_BACK: "true"}
+from hadoop_gpu.wsp.executor import Executor, open_executor
 
 
 class HadoopRunner(Runner):
@@ -83,8 +79,8 @@ class HadoopRunner(Runner):
     def profiles(self) -> list[JobProfile]:
         return self._profiles
 
-    def default_reducers(self, job: Job) -> int:
-        load = self._load(job)
+    def default_reducers(self, plan: Plan) -> int:
+        load = self._load(plan)
         usual = options.usual_reducers(self._protocol, load, self.settings, self._on_cluster, usable_cores())
         return integer_setting(self.given, "mapreduce.job.reduces", usual)
 
@@ -108,27 +104,23 @@ class HadoopRunner(Runner):
                 read = stack.enter_context(self._java_files.decompressed(url)).read
             yield read
 
-    def collect(self, job: Job, parameters: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, Counts]:
+    def collect(self, job: BoundJob) -> tuple[np.ndarray, np.ndarray, Counts]:
         # However large the input, the keys must come back in one order, and reduced as in a local run.
-        reducers = 0 if job._order == "input" else max(super().default_reducers(job), 1)
-        parts, counters = self._read_back(job, parameters, reducers)
-        return *collecting.from_parts(job, parts), results.summarise(job, counters, self.console)
+        plan = job.plan._replace(write=job.plan.write._replace(is_read_back=True))
+        parts, counters = self._read_back(
+            job.with_plan(plan), 0 if plan.order == "input" else max(super().default_reducers(plan), 1)
+        )
+        blocks = (block for part in parts for block in shuffle.read_back(part))
+        return *collecting.as_arrays(plan, blocks), results.count(self, plan, counters)
 
-    def gather(self, job: Aggregate, parameters: dict[str, Any]) -> tuple[State, Counts]:
-        parts, counters = self._read_back(job, parameters, 1)
-        pairs = (pair for part in parts for pair in as_pairs(part))
-        return job._merge(from_pairs(pairs)), results.summarise(job, counters, self.console)
-
-    def engine_here(self, job: Job, parameters: dict[str, Any]) -> Engine:
-        if self._engine is None:
+    def executor_here(self, job: BoundJob) -> Executor:
+        if self._executor is None:
             # The workers may have a GPU where this machine has none.
             device = "auto" if self.settings.device in ("gpu", "hybrid") else self.settings.device
-            self._engine = open_engine(
-                job, parameters, self.settings._replace(device=device, threads=0, gpus=0), 0
-            )
-        return self._engine
+            self._executor = open_executor(job, self.settings._replace(device=device, threads=0, gpus=0), 0)
+        return self._executor
 
-    def write(self, job: Job, parameters: dict[str, Any], output: str, reducers: int) -> Counts:
+    def write(self, job: BoundJob, output: str, reducers: int) -> Counts:
         folder = self.output_folder(output)
         # Hadoop expands `${` in any setting, and a cluster's workers cannot write to this machine.
         is_copied = re.search(r"\$\{|:", split_url(folder.url)[2]) or (
@@ -136,35 +128,30 @@ class HadoopRunner(Runner):
         )
         is_rehearsal = self._staging.rehearsal is not None
         with contextlib.nullcontext(folder.url) if is_rehearsal else folder.writing_parts() as work:
-            written, counters = self._submit(
-                job, parameters, None if is_copied else work, reducers, self.given
-            )
+            written, counters = self._submit(job, None if is_copied else work, reducers, self.given)
             if is_copied:
                 folder.files.make_folders(work)
                 for part in results.list_parts(self.file_system, written):
                     copy_file(self.file_system, part, f"{work}/{name_of(part)}")
-            return results.summarise(job, counters, self.console)
+            return results.count(self, job.plan, counters)
 
     def check_workers(self) -> list[bytes]:
         """Runs a task for each split that reports on its machine."""
-        parts, _ = self._read_back(None, {}, 0)
+        parts, _ = self._read_back(None, 0)
         return [value for part in parts for _, value in as_pairs(part)]
 
     def close(self) -> None:
         self._remove()
 
-    def _read_back(
-        self, job: Job | None, parameters: dict[str, Any], reducers: int
-    ) -> tuple[list[bytes], results.Counters]:
+    def _read_back(self, job: BoundJob | None, reducers: int) -> tuple[list[bytes], results.Counters]:
         """Runs a job whose output is for this process alone, and so is plain whatever the settings."""
         given = {name: value for name, value in self.given.items() if not setting_rules.shapes_parts(name)}
-        output, counters = self._submit(job, parameters, None, reducers, given | _FOR_READING_BACK)
+        output, counters = self._submit(job, None, reducers, given | {setting_rules.COMPRESS: "false"})
         return results.take_parts(self.file_system, output), counters
 
     def _submit(
         self,
-        job: Job | None,
-        parameters: dict[str, Any],
+        job: BoundJob | None,
         output: str | None,
         reducers: int,
         given: Mapping[str, str],
@@ -172,17 +159,18 @@ class HadoopRunner(Runner):
         """Returns the output's url and the counters. `given` stands for the user's settings."""
         name = f"job-{next(self._numbers)}"
         folder = os.path.join(self._staging.local, name)
-        plan, reports = self._plan(job), Reports(self.file_system, self._staging.make_folder(name))
-        own = {"hadoop_gpu.threads": str(self.settings.threads or plan.threads)}
+        plan = job.plan if job else None
+        sizing, reports = self._sizing(plan), Reports(self.file_system, self._staging.make_folder(name))
+        own = {"hadoop_gpu.threads": str(self.settings.threads or sizing.threads)}
         if self._protocol == "streaming" and not self._on_cluster:
-            plan.options.update(options.reduce_locally(reducers, usable_cores()))
-        if job and job._makes_runs:
-            own[READ_BACK] = given.get(READ_BACK, "")
-            own |= shuffling.task_settings(self, job, parameters, reducers, plan)
-            plan.options.update(shuffling.hadoop_options(self, self._protocol, reducers, plan))
-        self._write_bundle(folder, job, parameters, own, reports.folder)
+            sizing.options.update(options.reduce_locally(reducers, usable_cores()))
+        if job:
+            job, settings, chosen = shuffling.arrange(self, self._protocol, job, reducers, sizing, given)
+            own |= settings
+            sizing.options.update(chosen)
+        self._write_bundle(folder, job, own, reports.folder)
         output = output or f"{reports.folder}.output"
-        command = self._command(folder, job, reports.folder, output, reducers, plan, given)
+        command = self._command(folder, plan, reports.folder, output, reducers, sizing, given)
         if self._staging.rehearsal is not None:
             raise DryRun("\n".join([*self._staging.rehearsal, str(command)]))
         client = Client(self.hadoop, _for_hadoop(self.given), self.console, self._on_cluster)
@@ -202,17 +190,17 @@ class HadoopRunner(Runner):
         shutil.rmtree(folder, ignore_errors=True)
         return output, counters
 
-    def _load(self, job: Job | None) -> options.Load:
+    def _load(self, plan: Plan | None) -> options.Load:
         is_compressed = any(storage.codec_of(file.url) for file in self.files)
-        return options.Load(job, self._route, self.total_bytes, is_compressed)
+        return options.Load(plan, self._route, self.total_bytes, is_compressed)
 
-    def _plan(self, job: Job | None) -> options.TaskSizing:
+    def _sizing(self, plan: Plan | None) -> options.TaskSizing:
         if not self._on_cluster:
-            load = self._load(job)
-            plan = options.plan_locally(self._protocol, load, self.settings, self.given, usable_cores())
+            load = self._load(plan)
+            sizing = options.plan_locally(self._protocol, load, self.settings, self.given, usable_cores())
             if self._leaves_java_idle(load):
-                return plan._replace(java_options=(options.QUICK_START,))
-            return shuffling.hold_in_memory(plan, load, shuffling.heap_to_hold(job, self.total_bytes))
+                return sizing._replace(java_options=(options.QUICK_START,))
+            return shuffling.hold_in_memory(sizing, load, shuffling.heap_to_hold(plan, self.total_bytes))
         if self.settings.device != "cpu" and options.checks_virtual_memory(self.configuration):
             self._warn_once(
                 "YARN's check of virtual memory is on, and will kill any task that uses CUDA; "
@@ -223,13 +211,11 @@ class HadoopRunner(Runner):
     def _leaves_java_idle(self, load: options.Load) -> bool:
         """Whether the tasks are sure to read for themselves, and to hand over only totals."""
         is_read_directly = load.route == "direct" and not load.is_compressed
-        has_runs = load.job and load.job._makes_runs
+        has_runs = load.plan and not load.plan.shuffles_totals
         return is_read_directly and not has_runs and all(storage.local_path(file.url) for file in self.files)
 
-    def _write_bundle(
-        self, folder: str, job: Job | None, parameters: dict[str, Any], own: dict[str, str], reports: str
-    ) -> None:
-        kernels, why_no_gpu = compile_kernels(job, parameters, self.settings, not self._on_cluster)
+    def _write_bundle(self, folder: str, job: BoundJob | None, own: dict[str, str], reports: str) -> None:
+        kernels, why_no_gpu = compile_kernels(job, self.settings, not self._on_cluster)
         if why_no_gpu and job:
             self._warn_once(f"no GPU kernels go with the job: {why_no_gpu}", is_news=self._on_cluster)
         settings = {
@@ -239,29 +225,29 @@ class HadoopRunner(Runner):
         }
         settings |= own
         settings[FIRST_FILE_COLUMNS] = self.settings.first_file_columns
-        settings[ENCODINGS] = survey.shipped_encodings(self, job._takes_rows) if job else ""
+        settings[ENCODINGS] = survey.shipped_encodings(self, job.plan.takes_rows) if job else ""
         pythons = [self.settings.python] if self.settings.python else [sys.executable, "python3"]
         if self.settings.environment:
             pythons = [f"./{bundle.ENVIRONMENT}/bin/python"]
         bundle.write_toolkit(f"{folder}/files", pythons, display_name(reports))
-        bundle.write_job(f"{folder}/files/{bundle.JOB}.zip", job, parameters, settings, kernels)
+        bundle.write_job(f"{folder}/files/{bundle.JOB}.zip", job, settings, kernels)
 
     def _command(
         self,
         folder: str,
-        job: Job | None,
+        plan: Plan | None,
         reports: str,
         output: str,
         reducers: int,
-        plan: options.TaskSizing,
+        sizing: options.TaskSizing,
         given: Mapping[str, str],
     ) -> Command:
         archives = [f"file:{folder}/files/{bundle.JOB}.zip#{bundle.JOB}"]
         if self.settings.environment:
             archives.append(f"{self._environment}#{bundle.ENVIRONMENT}")
-        defaults = {"mapreduce.job.name": f"hadoop-gpu {job._name if job else 'doctor'}"} | plan.options
-        defaults |= self.split_settings(plan.task_bytes)
-        defaults[TASK_BYTES] = str(self.task_bytes(plan.task_bytes))
+        defaults = {"mapreduce.job.name": f"hadoop-gpu {plan.name if plan else 'doctor'}"} | sizing.options
+        defaults |= self.split_settings(sizing.task_bytes)
+        defaults[TASK_BYTES] = str(self.task_bytes(sizing.task_bytes))
         defaults["hadoop_gpu._input.order"] = "true"
         defaults |= setting_rules.overrides_of_site(self.configuration)
         if not self._on_cluster:
@@ -280,7 +266,7 @@ class HadoopRunner(Runner):
             defaults,
             given,
             needs_utf8=not all(map(str.isascii, texts)),
-            java_options=plan.java_options,
+            java_options=sizing.java_options,
         )
         if self._protocol == "streaming":
             return commands.streaming_command(self.hadoop, submission)

@@ -1,0 +1,1 @@
+"""Ordinary jobs, as a user would write them."""

@@ -1,0 +1,150 @@
+"""Prints numbers on the device, exactly as Python's `repr` does.
+
+A float gets the shortest digits that read back as it, by Giulietti's Schubfach method: the ends of the interval that
+rounds to the float are scaled by a power of ten, and at most two candidates of each length can lie between them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hadoop_gpu.columns import strings
+from hadoop_gpu.columns.batch import Column
+from hadoop_gpu.columns.types import BYTES, FLOAT, INT, INT128, Type
+from hadoop_gpu.devices.base import Kernel
+from hadoop_gpu.formats.numbers import MIN_POWER, POWER_BITS
+from hadoop_gpu.kernels.language import (
+    INFINITY_BITS,
+    SIGN_BIT,
+    Int64s,
+    first_thread,
+    shift_left,
+    thread_count,
+    unsigned_less,
+    unsigned_multiply_high,
+    unsigned_shift_right,
+    wrapping_add,
+    wrapping_multiply,
+)
+from hadoop_gpu.kernels.text import spell_integer
+
+_ZERO, _PLUS, _MINUS, _POINT, _COMMA, _E = b"0+-.,e"
+_INF_NAN = np.frombuffer(b"infnan", np.uint8)
+# Up to here, a power of ten has no more than 128 significant bits.
+_LAST_EXACT_POWER = 55
+_FLOAT_BYTES, _INT128_BYTES = 24, 40
+
+
+def kernels(type: Type) -> list[Kernel]:
+    own = [strings.spelling_kernel(_SPELLINGS[type.item][0])] if type.item in _SPELLINGS else []
+    return own + [_join_cells] * (type.length is not None)
+
+
+def printed(column: Column) -> Column:
+    """Returns each row's text. A list's numbers are joined by commas."""
+    cells = (
+        strings.as_text(column)
+        if column.type.item in (BYTES, INT)
+        else strings.spelled(column, *_SPELLINGS[column.type.item])
+    )
+    if column.type.width == 1:
+        return cells
+    text, offsets = strings.pack((cells, _COMMA))
+    rows = Column.empty(column.device, BYTES, len(column), (text,))
+    column.device.launch(
+        _join_cells, len(rows), text.address, offsets, len(rows), column.type.width, rows.cells
+    )
+    return rows
+
+
+def _join_cells(base: int, offsets: Int64s, count: int, width: int, views: Int64s) -> None:
+    for row in range(first_thread(), count, thread_count()):
+        views[2 * row], views[2 * row + 1] = (
+            base + offsets[row * width],
+            offsets[row * width + width] - offsets[row * width] - 1,
+        )
+
+
+def _scaled(upper: int, lower: int, factor: int) -> int:
+    """Multiplies by a 128-bit fraction. The lowest bit is set if the product is not whole."""
+    carry = unsigned_multiply_high(lower, factor)
+    middle = wrapping_add(wrapping_multiply(upper, factor), carry)
+    return unsigned_multiply_high(upper, factor) + unsigned_less(middle, carry) | unsigned_less(1, middle)
+
+
+def _shortest(bits: int) -> tuple[int, int]:
+    """Returns the digits of a positive, finite float, and the power of ten that the last one counts."""
+    fraction, exponent = bits & (1 << 52) - 1, bits >> 52
+    mantissa, twos = fraction | min(exponent, 1) << 52, max(exponent, 1) - 1075
+    # Below a power of two, floats lie twice as close together.
+    is_uneven = int(fraction == 0 and exponent > 1)
+    power = twos * 1262611 - is_uneven * 524031 >> 22
+    at, shift = 2 * (-power - MIN_POWER), twos + (-power * 217706 >> 16) + 1
+    upper, lower = int(POWER_BITS[at]), int(POWER_BITS[at + 1])
+    if not 0 <= -power <= _LAST_EXACT_POWER:  # The table rounds down, and the method needs it rounded up.
+        lower = wrapping_add(lower, 1)
+    # These three count quarters of the last digit.
+    least = _scaled(upper, lower, 4 * mantissa - 2 + is_uneven << shift) + (mantissa & 1)
+    middle = _scaled(upper, lower, 4 * mantissa << shift)
+    most = _scaled(upper, lower, 4 * mantissa + 2 << shift) - (mantissa & 1)
+    digits = middle >> 2
+    fewer = digits // 10
+    if digits >= 10 and (least <= 40 * fewer) != (40 * fewer + 40 <= most):
+        return fewer + (40 * fewer + 40 <= most), power + 1
+    if (least <= 4 * digits) != (4 * digits + 4 <= most):
+        return digits + (4 * digits + 4 <= most), power
+    return digits + (middle + (digits & 1) > 4 * digits + 2), power
+
+
+def _spell_float(cells: Any, index: int, text: Any, at: int) -> int:
+    bits = cells[index] & ~SIGN_BIT
+    text[at] = _MINUS
+    at += cells[index] < 0 and bits <= INFINITY_BITS
+    if bits >= INFINITY_BITS:
+        for place in range(3):
+            text[at + place] = _INF_NAN[place + 3 * (bits > INFINITY_BITS)]
+        return at + 3
+    digits, power = _shortest(bits) if bits else (0, 0)
+    while digits and digits % 100_000_000 == 0:
+        digits, power = digits // 100_000_000, power + 8
+    while digits and digits % 10 == 0:
+        digits, power = digits // 10, power + 1
+    count, rest = 1, digits // 10
+    while rest:
+        count, rest = count + 1, rest // 10
+    leading = count + power - 1
+    is_plain = -4 <= leading < 16
+    # From here on, a place is counted from the point, which follows the first digit if there is an exponent.
+    lowest = power if is_plain else 1 - count
+    first, last = max(leading, 0) if is_plain else 0, min(lowest, -1) if is_plain else lowest
+    text[at + first + 1] = _POINT
+    for place in range(last, first + 1):
+        text[at + first - place + (place < 0)] = _ZERO + (digits % 10 if place >= lowest else 0)
+        digits = digits // 10 if place >= lowest else digits
+    at += first - last + 1 + (last < 0)
+    if is_plain:
+        return at
+    text[at], text[at + 1], text[at + 2] = _E, _MINUS if leading < 0 else _PLUS, _ZERO
+    return spell_integer(abs(leading), text, at + 2 + (abs(leading) < 10), at + 5)
+
+
+def _spell_int128(cells: Any, index: int, text: Any, at: int) -> int:
+    low, high = cells[2 * index], cells[2 * index + 1]
+    if high == low >> 63:
+        return spell_integer(low, text, at, at + _INT128_BYTES)
+    text[at] = _MINUS
+    if high < 0:
+        low, high, at = wrapping_add(~low, 1), wrapping_add(~high, low == 0), at + 1
+    end = at
+    while low or high:  # Long division by ten, in three steps, gives the digits in reverse.
+        quotient = unsigned_shift_right(high, 1) // 5
+        upper = wrapping_add(high, wrapping_multiply(quotient, -10)) << 32 | unsigned_shift_right(low, 32)
+        lower = upper % 10 << 32 | low & 0xFFFFFFFF
+        low, high, text[end] = shift_left(upper // 10, 32) | lower // 10, quotient, _ZERO + lower % 10
+        end += 1
+    for place in range((end - at) // 2):
+        text[at + place], text[end - 1 - place] = text[end - 1 - place], text[at + place]
+    return end
+
+
+_SPELLINGS = {FLOAT: (_spell_float, _FLOAT_BYTES), INT128: (_spell_int128, _INT128_BYTES)}

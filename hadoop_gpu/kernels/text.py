@@ -1,0 +1,131 @@
+"""Device code that reads, compares and writes text."""
+
+from typing import Any, NamedTuple
+
+from hadoop_gpu.kernels.language import (
+    ByKind,
+    address_of,
+    bytes_at,
+    long_at,
+    shift_left,
+    sign_and_size,
+    unsigned_less,
+    unsigned_shift_right,
+    wrapping_add,
+    wrapping_multiply,
+)
+
+_ZERO, _MINUS = b"0-"
+_EACH_BYTE = 0x0101010101010101
+_LOW_SEVEN = 0x7F * _EACH_BYTE
+
+
+class Cased(NamedTuple):
+    """Text whose letters from `first` on are yet to change case."""
+
+    text: Any
+    first: int
+
+
+def equal_bytes(word: int, byte: int) -> int:
+    """Sets the high bit of each of the word's eight bytes that equals `byte`."""
+    difference = word ^ wrapping_multiply(byte, _EACH_BYTE)
+    return ~(wrapping_add(difference & _LOW_SEVEN, _LOW_SEVEN) | difference | _LOW_SEVEN)
+
+
+def seven_bytes(address: int, length: int) -> int:
+    """Up to seven bytes as a little-endian integer. It reads only aligned words that hold one of them."""
+    length = min(length, 7)
+    if length <= 0:
+        return 0
+    shift = (address & 7) * 8
+    low, high = long_at(address & -8), long_at(address + length - 1 & -8)
+    joined = unsigned_shift_right(low, shift) | shift_left(shift_left(high, 1), 63 - shift)
+    return joined & (1 << 8 * length) - 1
+
+
+def compare(a: int, a_length: int, b: int, b_length: int, start: int) -> int:
+    """Compares the bytes at two addresses from `start` on. The result is negative, zero or positive."""
+    first, second = bytes_at(a), bytes_at(b)
+    for at in range(start, min(a_length, b_length)):
+        if first[at] != second[at]:
+            return -1 if first[at] < second[at] else 1
+    return a_length - b_length
+
+
+def _plain_size(text: Any) -> int:
+    return len(text)
+
+
+def _cased_size(text: Any) -> int:
+    return len(text.text)
+
+
+def _plain_byte(text: Any, at: int) -> int:
+    return int(text[at]) + 0
+
+
+def _cased_byte(text: Any, at: int) -> int:
+    byte = int(text.text[at]) + 0
+    return byte ^ 32 if unsigned_less(byte - text.first, 26) else byte
+
+
+def _spell_text(value: Any, target: Any, at: int, limit: int) -> int:
+    size = size_of(value)
+    if at + size <= limit:
+        for index in range(size):
+            target[at + index] = byte_of(value, index)
+    return at + size
+
+
+def _tenth(size: int) -> int:
+    """Divides an unsigned integer by ten."""
+    return unsigned_shift_right(size, 1) // 5
+
+
+def spell_integer(value: Any, target: Any, at: int, limit: int) -> int:
+    is_negative, size = sign_and_size(value)
+    end, left = at + 1 + is_negative, _tenth(size)
+    while left:
+        end, left = end + 1, _tenth(left)
+    if end <= limit:
+        target[at] = _MINUS
+        for place in range(end - 1, at - 1 + is_negative, -1):
+            rest = _tenth(size)
+            target[place] = _ZERO + wrapping_add(size, wrapping_multiply(rest, -10))
+            size = rest
+    return end
+
+
+def _spell_parts(value: Any, target: Any, at: int, limit: int) -> int:
+    return spell(value[1:], target, spell(value[0], target, at, limit), limit)
+
+
+def _spell_nothing(value: Any, target: Any, at: int, limit: int) -> int:
+    return at
+
+
+def _array_address(value: Any) -> int:
+    return address_of(value)
+
+
+def _no_address(value: Any) -> int:
+    return 0
+
+
+_WANTED = 'text is needed here: a slice of the record, a parameter, a buffer or b"..."'
+size_of = ByKind(_WANTED, (("bytes", _plain_size), ("Cased", _cased_size)))
+byte_of = ByKind(_WANTED, (("bytes", _plain_byte), ("Cased", _cased_byte)))
+# Writes a key or a value from its parts, if it ends within the limit, and returns where it ends.
+spell = ByKind(
+    'bytes are emitted as text, an integer or a tuple of those; write b"..." for a literal',
+    (
+        ("bytes", _spell_text),
+        ("Cased", _spell_text),
+        ("integer", spell_integer),
+        ("tuple", _spell_parts),
+        ("empty", _spell_nothing),
+    ),
+)
+# Where a value's bytes lie already, or 0.
+address_if_plain = ByKind("", (("bytes", _array_address), ("other", _no_address)))

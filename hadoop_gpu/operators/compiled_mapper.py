@@ -1,0 +1,178 @@
+"""Runs a job's compiled function on each record, and keeps its pairs in the order of the records.
+
+A GPU runs the function twice: to count what each record emits, and then to write it in its place. The CPU appends, and
+runs again if the buffers were too small. A record that compiled code cannot finish goes to the interpreter.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hadoop_gpu.columns import arrays
+from hadoop_gpu.columns.batch import KEY, RECORD, VALUE, Batch, Column, concatenate
+from hadoop_gpu.columns.types import BYTES, require_same
+from hadoop_gpu.devices.base import Array, Device, Kernel
+from hadoop_gpu.kernels import faults
+from hadoop_gpu.operators.map_kernel import APPEND, COUNT, COUNTER_CELLS, COUNTERS, PLACE, map_kernel
+from hadoop_gpu.operators.mapper import Failures, MapContext, Mapper
+from hadoop_gpu.operators.runs import Sink
+
+
+class _Mapped(NamedTuple):
+    pairs: Batch
+    # For each record that has a status, the number of the pair that follows it.
+    places: Array
+
+
+class _Arguments:
+    """A job's parameters on a device."""
+
+    def __init__(self, context: MapContext, device: Device) -> None:
+        self._arrays, words = [], []
+        for value in map(_as_compiled, context.parameters.values()):
+            if value.ndim:
+                self._arrays.append(device.adopt(value, value.dtype))
+                words += [self._arrays[-1].address, *value.shape]
+            else:
+                words.append(int(value.view(np.int64)))
+        self.words = device.from_host(np.array(words, np.int64))
+
+
+class CompiledMapper(Mapper):
+    def __init__(self, context: MapContext, device: Device, sink: Sink, budget: int) -> None:
+        super().__init__(context, device, sink, budget)
+        self._kernel, self._arguments = (
+            self.kernels(context, device.kind)[0],
+            context.shared(_Arguments, device),
+        )
+        self._width = self._step.value.width if self._step.value and self._step.value != BYTES else 0
+        self._pairs_per_record, self._bytes_per_record = 1.0, 0.0
+        self._describe = functools.cache(functools.partial(device.describe_fault, self._kernel))
+
+    @classmethod
+    def kernels(cls, context: MapContext, device_kind: str) -> list[Kernel]:
+        values = map(_as_compiled, context.parameters.values())
+        kinds = tuple((value.dtype.name.replace("bool", "bool_"), value.ndim) for value in values)
+        return [
+            context.code.kernel("map", lambda: map_kernel(context.code.functions.map, context.step, kinds))
+        ]
+
+    def map(self, batch: Batch) -> Failures | None:
+        statuses, start, failures = self._device.zeros(len(batch), np.int32), 0, list[Failures]()
+        self._has_faults = False
+        while start < len(batch):
+            record_bytes = self._pairs_per_record * self._pair_bytes + self._bytes_per_record
+            stop = min(start + max(int(self._budget / record_bytes), 1), len(batch))
+            some = batch[RECORD].part(start, stop), statuses.part(start, stop)
+            if mapped := self._count_and_place(*some) if self._device.kind == "gpu" else self._append(*some):
+                pairs = self._settle(*some, mapped, start, failures) if self._has_faults else mapped.pairs
+                if len(pairs):
+                    self._sink.add(pairs)
+                start = stop
+        if not failures:
+            return None
+        first = min(failures, key=lambda each: each.records[0])
+        return Failures(np.sort(np.concatenate([each.records for each in failures])), first.reason)
+
+    @property
+    def _pair_bytes(self) -> int:
+        return 32 + 8 * self._width
+
+    def _count_and_place(self, records: Column, statuses: Array) -> _Mapped | None:
+        count, sizes = len(records), [self._device.empty(len(records), np.int64) for _ in range(2)]
+        if self._launch(COUNT, records, statuses, sizes, 0, 0) is None:
+            return None
+        places = [arrays.offsets_of(sizes[0]), arrays.offsets_of(sizes[1]) if self._writes_text else sizes[1]]
+        pairs, size = places[0].item(count), places[1].item(count) if self._writes_text else 0
+        if count > 1 and pairs * self._pair_bytes + size > 2 * self._budget:
+            self._expect(pairs, size, count)
+            return None
+        return self._launch(PLACE, records, statuses, places, pairs, size)
+
+    def _append(self, records: Column, statuses: Array) -> _Mapped | None:
+        room = int(len(records) * self._pairs_per_record) + 1, int(len(records) * self._bytes_per_record) + 1
+        return self._launch(
+            APPEND, records, statuses, [self._device.empty(len(records), np.int64)] * 2, *room
+        )
+
+    def _expect(self, pairs: int, size: int, records: int) -> None:
+        self._pairs_per_record = max(self._pairs_per_record, 1.25 * pairs / records)
+        self._bytes_per_record = max(self._bytes_per_record, 1.25 * size / records)
+
+    def _launch(
+        self, mode: int, records: Column, statuses: Array, places: list[Array], capacity: int, room: int
+    ) -> _Mapped | None:
+        """Returns None if a buffer was too small, a failed record left traces or the width was just found."""
+        device, step, text = self._device, self._step, records.owners[:1]
+        arena, notes = (
+            device.empty(room, np.uint8),
+            device.zeros(COUNTERS + COUNTER_CELLS * len(step.counters), np.int64),
+        )
+        types = {KEY: step.key} | ({VALUE: step.value.with_width(self._width)} if step.value else {})
+        pairs = Batch(
+            {
+                name: Column.empty(device, type, capacity, (arena, *text) * type.varies)
+                for name, type in types.items()
+            }
+        )
+        device.launch(
+            self._kernel, len(records), records.cells, len(records), records.type.width,
+            *((text[0].address, text[0].address + len(text[0])) if text else (0, 0)), self._arguments.words, statuses,
+            mode, *places, pairs[KEY].cells, pairs[VALUE if step.value else KEY].cells, capacity, self._width,
+            arena.address, room, notes,
+        )  # fmt: skip
+        count, size, has_fault, other_width, *counts = notes.to_host().tolist()
+        self._has_faults |= bool(has_fault)
+        if other_width and not has_fault:
+            self._learn_width(other_width - 1)
+        if mode == COUNT:
+            self._writes_text = bool(size)
+            return None if other_width else _Mapped(pairs, places[0])
+        if count > capacity or size > room:
+            self._expect(count, size, len(records))
+        if other_width or count > capacity or size > room or (has_fault and (mode == PLACE or step.counters)):
+            return None
+        for place, name in enumerate(step.counters):
+            cells = counts[place * COUNTER_CELLS :][:COUNTER_CELLS]
+            self.counters[name] += sum(cells[::2]) + (sum(cells[1::2]) << 32)
+        return _Mapped(pairs.part(0, count) if mode == APPEND else pairs, places[0])
+
+    def _learn_width(self, width: int) -> None:
+        self._context.check_width(width)
+        assert self._step.value
+        require_same(self._step.value.with_width(self._width or width), self._step.value.with_width(width))
+        self._width = width
+
+    def _settle(
+        self, records: Column, statuses: Array, mapped: _Mapped, start: int, failures: list[Failures]
+    ) -> Batch:
+        """Notes the bad records, and returns the pairs with those of the interpreter in their places."""
+        device, found, pairs = self._device, statuses.to_host(), mapped.pairs
+        failed = np.flatnonzero(found)
+        is_deferred = np.isin(found[failed] % faults.PLACE, faults.FOR_INTERPRETER) & self._step.is_checked
+        if len(bad := failed[~is_deferred]):
+            failures.append(Failures(start + bad, functools.partial(self._describe, int(found[bad[0]]))))
+        if not len(deferred := failed[is_deferred]):
+            return pairs
+        from hadoop_gpu.operators.interpreter import Interpreter
+
+        run = self._context.shared(Interpreter, None).run(
+            records.take(device.from_host(deferred)), self.counters
+        )
+        if run.failures:
+            failures.append(run.failures._replace(records=start + deferred[run.failures.records]))
+        finished = np.delete(deferred, run.failures.records if run.failures else [])
+        for status, count in zip(*np.unique(found[finished], return_counts=True), strict=True):
+            self.interpreted[faults.cause_name(int(status), self._describe(int(status)))] += int(count)
+        if run.pairs is None or not len(pairs):
+            return run.pairs or pairs
+        places = np.repeat(mapped.places.to_host()[deferred], run.pair_counts)
+        order = np.insert(np.arange(len(pairs)), places, len(pairs) + np.arange(len(run.pairs)))
+        return concatenate([pairs, run.pairs]).take(device.from_host(order))
+
+
+def _as_compiled(value: Any) -> np.ndarray:
+    if isinstance(value, bytes):
+        return np.frombuffer(value, np.uint8)
+    return np.asarray(value, np.int64) if isinstance(value, int) else np.asarray(value)

@@ -1,0 +1,155 @@
+"""Builds the kernel that calls a job's function for each record, with an `out` that suits the job's columns."""
+
+import functools
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from hadoop_gpu.columns.types import BYTES, FLOAT
+from hadoop_gpu.kernels.language import (
+    Float64s,
+    Int32s,
+    Int64s,
+    NameIndex,
+    Unpack,
+    accumulate,
+    array_view,
+    atomic_unsigned_max,
+    bytes_at,
+    first_thread,
+    flat_length,
+    flat_store,
+    integer,
+    raises,
+    stack_longs,
+    thread_count,
+)
+from hadoop_gpu.kernels.text import address_if_plain, spell
+from hadoop_gpu.operators.mapper import MapStep, shape_check, value_check
+
+# A launch's notes. The first two are also a thread's cursor.
+PAIRS, TEXT_BYTES, HAS_FAULT, OTHER_WIDTH, COUNTERS = range(5)
+# A launch counts what each record emits, writes it where those counts have placed it, or appends it.
+COUNT, PLACE, APPEND = range(3)
+# Neighbouring threads add to different copies of a counter. Each has a cell for the low 32 bits, and one for the high.
+COUNTER_CELLS = 64
+
+
+def _line(views: Any, index: int, columns: int) -> Any:
+    return bytes_at(views[2 * index]), 0, views[2 * index + 1]
+
+
+def _row(cells: Any, index: int, columns: int) -> Any:
+    return cells, index * columns, columns
+
+
+def _put_text(out: Any, views: Any, value: Any) -> None:
+    """Text that is a slice of the batch is not copied."""
+    address = address_if_plain(value)
+    if out.text_start <= address < out.text_end:
+        length = spell(value, bytes_at(0), 0, 0)
+    else:
+        at = out.cursor[TEXT_BYTES]
+        address, length = out.arena + at, spell(value, bytes_at(out.arena), at, out.room) - at
+        out.cursor[TEXT_BYTES] = at + length
+    pair = out.cursor[PAIRS]
+    if pair < out.capacity:
+        views[2 * pair], views[2 * pair + 1] = address, length
+
+
+def _put_integer(out: Any, cells: Any, value: Any) -> None:
+    number = integer(value)
+    if out.cursor[PAIRS] < out.capacity:
+        cells[out.cursor[PAIRS]] = number
+
+
+def _put_nothing(out: Any, cells: Any, value: Any) -> None:
+    if value is not None:
+        atomic_unsigned_max(out.notes, OTHER_WIDTH, 2)
+
+
+def _value_putter(step: MapStep) -> Callable[[Any, Any, Any], None]:
+    if step.value is None or step.value == BYTES:
+        return _put_text if step.value else _put_nothing
+    check_shape, check_values = shape_check(step.value), value_check(step)
+
+    def put_numbers(out: Any, cells: Any, value: Any) -> None:
+        check_shape(value)
+        length = flat_length(value)
+        if length != out.width or length == 0:
+            atomic_unsigned_max(out.notes, OTHER_WIDTH, length + 1)
+        elif out.cursor[PAIRS] < out.capacity:
+            flat_store(cells, out.cursor[PAIRS] * out.width, value)
+            check_values(cells, out.cursor[PAIRS] * out.width, out.width)
+
+    return put_numbers
+
+
+@functools.lru_cache(maxsize=64)
+def map_kernel(
+    function: FunctionType, step: MapStep, parameter_kinds: tuple[tuple[str, int], ...]
+) -> FunctionType:
+    locate, unpack, counter_index = (
+        _line if step.record == BYTES else _row,
+        Unpack(parameter_kinds),
+        NameIndex(step.counters),
+    )
+    put_key, put_value = _put_text if step.key == BYTES else _put_integer, _value_putter(step)
+
+    class Output(NamedTuple):
+        cursor: Any
+        keys: Any
+        values: Any
+        capacity: int
+        width: int
+        arena: int
+        room: int
+        text_start: int
+        text_end: int
+        notes: Any
+
+        def emit(self, key: Any, value: Any = None) -> None:
+            put_key(self, self.keys, key)
+            put_value(self, self.values, value)
+            self.cursor[PAIRS] += 1
+
+        def count(self, name: str, amount: int = 1) -> None:  # type: ignore[override]
+            cell = COUNTERS + counter_index(name) * COUNTER_CELLS + first_thread() * 2 % COUNTER_CELLS
+            whole = integer(amount)
+            accumulate(self.notes, cell, whole & 0xFFFFFFFF)
+            accumulate(self.notes, cell + 1, whole >> 32)
+
+    def map_records(
+        records: Any, count: int, columns: int, text_start: int, text_end: int, words: Int64s, statuses: Int32s,
+        mode: int, pair_places: Int64s, byte_places: Int64s, keys: Int64s, values: Any, capacity: int, width: int,
+        arena: int, room: int, notes: Int64s,
+    ) -> None:  # fmt: skip
+        """A record that has a status is passed over. When appending, it is told where its pairs would have gone."""
+        cursor, parameters = stack_longs(2), unpack(words)
+        cursor[PAIRS] = cursor[TEXT_BYTES] = 0
+        out = Output(cursor, keys, values, capacity, width, arena, room, text_start, text_end, notes)
+        for index in range(first_thread(), count, thread_count()):
+            if mode != APPEND:
+                cursor[PAIRS] = pair_places[index] if mode == PLACE else 0
+                cursor[TEXT_BYTES] = byte_places[index] if mode == PLACE else 0
+            pairs, size, record = (
+                cursor[PAIRS],
+                cursor[TEXT_BYTES],
+                array_view(*locate(records, index, columns)),
+            )
+            status = 0 if statuses[index] else raises(function, (record, out) + parameters)  # noqa: RUF005
+            if status:
+                statuses[index], notes[HAS_FAULT], cursor[PAIRS], cursor[TEXT_BYTES] = status, 1, pairs, size
+            if mode == COUNT:
+                pair_places[index], byte_places[index] = cursor[PAIRS], cursor[TEXT_BYTES]
+                atomic_unsigned_max(notes, TEXT_BYTES, min(cursor[TEXT_BYTES], 1))
+            elif mode == APPEND and statuses[index]:
+                pair_places[index] = pairs
+        if mode == APPEND:
+            notes[PAIRS], notes[TEXT_BYTES] = cursor[PAIRS], cursor[TEXT_BYTES]
+
+    map_records.__annotations__.update(
+        records=Int64s if step.record == BYTES else Float64s,
+        values=Float64s if step.value and step.value.item == FLOAT else Int64s,
+    )
+    return map_records  # type: ignore[return-value]

@@ -1,0 +1,137 @@
+"""What the kinds of mapper have in common."""
+
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from hadoop_gpu.columns.batch import Batch
+from hadoop_gpu.columns.types import Type
+from hadoop_gpu.devices.base import Device, Kernel
+from hadoop_gpu.errors import Error
+from hadoop_gpu.kernels import faults
+from hadoop_gpu.kernels.language import NumbersOnly, fail
+from hadoop_gpu.operators.job_code import JobCode
+from hadoop_gpu.operators.runs import Sink
+
+_Shared = TypeVar("_Shared")
+
+
+class MapStep(NamedTuple):
+    # "compiled", "interpreted", "batch", "summary", or "none" for records that are pairs already.
+    kind: str
+    record: Type
+    key: Type
+    value: Type | None
+    # The floats that the job's aggregate has no result for: "nan", or also "infinite" ones.
+    refuses: str = ""
+    counters: tuple[str, ...] = ()
+    is_checked: bool = True
+
+
+class Failures(NamedTuple):
+    """The records on which the job raised, in order, and what the first of them raised."""
+
+    records: np.ndarray
+    reason: Callable[[], str]
+
+
+class MapContext:
+    """What the mappers of one run share."""
+
+    def __init__(self, step: MapStep, code: JobCode, parameters: dict[str, Any]) -> None:
+        self.step, self.code, self.parameters = step, code, parameters
+        self._shared: dict[tuple[Callable[..., Any], Device | None], Any] = {}
+        self._lock = threading.RLock()
+
+    def shared(self, make: Callable[["MapContext", Any], _Shared], device: Device | None) -> _Shared:
+        """Calls `make` once for each device."""
+        with self._lock:
+            if (make, device) not in self._shared:
+                self._shared[make, device] = make(self, device)
+            return self._shared[make, device]  # type: ignore[no-any-return,unused-ignore]
+
+    def count(self, counters: Counter[str], name: str, amount: int) -> None:
+        if name not in self.step.counters:
+            raise Error(f"{self.code.name} does not declare the counter {name!r}")
+        counters[name] += amount
+
+    def check_width(self, width: int | None) -> None:
+        """Takes how many numbers an emitted value has, or None if there is no value."""
+        declared = self.step.value
+        if (
+            (width is None) != (declared is None)
+            or width == 0
+            or (width and declared and declared.length is None and width > 1)
+        ):
+            emitted = "a value" if declared is None else f"a value of {width or 0} numbers"
+            raise Error(f"{self.code.name} emitted {emitted}, which is not what it declares")
+
+
+class Mapper(ABC):
+    """One worker's mapper, which hands what the job emits to a sink. It may hold `budget` bytes of that at once."""
+
+    # What it holds from one batch to the next.
+    state_bytes = 0
+
+    def __init__(self, context: MapContext, device: Device, sink: Sink, budget: int) -> None:
+        self._context, self._step, self._device, self._sink, self._budget = (
+            context,
+            context.step,
+            device,
+            sink,
+            budget,
+        )
+        self.counters: Counter[str] = Counter()
+        # The records that compiled code left to the interpreter, by `faults.cause_name`.
+        self.interpreted: Counter[str] = Counter()
+
+    @classmethod
+    def kernels(cls, context: MapContext, device_kind: str) -> list[Kernel]:
+        return []
+
+    @abstractmethod
+    def map(self, batch: Batch) -> Failures | None:
+        """Nothing that a failed record emitted or counted is kept."""
+
+    def finish(self) -> None:  # noqa: B027
+        pass
+
+
+class PassThrough(Mapper):
+    def map(self, batch: Batch) -> None:
+        self._sink.add(batch)
+
+
+def value_check(step: MapStep) -> Callable[[Any, int, int], None]:
+    """Returns device code that raises for a stored value which the job's aggregate refuses."""
+    return {"": _allow_any, "infinite": _require_finite, "nan": _refuse_nan}[step.refuses]
+
+
+def shape_check(value: Type) -> Any:
+    """Returns device code that refuses text for one number. In a list, text stands for its bytes."""
+    return NumbersOnly(is_single=True) if value.length is None else _allow_any_shape
+
+
+def _allow_any(values: Any, start: int, count: int) -> None:
+    pass
+
+
+def _allow_any_shape(value: Any) -> None:
+    pass
+
+
+def _require_finite(values: Any, start: int, count: int) -> None:
+    for at in range(start, start + count):
+        if not abs(values[at]) < math.inf:
+            fail(faults.INFINITE_TERM)
+
+
+def _refuse_nan(values: Any, start: int, count: int) -> None:
+    for at in range(start, start + count):
+        if values[at] != values[at]:
+            fail(faults.NAN_VALUE)

@@ -1,0 +1,121 @@
+"""A plan together with its code and parameters, and the operators that carry it out."""
+
+import functools
+import importlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hadoop_gpu.columns import strings
+from hadoop_gpu.columns.block import Block
+from hadoop_gpu.columns.types import BYTES, FLOAT, TERMS, Type
+from hadoop_gpu.devices.base import Array, Device, Kernel
+from hadoop_gpu.formats import pairs, readers, records
+from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.operators import grouping, key_table, partitioning, sorting
+from hadoop_gpu.operators.job_code import JobCode
+from hadoop_gpu.operators.mapper import MapContext, Mapper
+from hadoop_gpu.operators.runs import RunStore, Sink
+from hadoop_gpu.operators.shared_groups import SharedGroups
+from hadoop_gpu.plan.steps import Plan
+
+if TYPE_CHECKING:
+    from hadoop_gpu.plan.job import Job
+
+# A task imports only the one that it runs.
+_MAPPERS = {
+    "compiled": ("compiled_mapper", "CompiledMapper"),
+    "interpreted": ("interpreter", "InterpretedMapper"),
+    "batch": ("batch_mapper", "BatchMapper"),
+    "summary": ("summaries", "SummaryMapper"),
+    "none": ("mapper", "PassThrough"),
+}
+
+
+class BoundJob(NamedTuple):
+    plan: Plan
+    code: JobCode
+    parameters: dict[str, Any]
+    # A task that was sent its plan has none.
+    declared: "Job | None" = None
+
+    def with_plan(self, plan: Plan) -> "BoundJob":
+        return self._replace(plan=plan)
+
+    @property
+    def mapper_class(self) -> type[Mapper]:
+        module, name = _MAPPERS[self.plan.map.kind]
+        return getattr(importlib.import_module(f"hadoop_gpu.operators.{module}"), name)  # type: ignore[no-any-return,unused-ignore]
+
+    def map_context(self) -> MapContext:
+        return MapContext(self.plan.map, self.code, self.parameters)
+
+    def reader(self, piece: Piece, data: Array) -> readers.Reader:
+        plan = self.plan
+        if plan.takes_rows:
+            return readers.rows_of(piece, data, plan.read.rounds_integers, plan.read.has_ids)
+        if plan.read.format == "lines":
+            return readers.TextLines(piece, data)
+        # A mapper's lines hold states. Those of an exact sum are plain floats.
+        value = self.shuffled_value
+        value = value.with_item(FLOAT) if value and value.item == TERMS else value
+        return readers.TextLines(
+            piece,
+            data,
+            functools.partial(
+                pairs.from_lines, step=plan.map, value=value, needs_plain_keys=plan.has_reducer
+            ),
+        )
+
+    def sinks(
+        self, store: RunStore, workers: int, budget: int
+    ) -> tuple[Callable[[], Sink], Callable[[], None]]:
+        """Returns what makes a sink for each worker of a device, and what to call once all of those have finished."""
+        if not self.plan.aggregates:
+            return functools.partial(Sink, store, self.plan.order != "input"), lambda: None
+        grouper = functools.partial(grouping.Grouper, store, self.plan.aggregates, self.code)
+        shared = SharedGroups(grouper, workers, workers * budget)
+        return functools.partial(grouper, budget, shared if workers > 1 else None), shared.finish
+
+    @property
+    def shuffled_value(self) -> Type | None:
+        return self.plan.aggregates[0].state_type if self.plan.aggregates else self.plan.map.value
+
+    def reduce(
+        self, device: Device, groups: Iterable[Block], seed: int | None
+    ) -> Iterator[tuple[list[bytes], list[bytes | None]]]:
+        from hadoop_gpu.operators import python_reducer
+
+        functions = self.code.functions
+        is_summary = self.plan.map.kind == "summary"
+        function = functools.partial(functions.combine.reduce, device) if is_summary else functions.reduce
+        return python_reducer.reduce(self.plan.name, function, groups, seed)
+
+    def map_kernels(self, device_kind: str, record_delimiter: bytes) -> list[Kernel]:
+        """Lists those that batches meet on their way to the sink."""
+        if self.plan.read.format == "blocks":
+            return self._grouping_kernels(device_kind) or strings.kernels()
+        plan, found = self.plan, self.mapper_class.kernels(self.map_context(), device_kind)
+        found += [*records.kernels(record_delimiter), *readers.kernels(plan.takes_rows, plan.read.has_ids)]
+        found += pairs.reading_kernels(plan.map) if plan.read.format == "pairs" else []
+        return found + self._grouping_kernels(device_kind)
+
+    def result_kernels(self, device_kind: str) -> list[Kernel]:
+        """Lists those that runs meet on their way to the output, in a map task or a reducer."""
+        plan = self.plan
+        value = plan.aggregates[0].result_type if plan.aggregates else plan.map.value
+        found = [*self._grouping_kernels(device_kind), *strings.kernels(), *pairs.writing_kernels(value)]
+        if plan.order != "input":
+            found += [*sorting.kernels(plan.map.key, device_kind), *partitioning.KERNELS]
+        if plan.has_reducer and value == BYTES:
+            found += key_table.kernels(BYTES, device_kind)
+        if plan.map.kind == "summary":
+            found += self.mapper_class.kernels(self.map_context(), device_kind)
+        return found
+
+    def _grouping_kernels(self, device_kind: str) -> list[Kernel]:
+        own = [
+            kernel
+            for aggregate in self.plan.aggregates
+            for kernel in aggregate.kernels(self.code, device_kind)
+        ]
+        return own and [*own, *key_table.kernels(self.plan.map.key, device_kind)]

@@ -1,0 +1,76 @@
+"""A job as it was declared, and the planning of one run of it."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+from hadoop_gpu.kernels.references import checked, fingerprint
+from hadoop_gpu.kernels.snapshots import frozen
+from hadoop_gpu.operators.job_code import Functions, JobCode
+from hadoop_gpu.plan import job_globals, parameters
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.plan.exactness import is_exact
+from hadoop_gpu.plan.steps import Plan
+from hadoop_gpu.settings import Settings
+
+
+class Job:
+    """A mapper with its declarations. It is made by a decorator, and has nothing public."""
+
+    def __init__(self, plan: Plan, functions: Functions) -> None:
+        self._functions, self._parameters, self.__doc__ = (
+            functions,
+            parameters.declared(functions.map),
+            functions.map.__doc__,
+        )
+        self._plan = plan._replace(
+            parameters=tuple((name, each.kind) for name, each in self._parameters.items())
+        )
+        self._declared_globals = None
+        # Nothing runs between the loading of a job's file, or of a shipped job, and its use.
+        if not functions.map.__globals__.get("__name__", "").startswith("hadoop_gpu"):
+            self._declared_globals = job_globals.record(functions.map, functions[1:])
+
+
+def bind(
+    job: Job,
+    given: Mapping[str, Any],
+    data_names: Sequence[str] | None = None,
+    settings: Settings = Settings(),  # noqa: B008
+) -> BoundJob:
+    """Plans one run, with the job's globals as they are now. `data_names` are those of the input's columns."""
+    plan, step = job._plan, job._plan.map._replace(is_checked=settings.checked)
+    read = plan.read._replace(rounds_integers=plan.read.rounds_integers or settings.round_integers)
+    values = parameters.bind(
+        plan.name, job._parameters, given, data_names, settings._replace(round_integers=read.rounds_integers)
+    )
+    if (step.kind, settings.device) == ("compiled", "python"):
+        step = step._replace(kind="interpreted")
+    plan = plan._replace(read=read, map=step, is_exact=is_exact(plan, job._functions, values))
+    functions = functions_for(job, plan)
+    return BoundJob(plan, JobCode(plan.name, lambda: functions), values, job)
+
+
+def functions_for(job: Job, plan: Plan) -> Functions:
+    """Those that are compiled are snapshots, which later changes to their globals cannot reach."""
+    function, combine, reduce = job._functions
+    return Functions(
+        _snapshot(function, plan.map.is_checked) if plan.map.kind == "compiled" else function,
+        _snapshot(combine, plan.map.is_checked) if isinstance(combine, FunctionType) else combine,
+        reduce,
+    )
+
+
+def _snapshot(function: FunctionType, is_checked: bool) -> FunctionType:
+    """The same code and globals give the same snapshot, and so the same loaded kernel."""
+    snapshot = frozen(function)
+    known = _snapshots(function, is_checked, fingerprint(snapshot))
+    known.append(checked(snapshot) if is_checked else snapshot)
+    del known[1:]
+    return known[0]
+
+
+@functools.lru_cache(maxsize=64)
+def _snapshots(*version: Any) -> list[FunctionType]:
+    return []

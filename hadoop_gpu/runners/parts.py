@@ -1,0 +1,120 @@
+"""Writes a local run's part files side by side: on threads, and for a reducer in Python in a process each."""
+
+import contextlib
+import os
+import sys
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, NoReturn
+
+from hadoop_gpu import profiling
+from hadoop_gpu.columns import block
+from hadoop_gpu.errors import Error
+from hadoop_gpu.operators.partitioning import Partitioner
+from hadoop_gpu.storage.base import FileWriter
+from hadoop_gpu.task.failure import describe
+from hadoop_gpu.wsp.results import Results
+
+_WRITERS = 8
+# For more reducers than this, the runs are merged again.
+_PROCESSES_AT_ONCE = 64
+
+
+def write_parts(results: Results, partitioner: Partitioner, files: Sequence[FileWriter]) -> None:
+    if results.job.plan.has_reducer and len(files) > 1:
+        for first in range(0, len(files), _PROCESSES_AT_ONCE):
+            _reduce_side_by_side(
+                results, partitioner, dict(enumerate(files[first:][:_PROCESSES_AT_ONCE], first))
+            )
+    else:
+        _write_side_by_side(results.lines(partitioner), files)
+
+
+def _write(file: FileWriter, lines: Any) -> None:
+    with profiling.phase("emit", len(lines)):
+        file.write(lines)
+
+
+def _write_side_by_side(pieces: Iterable[tuple[int, Any]], files: Sequence[FileWriter]) -> None:
+    """Each file has one thread, so that its pieces stay in order."""
+    under_way: deque[Future[None]] = deque()
+    with contextlib.ExitStack() as stack:
+        writers = [stack.enter_context(ThreadPoolExecutor(1)) for _ in files[:_WRITERS]]
+        for number, lines in pieces:
+            under_way.append(writers[number % len(writers)].submit(_write, files[number], lines))
+            if len(under_way) > len(writers):
+                under_way.popleft().result()
+        for each in under_way:
+            each.result()
+
+
+def _reduce_side_by_side(results: Results, partitioner: Partitioner, files: dict[int, FileWriter]) -> None:
+    """As under Hadoop, a reducer that keeps state sees the keys of one part, in order."""
+    links: dict[int, Connection] = {}
+    sys.stdout.flush()
+    with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(ThreadPoolExecutor(len(files)))
+        for number in files:
+            links[number], far_end = Pipe()
+            with (
+                far_end,
+                warnings.catch_warnings(action="ignore"),
+            ):  # The only other threads are the GPU driver's.
+                if not (child := os.fork()):
+                    _serve(results, far_end, links.values())
+            stack.callback(_end, child)
+        copying = [pool.submit(_copy_back, links[number], file) for number, file in files.items()]
+        with contextlib.suppress(ConnectionError):  # The reducer has failed, and says why.
+            for number, groups in results.groups(partitioner):
+                if number in links:
+                    links[number].send_bytes(block.encode(groups))
+        for link in links.values():
+            with contextlib.suppress(ConnectionError):
+                link.send_bytes(b"")
+        for each in copying:
+            each.result()
+
+
+def _end(child: int) -> None:
+    os.kill(child, 9)
+    os.waitpid(child, 0)
+
+
+def _serve(results: Results, link: Connection, inherited: Iterable[Connection]) -> NoReturn:
+    """Sends lines, then an empty message, and then why it failed or nothing."""
+    try:
+        for other in inherited:
+            other.close()
+        failure = ""
+        try:
+            for lines in results.reduced_lines(map(block.decode, _messages(link))):
+                link.send_bytes(lines)
+        except BaseException as error:
+            failure = describe(error)
+        sys.stdout.flush()
+        link.send_bytes(b"")
+        link.send_bytes(failure.encode(errors="backslashreplace"))
+    finally:
+        os._exit(0)
+
+
+def _messages(link: Connection) -> Iterator[bytes]:
+    return iter(link.recv_bytes, b"")
+
+
+def _copy_back(link: Connection, file: FileWriter) -> None:
+    try:
+        messages = _messages(link)
+        try:
+            for lines in messages:
+                _write(file, lines)
+        finally:
+            deque(messages, 0)  # Or the reducer would wait to send, and the caller for the reducer.
+        failure = link.recv_bytes().decode()
+    except (EOFError, ConnectionError):
+        failure = "a reducer's process ended before it had finished"
+    if failure:
+        raise Error(failure)

@@ -1,0 +1,52 @@
+"""The job of one task: a plan that its submitter sent, or else one that the task makes from the job's file."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from hadoop_gpu.operators.job_code import Functions, JobCode
+from hadoop_gpu.plan import parameters
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.plan.job import Job, bind, functions_for
+from hadoop_gpu.plan.steps import Plan
+from hadoop_gpu.settings import PARAMETER_PREFIX, Settings
+
+
+class TaskJob:
+    def __init__(self, load: Callable[[], Job], plan: Plan | None = None) -> None:
+        """With a plan, the job is loaded only when one of its functions must be called or compiled."""
+        self._load, self._job = load, None if plan else load()
+        self.plan = plan or (self._job or load())._plan
+
+    def parameters_in(self, configuration: Mapping[str, str]) -> dict[str, str]:
+        # Streaming's environment cannot be listed by name, so the declared ones are looked up too.
+        listed = [
+            name.removeprefix(PARAMETER_PREFIX) for name in configuration if name.startswith(PARAMETER_PREFIX)
+        ]
+        names = [
+            name
+            for name in (*dict(self.plan.parameters), *listed)
+            if PARAMETER_PREFIX + name in configuration
+        ]
+        return {name: configuration[PARAMETER_PREFIX + name] for name in names}
+
+    def bind(
+        self, given: Mapping[str, str], data_names: Sequence[str] | None, settings: Settings
+    ) -> BoundJob:
+        if self._job:
+            return bind(self._job, given, data_names, settings)
+        declared = {name: parameters.Parameter(kind) for name, kind in self.plan.parameters}
+        return BoundJob(
+            self.plan, self._code(self.plan), parameters.bind(self.plan.name, declared, given, None, settings)
+        )
+
+    def for_reducer(self, settings: Settings) -> BoundJob:
+        """A reducer has no use for the mapper, or for its parameters."""
+        plan = self.plan._replace(map=self.plan.map._replace(is_checked=settings.checked)).for_reducer(
+            settings.shuffle
+        )
+        return BoundJob(plan, self._code(plan), {})
+
+    def _code(self, plan: Plan) -> JobCode:
+        def functions() -> Functions:
+            return functions_for(self._job or self._load(), plan)
+
+        return JobCode(plan.name, functions, plan.kernels)

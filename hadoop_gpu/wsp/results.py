@@ -1,0 +1,164 @@
+"""Merges a job's runs on the device, and turns them into what leaves: lines, blocks, or a reducer's groups."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from hadoop_gpu.columns import block
+from hadoop_gpu.columns.batch import Batch, concatenate
+from hadoop_gpu.columns.block import Block
+from hadoop_gpu.devices.base import Device
+from hadoop_gpu.errors import OutOfDeviceMemory
+from hadoop_gpu.formats import pairs
+from hadoop_gpu.operators import grouping, merging, sorting
+from hadoop_gpu.operators.partitioning import Partitioner
+from hadoop_gpu.operators.runs import RunStore, parts_of
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.profiling import phase, steps
+
+_Item = TypeVar("_Item")
+_LEAST_WEIGHT = 1 << 20
+# A GPU finishes what it holds in parts of this weight, so that one can be written while the next is printed.
+_PART_WEIGHT = 64 << 20
+_ONE_PART = Partitioner()
+
+
+class Results(NamedTuple):
+    """Each of `threads` works on rows of that `weight` at once. `spare` takes what `device` cannot hold."""
+
+    job: BoundJob
+    store: RunStore
+    device: Device
+    spare: Device | None
+    weight: int
+    threads: int
+    values_seed: int | None
+    on_progress: Callable[[int], None]
+
+    def shuffle_lines(self) -> Iterator[np.ndarray]:
+        return (
+            lines
+            for _, lines in self._each(lambda batch: pairs.to_lines(batch, False, True), _ONE_PART, False)
+        )
+
+    def shuffle_blocks(self, partitioner: Partitioner) -> Iterator[tuple[int, Block]]:
+        """Gives sorted runs, each after its reducer's number. Only combining is worth a merge before the shuffle."""
+        return self._each(block.download, partitioner, is_final=False, merges=bool(self.job.plan.aggregates))
+
+    def lines(self, partitioner: Partitioner = _ONE_PART) -> Iterator[tuple[int, Any]]:
+        """Gives the job's output, piece by piece, after the number of each piece's part."""
+        plan = self.job.plan
+        if plan.has_reducer:
+            assert partitioner.reducers == 1
+            return ((0, lines) for lines in self.reduced_lines(groups for _, groups in self.groups()))
+        return self._each(
+            lambda batch: pairs.to_lines(batch, plan.write.allows_tabs, False), partitioner, True
+        )
+
+    def blocks(self) -> Iterator[Block]:
+        """Gives what the lines would hold, for a caller that writes no file. Keys and values may be any bytes."""
+        if not self.job.plan.has_reducer:
+            return (found for _, found in self._each(block.download, _ONE_PART, True))
+        from hadoop_gpu.operators.python_reducer import as_block
+
+        reduced = self.job.reduce(self.device, (groups for _, groups in self.groups()), self.values_seed)
+        return steps("reduce", map(as_block, reduced))
+
+    def groups(self, partitioner: Partitioner = _ONE_PART) -> Iterator[tuple[int, Block]]:
+        from hadoop_gpu.operators.python_reducer import grouped
+
+        return self._each(grouped, partitioner, True)
+
+    def reduced_lines(self, groups: Iterable[Block]) -> Iterator[bytes]:
+        return steps(
+            "reduce",
+            itertools.starmap(pairs.join_lines, self.job.reduce(self.device, groups, self.values_seed)),
+        )
+
+    def _each(
+        self, finish: Callable[[Batch], _Item], partitioner: Partitioner, is_final: bool, merges: bool = True
+    ) -> Iterator[tuple[int, _Item]]:
+        plan = self.job.plan
+        merges = merges and plan.order != "input"
+
+        def merged(batch: Batch, runs: int) -> Batch:
+            self.on_progress(0)
+            size = batch.nbytes
+            with phase("reduce", size) if is_final and merges else phase("emit"):
+                if plan.aggregates:
+                    return grouping.merge(batch, plan.aggregates, self.job.code, runs == 1, is_final)
+                with phase("sort", size * (runs > 1)):
+                    return sorting.sort_batch(batch) if runs > 1 else batch
+
+        def finished(batch: Batch) -> list[tuple[int, _Item]]:
+            with phase("emit"):
+                return [(number, finish(share)) for number, share in partitioner.split(batch)]
+
+        def from_host(slices: list[merging.Slice], weight: int = self.weight) -> list[tuple[int, _Item]]:
+            with phase("reduce" if is_final and merges else "emit"):
+                parts = [run.part(start, stop) for run, start, stop in slices]
+                try:
+                    return finished(merged(block.upload(self.device, parts), len(parts)))
+                except OutOfDeviceMemory:
+                    if weight < _LEAST_WEIGHT and not self.spare:
+                        raise
+                if weight < _LEAST_WEIGHT and self.spare:
+                    return finished(merged(block.upload(self.spare, parts), len(parts)))
+                smaller = merging.key_ranges(parts, weight // 4, bool(plan.aggregates))
+                return [result for each in smaller for result in from_host(each, weight // 4)]
+
+        def from_device(batch: Batch) -> list[tuple[int, _Item]]:
+            try:
+                return finished(batch)
+            except OutOfDeviceMemory:
+                if len(batch) == 1:
+                    raise
+            return from_device(batch.part(0, len(batch) // 2)) + from_device(
+                batch.part(len(batch) // 2, len(batch))
+            )
+
+        def on_device() -> list[Batch]:
+            runs = self.store.on_device()
+            try:
+                runs = [merged(concatenate(runs), len(runs))] if runs and merges else runs
+            except OutOfDeviceMemory:
+                return []
+            return [part for run in runs for part in parts_of(run, min(self.weight, _PART_WEIGHT))]
+
+        if parts := on_device():
+            return itertools.chain.from_iterable(_in_order(from_device, parts, self.threads))
+        stored = self.store.on_host()
+        together = [stored] if merges else [[run] for run in stored]
+        ranges = (
+            found
+            for runs in together
+            for found in merging.key_ranges(runs, self.weight, bool(plan.aggregates))
+        )
+        return itertools.chain.from_iterable(_in_order(from_host, ranges, self.threads))
+
+
+def _in_order(work: Callable[[Any], _Item], items: Iterable[Any], threads: int) -> Iterator[_Item]:
+    """Even one thread works ahead, while the caller writes what it has."""
+    rest = iter(items)
+    first = list(itertools.islice(rest, 2))
+    if len(first) < 2:
+        yield from map(work, first)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    under_way: deque[Future[_Item]] = deque()
+
+    def oldest() -> _Item:
+        with phase(None):
+            return under_way.popleft().result()
+
+    with ThreadPoolExecutor(threads) as pool:
+        for item in itertools.chain(first, rest):
+            under_way.append(pool.submit(work, item))
+            if len(under_way) > threads:
+                yield oldest()
+        while under_way:
+            yield oldest()

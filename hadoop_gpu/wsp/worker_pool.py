@@ -1,0 +1,240 @@
+"""One run of a job over its input, by the workers of one or more devices."""
+
+import contextlib
+import functools
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hadoop_gpu import profiling
+from hadoop_gpu.devices.base import Array
+from hadoop_gpu.formats.bad_records import BadRecord
+from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.formats.readers import Parsed
+from hadoop_gpu.operators.runs import RunStore
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.settings import Settings
+from hadoop_gpu.wsp.loading import load_ahead
+from hadoop_gpu.wsp.processors import Processor
+from hadoop_gpu.wsp.resident import Resident
+from hadoop_gpu.wsp.scheduling import Pace, Queue
+from hadoop_gpu.wsp.worker import Worker
+
+_LOOK_EVERY_SECONDS = 0.02
+_LAST = 1 << 62
+
+
+class Outcome(NamedTuple):
+    runs: RunStore
+    records_by_device: Counter[str]
+    skipped: int
+    counters: Counter[str]
+    # The records that compiled code left to the interpreter, by cause.
+    interpreted: Counter[str]
+
+    @property
+    def records(self) -> int:
+        return sum(self.records_by_device.values())
+
+
+class Work(NamedTuple):
+    """With no queue, the batches are those in `resident`. With one, they are added to it."""
+
+    job: BoundJob
+    queue: Queue | None
+    resident: Resident | None
+    total_bytes: int | None
+    on_progress: Callable[[int], None]
+
+
+class WorkerPool:
+    def __init__(self, work: Work, settings: Settings, store: RunStore, memory: int, readers: int) -> None:
+        self._work, self._settings, self._store, self._memory = work, settings, store, memory
+        self._readers, self._context = readers, work.job.map_context()
+        self._members: list[tuple[Processor, Worker, Pace]] = []
+        self._last_steps: list[Callable[[], None]] = []
+        self._line_counts: dict[int, int] = {}
+        self._failures: dict[int, BaseException] = {}
+        self._lock, self._changed = threading.Lock(), threading.Event()
+        self._running = self._done_bytes = 0
+        self._is_paced, self._started = False, time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    @property
+    def seconds_left(self) -> float:
+        """Infinite where the input's size is not known, and until a piece has ended."""
+        rate, total = sum(pace.rate for _, _, pace in self._members), self._work.total_bytes
+        if not (rate and total and total >= self._done_bytes):
+            return math.inf
+        now = time.perf_counter()
+        under_way = sum(pace.bytes_under_way(now) for _, _, pace in self._members)
+        return max(total - self._done_bytes - under_way, 0) / rate
+
+    @property
+    def busy_share(self) -> float:
+        """How much of their time the workers have computed, and not waited for input."""
+        return sum(pace.busy_seconds for _, _, pace in self._members) / len(self._members) / self.seconds
+
+    def run(
+        self, processors: list[Processor], helpers: Callable[["WorkerPool"], list[Processor]] | None
+    ) -> Outcome:
+        """While the work goes on, `helpers` is asked for more processors, until it gives some."""
+        is_shared = len(processors) > 1 or (helpers is not None and not processors[0].on_gpu)
+        self._is_paced = is_shared and not self._settings.batch_bytes
+        tasks = [task for processor in processors for task in self._enlist(processor)]
+        # A debugger expects the main thread.
+        own = tasks.pop(0) if helpers is None else None
+        profiling.end_start_up()
+        self._started = time.perf_counter()
+        try:
+            self._start(tasks)
+            if own:
+                own()
+            while self._running and -1 not in self._failures:
+                self._changed.wait(_LOOK_EVERY_SECONDS if helpers else None)
+                self._changed.clear()
+                if helpers and self._running and not self._failures and self._add_helpers(helpers):
+                    helpers = None
+        except BaseException as error:
+            self._failures[-1] = error
+            raise
+        return self._outcome()
+
+    def _add_helpers(self, helpers: Callable[["WorkerPool"], list[Processor]]) -> bool:
+        try:
+            tasks = [task for processor in helpers(self) for task in self._enlist(processor)]
+        except Exception as error:
+            # The others must end first, or they could draw from a queue that has started again.
+            self._failures[_LAST] = error
+            return True
+        if tasks:
+            self._is_paced = not self._settings.batch_bytes
+            self._start(tasks)
+        return bool(tasks)
+
+    def _enlist(self, processor: Processor) -> list[Callable[[], None]]:
+        job, queue, resident, total_bytes, _ = self._work
+        device, budget, skips = (
+            processor.device,
+            processor.batch_bytes,
+            self._settings.on_bad_record == "skip",
+        )
+        device.prepare(job.map_kernels(device.kind, self._settings.record_delimiter))
+        batches = iter(resident.held_by(device) if resident and not queue else [])
+        tasks: list[Callable[[], None]] = []
+        new_sink, finish = job.sinks(self._store, processor.workers, processor.group_bytes)
+        self._last_steps.append(finish)
+        while len(tasks) < processor.workers:
+            sink = new_sink()
+            worker = Worker(job, job.mapper_class(self._context, device, sink, budget), sink, skips, budget)
+            pace = Pace(device.role, processor.piece_bytes(job.plan, total_bytes))
+            self._members.append((processor, worker, pace))
+            steps = (
+                self._take_pieces(processor, worker, pace, queue) if queue else _take_batches(worker, batches)
+            )
+            tasks.append(functools.partial(self._follow, worker, steps))
+            if (len(tasks) + 1) * worker.mapper.state_bytes > self._memory:
+                break
+        return tasks
+
+    def _start(self, tasks: list[Callable[[], None]]) -> None:
+        def run(task: Callable[[], None]) -> None:
+            task()
+            with self._lock:
+                self._running -= 1
+            self._changed.set()
+
+        with self._lock:
+            self._running += len(tasks)
+        for task in tasks:
+            threading.Thread(target=run, args=(task,), daemon=True).start()
+
+    def _follow(self, worker: Worker, steps: Generator[int, None, None]) -> None:
+        """`steps` gives each batch's number before it works on it."""
+        number = _LAST
+        try:
+            with contextlib.closing(steps):
+                for number in steps:
+                    # An earlier batch may hold an earlier bad record, which is the one to report.
+                    if self._failures and number > min(self._failures.copy()):
+                        return
+                    worker.sink.place = number
+            if not self._failures:
+                worker.finish()
+        except BaseException as error:
+            self._failures[number if isinstance(error, Exception) else -1] = error
+
+    def _take_pieces(
+        self, processor: Processor, worker: Worker, pace: Pace, queue: Queue
+    ) -> Generator[int, None, None]:
+        job, _, resident, total_bytes, on_progress = self._work
+        device, numbers, most = processor.device, list[int](), processor.piece_bytes(job.plan, total_bytes)
+
+        def pieces() -> Iterator[Piece]:
+            while not self._failures:
+                with profiling.phase("read"):
+                    drawn = queue.draw(pace.next_size(self.seconds_left) if self._is_paced else most)
+                if drawn is None:
+                    return
+                numbers.append(drawn[0])
+                yield drawn[1]
+
+        def load_here() -> Generator[tuple[Piece, Array], None, None]:
+            for piece in pieces():
+                device.fill(text := device.empty(piece.size, np.uint8), piece.read, 0)
+                yield piece, text
+
+        def reads_ahead() -> bool:
+            return pace.reads_ahead or not self._is_paced
+
+        loaded = load_ahead(device, pieces(), self._readers, reads_ahead) if processor.on_gpu else load_here()
+        last, taken = time.perf_counter(), 0
+        with contextlib.closing(loaded):
+            for piece, text in loaded:
+                number, began = numbers.pop(0), time.perf_counter()
+                yield number
+                pace.take(piece.size, began)
+                taken += piece.size
+                worker.sink.share_done = min(taken * processor.workers / (total_bytes or 1), 1)
+                keep = functools.partial(resident.keep, number) if resident else None
+                self._line_counts[number] = worker.take_piece(piece, text, keep)
+                ended = time.perf_counter()
+                pace.note(piece.size, ended - last, ended - began)
+                last = ended
+                with self._lock:
+                    self._done_bytes += piece.size
+                on_progress(piece.size)
+
+    def _outcome(self) -> Outcome:
+        if self._failures:
+            # The earliest one, so that the report does not depend on the threads' timing.
+            number = min(self._failures)
+            if isinstance(error := self._failures[number], BadRecord):
+                raise error.worded(
+                    sum(count for earlier, count in self._line_counts.items() if earlier < number)
+                )
+            raise error
+        for step in self._last_steps:
+            step()
+        counters, records = Counter(dict.fromkeys(self._work.job.plan.map.counters, 0)), Counter[str]()
+        skipped, interpreted = 0, Counter[str]()
+        for processor, worker, _ in self._members:
+            counters.update(worker.mapper.counters)
+            interpreted.update(worker.mapper.interpreted)
+            records[processor.device.role] += worker.records
+            skipped += worker.skipped
+        return Outcome(self._store, records, skipped, counters, interpreted)
+
+
+def _take_batches(worker: Worker, batches: Iterator[tuple[int, Parsed]]) -> Generator[int, None, None]:
+    for number, batch in batches:
+        yield number
+        worker.take_resident(batch)
