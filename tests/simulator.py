@@ -99,9 +99,7 @@ PRIMITIVES = {
     warps.sync_warp: lambda: _from_each_lane(None),
     warps.shared_words: lambda count: _shared_cells(ctypes.c_int32, count),
     warps.shared_longs: lambda count: _shared_cells(ctypes.c_int64, count),
-    warps.shared_accumulate: language.accumulate,
     warps.warp_ballot: lambda vote: _lanes(_from_each_lane(vote)),
-    warps.warp_match: lambda value: _lanes(other == value for other in _from_each_lane(value)),
     warps.warp_shuffle: lambda value, lane: _from_each_lane(value)[lane],
 }
 

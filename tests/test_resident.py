@@ -10,7 +10,7 @@ from test_scheduling import gpu  # noqa: F401
 from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.kmeans import resident
 from hadoop_gpu.kmeans.fitting import FitOptions, Progress, fit
-from hadoop_gpu.kmeans.running_sums import RunningSums, sum_distances
+from hadoop_gpu.kmeans.running_sums import RunningSums
 
 RANDOM = np.random.default_rng(21)
 POINTS = RANDOM.normal(size=(40_000, 40)) + RANDOM.integers(0, 3, (40_000, 1))
@@ -98,15 +98,14 @@ def test_running_sums_are_rounded_once_whatever_moves(device):
         random.normal(size=3000),
     )
     rows[:, 3] = random.integers(-9, 9, 3000) * 5e-324
-    squares, distances = rows[:, 4] ** 2, np.abs(rows[:, 0])
+    squares = rows[:, 4] ** 2
     sums, labels = RunningSums(*map(device.from_host, (rows, squares)), 400), np.zeros(len(rows), int)
     for share in (1, 1, 0.1, 0):
         labels = np.where(random.random(len(rows)) < share, random.integers(0, 399, len(rows)), labels)
         found = sums.update(device.from_host(labels)).to_host()
-        errors = sum_distances(*map(device.from_host, (labels, distances)), 400).to_host()
-        table = np.column_stack([rows, np.ones(len(rows)), squares, distances])
+        table = np.column_stack([rows, np.ones(len(rows)), squares])
         expected = [[math.fsum(column) for column in table[labels == label].T] for label in range(400)]
-        assert np.column_stack([found, errors]).tolist() == expected
+        assert found.tolist() == expected
 
 
 @pytest.mark.parametrize("lack", ["budget", "memory"])

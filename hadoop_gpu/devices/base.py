@@ -173,10 +173,6 @@ class Device(ABC):
             return faults.describe(status, self._portable(kernel).places, references.job_codes(root))
         return faults.describe(status, (), ()) + " (with hadoop_gpu.checked=false, its line is not known)"
 
-    def threads_at_once(self, kernel: Kernel, block: int) -> int:
-        """How many fit on the device together."""
-        return 2 * block
-
     def trim(self) -> None:
         """Gives pooled memory back to the system."""
         for size, pool in list(self._pools.items()):

@@ -59,20 +59,10 @@ class CudaDevice(Device):
         self._driver = open_driver(place)
         self._call = self._driver.call
         self.name, self.peers = self._driver.name, self._driver.count
-        self._occupancy: dict[tuple[Kernel, int], int] = {}
 
     def prepare(self, kernels: Iterable[Kernel]) -> None:
         self._driver.enter()  # Every job starts here, and its caller may have used another device.
         super().prepare(kernels)
-
-    def threads_at_once(self, kernel: Kernel, block: int) -> int:
-        if (kernel, block) not in self._occupancy:
-            self.prepare([kernel])
-            blocks = self._driver.get(
-                "cuOccupancyMaxActiveBlocksPerMultiprocessor", ctypes.c_int, self._loaded[kernel], block, 0
-            )
-            self._occupancy[kernel, block] = max(blocks, 1) * block * self._driver.multiprocessors
-        return self._occupancy[kernel, block]
 
     def clear(self, array: Array) -> None:
         self._call("cuMemsetD8_v2", array.address, 0, array.nbytes)

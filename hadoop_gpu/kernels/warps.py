@@ -39,18 +39,8 @@ def shared_longs(count: int) -> Any:
     raise NotImplementedError
 
 
-def shared_accumulate(cells: Any, index: int, amount: int) -> None:
-    """`accumulate` for shared longs, where a GPU adds only 32 bits at once. Any one thread may call it."""
-    raise NotImplementedError
-
-
 def warp_ballot(vote: bool) -> int:
     """A bit for each lane that votes yes."""
-    raise NotImplementedError
-
-
-def warp_match(value: int) -> int:
-    """A bit for each lane that has this value, which is 32 bits wide."""
     raise NotImplementedError
 
 

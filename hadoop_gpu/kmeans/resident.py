@@ -18,7 +18,8 @@ from hadoop_gpu.kernels.language import Float64s, first_thread, thread_count
 from hadoop_gpu.kmeans import lloyd
 from hadoop_gpu.kmeans.lloyd import Model
 from hadoop_gpu.kmeans.reading import Reader
-from hadoop_gpu.kmeans.running_sums import RunningSums, sum_distances
+from hadoop_gpu.kmeans.running_sums import RunningSums
+from hadoop_gpu.kmeans.sums import Sums
 from hadoop_gpu.operators.nearest import Centres, middle_of
 from hadoop_gpu.profiling import phase
 
@@ -87,8 +88,10 @@ class _Iterating:
         """The same iteration, from each row's distance."""
         with phase("map"):
             distances = self._layout.distances(self._points, self._labels)
-            self._errors = sum_distances(self._labels, distances, len(self._centres)).to_host()
-        if not (np.isfinite(self._errors).all() and np.isfinite(self._table).all()):
+            errors = Sums(self._device, len(self._centres), 1)
+            errors.add(self._labels, distances)
+            self._errors = errors.rounded(np.arange(len(self._centres)))[:, 0]
+        if not np.isfinite(self._table).all():
             return _Verdict(0, 0, False, True)
         shift = float(self._table[_SHIFT].sum())
         return _Verdict(math.fsum(self._errors.tolist()), shift, False, self._is_far(self._errors))

@@ -10,7 +10,6 @@ from hadoop_gpu.kernels.language import (
     Float64s,
     Int32s,
     Int64s,
-    accumulate,
     atomic_unsigned_max,
     bit_count,
     first_thread,
@@ -19,10 +18,8 @@ from hadoop_gpu.kernels.language import (
     trailing_zeros,
 )
 from hadoop_gpu.operators.aggregates.limbs import (
-    ALL_LIMBS,
     LIMBS_END,
     add_float,
-    limb_values,
     lowest_limb,
     rounded,
 )
@@ -31,10 +28,6 @@ _ONE = 0x3FF << 52
 # A small table gets copies, up to this many cells in all, so that threads seldom collide.
 _SPREAD_CELLS = 1 << 17
 _BUSY_THREADS, _ROWS_PER_THREAD = 1 << 19, 32
-
-
-def _copies(cells: int) -> int:
-    return 1 << max(_SPREAD_CELLS // cells, 1).bit_length() - 1
 
 
 class RunningSums:
@@ -50,7 +43,9 @@ class RunningSums:
         self._low, limbs = LIMBS_END - below, high - (LIMBS_END - below) + 2
         # A column of ones counts the rows.
         shape = clusters, limbs, rows.shape[1] + 2
-        self._cells = device.zeros((_copies(math.prod(shape)), *shape), np.int64)
+        self._cells = device.zeros(
+            (1 << max(_SPREAD_CELLS // math.prod(shape), 1).bit_length() - 1, *shape), np.int64
+        )
 
     def update(self, labels: Array) -> Array:
         """Returns each cluster's sums, then its size and its sum of squares."""
@@ -61,33 +56,13 @@ class RunningSums:
         table: tuple[Array | int, ...] = self._cells, *self._cells.shape, self._low
         device.launch(_move, _BUSY_THREADS, *self._values, labels, *before, moved, notes, *table)
         self._labels = labels
-        return _rounded(self._cells, self._low)
-
-
-def sum_distances(labels: Array, distances: Array, clusters: int) -> Array:
-    cells = labels.device.zeros((_copies(16 * clusters), clusters, ALL_LIMBS, 1), np.int64)
-    labels.device.launch(
-        _add_distances, 4 * len(labels), labels, distances, len(labels), cells, *cells.shape[:2]
-    )
-    return _rounded(cells, 0).reshaped((clusters,))
-
-
-def _rounded(cells: Array, low: int) -> Array:
-    device, (copies, clusters, limbs, width) = cells.device, cells.shape
-    if copies > 1:
-        spread, cells = cells, device.empty(cells.shape[1:], np.int64)
-        device.launch(_join_copies, clusters * limbs * width, spread, copies, clusters * limbs * width, cells)
-    device.launch(
-        _round,
-        clusters * width,
-        cells,
-        clusters,
-        limbs,
-        width,
-        low,
-        values := device.empty((clusters, width), np.float64),
-    )
-    return values
+        (copies, clusters, limbs, width), cells = self._cells.shape, self._cells
+        if copies > 1:
+            cells, size = device.empty((clusters, limbs, width), np.int64), clusters * limbs * width
+            device.launch(_join_copies, size, self._cells, copies, size, cells)
+        values = device.empty((clusters, width), np.float64)
+        device.launch(_round, clusters * width, cells, clusters, limbs, width, self._low, values)
+        return values
 
 
 def _find_limbs(values: Int64s, count: int, notes: Int64s) -> None:
@@ -97,19 +72,6 @@ def _find_limbs(values: Int64s, count: int, notes: Int64s) -> None:
             low, high = min(low, lowest_limb(values[at])), max(high, lowest_limb(values[at]))
     atomic_unsigned_max(notes, 0, LIMBS_END - low)
     atomic_unsigned_max(notes, 1, high + 1)
-
-
-def _add_distances(
-    labels: Int64s, distances: Int64s, count: int, cells: Int64s, copies: int, clusters: int
-) -> None:
-    """Neighbouring threads add a distance's limbs, which then go to memory together. Infinity counts as 2 ** 1024."""
-    for item in range(first_thread(), 4 * count, thread_count()):
-        row, part = item >> 2, item & 3
-        label, bits = labels[row], distances[row]
-        low, middle, high = limb_values(bits)
-        if part < 3:
-            cell = ((row & copies - 1) * clusters + label) * ALL_LIMBS + lowest_limb(bits) + part
-            accumulate(cells, cell, low if part == 0 else middle if part == 1 else high)
 
 
 def _list_moved(
@@ -159,4 +121,4 @@ def _round(cells: Int64s, clusters: int, limbs: int, width: int, low: int, value
         values[item] = rounded(cells, item // width * limbs * width + item % width, width, limbs, low)
 
 
-KERNELS = (_find_limbs, _add_distances, _list_moved, _move, _join_copies, _round)
+KERNELS = (_find_limbs, _list_moved, _move, _join_copies, _round)

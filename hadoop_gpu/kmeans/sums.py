@@ -43,14 +43,17 @@ class Sums:
         except BadValue:
             raise too_large() from None
 
+    def rounded(self, chosen: np.ndarray) -> np.ndarray:
+        try:
+            return self._sums.finish(self._device.from_host(chosen)).cells.to_host()
+        except BadValue:
+            raise too_large() from None
+
     def terms(self, chosen: np.ndarray) -> np.ndarray:
         if not len(chosen):
             return np.zeros((0, 1, self._type.width))
-        try:
-            self._sums.finish(groups := self._device.from_host(chosen))
-        except BadValue:
-            raise too_large() from None
-        _, data, offsets, _ = download_column(self._sums.state(groups))
+        self.rounded(chosen)  # A sum that is too large would take very many terms.
+        _, data, offsets, _ = download_column(self._sums.state(self._device.from_host(chosen)))
         assert offsets is not None
         counts = np.diff(offsets[:]) // (8 * self._type.width)
         terms = np.zeros((len(chosen), counts.max(), self._type.width))

@@ -31,7 +31,7 @@ class RunStore:
     """Any thread may add a run. Runs are given back in the order of their places in the input."""
 
     def __init__(self, host_bytes: int, device: Device | None = None, device_bytes: int = 0) -> None:
-        self._room, self._most_at_once = host_bytes, max(host_bytes // 4, 1 << 20)
+        self._room, self._most_at_once = host_bytes, min(max(host_bytes // 4, 1 << 20), 256 << 20)
         self._device, self._device_room = device, device_bytes
         self._batches: list[tuple[int, Batch]] = []
         self._blocks: list[tuple[int, Block]] = []

@@ -66,13 +66,6 @@ def _accumulate(builder: Any, address: Any, amount: Any) -> None:
         _add(builder, address, amount)
 
 
-def _accumulate_halves(builder: Any, address: Any, amount: Any) -> None:
-    halves, low = builder.bitcast(address, I32.as_pointer()), builder.trunc(amount, I32)
-    carry = builder.icmp_unsigned("<", builder.add(_add(builder, halves, low), low), low)
-    high = builder.add(builder.trunc(builder.lshr(amount, I64(32)), I32), builder.zext(carry, I32))
-    _accumulate(builder, builder.gep(halves, [I64(1)]), high)
-
-
 def _unsigned_max(builder: Any, address: Any, value: Any) -> None:
     # A stale reading is too low at worst, and most values lose without touching the contended cell.
     with builder.if_then(builder.icmp_unsigned("<", builder.load(address), value)):
@@ -115,12 +108,6 @@ def _ballot(builder: Any, vote: Any) -> Any:
     return builder.zext(ptx(builder, I32, text, "=r,r", builder.zext(vote, I32)), I64)
 
 
-def _match(builder: Any, value: Any) -> Any:
-    return builder.zext(
-        ptx(builder, I32, "match.any.sync.b32 $0, $1, -1;", "=r,r", builder.trunc(value, I32)), I64
-    )
-
-
 def _shuffle(builder: Any, value: Any, lane: Any) -> Any:
     text = (
         "{ .reg .b32 a, b; mov.b64 {a, b}, $1; shfl.sync.idx.b32 a, a, $2, 31, -1; "
@@ -153,9 +140,7 @@ PRIMITIVES: dict[Any, Definition] = {
     ),
     warps.shared_words: sized(types.int32, _shared),
     warps.shared_longs: sized(types.int64, _shared),
-    warps.shared_accumulate: on_cell(_accumulate_halves),
     warps.warp_ballot: simple(types.int64(types.boolean), _ballot),
-    warps.warp_match: simple(types.int64(types.int64), _match),
     warps.to_half: simple(types.int64(types.float64), _to_half),
     warps.from_half: simple(types.float64(types.int64), _from_half),
     warps.warp_shuffle: simple(_BINARY, _shuffle),

@@ -11,7 +11,7 @@ from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.kernels.language import if_parallel, prefetch
 
 # A GPU keeps copies of the first groups' rows, so that its threads seldom add to the same cell at once.
-SPREAD_CELLS, _SPREAD_GROUPS, _MOST_COPIES = 1 << 19, 1024, 256
+_SPREAD_CELLS, _SPREAD_GROUPS, _MOST_COPIES = 1 << 19, 1024, 256
 _LOOKAHEAD = 24
 
 
@@ -58,7 +58,9 @@ class StateTable:
 
     def __init__(self, device: Device, words: int, rows_at_once: int, most_groups: int = 0) -> None:
         hot = min(most_groups or _SPREAD_GROUPS, _SPREAD_GROUPS)
-        copies = min(SPREAD_CELLS // (hot * words), rows_at_once // 64, _MOST_COPIES) * (device.kind == "gpu")
+        copies = min(_SPREAD_CELLS // (hot * words), rows_at_once // 64, _MOST_COPIES) * (
+            device.kind == "gpu"
+        )
         self.hot, self.copies = hot * (copies > 1), 1 << max(copies, 1).bit_length() - 1
         self.cells = device.zeros((self.hot * self.copies, words), np.int64)
 
