@@ -62,10 +62,8 @@ def _input(bench: Bench, name: str) -> Path:
 
     def share(first: int) -> bytes:
         """DuckDB makes a range on one thread."""
-        some, draft = (
-            query.format(rows=rows, first=first, stop=min(first + _ROWS_AT_ONCE, rows)),
-            bench.new_path(),
-        )
+        some = query.format(rows=rows, first=first, stop=min(first + _ROWS_AT_ONCE, rows))
+        draft = bench.new_path()
         duckdb.cursor().execute(f"COPY ({some}) TO '{draft}' (HEADER false, SEP '{separator}')")
         text = draft.read_bytes()
         draft.unlink()

@@ -53,10 +53,8 @@ def _cases(bench: Bench) -> list[Case]:
 
 
 def _kmeans_cases(bench: Bench) -> list[Case]:
-    words, unbroken = (
-        ["kmeans", bench.workload.file(1), "-k", "8,16", "--device", bench.device],
-        bench.new_path(),
-    )
+    words = ["kmeans", bench.workload.file(1), "-k", "8,16", "--device", bench.device]
+    unbroken = bench.new_path()
     timed([*TOOLKIT, *words, "-o", unbroken])
 
     def check(output: Path, said: str) -> None:

@@ -95,10 +95,8 @@ def _from_file(bench: Bench, workload: Workload, name: str) -> None:
         return timed([*TOOLKIT, "kmeans", source, "-o", outputs[-1], *flags])[0]
 
     own = bench.median(f"hadoop-gpu kmeans, {name}", ours)
-    iterations, result = (
-        json.loads((outputs[-1] / "summary.json").read_text())["iterations"],
-        f"{bench.new_path()}.npy",
-    )
+    iterations = json.loads((outputs[-1] / "summary.json").read_text())["iterations"]
+    result = f"{bench.new_path()}.npy"
     words = [sys.executable, PEERS / "flash_kmeans_file.py", source, workload.centers, iterations, result]
     peer = bench.median(f"pyarrow + flash-kmeans, {name}", lambda: timed(words)[0])
     # Rounding sends a few points another way, and an empty cluster is treated differently.

@@ -80,10 +80,8 @@ class _Pass:
     """K-means passes in this process, so that start-up is left out."""
 
     def __init__(self, bench: Bench, units: int, piece_bytes: int = 0) -> None:
-        self.path, self._settings = (
-            bench.workload.file(units),
-            Settings(device=bench.device, batch_bytes=piece_bytes),
-        )
+        self.path = bench.workload.file(units)
+        self._settings = Settings(device=bench.device, batch_bytes=piece_bytes)
         self._job = bind(kmeans, {"centers": bench.workload.start})
         self._executor = open_executor(self._job, self._settings)
 

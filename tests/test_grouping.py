@@ -51,10 +51,8 @@ def expected(hows, keys, values):
 
 def runs_of(device, aggregates, keys, values, budget, batches):
     store, step = RunStore(budget), -(-len(keys) // batches)
-    grouper, whole = (
-        grouping.Grouper(store, aggregates, CODE, budget),
-        as_batch(device, key=keys, value=values),
-    )
+    grouper = grouping.Grouper(store, aggregates, CODE, budget)
+    whole = as_batch(device, key=keys, value=values)
     for start in range(0, len(keys), step):
         grouper.add(whole.part(start, start + step))
     grouper.finish()
@@ -101,20 +99,16 @@ def skewed_keys(kind, count, rng):
 @pytest.mark.parametrize("kind", [bytes, int])
 @pytest.mark.parametrize("number", [int, float])
 def test_several_aggregates_of_skewed_keys(device, number, kind, budget):
-    keys, values = (
-        skewed_keys(kind, 40_000, random.Random(19)),
-        hard_values(number, 40_000, np.random.default_rng(5)),
-    )
+    keys = skewed_keys(kind, 40_000, random.Random(19))
+    values = hard_values(number, 40_000, np.random.default_rng(5))
     hows = ["sum", "min", "max"]
     assert grouped(device, hows, keys, values, budget) == expected(hows, keys, values)
 
 
 @pytest.mark.parametrize(("number", "kind", "hows"), [(int, bytes, ["sum", "min"]), (float, int, ["sum"])])
 def test_the_kernels_on_few_rows(any_device, number, kind, hows):
-    keys, values = (
-        skewed_keys(kind, 400, random.Random(20)),
-        hard_values(number, (400, 2), np.random.default_rng(5)),
-    )
+    keys = skewed_keys(kind, 400, random.Random(20))
+    values = hard_values(number, (400, 2), np.random.default_rng(5))
     values[:200] = [[number(1), number(2)]] * 200  # So that a later batch needs more limbs.
     assert grouped(any_device, hows, keys, values, batches=2) == expected(hows, keys, values)
 
@@ -180,10 +174,8 @@ def test_ties_in_rounding(device):
         [1 + 2**-52, 2**-53],
         [5e-324] * 3,
     ]
-    keys, values = (
-        [key for key, case in enumerate(cases) for _ in case],
-        [each for case in cases for each in case],
-    )
+    keys = [key for key, case in enumerate(cases) for _ in case]
+    values = [each for case in cases for each in case]
     assert grouped(device, ["sum"], keys, values) == list(enumerate(map(math.fsum, cases)))
 
 
@@ -195,10 +187,8 @@ def test_limbs_are_carried_before_they_could_wrap(device, monkeypatch):
 
 def test_a_float_of_a_rare_size_costs_little(device):
     def sizes(first):
-        aggregates, values = (
-            [Aggregate("value", "value", "sum", FLOAT)],
-            [first, *np.linspace(0.01, 999, 19_999).tolist()],
-        )
+        aggregates = [Aggregate("value", "value", "sum", FLOAT)]
+        values = [first, *np.linspace(0.01, 999, 19_999).tolist()]
         (run,), _ = runs_of(open_device(device), aggregates, list(range(10_000)) * 2, values, 1 << 30, 1)
         return run["value"].data.nbytes
 

@@ -13,10 +13,8 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.pieces import OpenFile
 
 DATA = np.random.default_rng(3).bytes(10_000)
-WAIT, COPY = (
-    ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64),
-    ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 4),
-)
+WAIT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)
+COPY = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 4)
 
 
 def pumped(descriptor, offset, size, failing_copy=None):

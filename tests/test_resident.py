@@ -93,10 +93,8 @@ def test_without_room_the_passes_go_on_as_usual(gpu, steps, monkeypatch):  # noq
 def test_running_sums_are_rounded_once_whatever_moves(device):
     device, random = open_device(device), np.random.default_rng(22)
     rows = random.normal(size=(3000, 5)) * 10.0 ** random.integers(-320, 150, (3000, 5))
-    rows[:, 1], rows[:, 2] = (
-        random.choice([0, 1, -1, 2**-53, 2**53, -(2**53)], 3000),
-        random.normal(size=3000),
-    )
+    rows[:, 1] = random.choice([0, 1, -1, 2**-53, 2**53, -(2**53)], 3000)
+    rows[:, 2] = random.normal(size=3000)
     rows[:, 3] = random.integers(-9, 9, 3000) * 5e-324
     squares = rows[:, 4] ** 2
     sums, labels = RunningSums(*map(device.from_host, (rows, squares)), 400), np.zeros(len(rows), int)

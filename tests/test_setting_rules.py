@@ -18,10 +18,8 @@ from hadoop_gpu.pseudo_cluster.home_layout import LIBRARY_FOLDER, site_xml
 from hadoop_gpu.storage.older_names import CURRENT_NAMES
 
 HOSTS = ["local", *(pytest.param(on, marks=pytest.mark.hadoop) for on in ("streaming", "pipes"))]
-COMPRESS, SEPARATOR = (
-    "mapreduce.output.fileoutputformat.compress",
-    "mapreduce.output.textoutputformat.separator",
-)
+COMPRESS = "mapreduce.output.fileoutputformat.compress"
+SEPARATOR = "mapreduce.output.textoutputformat.separator"
 PARTITIONER = "mapred.partitioner.class=org.apache.hadoop.mapred.lib.KeyFieldBasedPartitioner"
 OF_ANY_RESULT = [
     "hadoop_gpu.header=true",

@@ -97,10 +97,8 @@ def test_kmeans_tunes_itself_here_and_gives_the_same_model(device, write, tmp_pa
 @pytest.mark.hadoop
 def test_under_hadoop_the_settings_run_and_nothing_is_left(write, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
-    words, env = (
-        ["wordcount", write(TEXT, "a b"), "--on", "streaming", "--device", "cpu"],
-        {"TMPDIR": str(scratch)},
-    )
+    words = ["wordcount", write(TEXT, "a b"), "--on", "streaming", "--device", "cpu"]
+    env = {"TMPDIR": str(scratch)}
     answer = json.loads(cli("tune", *words, "--json", env=env).stdout)
     assert 0 < answer["predicted_s"] <= answer["default_predicted_s"] and not answer["what_if"]
     assert sum(answer["phases_s"].values()) == pytest.approx(answer["predicted_s"], abs=0.02)

@@ -33,10 +33,8 @@ def kernels() -> list[Kernel]:
 
 
 def within(text: Array, starts: Array, ends: Array, type: Type = BYTES) -> Column:
-    column, kernel = (
-        Column.empty(text.device, type, len(starts), (text,)),
-        locating_kernel(starts.dtype.itemsize),
-    )
+    column = Column.empty(text.device, type, len(starts), (text,))
+    kernel = locating_kernel(starts.dtype.itemsize)
     text.device.launch(kernel, len(column), text.address, starts, ends, len(column), column.cells)
     return column
 

@@ -59,10 +59,8 @@ def printed(column: Column) -> Column:
 
 def _join_cells(base: int, offsets: Int64s, count: int, width: int, views: Int64s) -> None:
     for row in range(first_thread(), count, thread_count()):
-        views[2 * row], views[2 * row + 1] = (
-            base + offsets[row * width],
-            offsets[row * width + width] - offsets[row * width] - 1,
-        )
+        views[2 * row] = base + offsets[row * width]
+        views[2 * row + 1] = offsets[row * width + width] - offsets[row * width] - 1
 
 
 def _scaled(upper: int, lower: int, factor: int) -> int:

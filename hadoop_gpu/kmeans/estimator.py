@@ -68,11 +68,9 @@ class KMeans:
             (model,) = fitting.fit(reader, self._plan(reader.layout.names), fitting.Progress())
             for name in ("labels_", "feature_names_in_"):
                 vars(self).pop(name, None)
-            self.cluster_centers_, self.inertia_, self.n_iter_ = (
-                model.centers,
-                model.inertia,
-                model.iterations,
-            )
+            self.cluster_centers_ = model.centers
+            self.inertia_ = model.inertia
+            self.n_iter_ = model.iterations
             self.scale_, self.n_features_in_ = reader.scales, len(reader.scales)
             self._layout = reader.layout
             if reader.layout.names:

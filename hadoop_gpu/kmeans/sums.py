@@ -139,11 +139,9 @@ class Step:
 
     def __init__(self, device: Device, sets: Sequence[Centres]) -> None:
         self._device, self._sets, count = device, sets, sum(each.count for each in sets)
-        self._sizes, self._errors, self._sums = (
-            device.zeros(count, np.int64),
-            Sums(device, count, 1),
-            Sums(device, count, sets[0].columns),
-        )
+        self._sizes = device.zeros(count, np.int64)
+        self._errors = Sums(device, count, 1)
+        self._sums = Sums(device, count, sets[0].columns)
 
     def take(self, rows: Array, place: int) -> None:
         first = 0

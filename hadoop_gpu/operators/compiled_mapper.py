@@ -42,10 +42,8 @@ class _Arguments:
 class CompiledMapper(Mapper):
     def __init__(self, context: MapContext, device: Device, sink: Sink, budget: int) -> None:
         super().__init__(context, device, sink, budget)
-        self._kernel, self._arguments = (
-            self.kernels(context, device.kind)[0],
-            context.shared(_Arguments, device),
-        )
+        self._kernel = self.kernels(context, device.kind)[0]
+        self._arguments = context.shared(_Arguments, device)
         self._width = self._step.value.width if self._step.value and self._step.value != BYTES else 0
         self._pairs_per_record, self._bytes_per_record = 1.0, 0.0
         self._describe = functools.cache(functools.partial(device.describe_fault, self._kernel))
@@ -105,10 +103,8 @@ class CompiledMapper(Mapper):
     ) -> _Mapped | None:
         """Returns None if a buffer was too small, a failed record left traces or the width was just found."""
         device, step, text = self._device, self._step, records.owners[:1]
-        arena, notes = (
-            device.empty(room, np.uint8),
-            device.zeros(COUNTERS + COUNTER_CELLS * len(step.counters), np.int64),
-        )
+        arena = device.empty(room, np.uint8)
+        notes = device.zeros(COUNTERS + COUNTER_CELLS * len(step.counters), np.int64)
         types = {KEY: step.key} | ({VALUE: step.value.with_width(self._width)} if step.value else {})
         pairs = Batch(
             {

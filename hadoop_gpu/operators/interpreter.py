@@ -48,10 +48,8 @@ class _Recorder:
 
 class Interpreter:
     def __init__(self, context: MapContext, device: None) -> None:
-        self._context, self._function = (
-            context,
-            snapshots.copied(context.code.functions.map, interpreted.as_python),
-        )
+        self._context = context
+        self._function = snapshots.copied(context.code.functions.map, interpreted.as_python)
         self._parameters = list(map(interpreted.as_python, context.parameters.values()))
 
     @np.errstate(all="ignore")

@@ -125,11 +125,9 @@ class KeyTable:
 def partition(keys: Column, count: int) -> tuple[Array, list[int]]:
     """On the CPU, orders the rows by a hash of their keys into so many partitions. Also returns the bounds of those."""
     device, rows = keys.device, len(keys)
-    order, numbers, bounds = (
-        device.empty(rows, np.int64),
-        device.empty(rows, np.int32),
-        device.zeros(count + 2, np.int64),
-    )
+    order = device.empty(rows, np.int64)
+    numbers = device.empty(rows, np.int32)
+    bounds = device.zeros(count + 2, np.int64)
     device.launch(
         _partitioning_kernel(keys.type.varies), rows, keys.cells, rows, count, numbers, bounds, order
     )

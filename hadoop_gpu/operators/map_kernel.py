@@ -89,11 +89,9 @@ def _value_putter(step: MapStep) -> Callable[[Any, Any, Any], None]:
 def map_kernel(
     function: FunctionType, step: MapStep, parameter_kinds: tuple[tuple[str, int], ...]
 ) -> FunctionType:
-    locate, unpack, counter_index = (
-        _line if step.record == BYTES else _row,
-        Unpack(parameter_kinds),
-        NameIndex(step.counters),
-    )
+    locate = _line if step.record == BYTES else _row
+    unpack = Unpack(parameter_kinds)
+    counter_index = NameIndex(step.counters)
     put_key, put_value = _put_text if step.key == BYTES else _put_integer, _value_putter(step)
 
     class Output(NamedTuple):
@@ -132,11 +130,9 @@ def map_kernel(
             if mode != APPEND:
                 cursor[PAIRS] = pair_places[index] if mode == PLACE else 0
                 cursor[TEXT_BYTES] = byte_places[index] if mode == PLACE else 0
-            pairs, size, record = (
-                cursor[PAIRS],
-                cursor[TEXT_BYTES],
-                array_view(*locate(records, index, columns)),
-            )
+            pairs = cursor[PAIRS]
+            size = cursor[TEXT_BYTES]
+            record = array_view(*locate(records, index, columns))
             status = 0 if statuses[index] else raises(function, (record, out) + parameters)  # noqa: RUF005
             if status:
                 statuses[index], notes[HAS_FAULT], cursor[PAIRS], cursor[TEXT_BYTES] = status, 1, pairs, size

@@ -79,13 +79,11 @@ class Mapper(ABC):
     state_bytes = 0
 
     def __init__(self, context: MapContext, device: Device, sink: Sink, budget: int) -> None:
-        self._context, self._step, self._device, self._sink, self._budget = (
-            context,
-            context.step,
-            device,
-            sink,
-            budget,
-        )
+        self._context = context
+        self._step = context.step
+        self._device = device
+        self._sink = sink
+        self._budget = budget
         self.counters: Counter[str] = Counter()
         # The records that compiled code left to the interpreter, by `faults.cause_name`.
         self.interpreted: Counter[str] = Counter()

@@ -19,11 +19,9 @@ class Job:
     """A mapper with its declarations. It is made by a decorator, and has nothing public."""
 
     def __init__(self, plan: Plan, functions: Functions) -> None:
-        self._functions, self._parameters, self.__doc__ = (
-            functions,
-            parameters.declared(functions.map),
-            functions.map.__doc__,
-        )
+        self._functions = functions
+        self._parameters = parameters.declared(functions.map)
+        self.__doc__ = functions.map.__doc__
         self._plan = plan._replace(
             parameters=tuple((name, each.kind) for name, each in self._parameters.items())
         )

@@ -30,10 +30,8 @@ def choose_cuts(runner: Runner, executor: Executor, job: BoundJob, reducers: int
 
 def first_rows(runner: Runner, device: Device, count: int) -> list[np.ndarray]:
     """The input's first good rows, whatever its format. A bad one is for the job itself to report."""
-    reader, found = (
-        InputReader(runner.settings, runner.configuration, True, _SAMPLE_BYTES),
-        list[np.ndarray](),
-    )
+    reader = InputReader(runner.settings, runner.configuration, True, _SAMPLE_BYTES)
+    found = list[np.ndarray]()
     with contextlib.closing(_from_the_top(runner, reader)) as pieces:
         for piece in islice(pieces, _MOST_TOP_PIECES):
             device.fill(text := device.empty(piece.size, np.uint8), piece.read, 0)

@@ -124,12 +124,10 @@ def _crowded(start: Start, seconds: float, tasks_per_core: float) -> Start:
 
 def _with_crowding(problem: Problem, rates: Rates, crowd: Trial, turns: Trial) -> Rates:
     """Tasks that ran at once show how far they hold each other up."""
-    maps, reduces, device, slots = (
-        crowd.profile.maps,
-        crowd.profile.reduces,
-        crowd.knobs.device,
-        crowd.knobs.slots,
-    )
+    maps = crowd.profile.maps
+    reduces = crowd.profile.reduces
+    device = crowd.knobs.device
+    slots = crowd.knobs.slots
     rates = _with(
         rates, cuts_seconds=max(_own(crowd) - rates.command(crowd.size), 0) * (problem.plan.order == "total")
     )

@@ -13,12 +13,10 @@ from hadoop_gpu.runners.submit.options import FETCH_SHARE
 from hadoop_gpu.tuning.problem import MB, Knobs, Problem
 from hadoop_gpu.tuning.rates import Rates, Start, Work
 
-COMMAND, JOB, LAUNCHES, START_UP = (
-    "the command itself",
-    "starting and ending the job",
-    "launching tasks",
-    "start-up",
-)
+COMMAND = "the command itself"
+JOB = "starting and ending the job"
+LAUNCHES = "launching tasks"
+START_UP = "start-up"
 SPILLS, SHUFFLE, REDUCERS = "spills and merges", "shuffle", "reduce tasks"
 # Hadoop's own: how full a reducer's buffer for fetched output gets before a merge.
 _MERGE_SHARE = 0.66
@@ -118,10 +116,8 @@ class Model(NamedTuple):
             START_UP: self._start_up(task.start, task.context_seconds, at_once),
         }
         # Each batch has a cost, and one worker is left alone with the last.
-        batch, per_byte = (
-            form.least(knobs.batch_bytes * 1.0, size),
-            sum(line.per_byte for line in task.intake.phases.values()),
-        )
+        batch = form.least(knobs.batch_bytes * 1.0, size)
+        per_byte = sum(line.per_byte for line in task.intake.phases.values())
         idle = task.intake.gpu_share if knobs.device == "gpu" else (task.intake.threads - 1) / 2
         usual = form.least(task.batch_bytes, size)
         batching = task.batch_seconds * size * (1 / batch - 1 / usual) + idle * per_byte * (batch - usual)

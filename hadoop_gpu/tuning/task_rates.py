@@ -34,12 +34,10 @@ def core_seconds(tasks: Side) -> float:
 
 def fit_tasks(problem: Problem, trials: list[Trial]) -> TaskRates:
     named = {trial.name: trial for trial in trials}
-    small, whole, turns, twins = (
-        named["small"],
-        named["whole"],
-        named["turns"],
-        (named["whole"], named["again"]),
-    )
+    small = named["small"]
+    whole = named["whole"]
+    turns = named["turns"]
+    twins = (named["whole"], named["again"])
     # Whatever else a machine does can only slow a run down.
     maps = min((each.profile.maps for each in twins), key=working)
     reduces = min((each.profile.reduces for each in twins), key=working)

@@ -122,11 +122,9 @@ class WorkerPool:
 
     def _enlist(self, processor: Processor) -> list[Callable[[], None]]:
         job, queue, resident, total_bytes, _ = self._work
-        device, budget, skips = (
-            processor.device,
-            processor.batch_bytes,
-            self._settings.on_bad_record == "skip",
-        )
+        device = processor.device
+        budget = processor.batch_bytes
+        skips = self._settings.on_bad_record == "skip"
         device.prepare(job.map_kernels(device.kind, self._settings.record_delimiter))
         batches = iter(resident.held_by(device) if resident and not queue else [])
         tasks: list[Callable[[], None]] = []

@@ -60,11 +60,9 @@ class Combiner(Accumulator):
             arrays.concatenate(self._groups), arrays.concatenate(self._values), chosen
         )
         count = len(groups)
-        spare, failed, step = (
-            device.empty((count // _PER_THREAD + 1, width), np.int64),
-            device.zeros(1, np.int64),
-            1,
-        )
+        spare = device.empty((count // _PER_THREAD + 1, width), np.int64)
+        failed = device.zeros(1, np.int64)
+        step = 1
         while step < count:
             threads = -(-count // (step * _PER_THREAD))
             device.launch(self._kernel, threads, groups, heads, count, step, values, width, spare, failed)
@@ -83,11 +81,9 @@ def kernels(device_kind: str) -> list[Kernel]:
 def _in_order(groups: Array, values: Array, chosen: Array) -> tuple[Array, Array, Array]:
     """Sorts rows by their group's place among the chosen. Returns the places, the values, and each group's head."""
     device, count = groups.device, len(groups)
-    places, ranks, heads = (
-        device.zeros(len(chosen) + 1, np.int64),
-        device.empty(count, np.int64),
-        device.zeros(len(chosen), np.int64),
-    )
+    places = device.zeros(len(chosen) + 1, np.int64)
+    ranks = device.empty(count, np.int64)
+    heads = device.zeros(len(chosen), np.int64)
     if device.kind != "gpu":
         moved = device.empty(values.shape, values.dtype)
         device.launch(

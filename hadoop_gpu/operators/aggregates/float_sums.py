@@ -82,10 +82,8 @@ class FloatSums(Accumulator):
         return column
 
     def finish(self, chosen: Array) -> Column:
-        sums, overflowed = (
-            Column.empty(self._device, self._type, len(chosen)),
-            self._device.zeros(1, np.int64),
-        )
+        sums = Column.empty(self._device, self._type, len(chosen))
+        overflowed = self._device.zeros(1, np.int64)
         self._device.launch(
             _round, len(chosen) * self._type.width, *self._layout(chosen), sums.cells, overflowed
         )

@@ -27,12 +27,10 @@ from hadoop_gpu.storage.local import replace_file
 from hadoop_gpu.task import CHANGED_GLOBALS
 from hadoop_gpu.task.job_files import locate
 
-LAUNCHER, TOOLKIT, JOB, ENVIRONMENT = (
-    "hadoop-gpu-launch",
-    "hadoop-gpu-toolkit.zip",
-    "hadoop-gpu-job",
-    "hadoop-gpu-env",
-)
+LAUNCHER = "hadoop-gpu-launch"
+TOOLKIT = "hadoop-gpu-toolkit.zip"
+JOB = "hadoop-gpu-job"
+ENVIRONMENT = "hadoop-gpu-env"
 INPUT_FORMAT_JAR = os.path.join(PACKAGE, "task", "hadoop-gpu.jar")
 # The header of a .pyc that Python does not check against its source.
 _UNCHECKED_PYC = (1).to_bytes(4, "little") + bytes(8)

@@ -133,10 +133,8 @@ def _short_binary(emitter: Emitter, function: Any, a: Any, b: Any) -> Any:
         return getattr(builder, _BITWISE[function])(a, b)
     if function in (operator.add, operator.sub) and emitter.is_gpu:
         # A GPU has no overflow flag. LLVM can drop this test where it knows the bounds, as in most loops.
-        undo, is_negative = (
-            builder.sub if function is operator.add else builder.add,
-            builder.icmp_signed("<", b, I64(0)),
-        )
+        undo = builder.sub if function is operator.add else builder.add
+        is_negative = builder.icmp_signed("<", b, I64(0))
         above, below = (
             builder.icmp_signed(sign, a, undo(I64(end), b))
             for sign, end in ((">", 2**63 - 1), ("<", -(2**63)))

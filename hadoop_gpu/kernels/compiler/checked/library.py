@@ -106,10 +106,8 @@ def _round(emitter: Emitter, value: Value, digits: Value | None = None) -> Value
     def to_tens() -> Value:
         unit = integers.binary(emitter, operator.pow, literal(10), apply(emitter, operator.neg, count))
         units, rest = (apply(emitter, each, value, unit) for each in (operator.floordiv, operator.mod))
-        is_odd, gap = (
-            apply(emitter, operator.and_, units, literal(1)),
-            apply(emitter, operator.sub, unit, rest),
-        )
+        is_odd = apply(emitter, operator.and_, units, literal(1))
+        gap = apply(emitter, operator.sub, unit, rest)
         goes_up = apply(emitter, operator.gt, apply(emitter, operator.add, rest, is_odd), gap)
         return apply(emitter, operator.mul, apply(emitter, operator.add, units, goes_up), unit)
 

@@ -291,10 +291,8 @@ def start_loop(emitter: Emitter, sequence: Value) -> Value:
 def advance(emitter: Emitter, iterator: Value) -> Value:
     if not isinstance(iterator.type, types.RangeIteratorType):
         return emitter.numba("iternext", iterator)
-    builder, state = (
-        emitter.builder,
-        emitter.context.make_helper(emitter.builder, iterator.type, iterator.llvm),
-    )
+    builder = emitter.builder
+    state = emitter.context.make_helper(emitter.builder, iterator.type, iterator.llvm)
 
     def by_one() -> Value:
         """LLVM sees the bounds of this counter, unlike those of Numba's, and drops the checks that they settle."""
