@@ -130,7 +130,7 @@ def combining(row, out):
 def test_a_combiner_is_checked(device, write):
     assert pairs(dataset(write("1\n1\n"), device).run(combining))[1] == [[2, 2]]
     with pytest.raises(
-        hg.Error, match=r"combining failed for key b'7': \S+test_checked.py:\d+ raised IndexError"
+        hg.Error, match=r"combining failed for key 7: \S+test_checked.py:\d+ raised IndexError"
     ):
         dataset(write("2\n2\n"), device).run(combining)
 
@@ -198,11 +198,11 @@ REASONS = {
     "10 // n": "ZeroDivisionError: division by zero",
     "10 % n": "ZeroDivisionError: division by zero",
     "int(1 / n)": "ZeroDivisionError: division by zero",
-    "(4000000000 + n) * 4000000000 // 4000000000": "OverflowError: the integer does not fit in the 64 bits",
+    "int((4000000000 + n) ** 40 / 3)": "OverflowError: integer division result too large",
     "line[40]": "IndexError: index out of range",
     "1 << n - 1": "ValueError: negative shift count",
     "math.log(n)": "ValueError: math domain error",
-    "math.exp(1000 + n)": "OverflowError: the result is too large for a float",
+    "math.exp(1000 + n)": "OverflowError: math range error",
     "int(math.inf * n)": "ValueError: an infinite or NaN value cannot be converted",
     "hg.to_int(line)": "ValueError: not a 64-bit integer",
     "len(hg.field(line, 2, b','))": "IndexError: the record has too few fields",
@@ -297,8 +297,8 @@ def test_buffers_never_share_their_memory(device):
         (0, [1, 0.5, 0, 3, 2.5, 2]),
         (0, [0, 0, 0, 1.5, 1, 0.5]),
     ]
-    with pytest.raises(hg.Error, match="buffer from an earlier turn of the loop is still in use"):
-        hg.try_job(two_buffers, ["1234"], device=device)
+    # Compiled code has one buffer for each call in the source, so the interpreter takes this record.
+    assert hg.try_job(two_buffers, ["1234"], device=device) == [(0, [0.5, 0, 0, 0, 0, 0])]
 
 
 @pytest.mark.parametrize(
