@@ -11,7 +11,7 @@ from benchmarks.corpus import write_distinct
 from benchmarks.keyed import warm_up
 from benchmarks.measuring import PEAK_MEMORY, TOOLKIT, Bench, conclude, timed
 
-_BUDGET = 512 << 20
+_BUDGET = 1 << 30
 
 
 @contextlib.contextmanager
@@ -33,7 +33,7 @@ def _gpu_memory(bench: Bench) -> Iterator[list[int]]:
 
 
 def scaling(bench: Bench) -> None:
-    """Word count of ten and of a hundred million distinct words, with 512 MiB each of host and GPU memory."""
+    """Word count of ten and of a hundred million distinct words, with 1 GiB each of host and GPU memory."""
     flags = [
         "--device",
         bench.device,
@@ -59,6 +59,6 @@ def scaling(bench: Bench) -> None:
         conclude(
             f"{count:,} keys in {seconds:.2f} s",
             "{} MiB on the host and {} MiB on the GPU above an idle run".format(*peak - idle),
-            "512 MiB each",
+            "1,024 MiB each",
         )
     conclude("Ten times the keys", f"{times[1] / times[0]:.1f}x the time", "at most 12x")

@@ -19,6 +19,7 @@ _PAIRS_AT_A_TIME = 4096
 _ONLY_BYTES = frozenset([bytes])
 # Keys, and their values. None stands for no value.
 Reduced = tuple[list[bytes], list[bytes | None]]
+_Group = tuple[Any, Iterator[Any]]
 
 
 def grouped(batch: Batch) -> Block:
@@ -44,8 +45,10 @@ def reduce(
     """Gives what the function yields, as text, for blocks that `grouped` made. A seed shuffles each key's values."""
     keys: list[bytes] = []
     texts: list[bytes | None] = []
-    for key, values in _groups(map(_as_lists, blocks)):
-        results = function(key, values if seed is None else _shuffled(key, values, seed))
+    groups: Iterator[_Group] = itertools.chain.from_iterable(_groups(map(_as_lists, blocks)))
+    if seed is not None:
+        groups = ((key, _shuffled(key, values, seed)) for key, values in groups)
+    for results in itertools.starmap(function, groups):
         for pair in [None] if results is None else results:
             if not isinstance(pair, tuple) or len(pair) != 2:
                 raise Error(f"the reducer of {name} must yield (key, value) tuples, not {pair!r:.80}")
@@ -81,7 +84,7 @@ def _as_lists(block: Block) -> _Lists:
     return _Lists(found[KEY].tolist(), found[_BOUNDS].tolist(), values.tolist())
 
 
-def _groups(blocks: Iterator[_Lists]) -> Iterator[tuple[Any, Iterator[Any]]]:
+def _groups(blocks: Iterator[_Lists]) -> Iterator[Iterable[_Group]]:
     """A block's last key may go on in the next blocks, which are read only as the reducer asks for their values."""
     block, first = next(blocks, None), 0
 
@@ -96,9 +99,9 @@ def _groups(blocks: Iterator[_Lists]) -> Iterator[tuple[Any, Iterator[Any]]]:
     while block:
         keys, bounds, values = block
         slices = map(slice, bounds[first:-2], bounds[first + 1 : -1])
-        yield from zip(keys[first:-1], map(iter, map(values.__getitem__, slices)), strict=True)
+        yield zip(keys[first:-1], map(iter, map(values.__getitem__, slices)), strict=True)
         last = to_the_end(keys[-1], values[bounds[-2] :])
-        yield keys[-1], itertools.chain.from_iterable(last)
+        yield [(keys[-1], itertools.chain.from_iterable(last))]
         deque(last, 0)
 
 
