@@ -228,3 +228,47 @@ def test_a_delimiter_given_as_a_string_is_refused(device):
 
     with pytest.raises(hg.Error, match="a delimiter is one byte"):
         hg.try_job(first_field, ["a,1"], device=device)
+
+
+def in_order(key, values):
+    yield key, list(values)
+
+
+@pytest.mark.parametrize("how", [{"combine": "sum"}, {"reduce": in_order}])
+def test_very_many_runs_are_merged_in_rounds(device, how, write, monkeypatch):
+    from hadoop_gpu.operators import merging
+
+    @hg.mapper(input=hg.Lines(), key=int, value=int, **how)
+    def spread(line, out):
+        out.emit(hg.to_int(line) * 7919 % 30_011, hg.to_int(line))
+
+    widths, key_ranges = [], merging.key_ranges
+    monkeypatch.setattr(
+        merging,
+        "key_ranges",
+        lambda runs, *rest: (widths.append(merging.overlap(runs)), key_ranges(runs, *rest))[1],
+    )
+    budgets = {"memory_bytes": "1m", "gpu_bytes": "1m", "batch_bytes": "8k"}
+    result = dataset(write("\n".join(map(str, range(90_000)))), device, **budgets).run(spread)
+    groups = {}
+    for number in range(90_000):
+        groups.setdefault(number * 7919 % 30_011, []).append(number)
+    fold = sum if "combine" in how else lambda values: ",".join(map(str, values)).encode()
+    assert sorted(zip(map(int, result.keys), result.values, strict=True)) == [
+        (key, fold(values)) for key, values in sorted(groups.items())
+    ]
+    assert len(widths) > 2 and max(widths) <= 16
+
+
+def test_one_long_record_does_not_keep_the_launches_small(write, monkeypatch):
+    from hadoop_gpu.operators.runs import Sink
+
+    @hg.mapper(input=hg.Lines(), key=int, value=None, order="input")
+    def each_byte(line, out):
+        for byte in line:
+            out.emit(byte)
+
+    sizes, add = [], Sink.add
+    monkeypatch.setattr(Sink, "add", lambda sink, batch: (sizes.append(len(batch)), add(sink, batch)))
+    result = dataset(write("a" * 1_400_000 + "\nb" * 100_000), "cpu", threads=1).run(each_byte)
+    assert len(result.keys) == 1_500_000 and len(sizes) < 50

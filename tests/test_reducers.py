@@ -58,3 +58,26 @@ def test_a_keys_values_may_span_many_ranges_and_be_left_unread(device, taken, wr
     assert list(zip(result.keys, result.values, strict=True)) == [
         (k, b",".join(v[:taken])) for k, v in sorted(groups.items())
     ]
+
+
+@pytest.mark.parametrize("uses", ["nothing", "generator", "threads"])
+def test_parts_keep_the_jobs_files_threads_and_random_numbers(uses, write, tmp_path):
+    path, env = write(b"\n".join(WORDS[:30])), {"LOG": str(tmp_path / "log"), "USES": uses}
+    for name in "ab":
+        cli(
+            "run",
+            JOBS / "stateful.py",
+            path,
+            "-o",
+            tmp_path / name,
+            "--reducers",
+            3,
+            "--device",
+            "cpu",
+            env=env,
+        )
+    parts = read_parts(tmp_path / "a")
+    assert parts == read_parts(tmp_path / "b")
+    rows = [line.split(b"\t")[1].split(b",") for part in parts.values() for line in part.splitlines()]
+    assert [len(set(column)) for column in zip(*rows, strict=True)] == [30, 30, 1]
+    assert sorted((tmp_path / "log").read_bytes().split()) == sorted([b"start", *WORDS[:30]])

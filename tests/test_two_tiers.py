@@ -39,12 +39,12 @@ def test_they_are_combined_and_many_name_their_line(device, write, capsys):
     assert result.values.tolist() == [math.fsum(n * n / 3 for n in NUMBERS if n % 2 == odd) for odd in (0, 1)]
     warning = capsys.readouterr().err
     assert f"{LONG} records were run in Python's interpreter" in warning
-    assert "two_tiers.py:24, where the integer does not fit" in warning
+    assert "two_tiers.py:26, where the integer does not fit" in warning
 
 
 def test_one_that_python_cannot_finish_either_is_bad(device, write):
     path = write(text_of([3, 10**10, 4, "x", 5]))
-    with pytest.raises(hg.Error, match=r"byte 2: .*two_tiers.py:29 raised OverflowError"):
+    with pytest.raises(hg.Error, match=r"byte 2: .*two_tiers.py:31 raised OverflowError"):
         dataset(path, device).run(squares)
     result = dataset(path, device, on_bad_record="skip").run(squares)
     assert (result.values.tolist(), result.skipped, result.interpreted) == ([9, 16, 25], 2, 0)
@@ -61,7 +61,7 @@ def test_a_task_imports_the_job_only_if_it_meets_one(device, host, write, tmp_pa
     plain, mixed = [7] * 200_000, NUMBERS + [8] * 200_000
     inputs = write(text_of(plain), "a"), write(text_of(mixed), "b")
     flags = ["--on", host, "--device", device, "--route", "blocks", "-Dhadoop_gpu.batch.bytes=64k"]
-    flags += ["--split-size", len(text_of(mixed))]
+    flags += ["-Dhadoop_gpu.threads=2", "--split-size", len(text_of(mixed))]
     done = cli(
         "run",
         f"{JOBS}/two_tiers.py:cubes",
@@ -77,5 +77,5 @@ def test_a_task_imports_the_job_only_if_it_meets_one(device, host, write, tmp_pa
     ]
     assert len(list(imports.iterdir())) == 2  # By the submitter, and by the second task.
     assert (
-        f"{LONG} records were run in Python's interpreter" in done.stderr and "two_tiers.py:18" in done.stderr
+        f"{LONG} records were run in Python's interpreter" in done.stderr and "two_tiers.py:20" in done.stderr
     )

@@ -16,10 +16,10 @@ from hadoop_gpu.kernels.language import (
     sign_and_size,
     thread_count,
     unsigned_less,
-    unsigned_shift_right,
     wrapping_add,
     wrapping_multiply,
 )
+from hadoop_gpu.kernels.text import tenth
 
 PREFIX_BYTES = 7
 _MOST_DIGITS, _FIRST_OF_EACH_LENGTH = 19, 10**19 // 9
@@ -55,12 +55,12 @@ def _prefixes_of_text(views: Int64s, count: int, prefixes: Int64s) -> None:
 
 
 def _ranks_of_integers(values: Int64s, count: int, ranks: Int64s) -> None:
-    """Counts, for each number of digits, the integers of the same sign whose text comes earlier."""
+    """An integer's rank is how many integers of its sign have text that sorts earlier, summed over their lengths."""
     for row in range(first_thread(), count, thread_count()):
         is_negative, size = sign_and_size(values[row])
-        rank, digits, shorter = -_FIRST_OF_EACH_LENGTH, 1, unsigned_shift_right(size, 1) // 5
+        rank, digits, shorter = -_FIRST_OF_EACH_LENGTH, 1, tenth(size)
         while shorter:
-            rank, digits, shorter = rank + shorter + 1, digits + 1, unsigned_shift_right(shorter, 1) // 5
+            rank, digits, shorter = rank + shorter + 1, digits + 1, tenth(shorter)
         for _ in range(_MOST_DIGITS - digits):
             rank, size = wrapping_add(rank, size), wrapping_multiply(size, 10)
         end = SIGN_BIT + is_negative

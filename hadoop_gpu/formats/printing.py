@@ -26,7 +26,7 @@ from hadoop_gpu.kernels.language import (
     wrapping_add,
     wrapping_multiply,
 )
-from hadoop_gpu.kernels.text import spell_integer
+from hadoop_gpu.kernels.text import spell_integer, tenth
 
 _ZERO, _PLUS, _MINUS, _POINT, _COMMA, _E = b"0+-.,e"
 _INF_NAN = np.frombuffer(b"infnan", np.uint8)
@@ -135,7 +135,7 @@ def _spell_int128(cells: Any, index: int, text: Any, at: int) -> int:
         low, high, at = wrapping_add(~low, 1), wrapping_add(~high, low == 0), at + 1
     end = at
     while low or high:  # Long division by ten, in three steps, gives the digits in reverse.
-        quotient = unsigned_shift_right(high, 1) // 5
+        quotient = tenth(high)
         upper = wrapping_add(high, wrapping_multiply(quotient, -10)) << 32 | unsigned_shift_right(low, 32)
         lower = upper % 10 << 32 | low & 0xFFFFFFFF
         low, high, text[end] = shift_left(upper // 10, 32) | lower // 10, quotient, _ZERO + lower % 10

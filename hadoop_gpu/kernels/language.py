@@ -177,8 +177,9 @@ def bytes_equal_to(words: Any, index: int, byte: int) -> int:
 
 
 def address_of(array: Any) -> int:
-    """Where a contiguous array starts; 0 for any other."""
-    return array.ctypes.data if isinstance(array, np.ndarray) and array.flags.c_contiguous else 0
+    """Where a contiguous array of bytes starts; 0 for any other."""
+    is_plain = isinstance(array, np.ndarray) and array.flags.c_contiguous and array.dtype == np.uint8
+    return array.ctypes.data if is_plain else 0
 
 
 def array_view(pointer: Any, start: int, length: int) -> Any:

@@ -78,20 +78,20 @@ def _spell_text(value: Any, target: Any, at: int, limit: int) -> int:
     return at + size
 
 
-def _tenth(size: int) -> int:
+def tenth(size: int) -> int:
     """Divides an unsigned integer by ten."""
     return unsigned_shift_right(size, 1) // 5
 
 
 def spell_integer(value: Any, target: Any, at: int, limit: int) -> int:
     is_negative, size = sign_and_size(value)
-    end, left = at + 1 + is_negative, _tenth(size)
+    end, left = at + 1 + is_negative, tenth(size)
     while left:
-        end, left = end + 1, _tenth(left)
+        end, left = end + 1, tenth(left)
     if end <= limit:
         target[at] = _MINUS
         for place in range(end - 1, at - 1 + is_negative, -1):
-            rest = _tenth(size)
+            rest = tenth(size)
             target[place] = _ZERO + wrapping_add(size, wrapping_multiply(rest, -10))
             size = rest
     return end

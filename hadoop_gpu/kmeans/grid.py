@@ -114,7 +114,7 @@ class CellCounter:
             cells = self._registry.number(keys, places)
             if len(self._registry) < self._limit:
                 self._registry.count(keys, cells)
-                self._sums.add(cells, some)
+                self._sums.add(cells, some, len(self._registry))
                 start, self._step = start + len(some), 4 * len(some) + self._limit
             else:
                 _, counts, seen = self._registry.contents()

@@ -59,7 +59,7 @@ def measure(reader: Reader, models: Sequence[Model], max_iter: int, **also: int)
 
 def record(model: Model, table: np.ndarray, max_iter: int) -> None:
     model.sizes = table[:, 0].astype(np.int64)
-    model.history.append(math.fsum(table[:, 1]))
+    model.history.append(sums.total_of(table[:, 1]))
     model.finished = model.converged or model.iterations == max_iter
     model.table = np.zeros(0) if model.finished else table
 

@@ -19,7 +19,7 @@ from hadoop_gpu.kmeans import lloyd
 from hadoop_gpu.kmeans.lloyd import Model
 from hadoop_gpu.kmeans.reading import Reader
 from hadoop_gpu.kmeans.running_sums import RunningSums
-from hadoop_gpu.kmeans.sums import Sums
+from hadoop_gpu.kmeans.sums import Sums, total_of
 from hadoop_gpu.operators.nearest import Centres, middle_of
 from hadoop_gpu.profiling import phase
 
@@ -94,7 +94,7 @@ class _Iterating:
         if not np.isfinite(self._table).all():
             return _Verdict(0, 0, False, True)
         shift = float(self._table[_SHIFT].sum())
-        return _Verdict(math.fsum(self._errors.tolist()), shift, False, self._is_far(self._errors))
+        return _Verdict(total_of(self._errors), shift, False, self._is_far(self._errors))
 
     def _is_quiet(self, tol: float) -> bool:
         sizes, scatters, shifts = self._table[: _SHIFT + 1]

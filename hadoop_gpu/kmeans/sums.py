@@ -37,9 +37,9 @@ class Sums:
         self._device, self._groups, self._type = device, groups, Type(FLOAT.name, width)
         self._sums = FloatSums(device, self._type, groups)
 
-    def add(self, groups: Array, rows: Array) -> None:
+    def add(self, groups: Array, rows: Array, groups_so_far: int = 0) -> None:
         try:
-            self._sums.update(groups, self._groups, Column(self._type, rows))
+            self._sums.update(groups, groups_so_far or self._groups, Column(self._type, rows))
         except BadValue:
             raise too_large() from None
 
@@ -155,6 +155,13 @@ class Step:
     def finish(self) -> Totals:
         used = np.flatnonzero(sizes := self._sizes.to_host())
         return used, sizes[used], self._errors.terms(used), self._sums.terms(used)
+
+
+def total_of(errors: np.ndarray) -> float:
+    try:
+        return math.fsum(errors.tolist())
+    except OverflowError:
+        raise too_large() from None
 
 
 def too_large() -> Error:

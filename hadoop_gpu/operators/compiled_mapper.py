@@ -132,7 +132,16 @@ class CompiledMapper(Mapper):
         for place, name in enumerate(step.counters):
             cells = counts[place * COUNTER_CELLS :][:COUNTER_CELLS]
             self.counters[name] += sum(cells[::2]) + (sum(cells[1::2]) << 32)
-        return _Mapped(pairs.part(0, count) if mode == APPEND else pairs, places[0])
+        if mode == PLACE:
+            count, size = capacity, room
+        # One long record must not make all later launches small.
+        if self._pairs_per_record > 4 * max(count / len(records), 1):
+            self._pairs_per_record /= 2
+        if self._bytes_per_record > 4 * size / len(records):
+            self._bytes_per_record /= 2
+        # A few pairs are copied, or they would keep the whole buffer alive.
+        kept = pairs.take(arrays.row_numbers(device, count)) if 2 * count < capacity else pairs.part(0, count)
+        return _Mapped(kept, places[0])
 
     def _learn_width(self, width: int) -> None:
         self._context.check_width(width)

@@ -24,13 +24,25 @@ class JobCode:
         self.name, self._load, self._shipped = name, load, dict(shipped)
         self._functions: Functions | None = None
         self._kernels: dict[str, Kernel] = {}
-        self._lock = threading.RLock()
+        self._lock, self._loading = threading.RLock(), threading.Lock()
+        # While this is set, it wakes the thread that must do the loading.
+        self.on_need: Callable[[], None] | None = None
+        self._needed, self._loaded = threading.Event(), threading.Event()
 
     @property
     def functions(self) -> Functions:
-        with self._lock:
-            self._functions = self._functions or self._load()
-            return self._functions
+        if not self._functions:
+            self._needed.set()
+            (self.on_need or self.load_if_needed)()
+            self._loaded.wait()
+        assert self._functions
+        return self._functions
+
+    def load_if_needed(self) -> None:
+        with self._loading:
+            if self._needed.is_set() and not self._functions:
+                self._functions = self._load()
+                self._loaded.set()
 
     def kernel(self, role: str, define: Callable[[], FunctionType]) -> Kernel:
         with self._lock:

@@ -59,13 +59,17 @@ class RunStore:
                 self._leave_device()
 
     def add_block(self, place: int, run: Block) -> None:
+        if len(run):
+            self._blocks.append((place, self.keep(run)))
+
+    def keep(self, run: Block) -> Block:
+        """Returns the run itself while there is room for it, and otherwise a copy in the spill file."""
         with self._lock:
             if run.nbytes <= self._room:
                 self._room -= run.nbytes
-            else:
-                self.spilled_bytes += run.nbytes
-                run = Block({name: self._spill(column) for name, column in run.columns.items()})
-            self._blocks.append((place, run))
+                return run
+            self.spilled_bytes += run.nbytes
+            return Block({name: self._spill(column) for name, column in run.columns.items()})
 
     def on_device(self) -> list[Batch]:
         """Returns the runs if the device holds all of them."""

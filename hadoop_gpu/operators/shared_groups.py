@@ -13,22 +13,24 @@ from hadoop_gpu.columns.batch import KEY, Batch, concatenate
 from hadoop_gpu.operators import key_table
 from hadoop_gpu.operators.runs import Sink
 
-_FEWEST_PARTITIONS = 16
+# Few threads get more partitions than one each, so that they seldom wait, if the budget lets those be large.
+_USUAL_PARTITIONS, _LARGE_PARTITION_BYTES = 16, 64 << 20
 # Fewer rows at a time would leave the threads waiting for the interpreter's lock.
-_ROWS_AT_ONCE, _WAITING_ROW_BYTES = 1 << 16, 256
+_ROWS_AT_ONCE = 1 << 16
 
 
 class _Partition:
-    def __init__(self, grouper: Sink, most_waiting: int) -> None:
-        self._grouper, self._most_waiting = grouper, most_waiting
-        self._waiting, self._rows = list[Batch](), 0
+    def __init__(self, grouper: Sink, most_waiting_bytes: int) -> None:
+        self._grouper, self._most_waiting_bytes = grouper, most_waiting_bytes
+        self._waiting, self._fullness = list[Batch](), 0.0
         self._listing, self._grouping = threading.Lock(), threading.Lock()
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, held_bytes: int) -> None:
         with self._listing:
             self._waiting.append(batch)
-            rows = self._rows = self._rows + len(batch)
-        if rows >= self._most_waiting and self._grouping.acquire(blocking=rows >= 2 * self._most_waiting):
+            self._fullness += max(len(batch) / _ROWS_AT_ONCE, held_bytes / self._most_waiting_bytes)
+            fullness = self._fullness
+        if fullness >= 1 and self._grouping.acquire(blocking=fullness >= 2):
             try:
                 self._drain()
             finally:
@@ -40,7 +42,7 @@ class _Partition:
 
     def _drain(self) -> None:
         with self._listing:
-            batches, self._waiting, self._rows = self._waiting, [], 0
+            batches, self._waiting, self._fullness = self._waiting, [], 0
         if batches:
             self._grouper.add(concatenate(batches))
 
@@ -48,9 +50,9 @@ class _Partition:
 class SharedGroups:
     def __init__(self, new_grouper: Callable[[int], Sink], threads: int, budget: int) -> None:
         """`budget` is for all the threads together."""
-        count = max(threads, _FEWEST_PARTITIONS)
-        most_waiting = min(_ROWS_AT_ONCE, budget // count // _WAITING_ROW_BYTES)
-        self._partitions = [_Partition(new_grouper(budget // count), most_waiting) for _ in range(count)]
+        count = max(threads, min(budget // _LARGE_PARTITION_BYTES, _USUAL_PARTITIONS))
+        share = budget // count
+        self._partitions = [_Partition(new_grouper(share), share // 4 + 1) for _ in range(count)]
         self._threads, self.is_in_use = threads, False
 
     def add(self, batch: Batch) -> None:
@@ -58,9 +60,11 @@ class SharedGroups:
         with profiling.phase("combine"):
             order, bounds = key_table.partition(batch[KEY], len(self._partitions))
             batch = batch.take(order).changed(strings.compact)
+            # Any part keeps the whole batch alive, however few rows it has.
+            held_bytes = batch.nbytes // (len(set(bounds)) - 1)
             for partition, start, stop in zip(self._partitions, bounds, bounds[1:], strict=False):
                 if start < stop:
-                    partition.add(batch.part(start, stop))
+                    partition.add(batch.part(start, stop), held_bytes)
 
     def finish(self) -> None:
         if self.is_in_use:

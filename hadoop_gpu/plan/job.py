@@ -63,12 +63,13 @@ def functions_for(job: Job, plan: Plan) -> Functions:
 def _snapshot(function: FunctionType, is_checked: bool) -> FunctionType:
     """The same code and globals give the same snapshot, and so the same loaded kernel."""
     snapshot = frozen(function)
-    known = _snapshots(function, is_checked, fingerprint(snapshot))
-    known.append(checked(snapshot) if is_checked else snapshot)
-    del known[1:]
-    return known[0]
+    slot = _slot_for(function, is_checked, fingerprint(snapshot))
+    if not slot:
+        slot.append(checked(snapshot) if is_checked else snapshot)
+    return slot[0]
 
 
 @functools.lru_cache(maxsize=64)
-def _snapshots(*version: Any) -> list[FunctionType]:
+def _slot_for(*version: Any) -> list[FunctionType]:
+    """Returns the same list for the same version of a function, in which the caller keeps its snapshot."""
     return []

@@ -45,7 +45,7 @@ class Plan(NamedTuple):
 
     @property
     def shuffles_totals(self) -> bool:
-        """Whether little is expected to cross the shuffle, and to be left for a reducer to do."""
+        """Whether only totals cross the shuffle, under `int` keys or as a summary. Those are usually few."""
         is_built_in = bool(self.aggregates) and all(each.how != OWN for each in self.aggregates)
         is_plain = self.map.key == INT and self.order == "key" and not self.has_reducer
         return (is_built_in and is_plain) or self.map.kind == "summary"

@@ -19,10 +19,9 @@ def as_arrays(plan: Plan, blocks: Iterable[Block]) -> tuple[np.ndarray, np.ndarr
         if VALUE in block.columns:
             require_same(type := type or block[VALUE].type, block[VALUE].type)
         values.append(block[VALUE].to_numpy() if VALUE in block.columns else np.empty(len(block), object))
-    found = (
-        np.concatenate(keys),
-        np.concatenate(values or [np.zeros(0, object if value == BYTES else value.dtype)]),
-    )
+    shape = (0, 0) if plan.shuffles_totals and value.length is not None else 0
+    values = values or [np.zeros(shape, object if value == BYTES else value.dtype)]
+    found = np.concatenate(keys), np.concatenate(values)
     if plan.has_reducer or plan.order == "input":
         return found
     order = np.argsort(found[0], kind="stable")

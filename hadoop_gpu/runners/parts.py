@@ -1,8 +1,12 @@
 """Writes a local run's part files side by side: on threads, and for a reducer in Python in a process each."""
 
 import contextlib
+import gc
+import io
 import os
+import random
 import sys
+import threading
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,27 +14,46 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn
 
+import numpy as np
+
 from hadoop_gpu import profiling
 from hadoop_gpu.columns import block
 from hadoop_gpu.errors import Error
 from hadoop_gpu.operators.partitioning import Partitioner
 from hadoop_gpu.storage.base import FileWriter
 from hadoop_gpu.task.failure import describe
+from hadoop_gpu.wsp.loading import THREAD_NAME
 from hadoop_gpu.wsp.results import Results
 
 _WRITERS = 8
 # For more reducers than this, the runs are merged again.
 _PROCESSES_AT_ONCE = 64
+_GPU_LIBRARIES = ("cupy", "torch", "jax", "tensorflow", "pycuda")
 
 
 def write_parts(results: Results, partitioner: Partitioner, files: Sequence[FileWriter]) -> None:
-    if results.job.plan.has_reducer and len(files) > 1:
+    if results.job.plan.has_reducer and len(files) > 1 and _can_fork(results.job.code.functions.reduce):
         for first in range(0, len(files), _PROCESSES_AT_ONCE):
-            _reduce_side_by_side(
-                results, partitioner, dict(enumerate(files[first:][:_PROCESSES_AT_ONCE], first))
-            )
+            some = dict(enumerate(files[first:][:_PROCESSES_AT_ONCE], first))
+            _reduce_side_by_side(results, partitioner, some)
     else:
         _write_side_by_side(results.lines(partitioner), files)
+
+
+def _can_fork(reducer: Any) -> bool:
+    """A fork has none of the job's own threads, cannot use CUDA, and would repeat a generator's random numbers."""
+    threads = [each for each in threading.enumerate() if each.name != THREAD_NAME]
+    generators = random.Random, np.random.Generator, np.random.RandomState
+    has_generator = any(isinstance(each, generators) for each in getattr(reducer, "__globals__", {}).values())
+    return len(threads) == 1 and not has_generator and sys.modules.keys().isdisjoint(_GPU_LIBRARIES)
+
+
+def _flush_files() -> None:
+    """A reducer may write to a file of its own, which a fork would flush twice and `os._exit` not at all."""
+    for kind in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+        for file in [each for each in gc.get_objects() if type(each) is kind]:
+            with contextlib.suppress(ValueError):  # It is closed.
+                file.flush()
 
 
 def _write(file: FileWriter, lines: Any) -> None:
@@ -54,16 +77,18 @@ def _write_side_by_side(pieces: Iterable[tuple[int, Any]], files: Sequence[FileW
 def _reduce_side_by_side(results: Results, partitioner: Partitioner, files: dict[int, FileWriter]) -> None:
     """As under Hadoop, a reducer that keeps state sees the keys of one part, in order."""
     links: dict[int, Connection] = {}
-    sys.stdout.flush()
+    _flush_files()
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(len(files)))
         for number in files:
             links[number], far_end = Pipe()
-            with (
-                far_end,
-                warnings.catch_warnings(action="ignore"),
-            ):  # The only other threads are the GPU driver's.
+            # Each part gets numbers of its own, which are repeatable if the job has set a seed.
+            seeds = random.getrandbits(128), np.random.randint(1 << 32, size=4)
+            # Python would warn of the GPU driver's threads.
+            with far_end, warnings.catch_warnings(action="ignore"):
                 if not (child := os.fork()):
+                    random.seed(seeds[0])
+                    np.random.seed(seeds[1])
                     _serve(results, far_end, links.values())
             stack.callback(_end, child)
         copying = [pool.submit(_copy_back, links[number], file) for number, file in files.items()]
@@ -92,9 +117,9 @@ def _serve(results: Results, link: Connection, inherited: Iterable[Connection]) 
         try:
             for lines in results.reduced_lines(map(block.decode, _messages(link))):
                 link.send_bytes(lines)
+            _flush_files()
         except BaseException as error:
             failure = describe(error)
-        sys.stdout.flush()
         link.send_bytes(b"")
         link.send_bytes(failure.encode(errors="backslashreplace"))
     finally:

@@ -13,8 +13,11 @@ from hadoop_gpu.settings import PARAMETER_PREFIX, Settings
 class TaskJob:
     def __init__(self, load: Callable[[], Job], plan: Plan | None = None) -> None:
         """With a plan, the job is loaded only when one of its functions must be called or compiled."""
-        self._load, self._job = load, None if plan else load()
-        self.plan = plan or (self._job or load())._plan
+        self._load, self._job = load, None
+        if plan is None:
+            self._job = load()
+            plan = self._job._plan
+        self.plan = plan
 
     def parameters_in(self, configuration: Mapping[str, str]) -> dict[str, str]:
         # Streaming's environment cannot be listed by name, so the declared ones are looked up too.

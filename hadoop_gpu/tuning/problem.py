@@ -16,7 +16,7 @@ from hadoop_gpu.runners.submit import options, shuffling
 from hadoop_gpu.settings import Settings, read_settings
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.tuning.shape import Shape
-from hadoop_gpu.wsp.processors import CPU_BATCH_BYTES, gpu_batch_bytes
+from hadoop_gpu.wsp.processors import CPU_BATCH_BYTES, GPU_BATCH_BYTES, most_batch_bytes
 
 MB = 1 << 20
 _CLUSTER_SLOTS = "mapreduce.job.running.map.limit"
@@ -201,7 +201,8 @@ class Problem:
 
     def _batches(self, device: str) -> tuple[int, int]:
         """The calibration tries these two. A larger batch may outgrow a cache, which it could not foresee."""
-        return (8 * MB, gpu_batch_bytes(self.plan)) if device == "gpu" else (256 << 10, CPU_BATCH_BYTES)
+        least, usual = (8 * MB, GPU_BATCH_BYTES) if device == "gpu" else (256 << 10, CPU_BATCH_BYTES)
+        return least, most_batch_bytes(self.plan, usual)
 
     def ladders(self, defaults: Knobs, route: str, device: str) -> dict[str, list[Any]]:
         """For each number, the values that are tried."""

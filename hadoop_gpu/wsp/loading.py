@@ -11,6 +11,7 @@ import numpy as np
 from hadoop_gpu.devices.base import Array, Device, is_local_file
 from hadoop_gpu.formats.pieces import Piece
 
+THREAD_NAME = "hadoop_gpu"
 _PIECES_AHEAD = 2
 _CHUNK_BYTES = 32 << 20
 # More of them only queue for the interpreter's lock. Those of a local file do not need it, and fill the GPU's bus.
@@ -66,7 +67,7 @@ def load_ahead(
                 if len(readers) < min(
                     threads, _MAX_FILE_READERS if is_local_file(piece.read) else MAX_READERS
                 ):
-                    readers.append(threading.Thread(target=read, daemon=True))
+                    readers.append(threading.Thread(target=read, name=THREAD_NAME, daemon=True))
                     readers[-1].start()
             if len(under_way) > _PIECES_AHEAD * reads_ahead():
                 yield oldest()

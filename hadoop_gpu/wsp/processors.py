@@ -4,12 +4,12 @@ from hadoop_gpu.devices.base import Device
 from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.settings import Settings
 
-_GPU_BATCH_BYTES, CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
+GPU_BATCH_BYTES, CPU_BATCH_BYTES, _SMALLEST_BATCH_BYTES = 256 << 20, 8 << 20, 256 << 10
 _MOST_GPU_WORKING_BYTES, _LEAST_GPU_LIMIT = 8 << 30, 64 << 20
 _SHRINKING = 4
 
 
-def gpu_batch_bytes(plan: Plan, usual: int = _GPU_BATCH_BYTES) -> int:
+def most_batch_bytes(plan: Plan, usual: int) -> int:
     """Where only totals are kept, a batch needs little room, and its launches are much of its time."""
     return 2 * usual if plan.shuffles_totals else usual
 
@@ -22,7 +22,7 @@ class Processor:
         self.workers, self._given_batch = 1 if self.on_gpu else threads, settings.batch_bytes
         if self.on_gpu:
             room = min(settings.gpu_bytes or 1 << 62, device.free_bytes())
-            self._batch = min(_GPU_BATCH_BYTES, device.free_bytes() // 32)
+            self._batch = min(GPU_BATCH_BYTES, device.free_bytes() // 32)
             self._working = min(room // 4, _MOST_GPU_WORKING_BYTES)
             device.limit = settings.gpu_bytes and max(settings.gpu_bytes, _LEAST_GPU_LIMIT)
         else:
@@ -50,7 +50,7 @@ class Processor:
     def piece_bytes(self, plan: Plan, total_bytes: int | None = None) -> int:
         if self._given_batch:
             return self._given_batch
-        most = gpu_batch_bytes(plan, self._batch) if self.on_gpu else self._batch
+        most = most_batch_bytes(plan, self._batch)
         size = min(most, self._working // (8 if self.on_gpu or not plan.shuffles_totals else 4))
         if self.on_gpu and plan.is_uncombined:
             size = min(size, self._memory // 8)  # All of it comes back to the host.

@@ -1,6 +1,7 @@
 """Merges a job's runs on the device, and turns them into what leaves: lines, blocks, or a reducer's groups."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -21,6 +22,8 @@ from hadoop_gpu.profiling import phase, steps
 
 _Item = TypeVar("_Item")
 _LEAST_WEIGHT = 1 << 20
+# Finding a slice of a run takes as long as merging rows of this weight once more.
+_LEAST_SLICE_WEIGHT, _LEAST_FAN_IN = 256 << 10, 16
 # A GPU finishes what it holds in parts of this weight, so that one can be written while the next is printed.
 _PART_WEIGHT = 64 << 20
 _ONE_PART = Partitioner()
@@ -52,8 +55,13 @@ class Results(NamedTuple):
         """Gives the job's output, piece by piece, after the number of each piece's part."""
         plan = self.job.plan
         if plan.has_reducer:
-            assert partitioner.reducers == 1
-            return ((0, lines) for lines in self.reduced_lines(groups for _, groups in self.groups()))
+            return (
+                (part, lines)
+                for part in range(partitioner.reducers)
+                for lines in self.reduced_lines(
+                    own for number, own in self.groups(partitioner) if number == part
+                )
+            )
         return self._each(
             lambda batch: pairs.to_lines(batch, plan.write.allows_tabs, False), partitioner, True
         )
@@ -79,8 +87,9 @@ class Results(NamedTuple):
         )
 
     def _each(
-        self, finish: Callable[[Batch], _Item], partitioner: Partitioner, is_final: bool, merges: bool = True
-    ) -> Iterator[tuple[int, _Item]]:
+        self, finish: Callable[[Batch], _Item], partitioner: Partitioner, is_final: bool, merges: bool = True,
+        stored: list[Block] | None = None,
+    ) -> Iterator[tuple[int, _Item]]:  # fmt: skip
         plan = self.job.plan
         merges = merges and plan.order != "input"
 
@@ -128,9 +137,9 @@ class Results(NamedTuple):
                 return []
             return [part for run in runs for part in parts_of(run, min(self.weight, _PART_WEIGHT))]
 
-        if parts := on_device():
+        if not stored and (parts := on_device()):
             return itertools.chain.from_iterable(_in_order(from_device, parts, self.threads))
-        stored = self.store.on_host()
+        stored = stored or (self._thinned(self.store.on_host()) if merges else self.store.on_host())
         together = [stored] if merges else [[run] for run in stored]
         ranges = (
             found
@@ -138,6 +147,26 @@ class Results(NamedTuple):
             for found in merging.key_ranges(runs, self.weight, bool(plan.aggregates))
         )
         return itertools.chain.from_iterable(_in_order(from_host, ranges, self.threads))
+
+    def _thinned(self, runs: list[Block]) -> list[Block]:
+        """Merges neighbouring runs first, if so many overlap that a range would take only a few rows from each."""
+        fan_in = max(self.weight // _LEAST_SLICE_WEIGHT, _LEAST_FAN_IN)
+        is_small = sum(run.weight(len(run)) for run in runs) <= _LEAST_FAN_IN * self.weight
+        if is_small or merging.overlap(runs) <= fan_in:
+            return runs
+
+        def joined(chains: list[list[Block]]) -> list[Block]:
+            own = list(itertools.chain(*chains))
+            return [
+                self.store.keep(run) for _, run in self._each(block.download, _ONE_PART, False, True, own)
+            ]
+
+        # The runs of a chain follow each other in the order of their keys.
+        chains = [[run] for run in runs]
+        while len(chains) > fan_in:
+            step = min(math.isqrt(len(chains)) + 1, fan_in)
+            chains = [joined(chains[first : first + step]) for first in range(0, len(chains), step)]
+        return list(itertools.chain(*chains))
 
 
 def _in_order(work: Callable[[Any], _Item], items: Iterable[Any], threads: int) -> Iterator[_Item]:

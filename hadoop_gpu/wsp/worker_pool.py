@@ -19,7 +19,7 @@ from hadoop_gpu.formats.readers import Parsed
 from hadoop_gpu.operators.runs import RunStore
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.settings import Settings
-from hadoop_gpu.wsp.loading import load_ahead
+from hadoop_gpu.wsp.loading import THREAD_NAME, load_ahead
 from hadoop_gpu.wsp.processors import Processor
 from hadoop_gpu.wsp.resident import Resident
 from hadoop_gpu.wsp.scheduling import Pace, Queue
@@ -90,22 +90,27 @@ class WorkerPool:
         is_shared = len(processors) > 1 or (helpers is not None and not processors[0].on_gpu)
         self._is_paced = is_shared and not self._settings.batch_bytes
         tasks = [task for processor in processors for task in self._enlist(processor)]
-        # A debugger expects the main thread.
-        own = tasks.pop(0) if helpers is None else None
+        # A debugger expects the main thread. So may a job's file, which a task imports when a worker first needs it.
+        code, serves_imports = self._work.job.code, self._work.job.declared is None and len(tasks) > 1
+        own = None if helpers or serves_imports else tasks.pop(0)
         profiling.end_start_up()
         self._started = time.perf_counter()
         try:
+            code.on_need = self._changed.set if serves_imports else None
             self._start(tasks)
             if own:
                 own()
             while self._running and -1 not in self._failures:
                 self._changed.wait(_LOOK_EVERY_SECONDS if helpers else None)
                 self._changed.clear()
+                code.load_if_needed()
                 if helpers and self._running and not self._failures and self._add_helpers(helpers):
                     helpers = None
         except BaseException as error:
             self._failures[-1] = error
             raise
+        finally:
+            code.on_need = None
         return self._outcome()
 
     def _add_helpers(self, helpers: Callable[["WorkerPool"], list[Processor]]) -> bool:
@@ -153,7 +158,7 @@ class WorkerPool:
         with self._lock:
             self._running += len(tasks)
         for task in tasks:
-            threading.Thread(target=run, args=(task,), daemon=True).start()
+            threading.Thread(target=run, args=(task,), name=THREAD_NAME, daemon=True).start()
 
     def _follow(self, worker: Worker, steps: Generator[int, None, None]) -> None:
         """`steps` gives each batch's number before it works on it."""

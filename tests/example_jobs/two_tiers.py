@@ -1,12 +1,14 @@
 """Jobs with records that only the interpreter can finish. Each import leaves a mark in the folder `IMPORTS`."""
 
 import os
+import signal
 import tempfile
 
 import hadoop_gpu as hg
 
 if os.environ.get("IMPORTS"):
     os.close(tempfile.mkstemp(dir=os.environ["IMPORTS"])[0])
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Only the main thread may.
 
 
 @hg.mapper(input=hg.Lines(), key=bytes, value=list[int], order="input", counters=["records"])

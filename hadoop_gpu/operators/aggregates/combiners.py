@@ -36,7 +36,7 @@ _PER_THREAD, _LAST_ROW = 32, 2**31 - 1
 
 
 class Combiner(Accumulator):
-    """It folds only when asked for the result, in the order of the chosen groups, so that every run is alike."""
+    """Keeps the values until the result is asked for, and then folds them in key order, which fixes their pairing."""
 
     is_ordered = True
 
@@ -121,7 +121,7 @@ def _distribute(
     groups: Int64s, values: Int64s, count: int, width: int, chosen: Int64s, group_count: int, free: Int64s,
     ranks: Int64s, moved: Int64s, heads: Int64s,
 ) -> None:  # fmt: skip
-    """A counting sort. `free` has each group's size and then its next free row, after that of the rows passed over."""
+    """A counting sort. `free[group + 1]` first counts the group's rows, and then holds the place for its next one."""
     for row in range(count):
         free[groups[row] + 1] += 1
     end = 0
