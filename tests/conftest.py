@@ -49,7 +49,7 @@ def any_device(request, monkeypatch):
     if request.param == "simulator":
         import simulator
 
-        simulator.install(monkeypatch)
+        simulator.install(monkeypatch, runs_radix_sort="radix" in request.node.name)
         return "gpu"
     return request.param
 

@@ -122,7 +122,14 @@ def _run_block(manager, grid_point, *arguments):
         raise failures[0][0].with_traceback(failures[0][1])
 
 
-def install(monkeypatch):
+def _sort_on_host(keys, with_order=True):
+    order = np.argsort(keys.to_host(), kind="stable")
+    return keys.device.from_host(keys.to_host()[order]), keys.device.from_host(order)
+
+
+def install(monkeypatch, runs_radix_sort):
+    if not runs_radix_sort:  # Its passes take seconds each here, and it has a case of its own.
+        monkeypatch.setattr("hadoop_gpu.operators.radix.sort", _sort_on_host)
     # Kernels have imported the primitives by name, so the functions themselves must change.
     for primitive, body in PRIMITIVES.items():
         monkeypatch.setattr(primitive, "__code__", _forward.__code__)

@@ -80,7 +80,7 @@ def test_a_large_local_shuffle_is_held_in_memory(host, write, tmp_path):
     ],
 )
 def test_only_a_large_uncombined_job_gets_more_reducers(job, gigabytes, protocol, on_cluster, reducers):
-    load = options.Load(load_job(job), "direct", gigabytes << 30, False)
+    load = options.Load(load_job(job)._plan, "direct", gigabytes << 30, False)
     assert options.usual_reducers(protocol, load, Settings(), on_cluster, 16) == reducers
 
 
