@@ -75,7 +75,7 @@ def tensor_cores(request, monkeypatch):
     )
     if request.param == "gpu":
         return 300
-    simulator.install(monkeypatch)
+    simulator.install(monkeypatch, runs_radix_sort=False)
     return 1
 
 
