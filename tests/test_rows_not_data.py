@@ -210,6 +210,30 @@ def test_a_last_row_that_is_the_sum_of_the_rest(device, write, count):
     assert read(files, device, on_bad_record="skip") == (pytest.approx([count + 1, *rows.sum(axis=0)]), 1)
 
 
+def test_subtotals_inside_a_long_parquet_file(write):
+    labels = [f"call_{n}" for n in range(30_000)]
+    labels[5], labels[9000], labels[15_000], labels[20_000] = (
+        None,
+        "North Total",
+        "* Sub-Totals (EUR)",
+        "ИТОГО:",
+    )
+    path = write(parquet({"name": labels, "x": [1] * 30_000}))
+    assert read(path, on_bad_record="skip", batch_bytes=50_000) == ([29_997, 29_997], 3)
+
+
+@pytest.mark.parametrize(
+    ("page", "word"),
+    [("cp1251", "Итого"), ("cp932", "合計"), ("gbk", "总计"), ("big5", "小計"), ("cp949", "합계")],
+)
+@pytest.mark.parametrize("header", ["name", "{}1"])
+def test_a_total_in_another_code_page(write, page, word, header):
+    text = f"{header.format(word)},x\na,1\n{word},7\nb,2\n"
+    assert read(write(text.encode(page)), on_bad_record="skip") == ([2, 3], 1)
+    with pytest.raises(hg.Error, match=TOTALS):
+        read(write(text.encode(page)))
+
+
 @pytest.mark.parametrize("count", [3, 30_000])
 def test_a_total_in_parquet(device, tmp_path, count):
     frame = pd.DataFrame({"kind": "a", "x": 1, "y": 2.0}, [f"Total SA {n}" for n in range(count)])

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import io
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -17,8 +17,8 @@ from hadoop_gpu.formats.tables.cells import split_cells
 from hadoop_gpu.settings import Settings
 
 _SAMPLE_ROWS = 100
-# Text is slow to decode, so a file with more rows is searched for a total only at its end.
-_MOST_SEARCHED_ROWS = 20_000
+# In a long file, a column that takes more for each row holds prose, which is slow to decode and names no total.
+_LABEL_BYTES, _FEW_ROWS = 100, 20_000
 # Decoding takes several times a batch's size on the host.
 _MAX_BATCH_BYTES, _BUFFER_BYTES = 32 << 20, 64 << 20
 _TEXT_TYPES = ("string", "large_string", "string_view")
@@ -99,7 +99,8 @@ class ParquetTable:
             places.setdefault(self._owners[column].name, []).append(place)
         fields = [self._owners[choice.columns[own[0]]] for own in places.values()]
         wanted = [*places, *([] if choice.id_column is None else [self._owners[choice.id_column].name])]
-        row_bytes = 8 * sum(field.length or 1 for field in fields)
+        wanted += [name for name in self._labels if name not in wanted]
+        row_bytes = 8 * sum(field.length or 1 for field in fields) + _LABEL_BYTES * len(self._labels)
         # Python runs for each column of each batch, so many columns need long batches.
         step = max(min(max(size // row_bytes, len(fields)), _MAX_BATCH_BYTES // row_bytes), 1)
         with self._reporting():
@@ -179,35 +180,27 @@ class ParquetTable:
         schema, types = self._file.schema_arrow, self._arrow.types
         kinds = [each.type.value_type if types.is_dictionary(each.type) else each.type for each in schema]
         texts = [name for name, kind in zip(schema.names, kinds, strict=True) if str(kind) in _TEXT_TYPES]
-        return list(dict.fromkeys(texts[:1] + texts[-1:] * (b"pandas" in (schema.metadata or {}))))
+        metadata, sizes = self._file.metadata, Counter[str]()
+        labels = dict.fromkeys(texts[:1] + texts[-1:] * (b"pandas" in (schema.metadata or {})))
+        for column in range(metadata.num_columns):
+            if (name := metadata.schema.column(column).path) in labels:
+                groups = map(metadata.row_group, range(metadata.num_row_groups))
+                sizes[name] = sum(group.column(column).total_uncompressed_size for group in groups)
+        is_short = self.rows <= _FEW_ROWS
+        return [name for name in labels if is_short or sizes[name] <= _LABEL_BYTES * self.rows]
 
-    def _totals_among(self, first_row: int, count: int, stored: list[np.ndarray]) -> list[int]:
-        """The rows of totals in a batch. In a long file, only a last row with the largest numbers can be one."""
-        if not self._labels:
-            return []
-        if self.rows > _MOST_SEARCHED_ROWS:
-            peaks = (abs(values[-1]) >= np.fmax.reduce(abs(values)) for values in stored)
-            if first_row + count < self.rows or np.concatenate(list(map(np.ravel, peaks))).mean() < 0.5:
-                return []
-        return [row - first_row for row in self._totals if first_row <= row < first_row + count]
+    def _totals_in(self, batch: Any, first_row: int) -> list[int]:
+        found = []
+        for name in self._labels:
+            import pyarrow.compute
 
-    @functools.cached_property
-    def _totals(self) -> list[int]:
-        import pyarrow.compute
-
-        metadata, found = self._file.metadata, []
-        groups = [at for at in range(metadata.num_row_groups) if metadata.row_group(at).num_rows]
-        if self.rows > _MOST_SEARCHED_ROWS:
-            (last,) = deque(self._batches(_MOST_SEARCHED_ROWS, groups[-1:], self._labels), 1)
-            table = last.slice(len(last) - 1)
-        else:
-            table = self._file.read(self._labels, use_threads=False)
-        for labels in (column.cast("large_string") for column in table.columns):
-            likely = pyarrow.compute.match_substring_regex(labels, summaries.ROUGH_PATTERN).fill_null(False)
-            for at in np.flatnonzero(likely.to_numpy(zero_copy_only=False)).tolist():
-                row = self.rows - len(table) + at
-                wanted = summaries.TOTAL | summaries.GROUP_TOTAL | summaries.AVERAGE * (row == self.rows - 1)
-                found += [row] * summaries.holds_label(labels[at].as_py(), wanted)
+            labels = batch.column(batch.schema.names.index(name)).cast("large_string")
+            wanted = summaries.TOTAL | summaries.GROUP_TOTAL
+            likely = pyarrow.compute.match_substring_regex(labels, summaries.total_pattern())
+            for row in pyarrow.compute.indices_nonzero(likely).to_pylist():
+                found += [row] * summaries.holds_label(labels[row].as_py(), wanted)
+            if first_row + len(batch) == self.rows:
+                found += [len(batch) - 1] * summaries.holds_label(labels[-1].as_py() or "", summaries.AVERAGE)
         return found
 
     def _length(self, field: Any) -> int | None:
@@ -244,7 +237,7 @@ class ParquetTable:
         for field, values in stored:
             for row, place in self._rounded(batch.column(field.name), field, values, places[field.name]):
                 marks[row] = binary.LONG_INTEGER_MARK + place
-        marks[self._totals_among(first_row, len(batch), arrays)] = binary.TOTAL_MARK
+        marks[self._totals_in(batch, first_row)] = binary.TOTAL_MARK
         if marks.any():
             layout = np.concatenate([layout, binary.layout_of(np.array([size]), marks.itemsize, marks.dtype)])
             arrays, size = [*arrays, marks], size + marks.nbytes

@@ -22,6 +22,11 @@ _WORDS = {
     AVERAGE: "average, averages, grand average, avg, mean, median, all, overall, mittelwert, durchschnitt, "
     "moyenne, promedio, 平均",
 }
+# The Russian, Japanese, Chinese and Korean totals in Windows' code pages, which detection cannot tell apart.
+_IN_CODE_PAGES = (
+    "e8f2eee3ee c8f2eee3ee c8d2cec3ce e2f1e5e3ee c2f1e5e3ee c2d1c5c3ce 8d878c76 918d8c76 "
+    "8fac8c76 bacfbcc6 d7dcbcc6 d0a1bcc6 a658ad70 c160ad70 a470ad70 c7d5b0e8"
+)
 _DECORATION = " \t\xa0\"'.:*_=-<>[]#"
 _HINT = re.compile(r"total|gesamt|\b(sum|sums|summe|summary|all|alle)\b", re.IGNORECASE)
 # A state of the automaton has the next state for each byte, and then the kind of word that ends there.
@@ -30,24 +35,30 @@ _SPACE, _QUOTE, _COLON, _BRACKET, _T, _O, _A, _L = b' ":(toal'
 _FEW_COLUMNS, _FEW_ROWS, _TAIL_BYTES = 8, 24, 512
 
 
-# Finds at least the cells that hold a label, for a library to sift many with.
-ROUGH_PATTERN = "(?i)" + "|".join(words.replace(", ", "|") for words in _WORDS.values())
+@functools.cache
+def total_pattern() -> str:
+    """Finds the cells that hold a word for a total, and few others, for a library to sift many with."""
+    gap = "[" + "".join(f"\\x{ord(sign):02x}" for sign in _DECORATION) + "]*"
+    words = "|".join(gap.join(word) for word in re.sub("[ -]", "", _WORDS[TOTAL]).split(","))
+    return rf"(?i)^{gap}({words}){gap}(\(|$)| total[\x00-\x22:]*$"
 
 
 @functools.cache
 def automaton(encoding: str) -> np.ndarray:
     """State 0 is the end of the search, and state 1 its start. A remark in brackets may follow a word."""
     edges: list[dict[int, int]] = [{}, {}]
-    kinds = {}
+    kinds, spellings = {}, dict.fromkeys(map(bytes.fromhex, _IN_CODE_PAGES.split()), TOTAL)
     for kind, words in _WORDS.items():
         for word in re.sub("[ -]", "", words).split(","):
-            for form in dict.fromkeys((word, word.title(), word.upper())):
-                spelled, state = form.encode(encoding or "utf-8", "replace").lower(), 1
-                if b"?" not in spelled:
-                    for byte in spelled:
-                        state = edges[state].setdefault(byte, len(edges))
-                        edges += [{} for _ in range(state + 1 - len(edges))]
-                    kinds[state] = kind
+            for form in (word, word.title(), word.upper()):
+                spellings[form.encode(encoding or "utf-8", "replace")] = kind
+    for spelled, kind in spellings.items():
+        if b"?" not in spelled:
+            state = 1
+            for byte in spelled.lower():
+                state = edges[state].setdefault(byte, len(edges))
+                edges += [{} for _ in range(state + 1 - len(edges))]
+            kinds[state] = kind
     table = np.zeros((len(edges), _STATE), np.int32)
     table[1:, list(_DECORATION.encode(encoding or "utf-8", "ignore"))] = np.arange(1, len(edges))[:, None]
     table[list(kinds), _KIND] = list(kinds.values())
