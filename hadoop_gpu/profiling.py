@@ -76,7 +76,7 @@ def add(name: str, amount: int = 1) -> None:
 
 def end_start_up() -> None:
     """Only the first call counts."""
-    if not _seconds["start-up"]:
+    if not _seconds["start-up cpu"]:
         _seconds["start-up"], _seconds["start-up cpu"] = age(), time.process_time()
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from hadoop_gpu.errors import Error, OutOfDeviceMemory
 from hadoop_gpu.kernels import faults, references
 from hadoop_gpu.kernels.cache import Code, Shipped, source_of
+from hadoop_gpu.profiling import phase
 
 Kernel = Any
 Reader = Callable[[int, memoryview], None]
@@ -161,7 +162,8 @@ class Device(ABC):
         """Runs a kernel that has work for so many threads. It may get more or fewer, unless it names its block."""
         if threads > 0:
             if kernel not in self._loaded:
-                self.prepare([kernel])
+                with phase("start-up"):
+                    self.prepare([kernel])
             if not isinstance(kernel, Shipped) and len(arguments) != kernel.__code__.co_argcount:
                 raise TypeError(f"{kernel.__name__} was launched with {len(arguments)} arguments")
             words = [value.address if isinstance(value, Array) else value for value in arguments]

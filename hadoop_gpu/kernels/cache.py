@@ -33,6 +33,8 @@ COMPILER_MODULES = (
     *(f"compiler/checked/{name}" for name in _CHECKED.split()),
 )
 _COMPILERS = ("numba-", "numba_cuda-", "llvmlite-", "nvidia_nvvm-", "nvidia_nvjitlink", "nvidia_cuda_nvcc")
+# The entries that this process has had to build.
+built: list[str] = []
 
 
 class Code(NamedTuple):
@@ -78,6 +80,7 @@ def fetch(name: str, build: Callable[[], Code]) -> Code:
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not (code := _read(folder, name)):
             code = build()
+            built.append(name)
             with contextlib.suppress(OSError):  # A full disk costs the next task a build, no more.
                 _write(folder, name, code)
     return code

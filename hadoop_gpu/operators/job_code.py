@@ -52,6 +52,9 @@ class JobCode:
                 )
             return self._kernels[role]
 
+    def kernels(self) -> list[Kernel]:
+        """Lists those that have been asked for."""
+        return list(self._kernels.values())
+
     def fingerprints(self) -> tuple[tuple[str, str], ...]:
-        """Covers the kernels that have been asked for."""
         return tuple((role, fingerprint(kernel)) for role, kernel in self._kernels.items())

@@ -11,6 +11,7 @@ from hadoop_gpu.columns.types import BYTES, FLOAT, TERMS, Type
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.formats import pairs, readers, records
 from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.kernels import cache
 from hadoop_gpu.operators import grouping, key_table, partitioning, sorting
 from hadoop_gpu.operators.job_code import JobCode
 from hadoop_gpu.operators.mapper import MapContext, Mapper
@@ -89,6 +90,13 @@ class BoundJob(NamedTuple):
         is_summary = self.plan.map.kind == "summary"
         function = functools.partial(functions.combine.reduce, device) if is_summary else functions.reduce
         return python_reducer.reduce(self.plan.name, function, groups, seed)
+
+    def prepare(self, device: Device, record_delimiter: bytes) -> None:
+        """Loads the job's own kernels. If the cache had those, it will have the rest, which can wait for their use."""
+        kernels, built = self.map_kernels(device.kind, record_delimiter), len(cache.built)
+        device.prepare([kernels[0], *self.code.kernels()])
+        if len(cache.built) > built:
+            device.prepare(kernels)
 
     def map_kernels(self, device_kind: str, record_delimiter: bytes) -> list[Kernel]:
         """Lists those that batches meet on their way to the sink."""

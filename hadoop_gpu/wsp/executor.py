@@ -36,8 +36,9 @@ def open_executor(job: BoundJob, settings: Settings, input_bytes: int | None = N
         executor.gpu_can_wait = driver.is_installed() and job.plan.is_exact
     if settings.device in MAY_USE_GPU and not executor.gpu_can_wait:
         executor.open_gpus(job)
-    if not executor.gpus:
+    if executor.gpu_can_wait:  # The CPU's first batches are timed, and must not wait for kernels.
         executor.device.prepare(job.map_kernels("cpu", settings.record_delimiter))
+    job.prepare(executor.device, settings.record_delimiter)
     return executor
 
 
@@ -77,7 +78,7 @@ class Executor:
                 if place and not self.settings.gpus and place >= driver.open_driver().count:
                     break
                 gpu = cuda.CudaDevice(place)
-                gpu.prepare(job.map_kernels(gpu.kind, self.settings.record_delimiter))
+                job.prepare(gpu, self.settings.record_delimiter)
                 opened.append(gpu)
             except DeviceError as error:
                 failure = error

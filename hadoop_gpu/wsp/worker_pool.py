@@ -130,7 +130,7 @@ class WorkerPool:
         device = processor.device
         budget = processor.batch_bytes
         skips = self._settings.on_bad_record == "skip"
-        device.prepare(job.map_kernels(device.kind, self._settings.record_delimiter))
+        job.prepare(device, self._settings.record_delimiter)
         batches = iter(resident.held_by(device) if resident and not queue else [])
         tasks: list[Callable[[], None]] = []
         new_sink, finish = job.sinks(self._store, processor.workers, processor.group_bytes)
