@@ -141,6 +141,19 @@ def test_threads_share_their_groups_when_nearly_every_key_is_new(key, budget, wr
     assert len(result.keys) == len(keys) and sum(shared) > 200_000
 
 
+def test_every_key_gets_a_number_of_its_own_when_lanes_diverge(device):
+    """Short and long keys take different paths through the table. A race here shows in a few keys of a million."""
+    rng, count = np.random.default_rng(11), 1_000_000 if device == "gpu" else 10_000
+    texts = [b"/pages/%0*d" % (6 + number % 8, number) for number in range(count)]
+    keys = as_batch(open_device(device), key=texts)["key"]
+    for _ in range(5):
+        rows, table = rng.integers(count, size=8 * count), key_table.KeyTable(keys.device, keys.type)
+        groups = table.number(keys.take(keys.device.from_host(rows))).to_host()
+        assert table.groups == np.count_nonzero(np.bincount(rows)) == np.count_nonzero(np.bincount(groups))
+        (row_of := np.zeros(table.groups, np.int64))[groups] = rows
+        assert (row_of[groups] == rows).all()
+
+
 def test_a_table_that_grows_many_times(device):
     keys = np.random.default_rng(8).permutation(np.arange(600_000) // 2).tolist()
     assert grouped(device, ["sum"], keys, keys, batches=40) == [

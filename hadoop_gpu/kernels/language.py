@@ -63,7 +63,7 @@ def accumulate(cells: Any, index: int, amount: int) -> None:
 def take_places(cells: Any, index: int, amount: int) -> int:
     """`atomic_add` of 0 to 63, on a 64-bit cell that every thread names. A warp adds once for all its lanes.
 
-    For an amount of 0 the result means nothing.
+    Every lane must reach it or end the kernel. For an amount of 0 the result means nothing.
     """
     return atomic_add(cells, index, amount)
 

@@ -24,7 +24,6 @@ from hadoop_gpu.kernels.language import (
     prefetch,
     shift_left,
     stack_longs,
-    take_places,
     thread_count,
     unsigned_shift_right,
     wrapping_multiply,
@@ -203,7 +202,7 @@ def _numbering_kernel(is_text: bool, device_kind: str) -> Kernel:
                 first, second, slot = ahead[3 * item], ahead[3 * item + 1], ahead[3 * item + 2]
                 cell, is_new = _find(table, entries, words, first, second, slot)
                 if is_new:
-                    table[cell + 2] = take_places(notes, _GROUPS, 1) + 1
+                    table[cell + 2] = atomic_add(notes, _GROUPS, 1) + 1
                     if first < 0:
                         long_cells[atomic_add(notes, _LONG_KEYS, 1) - known_long] = cell
                 number = table[cell + 2]

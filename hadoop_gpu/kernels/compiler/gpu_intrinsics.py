@@ -42,20 +42,25 @@ def _add(builder: Any, address: Any, amount: Any) -> Any:
 
 
 def _take_places(builder: Any, address: Any, amount: Any) -> Any:
-    """Whichever lanes are here together sum their amounts, bit by bit, and the lowest adds for them all."""
+    """The lanes sum their amounts, bit by bit, and the lowest adds for them all.
+
+    The mask is the whole warp. With `activemask`, CUDA 13.0 lets two groups of diverged lanes mix, and a few lanes in
+    a million get a wrong place.
+    """
     count_bits = "".join(
-        f"and.b32 m, $2, {1 << bit}; setp.ne.u32 p, m, 0; vote.sync.ballot.b32 m, p, here; "
+        f"and.b32 m, $2, {1 << bit}; setp.ne.u32 p, m, 0; vote.sync.ballot.b32 m, p, -1; "
         f"popc.b32 n, m; mad.lo.u32 total, n, {1 << bit}, total; "
         f"and.b32 m, m, lower; popc.b32 n, m; mad.lo.u32 before, n, {1 << bit}, before; "
         for bit in range(6)
     )
     text = (
         "{ .reg .pred p; .reg .b32 here, lower, m, n, total, before, a, b; .reg .b64 w, old; "
-        "activemask.b32 here; mov.u32 lower, %lanemask_lt; mov.u32 total, 0; mov.u32 before, 0; "
+        "setp.eq.u32 p, 0, 0; vote.sync.ballot.b32 here, p, -1; "
+        "mov.u32 lower, %lanemask_lt; mov.u32 total, 0; mov.u32 before, 0; "
         f"{count_bits} and.b32 m, here, lower; setp.eq.u32 p, m, 0; setp.ne.and.u32 p, total, 0, p; "
         "cvt.u64.u32 w, total; mov.b64 old, 0; @p atom.add.u64 old, [$1], w; "
         "brev.b32 n, here; clz.b32 n, n; mov.b64 {a, b}, old; "
-        "shfl.sync.idx.b32 a, a, n, 31, here; shfl.sync.idx.b32 b, b, n, 31, here; "
+        "shfl.sync.idx.b32 a, a, n, 31, -1; shfl.sync.idx.b32 b, b, n, 31, -1; "
         "mov.b64 old, {a, b}; cvt.u64.u32 w, before; add.u64 $0, old, w; }"
     )
     return ptx(builder, I64, text, "=l,l,r", builder.ptrtoint(address, I64), builder.trunc(amount, I32))
