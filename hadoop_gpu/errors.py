@@ -1,5 +1,8 @@
 """The errors that reach users. Their message is the whole report: no traceback is shown."""
 
+# CUDA's errors for a bad address, an assertion, a bad stack or instruction, and a trap. Every later call repeats them.
+KERNEL_CRASHES = (700, 710, 714, 715, 716, 717, 718, 719)
+
 
 class Error(Exception):
     """A failure whose message names the cause."""

@@ -37,6 +37,12 @@ def test_an_old_driver_fails_a_gpu_task_naming_both_versions(old_driver):
     )
 
 
+def test_a_crash_that_shows_while_a_kernel_loads_is_not_blamed_on_the_driver(old_driver):
+    env = old_driver | {"MOCK_HAS_CRASHED": "1"}
+    said = cli("map", LENGTHS, "--device", "gpu", env=env, stdin=b"a\n", check=False).stderr
+    assert "CUDA error 700" in said and "cannot load kernels" not in said
+
+
 def test_with_an_old_driver_auto_takes_the_cpu_and_counts_it(old_driver):
     done = cli("map", LENGTHS, env=old_driver | AS_A_TASK, stdin=b"a\n")
     assert done.stdout == b"1\t1\n"

@@ -18,7 +18,7 @@ from hadoop_gpu.devices import pump
 from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, ReaderFrom, is_local_file
 from hadoop_gpu.devices.driver import Driver, DriverError, open_driver
 from hadoop_gpu.devices.exchange import GpuArray, import_array
-from hadoop_gpu.errors import DeviceError, KernelsUnusable
+from hadoop_gpu.errors import KERNEL_CRASHES, DeviceError, KernelsUnusable
 from hadoop_gpu.kernels import cache
 from hadoop_gpu.profiling import phase
 
@@ -183,6 +183,8 @@ class CudaDevice(Device):
             module = self._driver.get("cuModuleLoadData", ctypes.c_void_p, code.image + b"\0")
             return self._driver.get("cuModuleGetFunction", ctypes.c_void_p, module, code.entry.encode())
         except DriverError as error:
+            if error.status in KERNEL_CRASHES:
+                raise
             release = re.search(rb"release (\d+\.\d+)", portable.image)
             raise KernelsUnusable(
                 f"the driver, which supports CUDA {self._driver.version}, cannot load kernels built with CUDA "

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
-from hadoop_gpu.errors import BadRecordError, CompileError, DeviceError, Error
+from hadoop_gpu.errors import KERNEL_CRASHES, BadRecordError, CompileError, DeviceError, Error
 
 # A shell script that stores its standard input where the submitter looks.
 REPORTER_VARIABLE = "HADOOP_GPU_REPORTER"
@@ -14,12 +14,10 @@ PERMANENT = "permanent\n"
 PARENT_GONE = "Hadoop has gone away"
 # Bytecode from the shipped zip file keeps the name that it was compiled under, which is not its __file__.
 _TOOLKIT = os.path.dirname(os.path.dirname(sys._getframe().f_code.co_filename)) + os.sep
-# CUDA's errors for a bad address, an assertion, a bad stack or instruction, and a trap.
-_KERNEL_CRASHES = (700, 710, 714, 715, 716, 717, 718, 719)
 
 
 def describe(error: BaseException) -> str:
-    if isinstance(error, DeviceError) and getattr(error, "status", None) in _KERNEL_CRASHES:
+    if isinstance(error, DeviceError) and getattr(error, "status", None) in KERNEL_CRASHES:
         # The call that the message names is only the first to have noticed.
         return f"a kernel crashed on the GPU; look for an index out of bounds or a trap in the job: {error}"
     if isinstance(error, Error):
