@@ -85,7 +85,7 @@ def test_every_kernel_compiles_for_old_and_new_gpus():
         ("out.emit(size is not size + 0, 1)", "", 8, "`is` compares only with None"),
         ("out.emit(int(np.random.random() * 9), 1)", "", 8, "is not available in job code"),
         ("out.emit(f(size), 1)", "def f(n): return f(n - 1) if n else 0", 4, "cannot be recursive"),
-        ("out.emit(0, line if size else 1)", "", 8, "one variable cannot hold"),
+        ("out.emit(0, (line if size else 1) + size * size - size)", "", 8, "one variable cannot hold"),
     ],
 )
 def test_a_mistake_is_shown_at_the_users_line(write, tmp_path, target, body, above, line, reason):

@@ -25,7 +25,7 @@ class _LiteralInterpreter(interpreter.Interpreter):
         pass
 
     def op_LOAD_CONST(self, inst: Any, res: str) -> None:
-        if isinstance(value := self.code_consts[inst.arg], frozenset):  # Numba would build a set.
+        if isinstance(value := self.code_consts[inst.arg], frozenset | slice):  # Numba would build it.
             self.store(ir.Const(value, self.loc), res)
         else:
             super().op_LOAD_CONST(inst, res)
