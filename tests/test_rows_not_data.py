@@ -319,10 +319,9 @@ def test_a_point_that_may_mark_thousands(write, text):
         'id,v\n1,"[0.5, 1.5]"\n2,"[2.5, 3.5]"\n',
         "id,v\n1,[0.5 1.5]\n2,[2.5 3.5]\n",
         'id,v\n1,"(3,[0],[1.5])"\n2,"(3,[1],[2.5])"\n',
-        parquet({"id": [1, 2], "v": [{"type": 1, "size": None, "indices": [0], "values": [0.5, 1]}] * 2}),
-        parquet({"id": [1, 2], "v": [[{"array_element": 0.5}, {"array_element": 1.5}]] * 2}),
+        parquet({"id": [1, 2], "v": [{"type": 1, "indices": [0], "values": [0.5, 1]}] * 2}),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_the_ids_beside_vectors_are_not_clustered_alone(write, content):
     with pytest.raises(ValueError, match=r"column (v|1) holds .*--columns"):

@@ -94,7 +94,7 @@ def check_width(name: str, cells: int) -> None:
 def unread_vectors(name: str, label: str, what: str) -> Error:
     return Error(
         f"{name}: column {label} holds {what}, which cannot be read. Save each number as a column, or the "
-        "vectors as Parquet lists (Spark's vector_to_array); to use other columns alone, pass --columns"
+        "vectors as Parquet lists; to use other columns alone, pass --columns"
     )
 
 

@@ -61,6 +61,9 @@ class ParquetTable:
             raise Error(
                 f"{name} is Parquet, which needs pyarrow: install the `parquet` extra of hadoop_gpu ({error})"
             ) from None
+        from hadoop_gpu.formats.tables import vectors
+
+        self._vectors = vectors
         self._arrow, self._name, self._size, self._is_local = pyarrow, name, size, bool(path)
         with self._reporting():
             source = pyarrow.OSFile(path) if path else _File(size, read)
@@ -125,7 +128,8 @@ class ParquetTable:
         return self._file.iter_batches(rows, groups, names, use_threads=self._is_local)
 
     def _choose(self, settings: Settings) -> columns.Choice:
-        schema, names, numeric = self._file.schema_arrow, list[str](), list[int]()
+        plain = (each.with_type(self._vectors.plain_type(each.type)) for each in self._file.schema_arrow)
+        schema, names, numeric = self._arrow.schema(plain), list[str](), list[int]()
         for each in schema:
             is_list = self._is_list(each.type) and self._is_number(each.type.value_type)
             field = _Field(each.name, each.type, len(names), self._length(each) if is_list else None)
@@ -165,15 +169,12 @@ class ParquetTable:
         return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
 
     def _is_vector(self, field: Any) -> bool:
-        """Spark ML's vector, or a list whose numbers are each wrapped in a struct, as older Hive wrote it."""
-        kind, is_struct = getattr(field.type, "storage_type", field.type), self._arrow.types.is_struct
-        if is_struct(kind):
+        """Whether it holds vectors in a form that cannot be read, such as a tensor or a view of lists."""
+        kind = getattr(field.type, "storage_type", field.type)
+        if self._arrow.types.is_struct(kind):
             return {"type", "indices", "values"} <= {member.name for member in kind}
-        if not hasattr(kind, "value_type") or self._arrow.types.is_dictionary(kind):
-            return False
-        if is_struct(item := kind.value_type):
-            return item.num_fields == 1 and self._is_number(item[0].type)
-        return self._is_number(item) and not self._is_list(field.type)  # A tensor, or a view of lists.
+        has_items = hasattr(kind, "value_type") and not self._arrow.types.is_dictionary(kind)
+        return has_items and self._is_number(kind.value_type) and not self._is_list(field.type)
 
     def _label_columns(self) -> list[str]:
         """The first column of text, and any that pandas wrote from its index."""
@@ -211,7 +212,7 @@ class ParquetTable:
         for rows in (2, _SAMPLE_ROWS):
             lengths = Counter[int]()
             for batch in self._batches(rows, None, [field.name]):
-                lengths.update(filter(None, batch.column(field.name).value_lengths().to_pylist()))
+                lengths.update(filter(None, self._vectors.lengths(batch.column(field.name)).to_pylist()))
                 if lengths or rows < _SAMPLE_ROWS:
                     break
             columns.check_width(self._name, min(lengths, default=0))
@@ -221,7 +222,10 @@ class ParquetTable:
         self, batch: Any, first_row: int, fields: list[_Field], places: dict[str, list[int]]
     ) -> StoredRows:
         choice = self.choice
-        stored = [(field, self._numbers(batch.column(field.name), field.length)) for field in fields]
+        plain = {
+            each.name: self._vectors.as_lists(batch.column(each.name), each.length or 0) for each in fields
+        }
+        stored = [(field, self._numbers(plain[field.name], field.length)) for field in fields]
         stored.sort(key=lambda pair: -pair[1].itemsize)  # Which aligns them all.
         layout, size = np.empty((len(choice.columns), 3), np.int64), 0
         for field, values in stored:
@@ -235,7 +239,7 @@ class ParquetTable:
             size += values.nbytes
         arrays, marks = [values for _, values in stored], np.zeros(len(batch), np.int32)
         for field, values in stored:
-            for row, place in self._rounded(batch.column(field.name), field, values, places[field.name]):
+            for row, place in self._rounded(plain[field.name], field, values, places[field.name]):
                 marks[row] = binary.LONG_INTEGER_MARK + place
         marks[self._totals_in(batch, first_row)] = binary.TOTAL_MARK
         if marks.any():
