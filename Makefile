@@ -12,7 +12,7 @@ SIDE_BY_SIDE := --jobs=2 --output-sync=target --keep-going --no-print-directory
 # Tests start hundreds of Pythons, and each would compile the toolkit anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo ci test test-cluster test-others quick quick-newest test-gpu lint bench java hadoop
+.PHONY: demo ci test test-cluster test-hadoop test-others quick quick-newest test-gpu lint bench java hadoop
 
 demo: .venv/installed
 	rm -rf build/demo
@@ -20,18 +20,21 @@ demo: .venv/installed
 	$(BIN)/hadoop-gpu kmeans build/demo/points.csv -k 12 -o build/demo/clusters
 	@echo "Open build/demo/clusters/report.html. For the hadoop-gpu command, run: . $(BIN)/activate"
 
-# The longest comes first, and the rest share the other core.
+# The longest come first, and the rest follow on whichever core is free.
 ci:
-	@$(MAKE) $(SIDE_BY_SIDE) test-others test-cluster lint quick-newest
+	@$(MAKE) $(SIDE_BY_SIDE) test-others test-cluster test-hadoop lint quick-newest
 
 test:
-	@$(MAKE) $(SIDE_BY_SIDE) test-cluster test-others
+	@$(MAKE) $(SIDE_BY_SIDE) test-others test-cluster test-hadoop
 
 test-cluster: .venv/installed-dev hadoop
 	$(BIN)/pytest -m cluster
 
+test-hadoop: .venv/installed-dev hadoop
+	$(BIN)/pytest -m "hadoop and not cluster"
+
 test-others: .venv/installed-dev hadoop
-	$(BIN)/pytest -m "not cluster"
+	$(BIN)/pytest -m "not hadoop and not cluster"
 
 quick: .venv/installed-dev
 	$(BIN)/pytest -m "not slow"
