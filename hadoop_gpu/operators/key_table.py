@@ -81,16 +81,8 @@ class KeyTable:
         device, table = self._device, self._table
         inline = device.empty(2 * self.groups * self._type.varies, np.int64)
         column = Column.empty(device, self._type, self.groups, (inline, *self._long_keys))
-        device.launch(
-            _read_keys,
-            len(table),
-            table,
-            *table.shape,
-            self._type.varies,
-            inline,
-            inline.address,
-            column.cells,
-        )
+        target = self._type.varies, inline, inline.address, column.cells
+        device.launch(_read_keys, len(table), table, *table.shape, *target)
         return column
 
     def _grow(self, rows: int, most_groups: int) -> None:

@@ -57,14 +57,8 @@ def order_of(column: Column) -> Array:
 def first_of_each_key(column: Column) -> Array:
     """Returns the rows of a sorted column at which a new key starts."""
     device, count = column.device, len(column)
-    device.launch(
-        _mark_new_keys,
-        count,
-        column.cells,
-        count,
-        column.type.varies,
-        is_new := device.empty(count, np.int64),
-    )
+    is_new = device.empty(count, np.int64)
+    device.launch(_mark_new_keys, count, column.cells, count, column.type.varies, is_new)
     groups = arrays.offsets_of(is_new).part(1, count + 1)
     device.launch(
         list_heads, count, groups, count, heads := device.empty(groups.item(count - 1) + 1, np.int64)

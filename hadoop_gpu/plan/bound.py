@@ -59,13 +59,10 @@ class BoundJob(NamedTuple):
         # A mapper's lines hold states. Those of an exact sum are plain floats.
         value = self.shuffled_value
         value = value.with_item(FLOAT) if value and value.item == TERMS else value
-        return readers.TextLines(
-            piece,
-            data,
-            functools.partial(
-                pairs.from_lines, step=plan.map, value=value, needs_plain_keys=plan.has_reducer
-            ),
+        parse = functools.partial(
+            pairs.from_lines, step=plan.map, value=value, needs_plain_keys=plan.has_reducer
         )
+        return readers.TextLines(piece, data, parse)
 
     def sinks(
         self, store: RunStore, workers: int, budget: int

@@ -120,12 +120,7 @@ class LocalRunner(Runner):
             return self.settings.resident_bytes
         return min(device.free_bytes() * 2 // 3, device.limit // 4 or 1 << 62)
 
-    def _map(
-        self,
-        job: BoundJob,
-        splits: list[storage.Split],
-        keep: Resident | None = None,
-    ) -> Outcome:
+    def _map(self, job: BoundJob, splits: list[storage.Split], keep: Resident | None = None) -> Outcome:
         executor, done = self.executor_here(job), 0
         is_compressed = any(storage.codec_of(split.url) for split in splits)
         total = None if is_compressed else sum(split.length for split in splits)
@@ -142,13 +137,8 @@ class LocalRunner(Runner):
         reader = InputReader(
             self.settings, self.configuration, job.plan.takes_rows, executor.piece_bytes(job.plan, total)
         )
-        return executor.map(
-            job,
-            (piece for split in splits for piece in self.pieces(reader, split)),
-            advance,
-            keep,
-            total,
-        )
+        pieces = (piece for split in splits for piece in self.pieces(reader, split))
+        return executor.map(job, pieces, advance, keep, total)
 
     def _count(self, outcomes: list[Outcome]) -> Counts:
         assert self._executor
@@ -162,13 +152,8 @@ class LocalRunner(Runner):
         if (state := self._executor.describe()) != self._said:
             self._said = state
             self.console.say(f"Went on with {state}")
-        return Counts(
-            records,
-            skipped,
-            dict(counters),
-            "+".join(used) or self._executor.device.kind,
-            interpreted.total(),
-        )
+        device = "+".join(used) or self._executor.device.kind
+        return Counts(records, skipped, dict(counters), device, interpreted.total())
 
 
 def _packed(splits: list[storage.Split], task_bytes: int) -> list[list[storage.Split]]:

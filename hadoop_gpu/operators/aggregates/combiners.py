@@ -86,19 +86,8 @@ def _in_order(groups: Array, values: Array, chosen: Array) -> tuple[Array, Array
     heads = device.zeros(len(chosen), np.int64)
     if device.kind != "gpu":
         moved = device.empty(values.shape, values.dtype)
-        device.launch(
-            _distribute,
-            count,
-            groups,
-            values,
-            *values.shape,
-            chosen,
-            len(chosen),
-            places,
-            ranks,
-            moved,
-            heads,
-        )
+        rows = groups, values, *values.shape
+        device.launch(_distribute, count, *rows, chosen, len(chosen), places, ranks, moved, heads)
         return ranks, moved, heads
     device.launch(_invert, len(chosen), chosen, len(chosen), places)
     device.launch(_renumber, count, groups, count, places, ranks)

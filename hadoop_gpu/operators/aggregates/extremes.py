@@ -34,17 +34,8 @@ class Extremes(Accumulator):
         device, table = self._device, self._table or StateTable(self._device, self._type.width, 0)
         self._table, lanes, nan = table, arrays.lane_bits(device, self._type.width), device.zeros(1, np.int64)
         table.reserve(count)
-        device.launch(
-            _compete,
-            len(groups) << lanes,
-            groups,
-            len(groups),
-            values.cells,
-            *self._form,
-            lanes,
-            table.cells,
-            nan,
-        )
+        rows = groups, len(groups), values.cells
+        device.launch(_compete, len(groups) << lanes, *rows, *self._form, lanes, table.cells, nan)
         if row := nan.item(0):
             raise BadValue(row - 1, "the value for key", f" is NaN, of which there is no {self._how}")
 

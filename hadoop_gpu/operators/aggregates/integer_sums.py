@@ -30,17 +30,8 @@ class IntegerSums(Accumulator):
         table = self._table = self._table or StateTable(device, 2 * width, len(groups))
         table.reserve(count)
         lanes, is_long = arrays.lane_bits(device, width), values.type.item == INT128
-        device.launch(
-            _add,
-            len(groups) << lanes,
-            groups,
-            len(groups),
-            values.cells,
-            is_long,
-            width,
-            lanes,
-            *table.arguments,
-        )
+        rows = groups, len(groups), values.cells, is_long, width
+        device.launch(_add, len(groups) << lanes, *rows, lanes, *table.arguments)
 
     def finish(self, chosen: Array) -> Column:
         assert self._table
