@@ -16,7 +16,6 @@ from hadoop_gpu.operators.key_table import KeyTable
 
 _BOUNDS, _TEXTS = "bounds", "texts"
 _PAIRS_AT_A_TIME = 4096
-_ONLY_BYTES = frozenset([bytes])
 # Keys, and their values. None stands for no value.
 Reduced = tuple[list[bytes], list[bytes | None]]
 _Group = tuple[Any, Iterator[Any]]
@@ -54,10 +53,13 @@ def reduce(
                 raise Error(f"the reducer of {name} must yield (key, value) tuples, not {pair!r:.80}")
             first, second = pair
             keys.append(first if type(first) is bytes else _as_text(first))
-            if type(second) is list and _ONLY_BYTES.issuperset(map(type, second)):
-                texts.append(b",".join(second))
-            else:
-                texts.append(second if second is None or type(second) is bytes else _as_text(second))
+            if type(second) is list:  # The commonest values are handled without a call.
+                for item in second:
+                    if type(item) is not bytes:
+                        break
+                else:
+                    second = b",".join(second)
+            texts.append(second if type(second) is bytes or second is None else _as_text(second))
             if len(keys) == _PAIRS_AT_A_TIME:
                 yield keys, texts
                 keys, texts = [], []
