@@ -21,8 +21,8 @@ import hadoop_gpu as hg
 from hadoop_gpu import storage
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.output_folder import OutputFolder
-from hadoop_gpu.runners.submit.java_files import JavaFileSystem
 from hadoop_gpu.storage.connecting import CLIENT
+from hadoop_gpu.storage.java_files import JavaFileSystem
 from hadoop_gpu.storage.libhdfs import ArrowFileSystem
 
 pytest_plugins = ["cluster_fixtures"]
@@ -103,7 +103,8 @@ def test_one_of_many_claims_a_folder_and_one_takes_it_over(request, tmp_path, ki
 @pytest.mark.hadoop
 @pytest.mark.slow
 def test_a_claim_through_java_is_exclusive_although_hadoop_moves_into_a_folder(tmp_path):
-    files = JavaFileSystem(find_hadoop(), {"fs.viewfs.mounttable.c.link./data": tmp_path.as_uri()})
+    mount = f"-Dfs.viewfs.mounttable.c.link./data={tmp_path.as_uri()}"
+    files = JavaFileSystem(find_hadoop().command("hadoop", "fs", mount), "\n".join)
     first, second = (OutputFolder(files, "viewfs://c/data/out [1]", "out") for _ in range(2))
     with first.writing_parts() as work:
         with pytest.raises(hg.Error, match="exists already"):
@@ -219,7 +220,7 @@ def test_files_with_no_owner_are_listed():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"webhdfs://127.0.0.1:{server.server_port}/data"
         try:
-            found = JavaFileSystem(find_hadoop(), {}).list(url)
+            found = JavaFileSystem(find_hadoop().command("hadoop", "fs"), "\n".join).list(url)
         finally:
             server.shutdown()
     assert [(file.url, file.size) for file in found] == [

@@ -7,8 +7,8 @@ from hadoop_gpu.pseudo_cluster.home_layout import site_xml
 from hadoop_gpu.runners.installation import Hadoop
 from hadoop_gpu.runners.submit import bundle
 from hadoop_gpu.runners.submit.client import Command
-from hadoop_gpu.runners.submit.java_files import UTF8_LOCALE
 from hadoop_gpu.runners.submit.shuffling import OUTPUT_FORMAT
+from hadoop_gpu.storage.java_files import UTF8_LOCALE
 from hadoop_gpu.task.routes import LINE_FORMAT
 
 _CONTAINERS = ("mapreduce.map", "mapreduce.reduce", "yarn.app.mapreduce.am")

@@ -25,9 +25,9 @@ from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.profiles import SHUFFLED_BYTES, JobProfile
 from hadoop_gpu.runners.submit import bundle, commands, options, results, shuffling
 from hadoop_gpu.runners.submit.client import Client, Command
+from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.runners.submit.environment import stage_environment
 from hadoop_gpu.runners.submit.inputs import Inputs
-from hadoop_gpu.runners.submit.java_files import JavaFileSystem
 from hadoop_gpu.runners.submit.kernels import compile_kernels
 from hadoop_gpu.runners.submit.reports import Reports
 from hadoop_gpu.runners.submit.staging import Staging, copy_file
@@ -40,6 +40,7 @@ from hadoop_gpu.settings import (
     TASK_BYTES,
 )
 from hadoop_gpu.storage.configuration import integer_setting
+from hadoop_gpu.storage.java_files import JavaFileSystem
 from hadoop_gpu.storage.urls import name_of, split_url
 from hadoop_gpu.task import setting_rules, shuffle
 from hadoop_gpu.task.host import as_pairs
@@ -56,7 +57,8 @@ class HadoopRunner(Runner):
         output: str | None = None,
     ) -> None:
         self.hadoop, self._protocol = find_hadoop(), protocol
-        self._java_files = JavaFileSystem(self.hadoop, _for_hadoop(given))
+        flags = [f"-D{name}={value}" for name, value in _for_hadoop(given).items()]
+        self._java_files = JavaFileSystem(self.hadoop.command("hadoop", "fs", *flags), probable_cause)
         self._unreachable: set[tuple[str, ...]] = set()
         site = storage.load_configuration(self.hadoop.conf_dir) if self.hadoop.conf_dir else {}
         super().__init__(inputs, site, given, console, output)

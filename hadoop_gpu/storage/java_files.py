@@ -5,15 +5,12 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
-from hadoop_gpu.runners.installation import Hadoop
-from hadoop_gpu.runners.submit.diagnosis import probable_cause
-from hadoop_gpu.storage.base import Stamp
+from hadoop_gpu.storage.base import FileStatus, FileSystem, RandomAccessFile, Stamp
 from hadoop_gpu.storage.urls import name_of, parent_url, split_url
 
 # Under an ASCII locale, a JVM turns the other characters of its arguments and variables into question marks.
@@ -28,7 +25,7 @@ _COUNT = re.compile(r"^Found (\d+) items$", re.MULTILINE)
 _ARGUMENT_BYTES = 64 << 10
 
 
-class _Copy(storage.RandomAccessFile):
+class _Copy(RandomAccessFile):
     def __init__(self, url: str, data: bytes) -> None:
         super().__init__(url, len(data))
         self._data = data
@@ -42,21 +39,22 @@ class _Copy(storage.RandomAccessFile):
         self._data = b""
 
 
-class JavaFileSystem(storage.FileSystem):
-    def __init__(self, hadoop: Hadoop, given: dict[str, str]) -> None:
-        self._shell = hadoop.command("hadoop", "fs", *(f"-D{name}={value}" for name, value in given.items()))
+class JavaFileSystem(FileSystem):
+    def __init__(self, shell: list[str], cause_in: Callable[[list[str]], str]) -> None:
+        """`shell` is the command up to its action, and `cause_in` finds why it failed in the lines of its log."""
+        self._shell, self._cause_in = shell, cause_in
         self._environment = os.environ | {"LC_ALL": UTF8_LOCALE}
 
-    def status(self, url: str) -> storage.FileStatus | None:
+    def status(self, url: str) -> FileStatus | None:
         try:
             size, modified, kind = self._run("-stat", "%b %Y %F", _literal(url)).decode().split(" ", 2)
         except Error as error:
             if _MISSING in str(error):
                 return None
             raise
-        return storage.FileStatus(url, int(size), _BLOCK_BYTES, kind.strip() == "directory", int(modified))
+        return FileStatus(url, int(size), _BLOCK_BYTES, kind.strip() == "directory", int(modified))
 
-    def list(self, url: str) -> list[storage.FileStatus]:
+    def list(self, url: str) -> list[FileStatus]:
         text = self._run("-ls", _literal(url)).decode()
         rows = list(filter(None, map(_LISTING.fullmatch, text.split("\n"))))
         if (count := _COUNT.search(text)) and int(count[1]) != len(rows):
@@ -64,7 +62,7 @@ class JavaFileSystem(storage.FileSystem):
                 f"cannot list {url}: `hadoop fs -ls` found {count[1]} entries, but {len(rows)} can be read"
             )
         return sorted(
-            storage.FileStatus(
+            FileStatus(
                 f"{url.rstrip('/')}/{row[3].rpartition('/')[2]}", int(row[2]), _BLOCK_BYTES, row[1] == "d"
             )
             for row in rows
@@ -85,7 +83,7 @@ class JavaFileSystem(storage.FileSystem):
             return super().stamps(urls)
         return [(int(size), int(time)) for size, time in re.findall(rb"stamp (\d+) (-?\d+)", text)]
 
-    def open(self, url: str) -> storage.RandomAccessFile:
+    def open(self, url: str) -> RandomAccessFile:
         return _Copy(url, self._run("-cat", _literal(url)))
 
     @contextlib.contextmanager
@@ -140,7 +138,7 @@ class JavaFileSystem(storage.FileSystem):
             log = done.stderr.decode(errors="replace").splitlines()
             own = [line for line in log if line.startswith(words[0][1:] + ": ")]
             raise Error(
-                f"hadoop fs {words[0]} failed for {words[-1]}: {own[0] if own else probable_cause(log)}"
+                f"hadoop fs {words[0]} failed for {words[-1]}: {own[0] if own else self._cause_in(log)}"
             )
         return done.stdout
 
