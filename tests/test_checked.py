@@ -353,3 +353,48 @@ def test_without_checks_integers_wrap(device, write):
     assert pairs(dataset(write("ab\n"), device, checked=False).run(unmasked)) == ([0], [expected])
     with pytest.raises(hg.Error, match="mask a hash"):
         dataset(write("ab\n"), device).run(unmasked)
+
+
+def by_axis(row, out):
+    out.emit(0, row.sum(-1))
+
+
+def by_numpys_axis(row, out):
+    out.emit(0, np.prod(row, 0))
+
+
+def getter(value):
+    return lambda: value
+
+
+def with_an_earlier_closure(row, out):
+    for turn in range(2):
+        latest = getter(turn)
+        if turn == 0:
+            first = latest
+    out.emit(0, first())
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [(by_axis, "no axis"), (by_numpys_axis, "no axis"), (with_an_earlier_closure, "`first` must be given")],
+)
+def test_what_would_compile_to_something_else_is_refused(function, reason):
+    with pytest.raises(hg.Error, match=reason):
+        hg.try_job(hg.mapper(input=hg.Rows(), key=int, value=float)(function), [(1, 2, 4)])
+
+
+def test_an_earlier_buffer_inside_an_iterator_and_numpys_reductions(mode):
+    @hg.mapper(input=hg.Rows(), key=int, value=list[float])
+    def job(row, out):
+        total = 0
+        for turn in range(2):
+            cells = hg.buffer(3)
+            cells[:] = turn + 1
+            if turn == 0:
+                kept = enumerate(cells)
+        for _, cell in kept:
+            total += cell
+        out.emit(0, (total, 1 if ~row.any() else 0, np.sum((2**62, 2**62, int(row[0]))) / 2**63))
+
+    assert hg.try_job(job, [(1, 2, 4)], device=mode) == [(0, [3, 0, 1])]

@@ -185,3 +185,12 @@ def test_rows_that_are_no_array_are_not_taken_for_paths():
     for rows in ([[1, 2]], pytest.importorskip("pandas").DataFrame({"x": [1]})):
         with pytest.raises(hg.Error, match="a list of paths or a NumPy array"):
             hg.Dataset(rows)
+
+
+def test_masked_values_are_not_emitted():
+    @hg.batch_mapper(input=hg.Rows(), key=int, value=float, combine="sum")
+    def job(rows, out):
+        out.emit(np.zeros(len(rows), int), np.ma.masked_less(np.asarray(rows)[:, 0], 0))
+
+    with pytest.raises(hg.Error, match="masked values"):
+        hg.try_job(job, [(1,), (-999,)])

@@ -144,6 +144,7 @@ GROUPS = {
             "np.isnan(x)",
             "np.iinfo(np.int32).max - b % 2",
         ],
+        *["~np.any((a > 5, b > 1))", "np.all((a > 0, True)) + np.all((b > 0, True))"],
         "h = 1\nfor c in text: h = np.uint32(h) * np.uint32(16777619) + c\nh",
     ],
     "sequences": [
@@ -181,6 +182,8 @@ GROUPS = {
         "n = 0\ndef add(k):\n    nonlocal n\n    n += k\nadd(a)\nadd(b)\nn",
         "def scaled(v): return v * k\nk = a\nfirst = scaled(2)\nk = x\nfirst + scaled(2)",
         "assert a > 0, 'positive'\na",
+        "def f(u=1, v=5, *rest): return u * 10 + v\nf(a % 9)",
+        "def f(u=1, v=5, w=6, *, s): return u * 100 + v * 10 + w + s\nf(a % 9, 8, s=0)",
     ],
 }
 # Only these may be bad records where Python has a value, apart from those with an integer past 64 bits.

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -245,6 +246,8 @@ class Device(ABC):
 
 
 def host_values(values: Any, dtype: Any) -> np.ndarray:
+    if "numpy.ma" in sys.modules and np.ma.is_masked(values):
+        raise Error("an array has masked values; leave those out, or fill them in")
     values = np.asarray(values)
     if values.size and not np.can_cast(values.dtype, dtype, "same_kind"):
         raise Error(f"{np.dtype(dtype)} values are needed here, not {values.dtype}")

@@ -80,7 +80,18 @@ class _Cast:
         return np.uint64(int(value) % 2**64).astype(self.dtype)
 
 
+def _on_tuples(numpys: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy calls an array's own method, but would make its own numbers of a tuple's."""
+
+    def reduce(items: Any, *given: Any, **named: Any) -> Any:
+        is_plain = isinstance(items, tuple | range) and not given and not named
+        return ours(items) if is_plain else numpys(items, *given, **named)
+
+    return reduce
+
+
 _STAND_INS: dict[Any, Any] = {
+    **{numpys: _on_tuples(numpys, ours) for numpys, ours in reductions.OF_NUMPY.items()},
     **{kind: _Cast(kind) for kind in _CASTS},
     np.iinfo: lambda kind: np.iinfo(getattr(kind, "dtype", kind)),
     np.searchsorted: reductions.insertion_point,

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels.language import fail, is_float
 
@@ -29,7 +31,7 @@ def compensated_sum(items: Any, start: Any = 0) -> Any:
     return start + lost if is_float(start) and lost and math.isfinite(lost) else start
 
 
-def product(items: Any, start: Any = 1) -> Any:
+def product(items: Any, *, start: Any = 1) -> Any:
     for item in items:
         start = start * item
     return start
@@ -98,6 +100,20 @@ def _greatest_item(items: Any) -> Any:
     return items[_place_of_greatest(items)]
 
 
+def _array_sum(items: Any) -> Any:
+    """NumPy's second argument is an axis, and not a start."""
+    return plain_sum(items)
+
+
+def _array_any(items: Any) -> Any:
+    """NumPy's own boolean, which `~` negates."""
+    return np.bool_(any_true(items))
+
+
+def _array_all(items: Any) -> Any:
+    return np.bool_(all_true(items))
+
+
 def _mean(items: Any) -> float:
     return plain_sum(items, 0.0) / len(items)
 
@@ -129,7 +145,7 @@ def insertion_point(a: Any, v: Any, side: str = "left") -> int:
 
 # The methods of a 1-D array. NumPy has a function of each name too.
 METHODS: dict[str, Callable[..., Any]] = {
-    "sum": plain_sum,
+    "sum": _array_sum,
     "prod": product,
     "min": _least_item,
     "max": _greatest_item,
@@ -138,6 +154,8 @@ METHODS: dict[str, Callable[..., Any]] = {
     "mean": _mean,
     "var": _variance,
     "std": _deviation,
-    "any": any_true,
-    "all": all_true,
+    "any": _array_any,
+    "all": _array_all,
 }
+OF_NUMPY = {getattr(np, name): function for name, function in METHODS.items()}
+OF_NUMPY |= {np.amin: _least_item, np.amax: _greatest_item}

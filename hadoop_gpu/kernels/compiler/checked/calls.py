@@ -46,6 +46,8 @@ def call(
             real, imaginary = emitter.parts(values[0].llvm)
             return complex_numbers.of_parts(emitter, real, floats.negated(emitter, imaginary))
     function = _method(values[0], callee) if isinstance(callee, str) else callee
+    if isinstance(callee, str) and isinstance(values[0].type, types.Array) and values[1:]:
+        raise Refusal(f"in job code, `{callee}` takes no axis or other argument")
     signature, count = inspect.signature(function, follow_wrapped=False), len(values) - len(keywords)
     try:
         bound = signature.bind(*values[:count], **dict(zip(keywords, values[count:], strict=True))).arguments

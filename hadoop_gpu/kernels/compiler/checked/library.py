@@ -350,9 +350,7 @@ OPERATIONS: dict[Any, Operation] = {
 }
 # Functions that are themselves job code. `min` and `max` are, when they are given one sequence.
 IN_PYTHON: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, name): function for name, function in reductions.METHODS.items()},
-    np.amin: reductions.METHODS["min"],
-    np.amax: reductions.METHODS["max"],
+    **reductions.OF_NUMPY,
     np.searchsorted: reductions.insertion_point,
     sum: reductions.compensated_sum if sys.version_info >= (3, 12) else reductions.plain_sum,
     math.gamma: gamma.gamma,

@@ -351,6 +351,12 @@ def arrays_in(emitter: Emitter, value: Value) -> Iterator[Value]:
     elif isinstance(value.type, types.Optional):
         inner = emitter.context.make_helper(emitter.builder, value.type, value.llvm).data
         yield from arrays_in(emitter, Value(value.type.type, inner))
+    elif isinstance(value.type, types.ArrayIterator | types.EnumerateType | types.ZipType):
+        model = emitter.context.data_model_manager[value.type]
+        for place in range(model.field_count):
+            yield from arrays_in(
+                emitter, Value(model.get_type(place), model.get(emitter.builder, value.llvm, place))
+            )
     elif isinstance(value.type, types.BaseTuple):
         for place, kind in enumerate(value.type):
             yield from arrays_in(emitter, Value(kind, emitter.builder.extract_value(value.llvm, place)))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.core import ir
 
-from hadoop_gpu.kernels import faults, language, references
+from hadoop_gpu.kernels import faults, language, reductions, references
 from hadoop_gpu.kernels.compiler.checked import calls, library, operators, sequences, steps, tuples
 from hadoop_gpu.kernels.compiler.checked.bytecode import Body
 from hadoop_gpu.kernels.compiler.checked.steps import Block, Constant, Line, Operand
@@ -31,7 +31,7 @@ class _Frame:
     """One inlined call."""
 
     def __init__(self, function: FunctionType, number: int, arguments: list[Operand]) -> None:
-        self.function, self.body, self.arguments, self._number = function, Body(function), arguments, number
+        self.function, self.body, self.arguments, self.number = function, Body(function), arguments, number
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         self.closure = {name: cell.cell_contents for name, cell in cells}
 
@@ -40,7 +40,7 @@ class _Frame:
         return shared.frame if isinstance(shared, _Outer) else self
 
     def variable(self, name: str) -> str:
-        return f"{name}.{self.owner(name)._number}"
+        return f"{name}.{self.owner(name).number}"
 
 
 class Translation:
@@ -144,6 +144,11 @@ class Translation:
     def _assign(self, frame: _Frame, name: str, value: Operand) -> None:
         variable, body = frame.variable(name), frame.owner(name).body
         if isinstance(value, Constant) and name in body.assigned_once:
+            # A later turn of a loop could pass this line by, and yet overwrite what the function has captured.
+            if name in body.maybe_unbound and _captures(value.value, frame):
+                raise self._writer.refuse(
+                    f"the function `{name}` must be given its value on every way to its use"
+                )
             self._known[variable] = value
         else:
             self._writer.copy(value, variable)
@@ -230,7 +235,8 @@ class Translation:
         if isinstance(function, Method):
             return self._call_by_types(function.name, [function.holder, *given], named, rest)
         if isinstance(function, Nested):
-            parameters = list(inspect.signature(function.function).parameters)
+            code = function.function.__code__
+            parameters = code.co_varnames[: code.co_argcount]
             defaults = dict(zip(reversed(parameters), reversed(function.defaults), strict=False))
             return self._inline(
                 function.function, defaults | self._bind(function.function, given, named, rest)
@@ -269,6 +275,8 @@ class Translation:
             given, named = [*given, named[keyword]], {}
         if not named and rest is None and (constant := folded(function, given)) is not None:
             return constant
+        if function in reductions.OF_NUMPY and (named or len(given) > 1):
+            raise self._writer.refuse(f"in job code, `{callee.name}` takes one sequence, and no axis")
         if function in library.IN_PYTHON and (
             function not in (min, max) or (len(given) == 1 and rest is None)
         ):
@@ -333,6 +341,17 @@ class Translation:
             p.name for p in signature.parameters.values() if p.kind is p.VAR_POSITIONAL and p.name in bound
         ]
         return bound | {name: self._writer.build_tuple(list(bound[name])) for name in starred}
+
+
+def _captures(value: Any, frame: _Frame) -> bool:
+    """Whether it is a function that holds values from when it was made, other than this frame's own variables."""
+    if isinstance(value, Nested):
+        cells = [cell.cell_contents for cell in value.function.__closure__ or ()]
+        is_from_helper = any(isinstance(cell, _Outer) and cell.frame.number > frame.number for cell in cells)
+        return is_from_helper or not all(isinstance(each, Constant) for each in value.defaults)
+    return isinstance(value, Method) or (
+        type(value) is tuple and any(_captures(item, frame) for item in value)
+    )
 
 
 def _is_string(operand: Operand) -> bool:
