@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from submitting import LENGTHS, ROWS, make_points
-from support import read_parts
+from support import cli, read_parts
 
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.submit.bundle import INPUT_FORMAT_JAR
@@ -68,6 +68,12 @@ def test_the_job_file_is_the_program(write, tmp_path):
     log = mapred_pipes(tmp_path, LENGTHS, write("a\n\nbb\nc\n"), {"fs.local.block.size": 4})
     assert read_parts(tmp_path / "out") == {"part-00000": b"0\t1\n1\t2\n2\t1\n"}
     assert "empty lines=1" in log
+
+
+def test_a_reducer_may_get_no_keys(write, tmp_path):
+    flags = ["-o", tmp_path / "out", "--on", "pipes", "--reducers", 2, "--device", "cpu"]
+    cli("run", "wordcount", write("a a\n"), *flags)
+    assert sorted(read_parts(tmp_path / "out").values()) == [b"", b"a\t2\n"]
 
 
 def test_on_pipes_needs_no_cluster(device, points, tmp_path):

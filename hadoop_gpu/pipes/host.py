@@ -1,5 +1,6 @@
 """Map and reduce tasks over a Pipes connection."""
 
+import itertools
 import struct
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -26,7 +27,10 @@ def run(
     if configuration.get("mapreduce.pipes.isjavarecordwriter") != "true":
         raise Error("the job would have no output: pass -D mapreduce.pipes.isjavarecordwriter=true")
     if isinstance(task, codec.RunReduce):
-        phases.run_reduce(job, configuration, connection, connection.batches())
+        batches = connection.batches()
+        # Hadoop starts a reducer that has no keys only to close it, and then fails on any counter from it.
+        if first := next(batches, None):
+            phases.run_reduce(job, configuration, connection, itertools.chain([first], batches))
     else:
         phases.run_map(job, configuration, connection, lambda *given: _route(connection, task, *given))
 
