@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from support import COMMAND, JOBS, read_model, read_parts
 
 # A child's peak starts from its parent's, so the command is started by a small process.
@@ -47,3 +48,8 @@ def test_a_filter_keeps_only_what_it_emits(tmp_path):
 
 def test_long_distinct_keys_stay_near_the_budget(tmp_path):
     assert growth_in_megabytes("wordcount", lambda n: b"%02000d\n" % n, 100_000, tmp_path) < 100
+
+
+@pytest.mark.parametrize("name", ["many_interpreted_pairs", "long_results"])
+def test_what_python_makes_is_handed_on_in_parts(name, tmp_path):
+    assert growth_in_megabytes(f"{JOBS}/bulky.py:{name}", lambda n: b"%d\n" % n, 1000, tmp_path) < 80

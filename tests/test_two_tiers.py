@@ -27,8 +27,9 @@ def pairs_of(numbers):
 
 
 @pytest.mark.parametrize("numbers", [NUMBERS, [10**18] * 5], ids=["some", "all"])
-def test_their_output_takes_its_place_in_order(device, numbers, write):
-    result = dataset(write(text_of(numbers)), device, batch_bytes="4k").run(cubes)
+@pytest.mark.parametrize("budget", ["64k", "64m"])
+def test_their_output_takes_its_place_in_order(device, numbers, budget, write):
+    result = dataset(write(text_of(numbers)), device, batch_bytes="4k", memory_bytes=budget).run(cubes)
     assert list(zip(result.keys.tolist(), result.values.tolist(), strict=True)) == pairs_of(numbers)
     assert (result.records, result.counters) == (len(numbers), {"records": len(numbers)})
     assert result.interpreted == sum(number > 10**9 for number in numbers)

@@ -5,6 +5,8 @@ runs again if the buffers were too small. A record that compiled code cannot fin
 """
 
 import functools
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,14 +66,11 @@ class CompiledMapper(Mapper):
             stop = min(start + max(int(self._budget / record_bytes), 1), len(batch))
             some = batch[RECORD].part(start, stop), statuses.part(start, stop)
             if mapped := self._count_and_place(*some) if self._device.kind == "gpu" else self._append(*some):
-                pairs = self._settle(*some, mapped, start, failures) if self._has_faults else mapped.pairs
-                if len(pairs):
+                batches = self._settle(*some, mapped, start, failures) if self._has_faults else [mapped.pairs]
+                for pairs in filter(len, batches):
                     self._sink.add(pairs)
                 start = stop
-        if not failures:
-            return None
-        first = min(failures, key=lambda each: each.records[0])
-        return Failures(np.sort(np.concatenate([each.records for each in failures])), first.reason)
+        return Failures.joined(failures)
 
     @property
     def _pair_bytes(self) -> int:
@@ -151,30 +150,34 @@ class CompiledMapper(Mapper):
 
     def _settle(
         self, records: Column, statuses: Array, mapped: _Mapped, start: int, failures: list[Failures]
-    ) -> Batch:
-        """Notes the bad records, and returns the pairs with those of the interpreter in their places."""
-        device, found, pairs = self._device, statuses.to_host(), mapped.pairs
+    ) -> Iterator[Batch]:
+        """Notes the bad records, and gives the pairs with those of the interpreter in their places."""
+        device, found, pairs, given = self._device, statuses.to_host(), mapped.pairs, 0
         failed = np.flatnonzero(found)
         is_deferred = np.isin(found[failed] % faults.PLACE, faults.FOR_INTERPRETER) & self._step.is_checked
         if len(bad := failed[~is_deferred]):
             failures.append(Failures(start + bad, functools.partial(self._describe, int(found[bad[0]]))))
-        if not len(deferred := failed[is_deferred]):
-            return pairs
-        from hadoop_gpu.operators.interpreter import Interpreter
+        if len(deferred := failed[is_deferred]):
+            from hadoop_gpu.operators.interpreter import Interpreter
 
-        run = self._context.shared(Interpreter, None).run(
-            records.take(device.from_host(deferred)), self.counters
-        )
-        if run.failures:
-            failures.append(run.failures._replace(records=start + deferred[run.failures.records]))
-        finished = np.delete(deferred, run.failures.records if run.failures else [])
-        for status, count in zip(*np.unique(found[finished], return_counts=True), strict=True):
-            self.interpreted[faults.cause_name(int(status), self._describe(int(status)))] += int(count)
-        if run.pairs is None or not len(pairs):
-            return run.pairs or pairs
-        places = np.repeat(mapped.places.to_host()[deferred], run.pair_counts)
-        order = np.insert(np.arange(len(pairs)), places, len(pairs) + np.arange(len(run.pairs)))
-        return concatenate([pairs, run.pairs]).take(device.from_host(order))
+            places, causes = mapped.places.to_host()[deferred], found[deferred]
+            rest = records.take(device.from_host(deferred))
+            for run in self._context.shared(Interpreter, None).runs(rest, self.counters, self._budget):
+                if run.failures:
+                    failures.append(run.failures._replace(records=start + deferred[run.failures.records]))
+                    causes[run.failures.records] = 0
+                if run.pairs:
+                    own = np.repeat(places[run.records], run.pair_counts) - given
+                    before = pairs.part(given, given := given + int(own[-1]))
+                    order = np.insert(np.arange(len(before)), own, len(before) + np.arange(len(own)))
+                    yield (
+                        concatenate([before, run.pairs]).take(device.from_host(order))
+                        if before
+                        else run.pairs
+                    )
+            for status, count in Counter(causes[causes != 0].tolist()).items():
+                self.interpreted[faults.cause_name(status, self._describe(status))] += count
+        yield pairs.part(given, len(pairs))
 
 
 def _as_compiled(value: Any) -> np.ndarray:

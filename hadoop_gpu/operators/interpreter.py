@@ -1,8 +1,10 @@
 """Runs a per-record function in the interpreter, which is the reference for what compiled code means."""
 
 import operator
+import sys
 import traceback
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +12,16 @@ import numpy as np
 from hadoop_gpu.columns.batch import KEY, RECORD, VALUE, Batch, Column
 from hadoop_gpu.columns.block import Block, Stored, download_column, upload
 from hadoop_gpu.columns.types import BYTES, INT, require_same
+from hadoop_gpu.devices.base import Device
 from hadoop_gpu.kernels import interpreted, references, snapshots
-from hadoop_gpu.kernels.language import integer
 from hadoop_gpu.kernels.text import spell
 from hadoop_gpu.operators.mapper import Failures, MapContext, Mapper, MapStep, shape_check, value_check
 
+_PAIR_BYTES = 128
+
 
 class Interpreted(NamedTuple):
+    records: slice
     pairs: Batch | None
     # For each record.
     pair_counts: list[int]
@@ -30,6 +35,7 @@ class _Recorder:
         self._step = step
         self._pairs: list[tuple[Any, Any]] = []
         self._counts: Counter[str] = Counter()
+        self._size = 0
 
     def emit(self, key: Any, value: Any = None) -> None:
         step = self._step
@@ -41,6 +47,9 @@ class _Recorder:
             value = list(map(_integer if step.value.item == INT else _real, _flattened(value)))
             value_check(step)(value, 0, len(value))
         self._pairs.append((key, value))
+        self._size += (
+            _PAIR_BYTES + sys.getsizeof(key) + sys.getsizeof(value) * (4 if type(value) is list else 1)
+        )
 
     def count(self, name: str, amount: int = 1) -> None:
         self._counts[name] += _integer(amount)
@@ -52,11 +61,20 @@ class Interpreter:
         self._function = snapshots.copied(context.code.functions.map, interpreted.as_python)
         self._parameters = list(map(interpreted.as_python, context.parameters.values()))
 
-    @np.errstate(all="ignore")
-    def run(self, records: Column, counters: Counter[str]) -> Interpreted:
-        pairs, counts, failed, reason = list[tuple[Any, Any]](), list[int](), list[int](), ""
+    def runs(self, records: Column, counters: Counter[str], budget: int) -> Iterator[Interpreted]:
+        """Takes the records in turn, as many at a time as emit about that many bytes."""
         (values := download_column(records).to_numpy()).flags.writeable = False
-        for index, record in enumerate(map(interpreted.as_python, values)):
+        start = 0
+        while start < len(values):
+            yield (run := self._run(records.device, values, start, counters, budget))
+            start = run.records.stop
+
+    @np.errstate(all="ignore")
+    def _run(
+        self, device: Device, values: np.ndarray, start: int, counters: Counter[str], room: int
+    ) -> Interpreted:
+        pairs, counts, failed, reason = list[tuple[Any, Any]](), list[int](), list[int](), ""
+        for index, record in enumerate(map(interpreted.as_python, values[start:]), start):
             try:
                 self._function(record, out := _Recorder(self._context.step), *self._parameters)
             except Exception as error:
@@ -70,8 +88,11 @@ class Interpreter:
                 counts.append(len(out._pairs))
                 for name, amount in out._counts.items():
                     self._context.count(counters, name, amount)
-        batch = upload(records.device, [self._as_block(*zip(*pairs, strict=True))]) if pairs else None
-        return Interpreted(batch, counts, Failures(np.array(failed), lambda: reason) if failed else None)
+                if (room := room - out._size) < 0:
+                    break
+        batch = upload(device, [self._as_block(*zip(*pairs, strict=True))]) if pairs else None
+        failures = Failures(np.array(failed), lambda: reason) if failed else None
+        return Interpreted(slice(start, start + len(counts)), batch, counts, failures)
 
     def _as_block(self, keys: tuple[Any, ...], values: tuple[Any, ...]) -> Block:
         step = self._context.step
@@ -90,10 +111,12 @@ class Interpreter:
 
 class InterpretedMapper(Mapper):
     def map(self, batch: Batch) -> Failures | None:
-        run = self._context.shared(Interpreter, None).run(batch[RECORD], self.counters)
-        if run.pairs:
-            self._sink.add(run.pairs)
-        return run.failures
+        failures = []
+        for run in self._context.shared(Interpreter, None).runs(batch[RECORD], self.counters, self._budget):
+            if run.pairs:
+                self._sink.add(run.pairs)
+            failures += [run.failures] if run.failures else []
+        return Failures.joined(failures)
 
 
 def describe_error(error: Exception) -> str:
@@ -104,7 +127,12 @@ def describe_error(error: Exception) -> str:
 
 
 def _integer(value: Any) -> int:
-    return integer(bool(value) if isinstance(value, np.bool_) else value)
+    whole = operator.index(bool(value) if isinstance(value, np.bool_) else value)
+    if not -(2**63) <= whole < 2**63:
+        raise OverflowError(
+            "an emitted or counted integer must fit in 64 bits (mask a hash, or emit the number as bytes)"
+        )
+    return whole
 
 
 def _real(value: Any) -> float:

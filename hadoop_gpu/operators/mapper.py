@@ -39,6 +39,13 @@ class Failures(NamedTuple):
     records: np.ndarray
     reason: Callable[[], str]
 
+    @staticmethod
+    def joined(parts: list["Failures"]) -> "Failures | None":
+        if not parts:
+            return None
+        first = min(parts, key=lambda each: each.records[0])
+        return Failures(np.sort(np.concatenate([each.records for each in parts])), first.reason)
+
 
 class MapContext:
     """What the mappers of one run share."""

@@ -15,7 +15,7 @@ from hadoop_gpu.operators import sorting
 from hadoop_gpu.operators.key_table import KeyTable
 
 _BOUNDS, _TEXTS = "bounds", "texts"
-_PAIRS_AT_A_TIME = 4096
+_PAIRS_AT_A_TIME, _BYTES_AT_A_TIME = 4096, 1 << 20
 # Keys, and their values. None stands for no value.
 Reduced = tuple[list[bytes], list[bytes | None]]
 _Group = tuple[Any, Iterator[Any]]
@@ -47,7 +47,9 @@ def reduce(
     groups: Iterator[_Group] = itertools.chain.from_iterable(_groups(map(_as_lists, blocks)))
     if seed is not None:
         groups = ((key, _shuffled(key, values, seed)) for key, values in groups)
-    for results in itertools.starmap(function, groups):
+    most = 1
+    for key, values in groups:
+        results = function(key, values)  # In `starmap`, a reducer's StopIteration would pass for the end.
         for pair in [None] if results is None else results:
             if not isinstance(pair, tuple) or len(pair) != 2:
                 raise Error(f"the reducer of {name} must yield (key, value) tuples, not {pair!r:.80}")
@@ -60,8 +62,10 @@ def reduce(
                 else:
                     second = b",".join(second)
             texts.append(second if type(second) is bytes or second is None else _as_text(second))
-            if len(keys) == _PAIRS_AT_A_TIME:
+            if len(keys) == most:
                 yield keys, texts
+                size = sum(map(len, keys[::8])) + sum(map(len, filter(None, texts[::8])))
+                most = min(2 * most, _PAIRS_AT_A_TIME, len(keys[::8]) * _BYTES_AT_A_TIME // (size + 1) + 1)
                 keys, texts = [], []
     if keys:
         yield keys, texts

@@ -86,7 +86,7 @@ def _in_order(groups: Array, values: Array, chosen: Array) -> tuple[Array, Array
     heads = device.zeros(len(chosen), np.int64)
     if device.kind != "gpu":
         moved = device.empty(values.shape, values.dtype)
-        rows = groups, values, *values.shape
+        rows = groups, values, count, values.shape[1]
         device.launch(_distribute, count, *rows, chosen, len(chosen), places, ranks, moved, heads)
         return ranks, moved, heads
     device.launch(_invert, len(chosen), chosen, len(chosen), places)
