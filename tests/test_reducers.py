@@ -81,3 +81,36 @@ def test_parts_keep_the_jobs_files_threads_and_random_numbers(uses, write, tmp_p
     rows = [line.split(b"\t")[1].split(b",") for part in parts.values() for line in part.splitlines()]
     assert [len(set(column)) for column in zip(*rows, strict=True)] == [30, 30, 1]
     assert sorted((tmp_path / "log").read_bytes().split()) == sorted([b"start", *WORDS[:30]])
+
+
+JOB = """
+import functools, numpy as np, hadoop_gpu as hg
+{}
+job = hg.mapper(input=hg.Lines(), key=bytes, value=int, reduce=reducer)(lambda line, out: out.emit(line, 1))
+"""
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def reducer(key, _, rng=np.random.default_rng()): yield key, rng.random()",
+        "reducer = functools.partial(lambda rng, key, _: [(key, rng.random())], np.random.default_rng())",
+        "class Files: own = open(__file__, 'rb', 0)\n"
+        "def reducer(key, _): yield key, Files.own.read(1) and Files.own.tell()",
+    ],
+)
+def test_a_generator_or_file_that_the_reducer_reaches_keeps_it_in_one_process(source, write, tmp_path):
+    job = write(JOB.format(source), "job.py")
+    cli("run", job, write(b"\n".join(WORDS[:9])), "-o", tmp_path / "out", "--reducers", 3, "--device", "cpu")
+    values = [float(value) for value in b"".join(read_parts(tmp_path / "out").values()).split()[1::2]]
+    assert len(set(values)) == 9
+    assert "Files" not in source or values == list(range(1, 10))
+
+
+def test_a_reducer_that_runs_out_of_values_fails_the_job():
+    def pair(key, values):
+        return [(key, next(values) + next(values))]
+
+    job = hg.mapper(input=hg.Lines(), key=bytes, value=int, reduce=pair)(lambda line, out: out.emit(line, 1))
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        hg.try_job(job, ["a", "a", "b", "c", "c"])

@@ -97,38 +97,3 @@ def test_a_record_that_compiled_code_would_treat_as_a_plain_tuple_is_refused(wri
     write("SCALE = 1\ndef get(): return SCALE\n", "stale_settings.py")
     with pytest.raises(hg.Error, match="Pair defines __len__"):
         hg.try_job(load_job(write(source, "job.py")), ["a"])
-
-
-PROGRAM = """import numpy as np, hadoop_gpu as hg, stale_settings
-LIMIT, TABLE, NAMES = 1, np.array([1, 1]), {0: "old"}
-
-def named(key, values):
-    yield NAMES[key], next(values)
-
-@hg.mapper(input=hg.Lines(), key=int, value=list[int], reduce=named)
-def job(line, out):
-    out.emit(0, (helper(), TABLE[len(line)], stale_settings.SCALE))
-
-def helper():
-    return LIMIT
-
-if __name__ == "__main__":
-    import sys
-    LIMIT, TABLE[1], stale_settings.SCALE, NAMES[0] = 5, 6, 7, "new"
-    data = hg.Dataset(sys.argv[1], on="streaming", device="cpu")
-    result = data.run(job)
-    print(result.keys.tolist(), result.values.tolist())
-    NAMES = object()
-    try:
-        data.run(job)
-    except hg.Error as error:
-        print(error)
-"""
-
-
-@pytest.mark.hadoop
-@pytest.mark.slow
-def test_hadoops_tasks_see_the_globals_that_the_program_has_changed(write):
-    write("SCALE = 1\n", "stale_settings.py")
-    said = subprocess.check_output([sys.executable, write(PROGRAM, "program.py"), write("a\n")], text=True)
-    assert said.startswith("[b'new'] [b'5,6,7']\n`NAMES` has been changed since job was declared")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from hadoop_gpu.cli.flags import TASK_FLAGS, setting
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import Error
-from hadoop_gpu.task import CHANGED_GLOBALS, setting_rules
+from hadoop_gpu.task import GLOBALS_FILE, setting_rules
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import Host, take_stdout
 
@@ -138,13 +138,11 @@ def _load(reference: str) -> Job:
     from hadoop_gpu.task.job_files import load_job
 
     job, task_file = load_job(reference), os.environ.get(_TASK_VARIABLE)
-    if task_file and os.path.exists(path := os.path.join(os.path.dirname(task_file), CHANGED_GLOBALS)):
-        import pickle
-
+    if task_file and os.path.exists(path := os.path.join(os.path.dirname(task_file), GLOBALS_FILE)):
         from hadoop_gpu.plan.job_globals import restore
 
         with open(path, "rb") as file:
-            restore(job._functions.map, pickle.load(file))
+            restore(job._functions, file)
     return job
 
 

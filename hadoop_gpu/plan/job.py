@@ -25,10 +25,9 @@ class Job:
         self._plan = plan._replace(
             parameters=tuple((name, each.kind) for name, each in self._parameters.items())
         )
-        self._declared_globals = None
         # Nothing runs between the loading of a job's file, or of a shipped job, and its use.
-        if not functions.map.__globals__.get("__name__", "").startswith("hadoop_gpu"):
-            self._declared_globals = job_globals.record(functions.map, functions[1:])
+        is_loaded = functions.map.__globals__.get("__name__", "").startswith("hadoop_gpu")
+        self._declared_globals = {} if is_loaded else job_globals.record(functions)
 
 
 def bind(

@@ -1,93 +1,80 @@
-"""The globals that a program has changed since it declared a job. Hadoop's tasks import the job's file afresh."""
+"""Sends the values that a job's functions use to Hadoop's tasks, which import the job's file afresh.
 
-import copy
-import sys
-from collections.abc import Iterable, Mapping
-from types import FunctionType, ModuleType
-from typing import Any
+Data travels as a pickle, and replaces what the import made. Code, and what cannot be pickled, is left as the import
+makes it, so a program must not have changed that since it declared the job.
+"""
 
-import numpy as np
+import importlib
+from collections.abc import Sequence
+from typing import IO, Any
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels import references
+from hadoop_gpu.plan.used_values import OWN_MODULE, Address, Use, is_code, roots, try_pickling, walk
 
-# A module's name, which is empty for the job's own, and the global's.
-Name = tuple[str, str]
-_SCALARS = (type(None), bool, int, float, complex, str, bytes)
-_MOST_ITEMS = 100_000
-
-
-def record(function: FunctionType, others: Iterable[Any]) -> dict[Name, Any]:
-    """The values when the job is declared. Its helpers may not be defined yet, so all of its module's are noted."""
-    found = {("", name): value for name, value in function.__globals__.items()}
-    found |= {name: copy.deepcopy(v) if _is_plain(v) else v for name, v in _used(function, others).items()}
-    return found
+# For each address, its value and the objects directly inside that.
+Record = dict[Address, list[Any]]
 
 
-def changes(function: FunctionType, others: Iterable[Any], recorded: Mapping[Name, Any]) -> dict[Name, Any]:
-    changed = {}
-    for name, value in _used(function, others).items():
-        if _is_plain(value):
-            if name not in recorded or not _is_same(value, recorded[name]):
-                changed[name] = value
-        elif recorded.get(name, value) is not value:
-            raise Error(
-                f"`{name[1]}` has been changed since {function.__name__} was declared, and a {type(value).__name__} "
-                "like it cannot be sent to Hadoop's tasks. Pass it as a parameter, or set it above the job"
-            )
-    return changed
+def record(functions: Sequence[Any]) -> Record:
+    """Notes the values when a job is declared. Its helpers may not be defined yet, so it takes all of its module's."""
+    found = {(OWN_MODULE, name): value for name, value in functions[0].__globals__.items()}
+    found |= dict(walk(functions[0], roots(functions)))
+    return {address: _outline(value) for address, value in found.items()}
 
 
-def restore(function: FunctionType, changed: Mapping[Name, Any]) -> None:
-    for (module, name), value in changed.items():
-        if not module or module in sys.modules:
-            (vars(sys.modules[module]) if module else function.__globals__)[name] = value
-
-
-def _used(function: FunctionType, others: Iterable[Any]) -> dict[Name, Any]:
-    found: dict[Name, Any] = {}
-    waiting, seen = [(each, function) for each in (function, *others)], set()
-    while waiting:
-        value, user = waiting.pop()
-        value = references.plain_function(value)
-        is_definition = isinstance(value, FunctionType | ModuleType) or references.is_record_class(value)
-        if not is_definition or (value, user) in seen or not _is_shipped(value, function):
-            continue
-        seen.add((value, user))
-        if isinstance(value, FunctionType):
-            scope, named, user = value.__globals__, references.used_globals(value), value
-        elif isinstance(value, ModuleType):
-            scope = vars(value)
-            named = {name: scope[name] for name in references.used_attributes(user) if name in scope}
-        else:
-            waiting += [(method, user) for method in references.methods(value).values()]
-            continue
-        module = "" if scope is function.__globals__ else scope["__name__"]
-        found |= {(module, name): item for name, item in named.items() if not name.startswith("__")}
-        waiting += [(item, user) for item in named.values()]
-    return found
-
-
-def _is_shipped(value: Any, function: FunctionType) -> bool:
-    """Only the job's file and the modules beside it travel. An installed package is the worker's own."""
-    if isinstance(value, type):
-        return True
-    path = (value.__globals__ if isinstance(value, FunctionType) else vars(value)).get("__file__") or ""
-    folder = (function.__globals__.get("__file__") or "").rpartition("/")[0]
-    is_own = references.is_users(value) and getattr(value, "__name__", "") != "hadoop_gpu"
-    return is_own and path.startswith(folder) and "-packages/" not in path[len(folder) :]
-
-
-def _is_plain(value: Any) -> bool:
-    if type(value) is np.ndarray:
-        return not value.dtype.hasobject and value.nbytes < references.MAX_CONSTANT_BYTES
-    if type(value) in (tuple, list, set, frozenset, dict):
-        items = value.items() if type(value) is dict else value
-        return len(value) <= _MOST_ITEMS and all(map(_is_plain, items))
-    return type(value) in _SCALARS or isinstance(value, np.number | np.bool_)
-
-
-def _is_same(value: Any, other: Any) -> bool:
+def pack(functions: Sequence[Any], declared: Record, file: IO[bytes]) -> None:
     import pickle
 
-    return _is_plain(other) and pickle.dumps(copy.deepcopy(value)) == pickle.dumps(copy.deepcopy(other))
+    mapper, waiting, sent = functions[0], roots(functions), []
+    for address, value in walk(mapper, waiting):
+        if not address:
+            continue
+        before = declared.get(address)
+        has_changed = before is not None and list(map(id, before)) != list(map(id, _outline(value)))
+        has_own_name = is_code(value) and getattr(value, "__name__", None) == address[-1]
+        if is_code(value) and not has_changed and (before or has_own_name):
+            continue
+        trial = try_pickling(value)
+        waiting += [Use((), code, mapper) for code in trial.code]
+        if not (trial.holds_resource or trial.is_unsendable or has_own_name):
+            sent.append((address, value))
+        elif has_changed:
+            raise Error(
+                f"`{address[-1]}` has been changed since {mapper.__name__} was declared, and this "
+                f"{type(value).__name__} cannot be sent to Hadoop's tasks. Pass it as a parameter, or set it above "
+                "the job"
+            )
+    pickle.dump(mapper.__globals__["__name__"], file)
+    pickle.dump(sent, file, 5)
+
+
+def restore(functions: Sequence[Any], file: IO[bytes]) -> None:
+    import pickle
+
+    own_name, own = pickle.load(file), importlib.import_module(functions[0].__globals__["__name__"])
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            return super().find_class(own.__name__ if module == own_name else module, name)
+
+    for (root, *keys, last), value in Unpickler(file).load():
+        holder: Any = functions[root] if type(root) is int else importlib.import_module(root or own.__name__)
+        for key in keys:
+            if type(key) is int:
+                holder = holder.__closure__[key].cell_contents
+            else:
+                holder = vars(holder)[key] if isinstance(holder, type) else getattr(holder, key)
+        if type(last) is int:
+            holder.__closure__[last].cell_contents = value
+        else:
+            setattr(holder, last, value)
+
+
+def _outline(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return [value, *value, *value.values()]
+    if isinstance(value, list | set):
+        return [value, *value]
+    is_own_object = not is_code(value) and references.is_users(type(value))
+    return [value, *(getattr(value, "__dict__", {}).values() if is_own_object else ())]

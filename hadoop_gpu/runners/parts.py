@@ -20,6 +20,8 @@ from hadoop_gpu import profiling
 from hadoop_gpu.columns import block
 from hadoop_gpu.errors import Error
 from hadoop_gpu.operators.partitioning import Partitioner
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.plan.used_values import uses_resource
 from hadoop_gpu.storage.base import FileWriter
 from hadoop_gpu.task.failure import describe
 from hadoop_gpu.wsp.loading import THREAD_NAME
@@ -32,7 +34,7 @@ _GPU_LIBRARIES = ("cupy", "torch", "jax", "tensorflow", "pycuda")
 
 
 def write_parts(results: Results, partitioner: Partitioner, files: Sequence[FileWriter]) -> None:
-    if results.job.plan.has_reducer and len(files) > 1 and _can_fork(results.job.code.functions.reduce):
+    if results.job.plan.has_reducer and len(files) > 1 and _can_fork(results.job):
         for first in range(0, len(files), _PROCESSES_AT_ONCE):
             some = dict(enumerate(files[first:][:_PROCESSES_AT_ONCE], first))
             _reduce_side_by_side(results, partitioner, some)
@@ -40,12 +42,11 @@ def write_parts(results: Results, partitioner: Partitioner, files: Sequence[File
         _write_side_by_side(results.lines(partitioner), files)
 
 
-def _can_fork(reducer: Any) -> bool:
-    """A fork has none of the job's own threads, cannot use CUDA, and would repeat a generator's random numbers."""
+def _can_fork(job: BoundJob) -> bool:
+    """A fork has none of the job's own threads, cannot use CUDA, and shares the offsets of its open files."""
     threads = [each for each in threading.enumerate() if each.name != THREAD_NAME]
-    generators = random.Random, np.random.Generator, np.random.RandomState
-    has_generator = any(isinstance(each, generators) for each in getattr(reducer, "__globals__", {}).values())
-    return len(threads) == 1 and not has_generator and sys.modules.keys().isdisjoint(_GPU_LIBRARIES)
+    is_alone = len(threads) == 1 and sys.modules.keys().isdisjoint(_GPU_LIBRARIES)
+    return is_alone and not uses_resource(job.code.functions.map, job.code.functions.reduce)
 
 
 def _flush_files() -> None:

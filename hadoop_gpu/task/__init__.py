@@ -3,4 +3,4 @@
 # The name under which a job's file is imported.
 JOB_MODULE = "hadoop_gpu_job"
 # Beside a submitted job's code, and trusted as that is: the globals that its submitter had changed.
-CHANGED_GLOBALS = "globals.pickle"
+GLOBALS_FILE = "globals.pickle"

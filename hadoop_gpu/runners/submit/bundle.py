@@ -6,7 +6,6 @@ import importlib.util
 import json
 import marshal
 import os
-import pickle
 import shlex
 import shutil
 import sys
@@ -24,7 +23,7 @@ from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.job import Job
 from hadoop_gpu.settings import PARAMETER_PREFIX
 from hadoop_gpu.storage.local import replace_file
-from hadoop_gpu.task import CHANGED_GLOBALS
+from hadoop_gpu.task import GLOBALS_FILE
 from hadoop_gpu.task.job_files import locate
 
 LAUNCHER = "hadoop-gpu-launch"
@@ -78,10 +77,9 @@ def write_job(
     with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
         declared = job.declared if job else None
         reference = _add_code(archive, declared) if declared else None
-        if declared and declared._declared_globals is not None:
-            function, *others = declared._functions
-            if changed := job_globals.changes(function, others, declared._declared_globals):
-                archive.writestr(CHANGED_GLOBALS, pickle.dumps(changed, 5))
+        if declared and code_folder(job):
+            with archive.open(GLOBALS_FILE, "w", force_zip64=True) as file:
+                job_globals.pack(declared._functions, declared._declared_globals, file)
         for name, value in job.parameters.items() if job else ():
             settings[PARAMETER_PREFIX + name] = _add_parameter(archive, name, value)
         archive.writestr("kernels.zip", pack_kernels(kernels))
