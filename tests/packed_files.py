@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import pickle
 import struct
 import tarfile
 import zipfile
@@ -63,6 +64,8 @@ READABLE = {
     "bzip2": bz2.compress,
     "zlib": zlib.compress,
     "a.deflate": lambda data: zlib.compress(data, 1),
+    "fast.zz": lambda data: zlib.compress(data, 1),
+    "a.lzma.1": lambda data: lzma.compress(data, lzma.FORMAT_ALONE),
     "a.zst": arrow("zstd"),
     "zstd": arrow("zstd"),
     "frame.lz4": arrow("lz4"),
@@ -123,6 +126,8 @@ def other_formats():
         ("a.arrows", _written(lambda file: _arrow(pa.ipc.new_stream, file, table)), "Arrow"),
         ("a.avro", avro, "Avro"),
         ("part-0", b"SEQ\x06" + b"\x19org.apache.hadoop.io.Text" * 2 + bytes(22), "SequenceFile"),
+        ("a.dta", _written(table.to_pandas().to_stata), "Stata"),
+        ("a.pkl", pickle.dumps([1.5], 2), "Python pickle"),
         ("a.xlsx", _written(_zip), "zip archive"),
         ("a.tar", tar, "tar archive"),
         ("pax.tar", _written(lambda file: _tar(file, tarfile.PAX_FORMAT)), "tar archive"),

@@ -80,3 +80,11 @@ def test_a_hand_written_task_looks_at_its_files_place(make):
     assert (
         "a Hudi table" in cli("map", "wordcount", "--device", "cpu", env=env, stdin=b"a", check=False).stderr
     )
+
+
+def test_a_glob_that_matches_only_the_mark_of_an_unfinished_output(make):
+    outputs = make("whole/part-00000", "whole/_SUCCESS")
+    for name in ("_temporary", "unfinished"):
+        (outputs / "killed" / name).mkdir(parents=True)
+    with pytest.raises(hg.Error, match="killed is an unfinished output"):
+        hg.Dataset(f"{outputs}/*/*")

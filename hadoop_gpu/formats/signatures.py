@@ -18,7 +18,12 @@ _NOT_READ = {
     rb"PARE.{3}\0": ("encrypted Parquet", "decrypt it first"),
     rb"\x89HDF\r\n|CDF[\x01\x02\x05]\0": ("HDF5 or NetCDF", _EXPORT),
     rb"SQLite format 3\0|.{8}DUCK.\0\0\0": ("a database", _EXPORT),
-    rb"\x80[\x04\x05]\x95.{4}\0{4}": ("a Python pickle", _EXPORT),
+    rb"\x80([\x04\x05]\x95.{4}\0{4}|[\x02\x03](c\w|[\]}]q\0))": ("a Python pickle", _EXPORT),
+    rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01\0|\$FL[23]@|\0{12}\xc2\xea\x81": (
+        "a Stata, SPSS or SAS file",
+        _EXPORT,
+    ),
+    rb"MATLAB 5\.0 MAT|(RDX\d\n)?X\n\0{3}[\x02\x03]": ("a MATLAB or R file", _EXPORT),
     rb"PK(\x03\x04|\x05\x06|\x07\x08)": (
         "a zip archive, as .xlsx and .npz files are",
         f"unpack it, or {_EXPORT}",

@@ -64,8 +64,12 @@ def codec_in(top: bytes, named: str | None = None) -> str | None:
     if has_control_bytes(top):
         if top.startswith(b"BZh") and top[4:10] in _BZIP2_MARKS:
             return "bzip2"
-        if top.startswith((b"\x78\x9c", b"\x78\xda")):
+        if top.startswith((b"\x78\x9c", b"\x78\xda")) or (
+            top.startswith((b"x\x01", b"x^")) and _inflates(top)
+        ):
             return "deflate"
+        if re.match(rb"(?s)\]\0\0..(\xff{8}|.{5}\0\0\0)\0", top):
+            return "xz"  # That library reads plain LZMA too.
         if not named and (framed := _hadoop_framing(top)):
             return framed
     # Anything else under a codec's name is that codec's to read, or to report as damaged.
@@ -92,6 +96,17 @@ def compress(url: str, data: bytes) -> bytes:
         raise Error(f"cannot make a sample like {url}: the toolkit does not write {codec}")
     options = {"wbits": 16 + 15} if codec == "gzip" else {}
     return DECOMPRESSORS[codec].load().compress(data, **options)
+
+
+def _inflates(top: bytes) -> bool:
+    """The marks of zlib's low levels may also start text."""
+    import zlib
+
+    try:
+        zlib.decompressobj().decompress(top, 1 << 20)
+    except zlib.error:
+        return False
+    return True
 
 
 def _hadoop_framing(top: bytes) -> str | None:

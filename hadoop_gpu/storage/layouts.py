@@ -9,6 +9,8 @@ from hadoop_gpu.storage.base import FileStatus, FileSystem
 from hadoop_gpu.storage.urls import child_url, local_path, name_of, parent_url
 
 _UNFINISHED, _FINISHED, _ICEBERG_LOG = "_temporary", "_SUCCESS", "metadata"
+# The empty folder that a run of the toolkit's keeps in its output until it ends.
+_OWN_MARK = "unfinished"
 # By the entry that marks the table's top folder.
 _TABLES = {
     "_delta_log": "a Delta table",
@@ -71,7 +73,11 @@ def _outputs_that_could_hold(url: str) -> Iterator[str]:
     """A job writes to its own folder, to partitions such as `day=1` in that, and under `_temporary`."""
     for folder in _from(url):
         yield folder
-        if "=" not in name_of(folder) and f"/{_UNFINISHED}/" not in f"{folder}/":
+        if (
+            "=" not in name_of(folder)
+            and name_of(folder) != _OWN_MARK
+            and f"/{_UNFINISHED}/" not in f"{folder}/"
+        ):
             return
 
 
