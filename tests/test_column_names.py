@@ -90,3 +90,36 @@ def test_a_mapper_in_a_hand_written_command(write):
     centers = write("y,x\n10,0\n0,10\n", "centers.csv")
     done = cli("map", "kmeans", "--param", f"centers={centers}", "--device", "cpu", stdin=b"x,y\n0,10\n")
     assert done.stdout.startswith(b"0\t")
+
+
+@pytest.mark.parametrize(
+    "on", ["local", pytest.param("streaming", marks=[pytest.mark.hadoop, pytest.mark.slow])]
+)
+def test_headers_below_a_first_file_without_one_must_agree(write, on):
+    files = [write("1,100\n", "a"), write("x,y\n2,200\n", "b"), write("y,x\n300,3\n", "c")]
+    data = hg.Dataset(files, on=on, device="cpu", settings={"hadoop_gpu.split.bytes": 10})
+    with pytest.raises(hg.Error, match=r"has the columns y, x where .*/b has x, y"):
+        data.run(show, table=[[0]])
+
+
+def test_names_cannot_place_the_columns_of_a_wider_file_without_a_header(write):
+    files = [write("x,y\n1,100\n", "a"), write("7,2,200\n", "b")]
+    with pytest.raises(hg.Error, match="has 3 columns, but the first file has 2"):
+        rows_of(files, "cpu", columns="x,y")
+
+
+def test_a_second_header_in_another_order_cannot_be_skipped(device, write):
+    with pytest.raises(hg.Error, match=r"columns in other places.*'Y,x'$"):
+        rows_of(write("x,y\n" + "1,100\n" * 9 + "x,y\nno,no\nY,x\n200,2\n"), device, on_bad_record="skip")
+
+
+def test_a_parameter_table_shares_the_inputs_code_page_and_decimal_mark(write):
+    data, table = "цена,вес\n0,0\n".encode("cp1251"), "вес,цена\n2,1\n"
+    assert parameter(write, data, table.encode("cp1251"), encoding="cp1251") == [[1, 2]]
+    assert parameter(write, data, table, encoding="cp1251") == [[1, 2]]
+    assert parameter(write, "x;y\n1;2,500\n", "x;y\n1,500;2,500\n", decimal=",") == [[1.5, 2.5]]
+
+
+def test_a_parameter_table_with_the_header_that_pandas_makes_up(write):
+    with pytest.raises(hg.Error, match="header=False"):
+        parameter(write, "x,y\n0,0\n", pd.DataFrame([[0.5, 1.0], [9.0, 9.5]]).to_csv(index=False))

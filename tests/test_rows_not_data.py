@@ -2,6 +2,7 @@
 
 import gzip
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -344,3 +345,139 @@ def test_under_hadoop(device, write, on, route):
     with hg.Dataset(files, on=on, device=device, settings=settings) as data:
         result = data.run(summing)
     assert (result.values.tolist(), result.skipped) == ([[805, 805, 1610]], 5)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame(np.random.default_rng(0).integers(20, 90, (40, 3))),
+        pd.Series(np.random.default_rng(0).normal(100, 1, 40)),
+        pd.DataFrame(
+            {"Company": ["Bosch", "Audi", "Bayer"], 2023: [1500, 2900, 1100], 2024: [2800, 1200, 1700]}
+        ),
+    ],
+    ids=range(3),
+)
+def test_the_numbers_that_pandas_writes_as_a_header(write, frame):
+    with pytest.raises(hg.Error, match="may be a header"):
+        read(path := write(frame.to_csv(index=False)))
+    assert read(path, header=True)[0][0] == len(frame)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[0, 1], [0, 700], [0, 4000], [1, 30], [1, 900], [2, 3100], [2, 55]],
+        np.arange(60).reshape(-1, 3).tolist(),
+        [[0], [0.5], [1.5], [2.25], [2.5], [3.75], [4.5]],
+        [[0], [17], [3], [40], [8], [21], [5]],
+    ],
+)
+def test_data_may_start_as_those_do(write, rows):
+    assert read(write(table("", [""] * len(rows), rows))) == ([len(rows), *np.sum(rows, axis=0)], 0)
+
+
+@pytest.mark.parametrize("cell", ["timeout", "1.#INF"])
+def test_a_dated_first_row_is_no_header(write, cell):
+    path = write(f"2024-01-01,{cell}\n2024-01-02,1.5\n2024-01-03,2.5\n")
+    assert read(path, on_bad_record="skip") == ([2, 4], 1)
+
+
+def grouped_table(groups, label, of=np.sum):
+    """Returns the text, with a labelled row below each group of five, and the sums of the data."""
+    rows = np.random.default_rng(groups).integers(10, 99, (groups, 5, 2))
+    lines = [
+        line
+        for number, group in enumerate(rows)
+        for line in (
+            *(f"shop,{x},{y}" for x, y in group),
+            f"{label.format(number)},{of(group[:, 0])},{of(group[:, 1])}",
+        )
+    ]
+    return "name,x,y\n" + "\n".join(lines), [5 * groups, *rows.sum(axis=(0, 1))]
+
+
+@pytest.mark.parametrize("label", ["Total for area {}", "", "Gebiet{} Ergebnis", "Area{} Average"])
+@pytest.mark.parametrize("groups", [2, 40, 5000])
+def test_subtotals_under_other_labels(device, write, label, groups):
+    text, expected = grouped_table(groups, label, np.mean if "Average" in label else np.sum)
+    with pytest.raises(hg.Error, match=r"hadoop_gpu\.keep\.totals=true"):
+        read(path := write(text), device)
+    if groups < 5000 or label[:1] in "T":
+        assert read(path, device, on_bad_record="skip", split_bytes=50_000) == (expected, groups)
+    else:
+        with pytest.raises(hg.Error, match="could not be told from data"):
+            read(path, device, on_bad_record="skip")
+    assert read(path, device, keep_totals=True)[0][0] == 6 * groups
+
+
+@pytest.mark.parametrize("label", ["Total sales", "", "Everyone"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_the_total_at_the_end_of_a_long_file(device, write, label, pack):
+    rows = np.random.default_rng(1).integers(10, 999, (40_000, 2))
+    sums = rows.sum(axis=0)
+    path = write(
+        pack(f"{table('name,x,y', ['shop'] * len(rows), rows)}{label},{sums[0]},{sums[1]}\n".encode())
+    )
+    with pytest.raises(hg.Error, match=TOTALS):
+        read(path, device)
+    assert read(path, device, on_bad_record="skip", split_bytes=99_999, batch_bytes=70_000) == (
+        [40_000, *sums],
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("count", "name"), [(30, "a.csv"), (9000, "a.csv"), (30, "a.parquet"), (9000, "a.parquet")]
+)
+@pytest.mark.parametrize("place", ["first", "last"])
+def test_the_total_of_a_rollup(tmp_path, count, name, place):
+    duckdb.sql(
+        f"copy (select 'n' || range as name, sum(10 + hash(range) % 89)::int as x, sum(5)::int as y from range({count})"
+        f" group by rollup(name) order by name nulls {place}) to '{tmp_path / name}'"
+    )
+    (found, _, fives), skipped = read(tmp_path / name, on_bad_record="skip")
+    assert (found, fives, skipped) == (count, 5 * count, 1)
+
+
+def test_empty_and_hinting_labels_on_other_numbers_stay_data(write):
+    random = np.random.default_rng(2)
+    for number in range(60):
+        rows = random.integers(0, [4, 10, 1000][number % 3], (random.integers(20, 300), 1 + number % 4))
+        labels = random.choice(
+            ["a", "b", '""', "Total SA", "Count Basie"], len(rows), p=[0.45, 0.45, 0.04, 0.03, 0.03]
+        )
+        text = table("name" + ",x" * rows.shape[1], labels, rows)
+        assert read(write(text)) == ([len(rows), *rows.sum(axis=0)], 0)
+
+
+@pytest.mark.parametrize("last", ["whale,5000000000,7000000000", "Total SA,900,900"])
+def test_a_large_last_row_of_a_long_file_stays_data(write, last):
+    assert read(write("name,x,y\n" + "shop,12,34\n" * 30_000 + last))[0][0] == 30_001
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["[0.1, -0.2, 0.6]\n[1.5, 2.5, 3.5]\n", "1\t0.5,1.5\n2\t2.5,3.5\n", "1 1:0.5 3:1\n2 2:0.25 3:1\n"],
+)
+def test_vectors_in_other_spellings_are_not_dropped(write, text):
+    with pytest.raises(hg.Error, match=r"holds lists such as .*--columns"):
+        read(write(text))
+
+
+@pytest.mark.parametrize("cell", ["12:30", "2024-01-02 10:11:12", "10.0.0.1", "[note]"])
+def test_other_text_beside_a_lone_number_is_left_out(write, cell):
+    assert read(write(f"x\tat\n1\t{cell}\n2\t{cell}\n")) == ([2, 3], 0)
+
+
+@pytest.mark.parametrize(
+    "text", ["x;y\n" + "1;2\n" * 200 + "1.234;2.500\n", "amount\n1 234\n2 500\n12 000\n"]
+)
+def test_thousands_marks_that_could_pass_for_something_else(write, text):
+    with pytest.raises(hg.Error, match="thousands"):
+        read(write(text))
+
+
+def test_parquet_files_that_were_joined_are_refused(write):
+    with pytest.raises(hg.Error, match="joined end to end"):
+        read(write(parquet({"x": [1, 2]}) + parquet({"x": [3, 4]})))

@@ -11,8 +11,8 @@ from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.boundaries import BOM, MAX_RECORD_BYTES, Boundaries, record_too_long, whole_records
 from hadoop_gpu.formats.tables import dialect
 from hadoop_gpu.formats.tables.binary import BinaryTable, StoredRows
-from hadoop_gpu.formats.tables.columns import Choice
-from hadoop_gpu.formats.tables.dialect import HEAD_BYTES, Dialect
+from hadoop_gpu.formats.tables.columns import Choice, folded
+from hadoop_gpu.formats.tables.dialect import HEAD_BYTES, TAIL_BYTES, Dialect
 from hadoop_gpu.settings import OWN_BYTES, Settings
 from hadoop_gpu.storage.compression import codec_in
 from hadoop_gpu.storage.streams import TOP_BYTES, read_fully, reader_of
@@ -134,6 +134,7 @@ class InputReader:
     ) -> None:
         self.settings, self.configuration, self.rows, self.size = settings, configuration, rows, size
         self.stream_size = min(size, _MAX_STREAM_PIECE)
+        self._first_named: tuple[str, list[str]] | None = None
 
     def encoding_of(self, name: str, top: bytes) -> str:
         """What a file with these first bytes is converted from, if it is. A format that has no lines is refused."""
@@ -151,7 +152,7 @@ class InputReader:
             page = "" if encoding else decoding.code_page(name, head, self.settings)
             found = dialect.detect(name, head, self.settings._replace(encoding=page))
         if found:
-            self._follow(found.choice)
+            self.follow(name, found.choice)
         return Source(name, found, self.settings.record_delimiter, encoding=encoding)
 
     def source_and_start(self, name: str, head: bytes, encoding: str) -> tuple[Source, int]:
@@ -185,7 +186,7 @@ class InputReader:
         return self._binary_table(self.open(url))
 
     def parts(self, name: str, table: BinaryTable, split: storage.Split) -> Iterator[Piece]:
-        self._follow(table.choice)
+        self.follow(name, table.choice)
         for packed in table.parts(split.start, split.length, self.size):
             yield Piece(Source(name), None, packed.size, packed.read, packed, table.holds_bytes)
 
@@ -206,6 +207,11 @@ class InputReader:
         start, end = boundaries.owned(split.start, split.length)
         start = max(start, first)
         takes_last = start < end == size
+        if takes_last and source.dialect:
+            tail = opened.fetch(max(size - TAIL_BYTES, 0), size)
+            source = self._with_last_row(
+                source, tail.decode(encoding, "ignore").encode() if encoding else tail, size
+            )
         while start < end:
             stop = (
                 end
@@ -226,7 +232,8 @@ class InputReader:
         head, whole = read_head(name, read, self.settings)
         source = self.source(name, head[:whole], encoding)
         start = data_start(source, head)
-        yield from self.rest(source, decoding.bytes_in_file(encoding, head[:start]), head[start:], read)
+        pieces = self.rest(source, decoding.bytes_in_file(encoding, head[:start]), head[start:], read)
+        yield from self._noting_last_row(pieces) if source.dialect else pieces
 
     def rest(self, source: Source, offset: int | None, first: bytes, read: Read) -> Iterator[Piece]:
         """The pieces of a stream, from bytes already read that start at a record."""
@@ -250,9 +257,29 @@ class InputReader:
             else:
                 wanted = min(wanted * 2, MAX_RECORD_BYTES + 4096)
 
-    def _follow(self, choice: Choice) -> None:
+    def _noting_last_row(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        size, tail, following = 0, b"", next(pieces, None)
+        while piece := following:
+            end = bytearray(min(piece.size, TAIL_BYTES))
+            piece.read(piece.size - len(end), memoryview(end))
+            size, tail, following = size + piece.size, (tail + end)[-TAIL_BYTES:], next(pieces, None)
+            yield piece if following else piece._replace(source=self._with_last_row(piece.source, tail, size))
+
+    def _with_last_row(self, source: Source, tail: bytes, size: int) -> Source:
+        assert source.dialect
+        return source._replace(dialect=dialect.with_last_row(source.dialect, tail, size, self.settings))
+
+    def follow(self, name: str, choice: Choice) -> None:
         if choice.columns and not self.settings.first_file_columns:
             self.settings = self.settings._replace(first_file_columns=choice.for_other_files())
+        if choice.names and choice.columns:
+            # Below a first file with no names, columns go by position, which these must then agree on.
+            other, labels = self._first_named = self._first_named or (name, choice.labels())
+            if list(map(folded, labels)) != list(map(folded, choice.labels())):
+                raise Error(
+                    f"{name} has the columns {', '.join(choice.labels()[:30])} where {other} has "
+                    f"{', '.join(labels[:30])}. To match columns by name, put a file with a header first"
+                )
 
     def _require_size(self, url: str, size: int) -> None:
         """In a file that is still being written, what looks like the last record may be half of one."""
@@ -284,8 +311,11 @@ def converted(source: Source, offset: int | None, data: Any) -> Piece:
     return in_memory(source, offset, data)
 
 
-def whole_text(path: str) -> tuple[bytes, str]:
-    """All of a small local table, decompressed and converted, and the encoding of those bytes ("" for UTF-8)."""
+def whole_text(path: str, given: str) -> tuple[bytes, str]:
+    """All of a small local table, decompressed and converted, and the encoding of those bytes ("" for UTF-8).
+
+    `given` is the input's encoding, which this file is taken to share unless it is in Unicode.
+    """
     settings = Settings()
     with open(path, "rb") as file:
         content = storage.decompress(path, file.read, storage.codec_of(path))
@@ -293,7 +323,8 @@ def whole_text(path: str) -> tuple[bytes, str]:
             return read_fully(content.read, 1 << 62), ""
         encoding, read = InputReader(settings, {}, True, 1).text(path, content.read)
         data = read_fully(read, 1 << 62)
-    return data, "" if encoding else decoding.code_page(path, data, settings)
+    page = "" if encoding else decoding.code_page(path, data, settings)
+    return data, given if page and given and not given.startswith(("utf", OWN_BYTES)) else page
 
 
 def data_start(source: Source, head: bytes) -> int:

@@ -10,12 +10,13 @@ import numpy as np
 
 from hadoop_gpu.columns import strings
 from hadoop_gpu.columns.batch import ID, RECORD, Batch, Column
+from hadoop_gpu.columns.block import download_column
 from hadoop_gpu.columns.types import FLOAT, INT, Type
 from hadoop_gpu.devices.base import Array, Kernel
 from hadoop_gpu.formats.bad_records import BadRecord, in_text
 from hadoop_gpu.formats.pieces import Piece
 from hadoop_gpu.formats.records import find_records
-from hadoop_gpu.formats.tables import binary, dialect, ids, parsing, reasons, summaries, widening
+from hadoop_gpu.formats.tables import binary, dialect, headings, ids, parsing, reasons, summaries, widening
 from hadoop_gpu.formats.tables.binary import StoredRows, Texts
 from hadoop_gpu.formats.tables.cells import LINE_BREAK, decoded
 
@@ -41,9 +42,8 @@ class Reader(ABC):
 
 
 def kernels(takes_rows: bool, has_ids: bool) -> list[Kernel]:
-    if not takes_rows:
-        return [strings.locating_kernel(4)]
-    return [*parsing.KERNELS, *widening.KERNELS, *([*ids.KERNELS, *strings.kernels()] if has_ids else [])]
+    of_rows = [*parsing.KERNELS, *widening.KERNELS, *strings.kernels(), *ids.KERNELS * has_ids]
+    return [strings.locating_kernel(4), *of_rows * takes_rows]
 
 
 class TextLines(Reader):
@@ -82,11 +82,16 @@ class Rows(Reader):
                 if fatal.any():
                     raise self.bad(first + int(fatal.argmax()), int(states[fatal.argmax()]))
                 good, unreadable = np.flatnonzero(states == parsing.GOOD), int((states == parsing.BAD).sum())
+                if unreadable:
+                    self.check_skipped(first + np.flatnonzero(states == parsing.BAD))
             columns = {RECORD: Column(Type(FLOAT.name, self.width), rows)}
             if self._has_ids and len(rows):
                 columns[ID] = self.ids(first, stop, good)
             parsed = Parsed(Batch(columns), unreadable, self._rounds if has_long_integers else None)
             yield parsed, range(first, stop) if good is None else first + good
+
+    def check_skipped(self, records: np.ndarray) -> None:
+        """Raises if leaving these out would make others be misread."""
 
     @abstractmethod
     def parse(self, first: int, stop: int) -> parsing.ParsedRows: ...
@@ -107,6 +112,14 @@ class TextRows(Rows):
 
     def parse(self, first: int, stop: int) -> parsing.ParsedRows:
         return parsing.parse_rows(self._records.part(first, stop), self._dialect, self._rounds)
+
+    def check_skipped(self, records: np.ndarray) -> None:
+        if self._dialect.choice.names:
+            lines = strings.within(*self._records).take(self._records.text.device.from_host(records))
+            if (found := reasons.reordered_header(download_column(lines), self._dialect)) is not None:
+                bad = in_text(self._piece, self._records, int(records[found]))
+                bad.reason, bad.can_be_skipped = headings.REORDERED, False
+                raise bad
 
     def ids(self, first: int, stop: int, good: np.ndarray | None) -> Column:
         return ids.in_text(self._records.part(first, stop), self._dialect, good)

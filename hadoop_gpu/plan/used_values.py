@@ -86,8 +86,10 @@ def try_pickling(value: Any) -> Trial:
                 trial.holds_resource = True  # Copies of it would all draw the same numbers.
             elif isinstance(each, FunctionType | type):
                 trial.code.append(each)
-            # A mapped file may be of any size, and a function inside another has no name to be found by.
-            if isinstance(each, np.memmap | ModuleType) or _lacks_a_name(each):
+            # A mapped file may be of any size, and only some Pythons can pickle those iterators.
+            if isinstance(each, np.memmap | ModuleType | itertools.count | itertools.cycle) or _lacks_a_name(
+                each
+            ):
                 trial.is_unsendable = True
                 return int, ()
             return NotImplemented

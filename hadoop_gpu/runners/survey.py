@@ -10,7 +10,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.pieces import InputReader, display_name, read_head
 from hadoop_gpu.formats.tables import dialect
-from hadoop_gpu.formats.tables.columns import Choice, is_index
+from hadoop_gpu.formats.tables.columns import Choice, first_file, is_index
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.in_memory import ArrayRunner
 from hadoop_gpu.settings import OWN_BYTES, Settings
@@ -62,6 +62,9 @@ def _look_at_tops(
 
     reader, out_of_reach = InputReader(settings, dict(configuration), takes_rows, 1), set()
 
+    first = first_file(settings)
+    goes_by_position = takes_rows and len(files) > 2 and first and not first.names
+
     def look(file: storage.FileStatus) -> None:
         name, place = display_name(file.url), split_url(file.url)[:2]
         if not file.size or place in out_of_reach:
@@ -72,11 +75,17 @@ def _look_at_tops(
             out_of_reach.add(place)
             return
         if takes_rows and signatures.form_of(opened.top) in signatures.BINARY:
+            if goes_by_position and (table := reader.binary_table(file.url)):
+                reader.follow(name, table.choice)
             return
         with contextlib.suppress(storage.Unreachable):  # Hadoop may have the codec.
             content = opened.content()
             if not reader.encoding_of(name, content.top) and takes_rows:
                 decoding.code_page(name, read_fully(content.read, decoding.HEADER_BYTES), settings)
+            if goes_by_position:  # No task sees every file's header.
+                encoding, read = reader.text(name, opened.content().read)
+                data, whole = read_head(name, read, settings)
+                reader.source(name, data[:whole], encoding)
 
     look(files[0])
     if storage.local_path(files[-1].url):

@@ -14,7 +14,8 @@ NUMBER = {
 MISSING = re.compile(r"|[+-]?(nan|inf|infinity)|n/?a|#n/a|null|none|\\n|[?-]", re.IGNORECASE)
 # Other ways to write that a number is lacking. A column of text may hold them too.
 _GAP = re.compile(
-    r"[-.?*_–—…]+|#[A-Z/0]+[!?]|n\.? ?[ad]\.?|missing|unknown|undefined|nil|error|err|tbd|no data|not available",  # noqa: RUF001
+    r"[-.?*_–—…]+|#[A-Z/0]+[!?]|n\.? ?[ad]\.?|k\. ?a\.?|-?1\.#(inf|ind|[qs]nan)0*"  # noqa: RUF001
+    r"|missing|unknown|undefined|nil|error|err|tbd|no data|not available",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[^\W\d_]{2}")

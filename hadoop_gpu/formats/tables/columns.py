@@ -200,7 +200,7 @@ def _as_in_first_file(finder: Finder, first: FirstFile, settings: Settings) -> l
     if names and labels:
         is_same = [names[column] if column < cells else None for column in columns] == labels
         return columns if is_same else list(map(finder.named, labels))
-    if cells == first_cells or settings.columns:
+    if cells == first_cells or re.fullmatch(r"[\d\s,-]+", settings.columns):
         return columns
     if is_input:
         raise Error(f"{finder.name} has {cells} columns, but the first file has {first_cells}")

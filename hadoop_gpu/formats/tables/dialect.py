@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import signatures
 from hadoop_gpu.formats.boundaries import terminator_pattern
-from hadoop_gpu.formats.tables import columns, headings, summaries, top
+from hadoop_gpu.formats.tables import columns, headings, sum_rows, summaries, top
 from hadoop_gpu.formats.tables.cells import (
     LINE_BREAK,
     NUMBER,
@@ -25,9 +25,10 @@ from hadoop_gpu.formats.tables.cells import (
 from hadoop_gpu.formats.tables.delimiters import DELIMITERS, find_decimal, find_delimiter
 from hadoop_gpu.settings import Settings
 
-HEAD_BYTES = 256 << 10
+HEAD_BYTES, TAIL_BYTES, _LABEL_COLUMNS = 256 << 10, 16 << 10, 3
 _SAMPLE_ROWS, _SAMPLE_BYTES, _FURTHER_ROWS = 100, 32 << 10, 5000
 _EXCEL_DELIMITER = re.compile(r'"?sep=([\x01\t !#-*,/:-@\[-`{-~])"?[,;\t]*', re.IGNORECASE)
+_SPACED_THOUSANDS = re.compile(r"\s*[+-]?\d{1,3}( \d{3})*([.,]\d+)?\s*")
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's errors start alike.
 
 
@@ -81,7 +82,7 @@ def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
         comments, shape = comments[:-kept], _measure(name, _sample(comments[-kept:] + lines), form)
     first = columns.first_file(settings)
     titles = _count_titles(shape, first, settings)
-    _refuse_lone_decimal_column(name, shape, titles, settings)
+    _refuse_lone_column(name, shape, titles, settings)
     body = _find_header(name, head, shape, titles, comments, form, settings)
     rows = body.rows + _further_rows(head, shape.lines[-1].end, body.rows, form, settings)
     numeric = top.numeric_columns(rows)
@@ -91,12 +92,8 @@ def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
     if choice.columns and not settings.keep_totals:
         is_all = len(head) < _SAMPLE_BYTES and not any(_lines(head, shape.lines[-1].end, settings))
         searches = summaries.searches(body.rows, is_all, choice.cells, choice.columns, numeric, form.encoding)
-        # The head of a longer file is full but for part of a line.
-        if len(body.lines) > 2 and len(head) + 2 * len(body.lines[-1].text) < HEAD_BYTES:
-            lines_from = functools.partial(_lines, head, settings=settings)
-            not_data += summaries.closing_sum(
-                lines_from, form.split, body.lines[0], len(head), choice.columns, numeric
-            )
+        if len(body.lines) > 2:
+            not_data += _find_sums(name, head, body, form._replace(choice=choice), numeric, settings)
     empty = [c for c in range(choice.cells) if rows and all(r[c] in top.EMPTY for r in rows if c < len(r))]
     return form._replace(
         decimal=settings.decimal or find_decimal(name, rows, choice.columns, delimiter),
@@ -107,6 +104,47 @@ def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
         searches=tuple(searches.items()),
         not_data=tuple(not_data),
     )
+
+
+def _find_sums(
+    name: str, head: bytes, body: _Body, form: Dialect, numeric: list[int], settings: Settings
+) -> list[NotData]:
+    chosen, lines_from = form.choice.columns, functools.partial(_lines, head, settings=settings)
+    labels = sorted(set(range(form.choice.cells)).difference(numeric, chosen))[:_LABEL_COLUMNS]
+    is_short, lines, rows = len(head) < _SAMPLE_BYTES, body.lines, body.rows
+    if labels and is_short and sum_rows.may_have_sums(b"\n" + head[lines[0].start :], form.delimiter):
+        lines = list(lines_from(lines[0].start))
+        rows = [form.split(line.text) for line in lines]
+    is_all = is_short and not any(lines_from(lines[-1].end))
+    sums = [lines[at] for at in sum_rows.sums_among(rows, chosen, labels, is_all)] if labels else []
+    # The head of a longer file is full but for part of a line.
+    if len(head) + 2 * len(body.lines[-1].text) < HEAD_BYTES:
+        found = sum_rows.closing_sum(lines_from, form.split, body.lines[0], len(head), chosen, numeric)
+    else:
+        found = []
+    if is_short:
+        return found + [NotData(line.text, True, summaries.REASON) for line in sums]
+    found += sum_rows.far_last_row(body.lines[::-1], form.split, chosen, 0)  # A `ROLLUP` may put it first.
+    searched = dict.fromkeys(labels, summaries.TOTAL | summaries.GROUP_TOTAL | summaries.AVERAGE)
+    sums = [
+        line for line in sums if not summaries.is_labelled(form.split(line.text), searched, form.encoding)
+    ]
+    later = sum_rows.common_start(sums, form.delimiter)
+    if sums and not later:
+        raise Error(
+            f"{name}: the row {sums[0].text[:80]!r} sums up others, and later rows like it could not be told from "
+            "data. Remove them, or to read them as data pass -D hadoop_gpu.keep.totals=true"
+        )
+    return found + later
+
+
+def with_last_row(found: Dialect, tail: bytes, size: int, settings: Settings) -> Dialect:
+    """Adds the total that a long file of that size may end in. `tail` starts anywhere in a line."""
+    if settings.keep_totals or size < HEAD_BYTES // 2 or not found.choice.columns:
+        return found
+    lines = list(nonblank_lines(tail, settings.record_delimiter, 0, found.encoding))[1:][-_SAMPLE_ROWS:]
+    last = sum_rows.far_last_row(lines, found.split, found.choice.columns, size)
+    return found._replace(not_data=(*found.not_data, *last))
 
 
 def _count_titles(shape: top.Top, first: columns.FirstFile | None, settings: Settings) -> int:
@@ -260,17 +298,25 @@ def _names_in_comment(text: str, shape: top.Top, form: Dialect) -> list[str] | N
     return None
 
 
-def _refuse_lone_decimal_column(name: str, shape: top.Top, titles: int, settings: Settings) -> None:
-    if shape.delimiter != "," or settings.delimiter or settings.decimal or settings.header == "false":
+def _refuse_lone_column(name: str, shape: top.Top, titles: int, settings: Settings) -> None:
+    if shape.delimiter not in ", " or settings.delimiter or settings.header == "false":
         return
     above, *lines = shape.lines[max(titles - 1, 0) :]
     is_heading = (
         lines
         and above.end == lines[0].start
-        and "," not in above.text
+        and shape.delimiter not in above.text.strip()
         and re.search(r"[^\W\deE]", above.text)
     )
-    if is_heading and shape.width == 2 and all(NUMBER[","].fullmatch(line.text.strip()) for line in lines):
+    if not is_heading or shape.width == 1:
+        return
+    if shape.delimiter == " " and all(_SPACED_THOUSANDS.fullmatch(line.text) for line in lines):
+        raise Error(
+            f"{name}: {above.text[:40]!r} may head one column with thousands marks, or be a title above several. "
+            "Save it without the marks, or pass -D hadoop_gpu.delimiter=space"
+        )
+    has_commas = shape.delimiter == "," and not settings.decimal and shape.width == 2
+    if has_commas and all(NUMBER[","].fullmatch(line.text.strip()) for line in lines):
         raise Error(
             f"{name}: {above.text[:40]!r} may head one column with decimal commas, or be a title above two. "
             "Pass -D hadoop_gpu.decimal=, or -D hadoop_gpu.delimiter=comma"
@@ -280,7 +326,7 @@ def _refuse_lone_decimal_column(name: str, shape: top.Top, titles: int, settings
 def _further_rows(
     head: bytes, start: int, rows: list[list[str]], form: Dialect, settings: Settings
 ) -> list[list[str]]:
-    """Later rows of the head that show what the first do not: a column's kind, or a decimal comma."""
+    """Later rows of the head that show what the first do not: a column's kind, or a decimal mark."""
     if not rows:
         return []
     unseen = [
@@ -288,10 +334,11 @@ def _further_rows(
         for column in range(top.usual_width(rows))
         if all(is_gap(row[column]) for row in rows if column < len(row))
     ]
-    comma = rb'"[+-]?\d+,\d+"' if form.delimiter == "," else rb"\d,\d"
+    marks = ",." if form.delimiter == ";" else ","
+    comma = rb'"[+-]?\d+,\d+"' if form.delimiter == "," else rb"\d[%b]\d" % marks.encode()
     has_marks = any(("." in cell or "," in cell) and is_number(cell) for row in rows for cell in row)
-    wants_commas = not has_marks and re.search(comma, head[start:HEAD_BYTES])
-    if not unseen and not wants_commas:
+    wants_marks = not has_marks and re.search(comma, head[start:HEAD_BYTES])
+    if not unseen and not wants_marks:
         return []
 
     def telling() -> Iterator[list[str]]:
@@ -299,7 +346,7 @@ def _further_rows(
         for line in takewhile(lambda line: line.end < HEAD_BYTES, islice(lines, _FURTHER_ROWS)):
             row = form.split(line.text)
             if any(column < len(row) and not is_gap(row[column]) for column in unseen) or (
-                wants_commas and any("," in cell and is_number(cell) for cell in row)
+                wants_marks and any(mark in cell and is_number(cell) for cell in row for mark in marks)
             ):
                 yield row
 

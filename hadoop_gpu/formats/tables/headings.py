@@ -13,12 +13,15 @@ from hadoop_gpu.formats.tables.cells import NotData, Row, has_word, is_gap, is_n
 # From so many bits a row may be a header. A folder has thousands of first rows, so later files need more.
 _SUSPECT, _STRONGLY_SUSPECT = 12, 18
 REPEATED = "it repeats the header"
-_MOST_COLUMNS = 16
+REORDERED = "it repeats the header with the columns in other places; give the joined files one by one"
+_MOST_COLUMNS, _FEW_ROWS = 16, 5
 _YEAR = re.compile(r"(1[89]|2[01])\d\d((0[1-9]|1[0-2])([0-3]\d)?|\.0)?")
 _HEADING = re.compile(
     r"(\w+[ _])?(id|name|code|key|label|index|class|category|group|type|item|product|sku|store|customer|sample"
     r"|subject|series|variable|indicator|country|region|state|city|station|site|date|time|year|month|quarter"
-    r"|week|day|hour|age|bin|wavelength|land|pays|país|nom|nombre|jahr|datum)s?",
+    r"|week|day|hour|age|bin|wavelength|land|pays|país|nom|nombre|jahr|datum|company|firm|brand|team|player|person"
+    r"|employee|client|department|account|sector|segment|school|county|district|province|location|metric|measure"
+    r"|description|ticker|species|entity|firma|unternehmen|empresa|société)s?",
     re.IGNORECASE,
 )
 
@@ -65,7 +68,31 @@ def _weigh(first: Row, rows: list[Row], numeric: list[int]) -> float:
     if not below:
         return bits
     is_alone = len(first) == 1 and not _YEAR.fullmatch(own[0])
-    return 0 if is_alone else bits + _weigh_pattern(own, below) + _weigh_contrast(own, below)
+    bits = 0 if is_alone else bits + _weigh_pattern(own, below) + _weigh_contrast(own, below)
+    return bits + _weigh_numbering(first, below)
+
+
+def is_numbered(row: Row) -> bool:
+    """As pandas names columns that have no names."""
+    return row == list(map(str, range(len(row))))
+
+
+def _weigh_numbering(first: Row, below: list[Row]) -> float:
+    """How unlikely the numbers 0, 1, 2... are as data, unless a column that counts up from them follows."""
+    if not is_numbered(first) or len(below) < _FEW_ROWS or len(below[0]) < len(first[:_MOST_COLUMNS]):
+        return 0
+    bits = 0.0
+    for number, cells in enumerate(zip(*below, strict=True)):
+        values = list(map(value_of, cells))
+        low, high = min(values), max(values)
+        if values == sorted(values) and low - number <= 2 * max(b - a for a, b in pairwise(values)):
+            return 0
+        if not any(_are_whole([cell]) for cell in cells):
+            bits += _SUSPECT
+        elif number not in values:
+            is_far = _distance(number, cells) > 2
+            bits += _SUSPECT if is_far else min(math.log2(max(high, number) - min(low, number) + 1), 5)
+    return bits
 
 
 def _starts_with_heading(row: Row) -> bool:
@@ -111,8 +138,8 @@ def _weigh_pattern(own: Row, below: list[Row]) -> float:
     if len(own) > 2:
         bits += (math.log2(math.factorial(len(own))) - 1) * is_rare(_direction)
         bits += 4 * (len(own) - 2) * is_rare(_has_even_steps)
-    is_numbered = len(own) > 1 and values[0] == 0 and _counts(values) and not any(map(_counts, rows))
-    if is_numbered and _are_whole(own) and not all(map(_are_whole, below)):
+    counts_up = len(own) > 1 and values[0] == 0 and _counts(values) and not any(map(_counts, rows))
+    if counts_up and _are_whole(own) and not all(map(_are_whole, below)):
         bits += _SUSPECT  # As pandas names columns that have no names.
     return bits
 

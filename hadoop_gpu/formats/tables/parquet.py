@@ -11,7 +11,7 @@ import numpy as np
 
 from hadoop_gpu.devices.base import Reader
 from hadoop_gpu.errors import Error
-from hadoop_gpu.formats.tables import binary, columns, summaries
+from hadoop_gpu.formats.tables import binary, columns, sum_rows, summaries
 from hadoop_gpu.formats.tables.binary import StoredRows, Texts
 from hadoop_gpu.formats.tables.cells import split_cells
 from hadoop_gpu.settings import Settings
@@ -21,6 +21,7 @@ _SAMPLE_ROWS = 100
 _LABEL_BYTES, _FEW_ROWS = 100, 20_000
 # Decoding takes several times a batch's size on the host.
 _MAX_BATCH_BYTES, _BUFFER_BYTES = 32 << 20, 64 << 20
+_MOST_INDEX_BYTES = 4 << 20
 _TEXT_TYPES = ("string", "large_string", "string_view")
 
 
@@ -81,6 +82,7 @@ class ParquetTable:
             self.rows: int = sum(metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
             if self.rows < metadata.num_rows:
                 raise OSError(f"its row groups hold {self.rows} of its {metadata.num_rows} rows")
+            self._require_one_file(read)
             self._labels = [] if settings.keep_totals else self._label_columns()
             self._owners: list[_Field] = []
             self.choice = self._choose(settings) if self.rows else columns.Choice(0, None)
@@ -119,6 +121,19 @@ class ParquetTable:
                             f"row group {number} has {row - first_row} of its {group.num_rows} rows"
                         )
                 first_row += group.num_rows
+
+    def _require_one_file(self, read: Reader) -> None:
+        """The footer of files joined with `cat` is the last one's, and leaves room for the others unexplained."""
+        metadata = self._file.metadata
+        if metadata.num_row_groups and metadata.num_columns:
+            last = metadata.row_group(metadata.num_row_groups - 1).column(metadata.num_columns - 1)
+            end = (last.dictionary_page_offset or last.data_page_offset) + last.total_compressed_size
+            gap = min(self._size - metadata.serialized_size - 8 - end, self._size - 4)
+            if gap > 0:
+                start = max(gap - _MOST_INDEX_BYTES, 0)
+                read(start, memoryview(data := bytearray(gap + 4 - start)))
+                if b"\0PAR1PAR1" in data:
+                    raise OSError("it is several files joined end to end; give them one by one")
 
     def _position(self, group: Any) -> int:
         """The byte whose split owns a row group."""
@@ -191,7 +206,7 @@ class ParquetTable:
         return [name for name in labels if is_short or sizes[name] <= _LABEL_BYTES * self.rows]
 
     def _totals_in(self, batch: Any, first_row: int) -> list[int]:
-        found = []
+        found = [row - first_row for row in self._inner_sums if 0 <= row - first_row < len(batch)]
         for name in self._labels:
             import pyarrow.compute
 
@@ -203,6 +218,27 @@ class ParquetTable:
             if first_row + len(batch) == self.rows:
                 found += [len(batch) - 1] * summaries.holds_label(labels[-1].as_py() or "", summaries.AVERAGE)
         return found
+
+    @functools.cached_property
+    def _inner_sums(self) -> list[int]:
+        """In a short file, such as the result of a `ROLLUP`, the rows that sum up others."""
+        fields = [self._owners[column] for column in self.choice.columns[: summaries.FEW_COLUMNS]]
+        names = [field.name for field in fields if not field.length]
+        if not (self._labels and names) or self.rows > _FEW_ROWS:
+            return []
+        import pyarrow.compute
+
+        labels = (
+            self._file.read(self._labels[:1], use_threads=False).column(0).cast("large_string").fill_null("")
+        )
+        is_hinted = pyarrow.compute.match_substring_regex(labels, f"(?i)^$|\\b({sum_rows.WORDS})\\b")
+        hints = pyarrow.compute.sum(is_hinted).as_py()
+        if not hints or (hints > 3 and self.rows > _FEW_ROWS // 10):  # Python would take too long.
+            return []
+        table = self._file.read(names, use_threads=False)
+        cells = [list(map(str, table[name].to_pylist())) for name in names]
+        rows = list(map(list, zip(*cells, labels.to_pylist(), strict=True)))
+        return sum_rows.sums_among(rows, range(len(names)), [len(names)], True)
 
     def _length(self, field: Any) -> int | None:
         """The usual length of a column's first lists."""

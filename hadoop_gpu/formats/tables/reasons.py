@@ -2,16 +2,20 @@
 
 import math
 
+from hadoop_gpu.columns.block import Stored
 from hadoop_gpu.formats.tables import headings, summaries
 from hadoop_gpu.formats.tables.cells import (
     MISSING,
     NUMBER,
+    decoded,
+    encoded,
     has_word,
     is_number,
     is_rounded,
     leaves_quote_open,
     value_of,
 )
+from hadoop_gpu.formats.tables.columns import folded
 from hadoop_gpu.formats.tables.dialect import Dialect
 
 
@@ -47,6 +51,18 @@ def explain(line: str, dialect: Dialect, rounds: bool = True) -> str | None:
             return long_integer(choice.label(column), cells[column][:40])
     if dialect.quotes != "text" and leaves_quote_open(line, dialect.delimiter):
         return "a quote is not closed"
+    return None
+
+
+def reordered_header(lines: Stored, dialect: Dialect) -> int | None:
+    """Returns the first of the lines that has the chosen columns' names, but in other places."""
+    columns, wanted = dialect.choice.columns, list(map(folded, dialect.choice.labels()))
+    name = encoded(max(dialect.choice.labels(), key=len), dialect.encoding).lower()
+    for number, line in enumerate(lines.to_numpy() if name in lines.data[:].tobytes().lower() else ()):
+        if name in line.lower():
+            cells = list(map(folded, dialect.split(decoded(line, dialect.encoding).removeprefix("\ufeff"))))
+            if set(wanted) <= set(cells) and [cells[c] for c in columns if c < len(cells)] != wanted:
+                return number
     return None
 
 

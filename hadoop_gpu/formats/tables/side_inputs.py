@@ -9,6 +9,7 @@ import numpy as np
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import signatures
 from hadoop_gpu.formats.pieces import whole_text
+from hadoop_gpu.formats.tables import headings
 from hadoop_gpu.formats.tables.binary import LONG
 from hadoop_gpu.formats.tables.cells import is_number, nonblank_lines, split_cells, value_of
 from hadoop_gpu.formats.tables.columns import Finder, folded, is_index
@@ -86,11 +87,15 @@ def _read_npy(file: BinaryIO) -> np.ndarray:
 
 
 def _read_table(name: str, data_names: Sequence[str], settings: Settings, are_centres: bool) -> np.ndarray:
-    data, encoding = whole_text(name)
+    data, encoding = whole_text(name, settings.encoding)
     if (form := signatures.form_of(data)) in signatures.BINARY:
         raise Error(f"{name} is {form}, but must be a text table or an uncompressed .npy file")
     header = _header_setting(name, data, encoding, data_names)
-    dialect = detect(name, data, Settings(header=header, encoding=encoding, keep_totals=settings.keep_totals))
+    own = Settings(header=header, encoding=encoding, keep_totals=settings.keep_totals)
+    try:
+        dialect = detect(name, data, own)
+    except Error:  # The input's decimal mark may not be this table's, so it only settles a doubt.
+        dialect = detect(name, data, own._replace(decimal=settings.decimal))
     if dialect is None or not dialect.choice.columns:
         raise Error(f"{name} holds no rows")
     names = dialect.choice.names
@@ -116,6 +121,15 @@ def _header_setting(name: str, data: bytes, encoding: str, data_names: Sequence[
                     "Write the rows' numbers with a decimal point"
                 )
             return "true"
+    rows = [split_cells(line, ",") for line in (first, *rest)]
+    is_from_pandas = (
+        headings.is_numbered(rows[0]) and len({"." in cell for row in rows[1:] for cell in row}) == 1
+    )
+    if is_from_pandas and headings.may_be_header(rows, list(range(len(rows[0]))), False):
+        raise Error(
+            f"{name}: {first[:80]!r} may be the header that pandas gives unnamed columns, or a row. "
+            "Save it with header=False, or write that row's numbers with a decimal point"
+        )
     return "auto" if has_words else "false"
 
 

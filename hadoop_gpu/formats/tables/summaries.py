@@ -1,15 +1,14 @@
-"""Recognises rows that sum up other rows: by their label on the device, and by their sums on the host."""
+"""Recognises rows that sum up other rows by their label, which the device looks for in every row."""
 
 import functools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice, takewhile
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.formats.tables.cells import Line, NotData, Row, encoded, is_number, value_of
+from hadoop_gpu.formats.tables.cells import Row, encoded, is_number, value_of
 
 # What a cell is searched for: a word for a total, Excel's `North Total`, or a word that may also be a category.
 TOTAL, GROUP_TOTAL, AVERAGE = 1, 2, 4
@@ -28,11 +27,10 @@ _IN_CODE_PAGES = (
     "8fac8c76 bacfbcc6 d7dcbcc6 d0a1bcc6 a658ad70 c160ad70 a470ad70 c7d5b0e8"
 )
 _DECORATION = " \t\xa0\"'.:*_=-<>[]#"
-_HINT = re.compile(r"total|gesamt|\b(sum|sums|summe|summary|all|alle)\b", re.IGNORECASE)
 # A state of the automaton has the next state for each byte, and then the kind of word that ends there.
 _KIND, _STATE = 256, 257
 _SPACE, _QUOTE, _COLON, _BRACKET, _T, _O, _A, _L = b' ":(toal'
-_FEW_COLUMNS, _FEW_ROWS, _TAIL_BYTES = 8, 24, 512
+FEW_COLUMNS = 8
 
 
 @functools.cache
@@ -129,9 +127,11 @@ def _are_below_the_rest(rows: list[Row], column: int, chosen: tuple[int, ...], e
     if not named:
         return False
     rest = [row for row in rows if row not in named]
-    least = {c: min(_numbers(rest, c), default=0) for c in chosen[:_FEW_COLUMNS]}
+    least = {c: min(numbers_in(rest, c), default=0) for c in chosen[:FEW_COLUMNS]}
     # A zero may stand for a cell that has no total, and an average may be rounded down.
-    return all(any(0 < v <= low - 1 for c, low in least.items() for v in _numbers([row], c)) for row in named)
+    return all(
+        any(0 < v <= low - 1 for c, low in least.items() for v in numbers_in([row], c)) for row in named
+    )
 
 
 def _is_category(rows: list[Row], column: int, feature: int, encoding: str) -> bool:
@@ -142,78 +142,17 @@ def _is_category(rows: list[Row], column: int, feature: int, encoding: str) -> b
             if not holds_label(row[column], AVERAGE, encoding):
                 above.append(value_of(row[feature]))
                 continue
-            if len(above) > 1 and any(_shows(row[feature], sum(above) / n) for n in (1, len(above))):
+            if len(above) > 1 and any(shows(row[feature], sum(above) / n) for n in (1, len(above))):
                 return False
             labels, above = [*labels, row[column]], []
     return len(set(labels)) < len(labels)
 
 
-def closing_sum(
-    lines_from: Callable[[int], Iterator[Line]],
-    split: Callable[[str], Row],
-    first: Line,
-    end: int,
-    chosen: tuple[int, ...],
-    numeric: list[int],
-) -> list[NotData]:
-    """The last row of numbers in a whole file, if it is the sum of the others, whatever its label."""
-    reach = max(end - 4 * (first.end - first.start) - _TAIL_BYTES, first.start)
-    for last in reversed(list(lines_from(reach))[1:]):  # Notes, or an average, may follow it.
-        row = split(last.text)
-        if all(c < len(row) and is_number(row[c]) for c in chosen) and not holds_label(row[0], AVERAGE):
-            break
-    else:
-        return []
-
-    def above() -> Iterator[Row]:
-        return (split(line.text) for line in takewhile(lambda line: line != last, lines_from(first.start)))
-
-    return [NotData(last.text, True, REASON)] * is_sum(row, above, chosen, numeric)
-
-
-def is_sum(
-    last: Row, above: Callable[[], Iterable[Row]], chosen: tuple[int, ...], numeric: list[int]
-) -> bool:
-    """Whether the last row is the sum of those above it, and too many terms agree for that to be chance."""
-    sample = list(islice(above(), _FEW_ROWS))  # Which usually spares reading the rest.
-    labels = [c for c in range(len(last)) if c not in chosen and not is_number(last[c])]
-    is_hinted = any(
-        _HINT.search(last[c]) or (not last[c] and all(row[c] for row in sample if c < len(row)))
-        for c in labels
-    )
-    columns = [c for c in dict.fromkeys((*chosen, *numeric)) if c < len(last) and is_number(last[c])]
-    columns = [c for c in columns[:_FEW_COLUMNS] if not _exceeds(_numbers(sample, c), value_of(last[c]))]
-    needed = set(chosen[:_FEW_COLUMNS])
-    if not columns or not (is_hinted or needed <= set(columns)):
-        return False
-    if len(sample) == _FEW_ROWS and not is_hinted:
-        # Terms of both signs may cancel, but a sum of many is mostly larger than the first few.
-        peaks = [abs(value_of(last[c])) > max(map(abs, _numbers(sample, c)), default=0) for c in needed]
-        if 2 * sum(peaks) < len(peaks):
-            return False
-    rows = list(above())
-    terms = {c: list(filter(None, _numbers(rows, c))) for c in columns}
-    summed = {c: own for c, own in terms.items() if _shows(last[c], sum(own))}
-    telling = [
-        len(own) for c, own in summed.items() if abs(value_of(last[c])) > max(map(abs, own), default=0)
-    ]
-    if is_hinted:
-        return max(telling, default=0) > 1 and 2 * len(needed & summed.keys()) >= len(needed)
-    is_small = all(
-        sum(map(str.isdigit, last[c])) < 2 for c in summed
-    )  # Single digits often add up by chance.
-    return not is_small and needed <= summed.keys() and sum(count for count in telling if count > 2) >= 6
-
-
-def _numbers(rows: list[Row], column: int) -> list[float]:
+def numbers_in(rows: list[Row], column: int) -> list[float]:
     return [value_of(row[column]) for row in rows if column < len(row) and is_number(row[column])]
 
 
-def _exceeds(terms: list[float], total: float) -> bool:
-    return min(terms, default=0) >= 0 and sum(terms) > 1.01 * abs(total) + 0.5
-
-
-def _shows(cell: str, value: float) -> bool:
+def shows(cell: str, value: float) -> bool:
     """Whether the cell is that value, to as many decimals as it has."""
     decimals = re.search(r"[.,](\d+)$", cell)
     slack = 0.51 * 10.0 ** -len(decimals[1]) if decimals else 0

@@ -24,6 +24,12 @@ _POINTS = re.compile(r"\D*[1-9]\d{0,2}(\.\d{3})+(,\d+)?\D*")
 _VECTOR = re.compile(
     r"[-+.\deE]++(\x02[-+.\deE]++)++|[\[({][\[\s]*+[-+.]*+\d[-+.\deE]*+[\s,][-+.\deE\s,\[\]]++[)}]?"
 )
+_ITEM = r"-?(0|[1-9]\d*+)(\.\d*+)?([eE][-+]?\d++)?"
+# Bare numbers in one cell, and LIBSVM's `3:0.5`. Other things look alike, so they count only beside a lone number.
+_BARE_VECTOR = re.compile(rf"{_ITEM}([,; ] *+{_ITEM})++|\d+:(?!\d\d$){_ITEM}")
+# The first cell of a list that was split at its commas.
+_START_OF_VECTOR = re.compile(rf"[\[({{]++{_ITEM}")
+_DATE_OR_TIME = re.compile(r"\d{1,4}([-/.:])\d\d?\1\d{1,4}([ T][\d:.+Z-]+)?")
 _PLACEHOLDER_ROWS = 20
 # Hive writes the second for a null of any type.
 EMPTY = ("", "\\N")
@@ -61,7 +67,8 @@ def unseen_columns(name: str, rows: list[Row], choice: columns.Choice) -> list[i
     unseen = []
     for column in set(range(choice.cells)).difference(choice.columns, [choice.id_column]):
         cells = [row[column] for row in rows if column < len(row) and not is_gap(row[column])]
-        if 2 * sum(bool(_VECTOR.fullmatch(cell)) for cell in cells) > len(cells):
+        kinds = [_VECTOR, _START_OF_VECTOR, *[_BARE_VECTOR] * (len(choice.columns) == 1)]
+        if 2 * sum(any(kind.fullmatch(cell) for kind in kinds) for cell in cells) > len(cells):
             raise columns.unread_vectors(name, choice.label(column), f"lists such as {cells[0][:40]!r}")
         if not cells or (len(cells) >= _PLACEHOLDER_ROWS and len(set(cells)) == 1 and has_word(cells[0])):
             unseen.append(column)
@@ -166,6 +173,8 @@ def is_header(rows: list[Row], numeric: list[int], is_expected: bool) -> bool:
         # pandas, with neither its index nor its columns named.
         is_numbered = first == ["", *map(str, range(len(first) - 1))]
         return is_numbered and len(rows) > 1 and all(row[0] for row in rows[1:])
+    if rows[1:] and any(all(map(_DATE_OR_TIME.fullmatch, pair)) for pair in zip(*rows[:2], strict=False)):
+        return False
     if len(first) == 1 < usual_width(rows[1:] or rows) and any(rows[1][1:]):
         return False
     places = [column for column in numeric if column < len(first)]
