@@ -20,9 +20,9 @@ demo: .venv/installed
 	$(BIN)/hadoop-gpu kmeans build/demo/points.csv -k 12 -o build/demo/clusters
 	@echo "Open build/demo/clusters/report.html. For the hadoop-gpu command, run: . $(BIN)/activate"
 
-# The longest come first, and the rest follow on whichever core is free.
+# The longest come first. `test-hadoop` comes last and takes both cores, so that neither is idle at the end.
 ci:
-	@$(MAKE) $(SIDE_BY_SIDE) test-others test-cluster test-hadoop lint quick-newest
+	@$(MAKE) $(SIDE_BY_SIDE) test-others test-cluster quick-newest lint test-hadoop
 
 test:
 	@$(MAKE) $(SIDE_BY_SIDE) test-others test-cluster test-hadoop
@@ -31,7 +31,7 @@ test-cluster: .venv/installed-dev hadoop
 	$(BIN)/pytest -m cluster
 
 test-hadoop: .venv/installed-dev hadoop
-	$(BIN)/pytest -m "hadoop and not cluster"
+	$(BIN)/pytest -m "hadoop and not cluster" -n 2 --dist loadfile
 
 test-others: .venv/installed-dev hadoop
 	$(BIN)/pytest -m "not hadoop and not cluster"
@@ -39,10 +39,10 @@ test-others: .venv/installed-dev hadoop
 quick: .venv/installed-dev
 	$(BIN)/pytest -m "not slow"
 
-# `make ci` ends with this: so it takes both cores, and makes its environment only when its turn comes.
+# It makes its environment only when its turn comes, so that the longer suites start at once.
 quick-newest: .venv/installed-dev hadoop
 	@$(MAKE) build/venv$(NEWEST)/installed
-	build/venv$(NEWEST)/bin/pytest -m "not slow" -k "not simulator" -n 2 --dist worksteal $(BY_VERSION:%=tests/test_%.py)
+	build/venv$(NEWEST)/bin/pytest -m "not slow" -k "not simulator" $(BY_VERSION:%=tests/test_%.py)
 
 test-gpu: .venv/installed-dev java
 	$(BIN)/pytest -m gpu
