@@ -47,9 +47,8 @@ def test_the_only_code_that_the_toolkit_evaluates_is_the_job_file():
         ("runners/submit/bundle.py", "marshal"),
         # An empty function with generated argument names, for Numba to fill.
         ("kernels/compiler/checked/program.py", "exec"),
-        # The globals that a program has changed travel beside its code, and are trusted as that is.
-        ("runners/submit/bundle.py", "pickle"),
-        ("cli/tasks.py", "pickle"),
+        # A job's globals travel beside its code, and are trusted as that is. The first of these only writes.
+        ("plan/used_values.py", "pickle"),
         ("plan/job_globals.py", "pickle"),
     }
 
