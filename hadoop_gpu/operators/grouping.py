@@ -37,7 +37,7 @@ class Grouper(Sink):
         super().__init__(store)
         self._aggregates, self._code, self._budget, self._shared = aggregates, code, budget, shared
         self._groups: tuple[KeyTable, _Accumulators] | None = None
-        self._rows, self._shares, self._state_bytes = 0, False, 0
+        self._rows, self._shares = 0, False
 
     def add(self, batch: Batch) -> None:
         start = 0
@@ -50,15 +50,12 @@ class Grouper(Sink):
                 accumulators = _Accumulators(batch.device, self._aggregates, self._code, widths)
                 self._groups = KeyTable(batch.device, batch[KEY].type), accumulators
             table, accumulators = self._groups
-            group_bytes = (
-                table.group_bytes + 2 * max(self._state_bytes, accumulators.group_bytes) + ROW_OVERHEAD
-            )
+            group_bytes = table.group_bytes + 2 * accumulators.group_bytes + ROW_OVERHEAD
             most = max((self._budget - table.long_key_bytes) // group_bytes, 1)
             part = batch.part(start, start + max(most - table.groups, 1))
             with profiling.phase("combine", sum(column.cells.nbytes for column in part.columns.values())):
                 accumulators.add(part, table.number(part[KEY], most), table.groups, are_states=False)
             start, self._rows = start + len(part), self._rows + len(part)
-            self._state_bytes = accumulators.group_bytes  # An exact sum's size shows only in use.
             is_full = most - table.groups <= most // 8
             if self._shared and not accumulators.are_ordered and (is_full or table.groups > _MANY_GROUPS):
                 self._shares = is_full or self._sees_keys_seldom(table.groups)
