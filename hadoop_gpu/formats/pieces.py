@@ -176,6 +176,12 @@ class InputReader:
         encoding = self.encoding_of(name, content.top)
         return encoding, decoding.as_utf8(name, encoding, content.read)
 
+    def dialect_of(self, name: str, read: Read) -> Dialect | None:
+        """Detects it from the top of a text table's content."""
+        encoding, read = self.text(name, read)
+        data, whole = read_head(name, read, self.settings)
+        return self.source(name, data[:whole], encoding).dialect
+
     def whole(self, opened: OpenFile) -> Iterator[Piece]:
         url = opened.file.url
         yield from self.stream(display_name(url), opened.stream(), storage.codec_of(url))

@@ -81,9 +81,9 @@ class Rows(Reader):
                 fatal = states > parsing.BAD if skips else states >= parsing.BAD
                 if fatal.any():
                     raise self.bad(first + int(fatal.argmax()), int(states[fatal.argmax()]))
-                good, unreadable = np.flatnonzero(states == parsing.GOOD), int((states == parsing.BAD).sum())
-                if unreadable:
-                    self.check_skipped(first + np.flatnonzero(states == parsing.BAD))
+                good, bad = np.flatnonzero(states == parsing.GOOD), np.flatnonzero(states == parsing.BAD)
+                if unreadable := len(bad):
+                    self.check_skipped(first + bad)
             columns = {RECORD: Column(Type(FLOAT.name, self.width), rows)}
             if self._has_ids and len(rows):
                 columns[ID] = self.ids(first, stop, good)

@@ -152,32 +152,37 @@ class CompiledMapper(Mapper):
         self, records: Column, statuses: Array, mapped: _Mapped, start: int, failures: list[Failures]
     ) -> Iterator[Batch]:
         """Notes the bad records, and gives the pairs with those of the interpreter in their places."""
-        device, found, pairs, given = self._device, statuses.to_host(), mapped.pairs, 0
+        found = statuses.to_host()
         failed = np.flatnonzero(found)
         is_deferred = np.isin(found[failed] % faults.PLACE, faults.FOR_INTERPRETER) & self._step.is_checked
         if len(bad := failed[~is_deferred]):
             failures.append(Failures(start + bad, functools.partial(self._describe, int(found[bad[0]]))))
-        if len(deferred := failed[is_deferred]):
-            from hadoop_gpu.operators.interpreter import Interpreter
+        if not len(deferred := failed[is_deferred]):
+            yield mapped.pairs
+            return
+        from hadoop_gpu.operators.interpreter import Interpreter
 
-            places, causes = mapped.places.to_host()[deferred], found[deferred]
-            rest = records.take(device.from_host(deferred))
-            for run in self._context.shared(Interpreter, None).runs(rest, self.counters, self._budget):
-                if run.failures:
-                    failures.append(run.failures._replace(records=start + deferred[run.failures.records]))
-                    causes[run.failures.records] = 0
-                if run.pairs:
-                    own = np.repeat(places[run.records], run.pair_counts) - given
-                    before = pairs.part(given, given := given + int(own[-1]))
-                    order = np.insert(np.arange(len(before)), own, len(before) + np.arange(len(own)))
-                    yield (
-                        concatenate([before, run.pairs]).take(device.from_host(order))
-                        if before
-                        else run.pairs
-                    )
-            for status, count in Counter(causes[causes != 0].tolist()).items():
-                self.interpreted[faults.cause_name(status, self._describe(status))] += count
-        yield pairs.part(given, len(pairs))
+        places, causes, given = mapped.places.to_host()[deferred], found[deferred], 0
+        rest = records.take(self._device.from_host(deferred))
+        for run in self._context.shared(Interpreter, None).runs(rest, self.counters, self._budget):
+            if run.failures:
+                failures.append(run.failures._replace(records=start + deferred[run.failures.records]))
+                causes[run.failures.records] = 0
+            if run.pairs:
+                own = np.repeat(places[run.records], run.pair_counts)
+                yield _inserted(mapped.pairs.part(given, int(own[-1])), own - given, run.pairs)
+                given = int(own[-1])
+        for status, count in Counter(causes[causes != 0].tolist()).items():
+            self.interpreted[faults.cause_name(status, self._describe(status))] += count
+        yield mapped.pairs.part(given, len(mapped.pairs))
+
+
+def _inserted(pairs: Batch, places: np.ndarray, others: Batch) -> Batch:
+    """Puts each of the others before the pair at its place."""
+    if not len(pairs):
+        return others
+    order = np.insert(np.arange(len(pairs)), places, len(pairs) + np.arange(len(others)))
+    return concatenate([pairs, others]).take(pairs.device.from_host(order))
 
 
 def _as_compiled(value: Any) -> np.ndarray:

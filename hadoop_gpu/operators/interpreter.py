@@ -14,6 +14,7 @@ from hadoop_gpu.columns.block import Block, Stored, download_column, upload
 from hadoop_gpu.columns.types import BYTES, INT, require_same
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.kernels import interpreted, references, snapshots
+from hadoop_gpu.kernels.language import integer
 from hadoop_gpu.kernels.text import spell
 from hadoop_gpu.operators.mapper import Failures, MapContext, Mapper, MapStep, shape_check, value_check
 
@@ -127,12 +128,12 @@ def describe_error(error: Exception) -> str:
 
 
 def _integer(value: Any) -> int:
-    whole = operator.index(bool(value) if isinstance(value, np.bool_) else value)
-    if not -(2**63) <= whole < 2**63:
+    try:
+        return integer(bool(value) if isinstance(value, np.bool_) else value)
+    except OverflowError:  # Its own words are about compiled code.
         raise OverflowError(
             "an emitted or counted integer must fit in 64 bits (mask a hash, or emit the number as bytes)"
-        )
-    return whole
+        ) from None
 
 
 def _real(value: Any) -> float:

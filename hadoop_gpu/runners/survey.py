@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
-from hadoop_gpu.formats.pieces import InputReader, display_name, read_head
+from hadoop_gpu.formats.pieces import InputReader, display_name
 from hadoop_gpu.formats.tables import dialect
 from hadoop_gpu.formats.tables.columns import Choice, first_file, is_index
 from hadoop_gpu.runners.base import Runner
@@ -83,9 +83,7 @@ def _look_at_tops(
             if not reader.encoding_of(name, content.top) and takes_rows:
                 decoding.code_page(name, read_fully(content.read, decoding.HEADER_BYTES), settings)
             if goes_by_position:  # No task sees every file's header.
-                encoding, read = reader.text(name, opened.content().read)
-                data, whole = read_head(name, read, settings)
-                reader.source(name, data[:whole], encoding)
+                reader.dialect_of(name, opened.content().read)
 
     look(files[0])
     if storage.local_path(files[-1].url):
@@ -103,9 +101,7 @@ def _look_at(runner: Runner, file: storage.FileStatus) -> Survey | None:
         return Survey(table.choice)
     name, reader = display_name(file.url), InputReader(runner.settings, runner.configuration, True, 1)
     with runner.reading(file.url) as raw:
-        encoding, read = reader.text(name, raw)
-        data, whole = read_head(name, read, runner.settings)
-    found = reader.source(name, data[:whole], encoding).dialect
+        found = reader.dialect_of(name, raw)
     return Survey(found.choice, found) if found else None
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import zip_longest
 from typing import NamedTuple
 
-from hadoop_gpu.formats.tables import columns
+from hadoop_gpu.formats.tables import columns, headings
 from hadoop_gpu.formats.tables.cells import MISSING, NUMBER, Line, Row, has_word, is_gap, is_number
 
 _CURRENCY = (
@@ -171,7 +171,7 @@ def is_header(rows: list[Row], numeric: list[int], is_expected: bool) -> bool:
     first = rows[0]
     if any(map(is_number, first)):
         # pandas, with neither its index nor its columns named.
-        is_numbered = first == ["", *map(str, range(len(first) - 1))]
+        is_numbered = not first[0] and headings.is_numbered(first[1:])
         return is_numbered and len(rows) > 1 and all(row[0] for row in rows[1:])
     if rows[1:] and any(all(map(_DATE_OR_TIME.fullmatch, pair)) for pair in zip(*rows[:2], strict=False)):
         return False
