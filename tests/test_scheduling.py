@@ -37,6 +37,17 @@ class StandIn(cpu.CpuDevice):
     def __init__(self, place=0):
         super().__init__()
 
+    def download(self, array):
+        """A copy, as from a GPU. A view would keep the memory of every run that has left."""
+        return super().download(array).copy()
+
+    def fill(self, array, read, offset):
+        read(offset, super().download(array).data)
+
+    def free_bytes(self):
+        """Budgets must not depend on what else the machine is running."""
+        return 10 << 30
+
 
 @pytest.fixture(params=["stand-in", GPU])
 def gpu(request, monkeypatch):

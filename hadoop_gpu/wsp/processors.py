@@ -60,10 +60,10 @@ class Processor:
 
     def shrink(self) -> bool:
         """Makes batches and tables smaller, if that may still help."""
-        if self._working < _SHRINKING * _SMALLEST_BATCH_BYTES and self._given_batch <= _SMALLEST_BATCH_BYTES:
+        if max(self._working, self._given_batch) <= _SMALLEST_BATCH_BYTES:
             return False
         self._batch = max(self._batch // _SHRINKING, _SMALLEST_BATCH_BYTES)
-        self._working = max(self._working // _SHRINKING, 1)
+        self._working = max(self._working // _SHRINKING, min(self._working, _SMALLEST_BATCH_BYTES))
         if self._given_batch > _SMALLEST_BATCH_BYTES:
             self._given_batch //= _SHRINKING
         return True
