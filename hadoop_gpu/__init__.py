@@ -7,7 +7,7 @@ point `hadoop_gpu.pydoop`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hadoop_gpu.api.dataset import Dataset
-    from hadoop_gpu.api.jobs import Lines, Rows, batch_mapper, mapper
+    from hadoop_gpu.api.jobs import Lines, Rows, Table, batch_mapper, mapper
     from hadoop_gpu.api.testing import try_job
     from hadoop_gpu.api.text import equal, field, find, is_space, lower, to_float, to_int, upper
     from hadoop_gpu.cli import run_job_file as main
@@ -22,6 +22,7 @@ __all__ = [
     "KMeans",
     "Lines",
     "Rows",
+    "Table",
     "batch_mapper",
     "buffer",
     "equal",
@@ -55,6 +56,7 @@ _HOMES = {
     "KMeans": "kmeans.estimator.KMeans",
     "Lines": "api.jobs.Lines",
     "Rows": "api.jobs.Rows",
+    "Table": "api.jobs.Table",
     "batch_mapper": "api.jobs.batch_mapper",
     "main": "cli.run_job_file",
     "mapper": "api.jobs.mapper",

@@ -12,6 +12,14 @@ class BadRecordError(Error):
     """A record could not be read, or the job's function raised on it."""
 
 
+class StartAgain(BadRecordError):
+    """The job was planned on a guess that has proved wrong. Its runner plans it again with these facts."""
+
+    def __init__(self, message: str, facts: dict[str, str]) -> None:
+        super().__init__(message)
+        self.facts = facts
+
+
 class CompileError(Error):
     """A job's function cannot be compiled."""
 

@@ -13,6 +13,7 @@ RECORD_DELIMITER = "textinputformat.record.delimiter"
 # These pass from one part of the toolkit to another. The underscore marks them as private.
 FIRST_FILE_COLUMNS, TASK_BYTES = "hadoop_gpu._first.file.columns", "hadoop_gpu._task.bytes"
 ENCODINGS, INPUT_ORDER = "hadoop_gpu._encodings", "hadoop_gpu._input.order"
+FILES_ARE_WHOLE = "hadoop_gpu._whole.files"
 # As the value of `encoding`: a file is taken as it is, whatever its first bytes look like.
 OWN_BYTES = "bytes"
 MAX_BATCH_BYTES = 1 << 30
@@ -34,7 +35,14 @@ class Settings(NamedTuple):
     header: str = "auto"
     title_rows: int | None = None
     quotes: str = "auto"
+    escape: str = "auto"
     encoding: str = ""
+    schema: str = ""
+    date_order: str = ""
+    partitions: str = ""
+    format: str = ""
+    compress: str = ""
+    partition_by: str = ""
     keep_totals: bool = False
     round_integers: bool = False
     memory_bytes: int = 0
@@ -126,7 +134,14 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "decimal": _one_of(".", ","),
     "header": _one_of("auto", "true", "false"),
     "title.rows": _count,
-    "quotes": _one_of("auto", "single-line", "text"),
+    "quotes": _one_of("auto", "multi-line", "single-line", "text"),
+    "escape": _one_of("auto", "quote", "backslash"),
+    "schema": str,
+    "date.order": _one_of("dmy", "mdy", "ymd"),
+    "partitions": str,
+    "format": _one_of("csv", "tsv", "jsonl", "parquet"),
+    "compress": _one_of("gzip", "zstd", "snappy"),
+    "partition.by": str,
     "encoding": _encoding,
     "keep.totals": _switch,
     "round.integers": _switch,
@@ -149,6 +164,7 @@ _KNOWN = (
     "hadoop_gpu.block.bytes",
     TASK_BYTES,
     INPUT_ORDER,
+    FILES_ARE_WHOLE,
     "hadoop_gpu.hdfs.client",
     "hadoop_gpu.job",
 )

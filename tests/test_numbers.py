@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from support import open_device
 
-from hadoop_gpu.formats import numbers
-from hadoop_gpu.formats.numbers import parse_float
 from hadoop_gpu.formats.pieces import Source
 from hadoop_gpu.formats.records import find_records
+from hadoop_gpu.kernels import numbers
 from hadoop_gpu.kernels.language import Bytes, Float64s, Int32s, first_thread, thread_count
+from hadoop_gpu.kernels.numbers import parse_float
 
 
 def parse_each(text: Bytes, starts: Int32s, ends: Int32s, count: int, values: Float64s):

@@ -1,6 +1,5 @@
 """The obvious kernel that the engine's parser is measured against."""
 
-from hadoop_gpu.formats.numbers import parse_float
 from hadoop_gpu.kernels.language import (
     Bytes,
     Float64s,
@@ -9,6 +8,7 @@ from hadoop_gpu.kernels.language import (
     first_thread,
     thread_count,
 )
+from hadoop_gpu.kernels.numbers import parse_float
 
 
 def trusting_parser(

@@ -34,6 +34,8 @@ class Result:
     device: str
     # How many of the records compiled code left to the interpreter.
     interpreted: int
+    # For a job of named fields, which has no keys and values: each column of its output.
+    columns: dict[str, np.ndarray]
 
 
 class Dataset:
@@ -106,8 +108,10 @@ class Dataset:
         if self._is_closed:
             raise Error("this Dataset is closed")
         self._follow_input()
-        keys, values, summary = self._runner.collect(self._prepare(job, parameters))
-        return Result(keys, values, *summary)
+        (keys, values, columns), summary = self._runner.until_settled(
+            lambda: self._runner.collect(self._prepare(job, parameters, is_read_back=True))
+        )
+        return Result(keys, values, *summary, columns)
 
     def _hold_still(self, find_ids: survey.FindIds | None = None) -> None:
         """For K-means, whose passes must all see one input. `Runner.changed_file` then names any change."""
@@ -128,7 +132,9 @@ class Dataset:
         self._check_settings(job, writes=True)
         self._runner.output_folder(output).require_absent()
         self._check_reducers(job, reducers)
-        return self._runner.write(self._prepare(job, parameters), output, reducers)
+        return self._runner.until_settled(
+            lambda: self._runner.write(self._prepare(job, parameters), output, reducers)
+        )
 
     @staticmethod
     def _check_reducers(job: Job, reducers: int) -> None:
@@ -136,8 +142,10 @@ class Dataset:
             raise Error(f"mapreduce.job.reduces must be a whole number from 0 up, not {reducers}")
         if reducers and job._plan.order == "input":
             raise Error(f"{job._plan.name} keeps the input's order, so it can have no reducers")
+        if reducers > 1 and job._plan.grouping is not None and not job._plan.grouping.key:
+            raise Error(f"{job._plan.name} has no key and gives one row, so it can have only one reducer")
 
-    def _prepare(self, job: Job, parameters: Mapping[str, Any]) -> BoundJob:
+    def _prepare(self, job: Job, parameters: Mapping[str, Any], is_read_back: bool = False) -> BoundJob:
         require_job(job)
         self._check_settings(job, writes=False)
         prefix, runner = settings.PARAMETER_PREFIX, self._runner
@@ -149,7 +157,16 @@ class Dataset:
             choice = self._table.choice
             names = choice.layout().names
             runner.settings = runner.settings._replace(first_file_columns=choice.for_other_files())
-        return bind(job, from_settings | dict(parameters), names, runner.settings)
+        table = None
+        if job._plan.takes_table:
+            from hadoop_gpu.runners.table_survey import survey_table
+
+            runner.settings = runner.settings._replace(first_file_columns="")
+            table = survey_table(runner, job._plan.read.schema)
+        given = from_settings | dict(parameters)
+        return bind(
+            job, given, names, runner.settings, table=table, facts=runner.facts, is_read_back=is_read_back
+        )
 
     @functools.cached_property
     def _table(self) -> survey.Survey | None:

@@ -13,17 +13,19 @@ from hadoop_gpu.formats.pieces import InputReader, Piece, Source, data_start
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
 from hadoop_gpu.plan.job import Job, bind
 from hadoop_gpu.runners.base import WHOLE_FILES
+from hadoop_gpu.runners.collecting import Collected
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.local import LocalRunner
+from hadoop_gpu.runners.table_survey import survey_table
 
 _NAME = "the records"
 _TEXT = str | bytes | bytearray | memoryview
 
 
-def try_job(
-    job: Job, records: Iterable[Any], /, *, device: str = "cpu", **parameters: Any
-) -> list[tuple[Any, Any]]:
-    """Returns the job's pairs. A record is a line (`bytes` or `str`) or a row of numbers.
+def try_job(job: Job, records: Iterable[Any], /, *, device: str = "cpu", **parameters: Any) -> list[Any]:
+    """Returns the job's pairs, or its named fields as dicts.
+
+    A record is a line (`bytes` or `str`), a row of numbers, or for a `Table` a dict.
 
     With `device="python"` the function is not compiled, so a debugger can step through it.
     """
@@ -32,6 +34,10 @@ def try_job(
         kind = "one text" if isinstance(records, _TEXT) else f"a {type(records).__name__}"
         raise Error(f"records must be a list of lines or rows, not {kind}")
     records = list(records)
+    if job._plan.takes_table:
+        from hadoop_gpu.api.rows_in_memory import DictRunner
+
+        return _try(DictRunner(records, {"hadoop_gpu.device": device}), job, parameters)
     lines = [_as_line(record, number) for number, record in enumerate(records, 1)]
     given = {"hadoop_gpu.device": device, "hadoop_gpu.header": "false", "hadoop_gpu.keep.totals": "true"}
     if job._plan.takes_rows and lines and not any(isinstance(record, _TEXT) for record in records):
@@ -41,9 +47,24 @@ def try_job(
             raise Error(
                 f"rows must have one length, but some have {min(widths)} numbers and some {max(widths)}"
             )
-    with contextlib.closing(_LineRunner(b"".join(line + b"\n" for line in lines), given)) as runner:
-        keys, values, _ = runner.collect(bind(job, parameters, None, runner.settings))
-    return list(zip(keys.tolist(), values.tolist(), strict=True))
+    return _try(_LineRunner(b"".join(line + b"\n" for line in lines), given), job, parameters)
+
+
+def _try(runner: LocalRunner, job: Job, parameters: Mapping[str, Any]) -> list[Any]:
+    def attempt() -> Collected:
+        table = survey_table(runner, job._plan.read.schema) if job._plan.takes_table else None
+        return runner.collect(
+            bind(job, parameters, None, runner.settings, table=table, facts=runner.facts, is_read_back=True)
+        )[0]
+
+    with contextlib.closing(runner):
+        keys, values, columns = runner.until_settled(attempt)
+    if job._plan.grouping is None:
+        return list(zip(keys.tolist(), values.tolist(), strict=True))
+    return [
+        dict(zip(columns, row, strict=True))
+        for row in zip(*(each.tolist() for each in columns.values()), strict=True)
+    ]
 
 
 class _LineRunner(LocalRunner):

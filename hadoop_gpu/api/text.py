@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from hadoop_gpu.formats.numbers import parse_float, parse_int
 from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels.language import (
     ByKind,
@@ -15,6 +14,7 @@ from hadoop_gpu.kernels.language import (
     trailing_zeros,
     wrapping_add,
 )
+from hadoop_gpu.kernels.numbers import parse_float, parse_int
 from hadoop_gpu.kernels.references import job_code
 from hadoop_gpu.kernels.text import Cased, address_if_plain, byte_of, equal_bytes, size_of
 

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from hadoop_gpu.cli.flags import RUNNER_FLAGS, TASK_FLAGS
+from hadoop_gpu.cli.flags import OUTPUT_FLAGS, RUNNER_FLAGS, TASK_FLAGS
 from hadoop_gpu.cli.tasks import entry_of
 from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small
 from hadoop_gpu.errors import Error
@@ -64,7 +64,9 @@ def add_input_arguments(parser: argparse.ArgumentParser, with_parameters: bool) 
         "--on", choices=("local", "streaming", "pipes"), default="local", help="where to run (default: local)"
     )
     parser.add_argument("-q", "--quiet", action="store_true", help="print only warnings and errors")
-    add_setting_flags(parser, TASK_FLAGS | RUNNER_FLAGS, with_parameters)
+    add_setting_flags(
+        parser, TASK_FLAGS | RUNNER_FLAGS | (OUTPUT_FLAGS if with_parameters else {}), with_parameters
+    )
 
 
 def add_dataset_arguments(parser: argparse.ArgumentParser, with_parameters: bool, tunes: bool = True) -> None:

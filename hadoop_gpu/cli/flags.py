@@ -30,7 +30,30 @@ TASK_FLAGS = {
         "what a record that cannot be used does (default: fail)",
     ),
 }
+OUTPUT_FLAGS = {
+    "--format": ("format", "csv|tsv|jsonl|parquet", "how named fields are written (default: csv)"),
+    "--compress": (
+        "compress",
+        "gzip|zstd|snappy",
+        "how their files are compressed (default: only Parquet, with snappy)",
+    ),
+    "--partition-by": (
+        "partition.by",
+        "FIELD,...",
+        "write a folder FIELD=VALUE for each value of these fields",
+    ),
+}
 RUNNER_FLAGS = {
+    "--schema": (
+        "schema",
+        "'NAME TYPE,...'",
+        "for a Table: some columns' types, or with no header all columns in order",
+    ),
+    "--partitions": (
+        "partitions",
+        "CONDITIONS",
+        "read only the KEY=VALUE folders that meet these, as in 'year>=2020,region=EU|US'",
+    ),
     "--split-size": (
         "split.bytes",
         "BYTES",
@@ -53,7 +76,7 @@ RUNNER_FLAGS = {
 def setting(flag: str, text: str) -> tuple[str, str]:
     """The name and value that a flag sets."""
     if flag not in ("-D", "--param"):
-        return "hadoop_gpu." + (TASK_FLAGS | RUNNER_FLAGS)[flag][0], text
+        return "hadoop_gpu." + (TASK_FLAGS | RUNNER_FLAGS | OUTPUT_FLAGS)[flag][0], text
     name, equals, value = text.partition("=")
     if not name or not equals:
         raise Error(f"{flag} takes NAME=VALUE, not {text!r}")

@@ -9,7 +9,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from hadoop_gpu.cli import cluster, compare, doctor, kmeans, label, run, tune
+from hadoop_gpu.cli import cluster, compare, doctor, kmeans, label, run, schema, tune
 from hadoop_gpu.cli.common import JOB_HELP, add_command, add_setting_flags
 from hadoop_gpu.cli.flags import TASK_FLAGS
 from hadoop_gpu.errors import Error
@@ -81,6 +81,7 @@ def build_parser(job: Job | None) -> argparse.ArgumentParser:
     if job is None:
         kmeans.add_parser(commands)
         label.add_parser(commands)
+        schema.add_parser(commands)
     run.add_parser(commands, job)
     # For --help alone: a task reads its arguments without argparse.
     for name, (purpose, example) in _TASKS.items():

@@ -95,3 +95,6 @@ def _take_kernel(cell_bytes: int, index_bytes: int) -> Kernel:
     cells = _POINTERS[cell_bytes]
     take_rows.__annotations__.update(rows=cells, order=_POINTERS[index_bytes], taken=cells)
     return take_rows
+
+
+VALIDITY_KERNELS = (_take_kernel(1, 8), _take_kernel(1, 4))

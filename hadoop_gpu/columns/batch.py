@@ -88,6 +88,12 @@ class Batch:
         return self.changed(lambda column: column.part(start, min(stop, len(self))))
 
 
+def directory_of(columns: Sequence[Column]) -> Array:
+    """For a kernel that takes any number of columns: the address of each one's cells, and of its validity or 0."""
+    addresses = [(each.cells.address, 0 if each.valid is None else each.valid.address) for each in columns]
+    return columns[0].device.from_host(np.array(addresses, np.int64))
+
+
 def concatenate(batches: Sequence[Batch]) -> Batch:
     return Batch({name: _joined([batch[name] for batch in batches]) for name in batches[0].columns})
 

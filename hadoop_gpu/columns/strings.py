@@ -91,6 +91,9 @@ def _spell_integer(cells: Any, index: int, text: Any, at: int) -> int:
     return spell_integer(cells[index], text, at, at + _INTEGER_BYTES)
 
 
+INTEGER_SPELLING = _spell_integer, _INTEGER_BYTES
+
+
 @functools.cache
 def spelling_kernel(spell: Spell) -> Kernel:
     def spell_cells(cells: Int64s, count: int, longest: int, text: Bytes, base: int, views: Int64s) -> None:

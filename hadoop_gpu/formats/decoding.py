@@ -50,6 +50,15 @@ def code_page(name: str, head: bytes, settings: Settings) -> str:
     return ""
 
 
+def first_foreign_line(text: bytes) -> bytes:
+    """Returns the first of whole lines that is not UTF-8, if there is one."""
+    try:
+        text.decode()
+    except UnicodeDecodeError as error:
+        return text[text.rfind(b"\n", 0, error.start) + 1 :].partition(b"\n")[0][:HEADER_BYTES] + b"\n"
+    return b""
+
+
 def answers_so_far() -> str:
     """The value of `Settings.encodings` that spares a task the library."""
     return " ".join(f"{digest}={codec}" for digest, codec in _answers.items())

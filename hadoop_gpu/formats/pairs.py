@@ -15,7 +15,6 @@ from hadoop_gpu.columns.types import BYTES, FLOAT, INT, INT128, TERMS, Type
 from hadoop_gpu.devices.base import Kernel
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import printing
-from hadoop_gpu.formats.numbers import parse_float, parse_int
 from hadoop_gpu.kernels.language import (
     Int64s,
     atomic_unsigned_max,
@@ -24,6 +23,7 @@ from hadoop_gpu.kernels.language import (
     float_to_bits,
     thread_count,
 )
+from hadoop_gpu.kernels.numbers import parse_float, parse_int
 from hadoop_gpu.operators.mapper import MapStep
 
 _TAB, _LF, _CR, _COMMA, _POINT, _MINUS, _ZERO = b"\t\n\r,.-0"

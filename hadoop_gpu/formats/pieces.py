@@ -2,21 +2,26 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hadoop_gpu import storage
 from hadoop_gpu.devices.base import ReaderFrom
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.boundaries import BOM, MAX_RECORD_BYTES, Boundaries, record_too_long, whole_records
-from hadoop_gpu.formats.tables import dialect
+from hadoop_gpu.formats.tables import dialect, quoting
 from hadoop_gpu.formats.tables.binary import BinaryTable, StoredRows
-from hadoop_gpu.formats.tables.columns import Choice, folded
+from hadoop_gpu.formats.tables.columns import Choice
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES, TAIL_BYTES, Dialect
+from hadoop_gpu.kernels.datatypes import folded
 from hadoop_gpu.settings import OWN_BYTES, Settings
 from hadoop_gpu.storage.compression import codec_in
 from hadoop_gpu.storage.streams import TOP_BYTES, read_fully, reader_of
 from hadoop_gpu.storage.streams import Read as Read
+
+if TYPE_CHECKING:
+    from hadoop_gpu.formats.tables.arrow_files import ArrowFile
+    from hadoop_gpu.formats.typed.description import TableSpec
 
 # A stream's piece sits in host memory, and streams are slow enough that larger ones gain nothing.
 _MAX_STREAM_PIECE = 16 << 20
@@ -35,6 +40,17 @@ class Source(NamedTuple):
     encoding: str = ""
 
 
+class Decoded(NamedTuple):
+    """Rows of a binary table, as the buffers of some of its columns."""
+
+    count: int  # type: ignore[assignment]
+    names: tuple[str, ...]
+    # Where each buffer starts and ends in the piece.
+    buffers: tuple[tuple[int, int], ...]
+    # Words the place of one of the rows.
+    place: Callable[[int], str]
+
+
 class Piece(NamedTuple):
     source: Source
     offset: int | None
@@ -44,6 +60,9 @@ class Piece(NamedTuple):
     packed: StoredRows | None = None
     # Whether keeping the piece keeps its bytes in memory.
     holds_bytes: bool = True
+    decoded: Decoded | None = None
+    # If this is set, the piece only stands for those that it gives, which take long enough to be made side by side.
+    pending: "Iterator[Piece] | None" = None
 
 
 def display_name(url: str) -> str:
@@ -130,8 +149,15 @@ class InputReader:
     """Makes the pieces for one job, whose records are either rows of a table or plain lines."""
 
     def __init__(
-        self, settings: Settings, configuration: storage.Configuration, rows: bool, size: int
+        self,
+        settings: Settings,
+        configuration: storage.Configuration,
+        rows: bool,
+        size: int,
+        table: "TableSpec | None" = None,
     ) -> None:
+        """`rows` says whether it reads a table, and `table` describes one of typed columns."""
+        self.table = table
         self.settings, self.configuration, self.rows, self.size = settings, configuration, rows, size
         self.stream_size = min(size, _MAX_STREAM_PIECE)
         self._first_named: tuple[str, list[str]] | None = None
@@ -140,15 +166,25 @@ class InputReader:
         """What a file with these first bytes is converted from, if it is. A format that has no lines is refused."""
         if self.settings.encoding != OWN_BYTES:
             signatures.require_lines(name, top, self.rows)
-        return decoding.to_convert_from(name, top, self.settings)
+        found = decoding.to_convert_from(name, top, self.settings)
+        if found or not (self.table and self.table.code_page):
+            return found
+        lines = top[: top.rfind(b"\n") + 1]
+        return self.table.code_page if lines.isascii() or decoding.first_foreign_line(lines) else ""
 
     def can_split(self, encoding: str) -> bool:
-        return decoding.can_be_split(encoding, self.settings.record_delimiter)
+        return self.settings.quotes != quoting.MULTI_LINE and decoding.can_be_split(
+            encoding, self.settings.record_delimiter
+        )
 
     def source(self, name: str, head: bytes, encoding: str = "") -> Source:
         """`head` is whole records, already converted if `encoding` says that they must be."""
         found = None
-        if self.rows:
+        if self.table is not None:
+            from hadoop_gpu.formats.typed import detection
+
+            found = detection.detect(name, head, self.settings._replace(encoding=""), self.table)
+        elif self.rows:
             page = "" if encoding else decoding.code_page(name, head, self.settings)
             found = dialect.detect(name, head, self.settings._replace(encoding=page))
         if found:
@@ -201,6 +237,14 @@ class InputReader:
         size, delimiter = opened.file.size, self.settings.record_delimiter
         if size < split.start + split.length:
             raise Error(f"{name} has shrunk to {size} bytes since the job was planned")
+        if self.table is not None and (file := self.arrow_file(opened)):
+            from hadoop_gpu.formats.typed.decoded import pieces_of
+
+            for group in file.owned(split.start, split.length):
+                yield in_memory(Source(name), None, b"")._replace(
+                    pending=pieces_of(file, group, self.table, self.size)
+                )
+            return
         if self.rows and (table := self._binary_table(opened)):
             yield from self.parts(name, table, split)
             return
@@ -210,7 +254,17 @@ class InputReader:
         head, whole = read_head(name, opened.stream(), self.settings) if self.rows else (opened.top, len(BOM))
         source, first = self.source_and_start(name, head[:whole], encoding)
         boundaries = Boundaries(name, size, opened.fetch, delimiter)
-        start, end = boundaries.owned(split.start, split.length)
+
+        def record_from(line: int) -> int:
+            return (
+                source.dialect.record_from(opened.fetch, line, size, delimiter)
+                if source.dialect and line > first
+                else line
+            )
+
+        start, end = map(record_from, boundaries.owned(split.start, split.length))
+        if end < start:
+            raise quoting.must_read_whole(f"{name} near byte {end}")
         start = max(start, first)
         takes_last = start < end == size
         if takes_last and source.dialect:
@@ -222,7 +276,7 @@ class InputReader:
             stop = (
                 end
                 if end - start <= self.size
-                else min(boundaries.next_start(start + self.size - 1, start), end)
+                else min(record_from(boundaries.next_start(start + self.size - 1, start)), end)
             )
             if encoding:
                 yield converted(source, start, opened.fetch(start, stop))
@@ -253,6 +307,12 @@ class InputReader:
                 cut = len(data)
             else:
                 cut = whole_records(data if len(data) == wanted else data[:wanted], source.record_delimiter)
+                if source.dialect and source.dialect.joins_lines and not source.keyed:
+                    cutting = source.dialect.cutting(source.record_delimiter)
+                    # Past the limit, the device finds the quote that is never closed.
+                    cut = cutting.whole_records(data, cut, not self.can_split("")) or cut * (
+                        wanted > MAX_RECORD_BYTES
+                    )
             if cut:
                 yield in_memory(source, offset, memoryview(data)[:cut])
                 if offset is not None:
@@ -273,7 +333,13 @@ class InputReader:
 
     def _with_last_row(self, source: Source, tail: bytes, size: int) -> Source:
         assert source.dialect
-        return source._replace(dialect=dialect.with_last_row(source.dialect, tail, size, self.settings))
+        if self.table is None:
+            return source._replace(dialect=dialect.with_last_row(source.dialect, tail, size, self.settings))
+        from hadoop_gpu.formats.typed import totals
+
+        return source._replace(
+            dialect=totals.with_last_row(source.dialect, tail, size, self.settings._replace(encoding=""))
+        )
 
     def follow(self, name: str, choice: Choice) -> None:
         if choice.columns and not self.settings.first_file_columns:
@@ -296,6 +362,20 @@ class InputReader:
                 "wait until it is written, or use a copy"
             )
 
+    def arrow_file(self, opened: OpenFile) -> "ArrowFile | None":
+        url, form = opened.file.url, signatures.form_of(opened.top)
+        if form == signatures.NPY and self.table is not None:
+            raise Error(
+                f"{display_name(url)} is a NumPy array, whose columns have no names; give the job input=hg.Rows()"
+            )
+        if form in (signatures.TEXT, signatures.NPY):
+            return None
+        from hadoop_gpu.formats.tables.arrow_files import open_file
+
+        return open_file(
+            form, display_name(url), storage.local_path(url), opened.file.size, opened.reader_from(0)
+        )
+
     def _binary_table(self, opened: OpenFile) -> BinaryTable | None:
         url, form = opened.file.url, signatures.form_of(opened.top)
         name, size, read = display_name(url), opened.file.size, opened.reader_from(0)
@@ -303,10 +383,10 @@ class InputReader:
             from hadoop_gpu.formats.tables.arrays import open_npy
 
             return open_npy(name, size, read, self.settings)
-        if form == signatures.PARQUET:
-            from hadoop_gpu.formats.tables.parquet import ParquetTable
+        if file := self.arrow_file(opened):
+            from hadoop_gpu.formats.tables.arrow_rows import ArrowTable
 
-            return ParquetTable(name, storage.local_path(url), size, read, self.settings)
+            return ArrowTable(file, self.settings)
         return None
 
 

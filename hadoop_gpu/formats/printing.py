@@ -12,31 +12,30 @@ from hadoop_gpu.columns import strings
 from hadoop_gpu.columns.batch import Column
 from hadoop_gpu.columns.types import BYTES, FLOAT, INT, INT128, Type
 from hadoop_gpu.devices.base import Kernel
-from hadoop_gpu.formats.numbers import MIN_POWER, POWER_BITS
+from hadoop_gpu.kernels import wide
 from hadoop_gpu.kernels.language import (
     INFINITY_BITS,
     SIGN_BIT,
     Int64s,
     first_thread,
-    shift_left,
     thread_count,
     unsigned_less,
     unsigned_multiply_high,
-    unsigned_shift_right,
     wrapping_add,
     wrapping_multiply,
 )
-from hadoop_gpu.kernels.text import spell_integer, tenth
+from hadoop_gpu.kernels.numbers import MIN_POWER, POWER_BITS
+from hadoop_gpu.kernels.text import spell_integer
 
 _ZERO, _PLUS, _MINUS, _POINT, _COMMA, _E = b"0+-.,e"
 _INF_NAN = np.frombuffer(b"infnan", np.uint8)
 # Up to here, a power of ten has no more than 128 significant bits.
 _LAST_EXACT_POWER = 55
-_FLOAT_BYTES, _INT128_BYTES = 24, 40
+FLOAT_BYTES, INT128_BYTES = 24, 40
 
 
 def kernels(type: Type) -> list[Kernel]:
-    own = [strings.spelling_kernel(_SPELLINGS[type.item][0])] if type.item in _SPELLINGS else []
+    own = [strings.spelling_kernel(SPELLINGS[type.item][0])] if type.item in SPELLINGS else []
     return own + [_join_cells] * (type.length is not None)
 
 
@@ -45,7 +44,7 @@ def printed(column: Column) -> Column:
     cells = (
         strings.as_text(column)
         if column.type.item in (BYTES, INT)
-        else strings.spelled(column, *_SPELLINGS[column.type.item])
+        else strings.spelled(column, *SPELLINGS[column.type.item])
     )
     if column.type.width == 1:
         return cells
@@ -94,7 +93,7 @@ def _shortest(bits: int) -> tuple[int, int]:
     return digits + (middle + (digits & 1) > 4 * digits + 2), power
 
 
-def _spell_float(cells: Any, index: int, text: Any, at: int) -> int:
+def spell_float(cells: Any, index: int, text: Any, at: int) -> int:
     bits = cells[index] & ~SIGN_BIT
     text[at] = _MINUS
     at += cells[index] < 0 and bits <= INFINITY_BITS
@@ -126,23 +125,32 @@ def _spell_float(cells: Any, index: int, text: Any, at: int) -> int:
     return spell_integer(abs(leading), text, at + 2 + (abs(leading) < 10), at + 5)
 
 
-def _spell_int128(cells: Any, index: int, text: Any, at: int) -> int:
-    low, high = cells[2 * index], cells[2 * index + 1]
-    if high == low >> 63:
-        return spell_integer(low, text, at, at + _INT128_BYTES)
-    text[at] = _MINUS
-    if high < 0:
-        low, high, at = wrapping_add(~low, 1), wrapping_add(~high, low == 0), at + 1
+def spell_scaled(low: int, high: int, scale: int, text: Any, at: int) -> int:
+    """Writes an unsigned 128-bit integer, with a point before its last `scale` digits if there are any."""
     end = at
-    while low or high:  # Long division by ten, in three steps, gives the digits in reverse.
-        quotient = tenth(high)
-        upper = wrapping_add(high, wrapping_multiply(quotient, -10)) << 32 | unsigned_shift_right(low, 32)
-        lower = upper % 10 << 32 | low & 0xFFFFFFFF
-        low, high, text[end] = shift_left(upper // 10, 32) | lower // 10, quotient, _ZERO + lower % 10
+    while low or high or end - at <= scale + (scale > 0):  # The digits come in reverse.
+        if scale and end - at == scale:
+            text[end] = _POINT
+        else:
+            low, high, digit = wide.tenth(low, high)
+            text[end] = _ZERO + digit
         end += 1
     for place in range((end - at) // 2):
         text[at + place], text[end - 1 - place] = text[end - 1 - place], text[at + place]
     return end
 
 
-_SPELLINGS = {FLOAT: (_spell_float, _FLOAT_BYTES), INT128: (_spell_int128, _INT128_BYTES)}
+def _spell_int128(cells: Any, index: int, text: Any, at: int) -> int:
+    low, high = cells[2 * index], cells[2 * index + 1]
+    if high == low >> 63:
+        return spell_integer(low, text, at, at + INT128_BYTES)
+    text[at] = _MINUS
+    size = wide.negated_if(high < 0, low, high)
+    return spell_scaled(size[0], size[1], 0, text, at + (high < 0))
+
+
+SPELLINGS = {
+    FLOAT: (spell_float, FLOAT_BYTES),
+    INT128: (_spell_int128, INT128_BYTES),
+    INT: strings.INTEGER_SPELLING,
+}

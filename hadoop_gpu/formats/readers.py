@@ -10,15 +10,24 @@ import numpy as np
 
 from hadoop_gpu.columns import strings
 from hadoop_gpu.columns.batch import ID, RECORD, Batch, Column
-from hadoop_gpu.columns.block import download_column
 from hadoop_gpu.columns.types import FLOAT, INT, Type
 from hadoop_gpu.devices.base import Array, Kernel
 from hadoop_gpu.formats.bad_records import BadRecord, in_text
 from hadoop_gpu.formats.pieces import Piece
 from hadoop_gpu.formats.records import find_records
-from hadoop_gpu.formats.tables import binary, dialect, headings, ids, parsing, reasons, summaries, widening
+from hadoop_gpu.formats.tables import (
+    binary,
+    dialect,
+    ids,
+    joining,
+    not_data,
+    parsing,
+    reasons,
+    summaries,
+    widening,
+)
 from hadoop_gpu.formats.tables.binary import StoredRows, Texts
-from hadoop_gpu.formats.tables.cells import LINE_BREAK, decoded
+from hadoop_gpu.formats.tables.cells import decoded
 
 _SHOWN_NUMBERS = 100
 
@@ -42,7 +51,13 @@ class Reader(ABC):
 
 
 def kernels(takes_rows: bool, has_ids: bool) -> list[Kernel]:
-    of_rows = [*parsing.KERNELS, *widening.KERNELS, *strings.kernels(), *ids.KERNELS * has_ids]
+    of_rows = [
+        *parsing.KERNELS,
+        *widening.KERNELS,
+        *joining.KERNELS,
+        *strings.kernels(),
+        *ids.KERNELS * has_ids,
+    ]
     return [strings.locating_kernel(4), *of_rows * takes_rows]
 
 
@@ -106,35 +121,34 @@ class Rows(Reader):
 class TextRows(Rows):
     def __init__(self, piece: Piece, text: Array, rounds: bool, has_ids: bool) -> None:
         super().__init__(rounds, has_ids)
-        self._piece, self._records = piece, find_records(text, piece.source)
-        self._dialect = piece.source.dialect or dialect.NO_COLUMNS
+        self._piece, self._dialect = piece, piece.source.dialect or dialect.NO_COLUMNS
+        self._records = joining.table_records(piece, text, self._dialect, self._dialect.choice.columns)
+        self._plain = parsing.respelled(self._records, self._dialect)
         self.count, self.width = len(self._records), len(self._dialect.choice.columns)
 
     def parse(self, first: int, stop: int) -> parsing.ParsedRows:
-        return parsing.parse_rows(self._records.part(first, stop), self._dialect, self._rounds)
+        return parsing.parse_rows(
+            self._plain.part(first, stop), self._dialect, self._rounds, self._records.part(first, stop)
+        )
 
     def check_skipped(self, records: np.ndarray) -> None:
+        for record in not_data.unfit_to_skip(self._records, self._dialect, records).tolist():
+            raise self.bad(record)
         if self._dialect.choice.names:
-            lines = strings.within(*self._records).take(self._records.text.device.from_host(records))
-            if (found := reasons.reordered_header(download_column(lines), self._dialect)) is not None:
-                bad = in_text(self._piece, self._records, int(records[found]))
-                bad.reason, bad.can_be_skipped = headings.REORDERED, False
-                raise bad
+            not_data.require_header_order(self._piece, self._records, self._dialect, records)
 
     def ids(self, first: int, stop: int, good: np.ndarray | None) -> Column:
-        return ids.in_text(self._records.part(first, stop), self._dialect, good)
+        records = self._records if self._dialect.choice.id_column is None else self._plain
+        return ids.in_text(records.part(first, stop), self._dialect, good)
 
     def bad(self, index: int, state: int = parsing.BAD) -> BadRecord:
         bad = in_text(self._piece, self._records, index)
         line, bad.can_be_skipped = decoded(bad.text, self._dialect.encoding), state <= parsing.BAD
-        if (
-            state == parsing.OPEN_QUOTE
-        ):  # Past a line break inside quotes, the rest of the cell could pass for rows.
-            bad.reason = LINE_BREAK
-        elif state == parsing.LATE_NUMBER:
+        if state == parsing.LATE_NUMBER:
             bad.reason = reasons.late_number(line, self._dialect)
         else:
             bad.reason = reasons.explain(line, self._dialect, self._rounds) or bad.reason
+            not_data.note_quotes(bad, self._dialect)
         return bad
 
 
@@ -205,7 +219,11 @@ def peek_names(pieces: Iterable[Piece]) -> tuple[list[str] | None, Iterator[Piec
     return table.choice.layout().names if table else None, itertools.chain(first, rest)
 
 
-def rows_of(piece: Piece, data: Array, rounds: bool = True, has_ids: bool = False) -> Rows:
+def rows_of(piece: Piece, data: Array, rounds: bool = True, has_ids: bool = False) -> Reader:
+    if piece.source.dialect and piece.source.dialect.json_cells:
+        from hadoop_gpu.formats.typed.numeric import JsonRows
+
+        return JsonRows(piece, data, rounds, has_ids)
     if piece.packed:
         return BinaryRows(piece, piece.packed, data, rounds, has_ids)
     return TextRows(piece, data, rounds, has_ids)

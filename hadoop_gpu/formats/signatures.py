@@ -5,14 +5,16 @@ import re
 from hadoop_gpu.errors import Error
 from hadoop_gpu.storage.compression import has_control_bytes
 
-PARQUET, NPY, TEXT = "Parquet", "a NumPy array", "text"
-BINARY = (PARQUET, NPY)
+PARQUET, ORC, AVRO, NPY, TEXT = "Parquet", "ORC", "Avro", "a NumPy array", "text"
+BINARY = (PARQUET, ORC, AVRO, NPY)
+_ORC, _AVRO = (
+    rb"ORC(?=([^\0]*\0){4})(..[\0-\x03]|\n.[\n\x12]|[\0\x11])",
+    rb"Obj\x01[\x01-\x7f].{0,2000}avro\.",
+)
 _EXPORT, _UNPACK = "save the table as CSV or Parquet", "unpack it first"
 # Text may start with some of these letters too, so they count only in a file that has control bytes.
 _NOT_READ = {
-    rb"ORC(?=([^\0]*\0){4})(..[\0-\x03]|\n.[\n\x12]|[\0\x11])": ("ORC", _EXPORT),
-    rb"Obj\x01[\x01-\x7f].{0,2000}avro\.": ("Avro", _EXPORT),
-    rb"SEQ[\x04-\x06]": ("a SequenceFile", "save it as text, which `hadoop fs -text` can do"),
+    rb"SEQ[\x04\x05]": ("an old SequenceFile", "save it as text, which `hadoop fs -text` can do"),
     rb"RCF\x01": ("an RCFile", _EXPORT),
     rb"ARROW1\0\0|\xff{4}.{3}\0.\0\0\0|FEA1\0": ("Arrow", _EXPORT),
     rb"PARE.{3}\0": ("encrypted Parquet", "decrypt it first"),
@@ -43,7 +45,9 @@ _NOT_READ = {
 
 
 def form_of(top: bytes) -> str:
-    """PARQUET, NPY, or TEXT for anything else."""
+    """One of `BINARY`, or TEXT for anything else."""
+    if top.startswith((b"ORC", b"Obj")):
+        return ORC if re.match(_ORC, top, re.DOTALL) else AVRO if re.match(_AVRO, top, re.DOTALL) else TEXT
     if top.startswith(b"\x93NUMPY"):
         return NPY
     # A header may start with these letters too.
@@ -57,12 +61,23 @@ def require_lines(name: str, top: bytes, rows: bool) -> None:
             f"{name} is {form}, which cannot be read as a stream of lines. It must be an uncompressed file "
             "that tasks read themselves: use --route direct, and on HDFS the `hdfs` extra"
             if rows
-            else f"{name} is {form}, which has no lines. Give the job input=hg.Rows(), or save it as text"
+            else f"{name} is {form}, which has no lines. Give the job input=hg.Table() or hg.Rows(), or save it as text"
         )
     if has_control_bytes(top):
         for pattern, (what, remedy) in _NOT_READ.items():
             if re.match(pattern, top, re.DOTALL):
                 raise Error(f"{name} looks like {what}; {remedy}")
+
+
+def is_json(name: str, head: bytes) -> bool:
+    """Whether a text table is JSON lines. One JSON document of many lines is refused."""
+    start = head[:4096].removeprefix(b"\xef\xbb\xbf").lstrip()
+    if re.match(rb'\[\s*\{\s*"|\{ *[\r\n]\s*"', start):
+        raise Error(
+            f"{name} is one JSON document, but a table needs an object on each line; `jq -c '.[]'` makes "
+            "those of an array"
+        )
+    return bool(re.match(rb'\{ *("([^"\\]|\\.)*" *:|\} *[\r\n])', start))
 
 
 def require_text(name: str, top: bytes) -> None:

@@ -65,9 +65,18 @@ NOT_AN_INTEGER = _reason(ValueError, "not a 64-bit integer")
 INFINITE_TERM = _reason(ValueError, "an emitted value is infinite or NaN, so it cannot be summed")
 NAN_VALUE = _reason(ValueError, "an emitted value is NaN, which has no place in a minimum or maximum")
 OTHER_LENGTH = _reason(ValueError, "the result has another length than the job's values")
+NO_SUCH_DATE = _reason(ValueError, "there is no such date or time")
+DATE_RANGE = _reason(OverflowError, "date value out of range")
+EMPTY_SEPARATOR = _reason(ValueError, "empty separator")
+RARE_TEXT = _reason(ValueError, "the text has a character or a form that compiled code leaves to Python")
+LONG_TEXT = _reason(MemoryError, "the record makes more new text than compiled code has room for")
+LONG_DECIMAL = _reason(
+    OverflowError, "compiled code cannot give this Decimal's digits (floats divide faster)"
+)
 # Python may finish a record on which compiled code stopped for one of these reasons.
 FOR_INTERPRETER = (
     LONG_INTEGER, FLOAT_OVERFLOW, COMPLEX_POWER, ROUNDING, WRONG_TYPE, NAN_IDENTITY, BUFFER_IN_USE, OVERLAP,
+    RARE_TEXT, LONG_TEXT, LONG_DECIMAL,
 )  # fmt: skip
 
 

@@ -39,13 +39,51 @@ class Items(np.ndarray):
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, wanted: Any) -> bool:
+        if self._is_text and _is_text(wanted):
+            return bytes(wanted) in bytes(self)
         return any(item == wanted for item in self.ravel())
 
+    def __radd__(self, other: Any) -> Any:
+        return Text(other) + self if _is_text(other) else super().__radd__(other)
+
+    def __int__(self) -> int:
+        return int(bytes(self) if self._is_text else self.item())
+
+    def __float__(self) -> float:
+        return float(bytes(self) if self._is_text else self.item())
+
+    @property
+    def _is_text(self) -> bool:
+        return (self.ndim, self.dtype) == (1, np.uint8)
+
     def __bool__(self) -> bool:
-        return len(self) > 0 if (self.ndim, self.dtype) == (1, np.uint8) else super().__bool__()
+        return len(self) > 0 if self._is_text else super().__bool__()
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array.item() if return_scalar else array.view(Items)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, bytes) or (isinstance(value, Items) and value._is_text)
+
+
+def _as_text(value: Any) -> Any:
+    """Keeps the results of the methods of bytes as `Text`."""
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return Text(value) if isinstance(value, bytes) else value
+
+
+def _text_method(name: str, other: Any) -> Callable[..., Any]:
+    """An array of bytes has the methods of `bytes`, and its operators where the other operand is text too."""
+
+    def method(self: Any, *given: Any, **named: Any) -> Any:
+        if other and not (_is_text(self) and all(map(_is_text, given))):
+            return other(self, *given)
+        plain = (bytes(each) if _is_text(each) else each for each in (self, *given))
+        return _as_text(getattr(bytes, name)(*plain, **named))
+
+    return method
 
 
 def _plain_index(index: Any) -> Any:
@@ -66,6 +104,21 @@ def _method(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 for _name, _function in reductions.METHODS.items():
     setattr(Text, _name, _method(_name, _function))
     setattr(Items, _name, _method(_name, _function))
+
+
+for _name in ("find", "startswith", "endswith", "strip", "lstrip", "rstrip", "lower", "upper", "split"):
+    setattr(Text, _name, _text_method(_name, None))
+    setattr(Items, _name, _text_method(_name, None))
+for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__add__"):
+    setattr(Items, _name, _text_method(_name, getattr(np.ndarray, _name)))
+Text.__add__ = _text_method("__add__", bytes.__add__)  # type: ignore[method-assign]
+
+
+def decimal_context() -> Any:
+    """Jobs run with enough digits for the product of any two of a table's decimals."""
+    import decimal
+
+    return decimal.localcontext(decimal.Context(prec=76))
 
 
 class _Cast:

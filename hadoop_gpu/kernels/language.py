@@ -165,6 +165,10 @@ def bytes_at(address: int) -> Any:
     return ctypes.cast(address, ctypes.POINTER(ctypes.c_uint8))
 
 
+def longs_at(address: int) -> Any:
+    return ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
+
+
 def long_at(address: int) -> int:
     """The address is a multiple of 8."""
     return ctypes.c_int64.from_address(address).value
@@ -282,8 +286,8 @@ class NameIndex(NamedTuple):
 class Unpack(NamedTuple):
     """Called with 64-bit words, gives a tuple of values.
 
-    A kind is a dtype and a number of dimensions. A number takes one word; an array takes its address and
-    then its shape.
+    A kind is an array's dtype and its number of dimensions, or a table's type and 0. An array takes its address and
+    then its shape, and any other value its words in a table. The simulator knows only arrays and numbers.
     """
 
     kinds: tuple[tuple[str, int], ...]
@@ -296,9 +300,15 @@ class Unpack(NamedTuple):
                 pointer = ctypes.cast(words[at], ctypes.POINTER(np.ctypeslib.as_ctypes_type(np.dtype(dtype))))
                 values.append(np.ctypeslib.as_array(pointer, tuple(words[at + 1 : at + 1 + dimensions])))
             else:
-                values.append(bits_to_float(words[at]) if dtype == "float64" else words[at])
+                values.append(bits_to_float(words[at]) if dtype == "double" else words[at])
             at += 1 + dimensions
         return tuple(values)
+
+
+class RowAt(NamedTuple):
+    """Called with a directory of columns and a row's number, gives that row to job code. It is only ever compiled."""
+
+    columns: tuple[tuple[str, str], ...]
 
 
 class LowestScores(NamedTuple):

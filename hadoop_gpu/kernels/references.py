@@ -187,7 +187,7 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
 
     def visit(value: Any, name: str, user: FunctionType) -> None:
         value = plain_function(value)
-        if isinstance(value, _CONSTANTS):
+        if isinstance(value, _CONSTANTS) or type(value).__module__ in ("datetime", "decimal"):
             note(type(value).__name__, value)
         elif isinstance(value, tuple | frozenset):
             note(type(value).__name__, getattr(value, "_fields", None), len(value))
@@ -240,6 +240,7 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
             named = members(value, used_attributes(user))
         else:
             note(value.__name__, value._fields, special_method(value))
+            note(getattr(value, "emits", ()), getattr(value, "finite", ()))
             named = value._field_defaults | methods(value)
         for name, item in named.items():
             note(name)

@@ -9,6 +9,7 @@ from hadoop_gpu.kernels.language import (
     long_at,
     shift_left,
     sign_and_size,
+    trailing_zeros,
     unsigned_less,
     unsigned_shift_right,
     wrapping_add,
@@ -42,6 +43,36 @@ def seven_bytes(address: int, length: int) -> int:
     low, high = long_at(address & -8), long_at(address + length - 1 & -8)
     joined = unsigned_shift_right(low, shift) | shift_left(shift_left(high, 1), 63 - shift)
     return joined & (1 << 8 * length) - 1
+
+
+def find_byte(base: int, at: int, end: int, byte: int) -> int:
+    """Returns the first place of the byte in `base[at:end]`, or `end`. It reads whole, aligned words."""
+    if at >= end:
+        return end
+    word = base + at & -8
+    found = equal_bytes(long_at(word), byte) & shift_left(-1, 8 * (base + at - word))
+    while not found and word + 8 < base + end:
+        word += 8
+        found = equal_bytes(long_at(word), byte)
+    return min(word - base + (trailing_zeros(found) >> 3), end)
+
+
+def is_utf8(address: int, size: int) -> bool:
+    text, at = bytes_at(address), 0
+    while at < size and not seven_bytes(address + at, size - at) & ~_LOW_SEVEN:
+        at += 7
+    while at < size:
+        first = text[at] + 0
+        more = (first >= 0xC0) + (first >= 0xE0) + (first >= 0xF0)
+        if 0x80 <= first < 0xC2 or first > 0xF4 or at + more >= size:
+            return False
+        code = first & 0x3F >> more
+        for place in range(at + 1, at + more + 1):
+            code = code << 6 | text[place] + 0 & 0x3F if text[place] + 0 & 0xC0 == 0x80 else -1
+        if more and (code < (0x80, 0x800, 0x10000)[more - 1] or code >> 11 == 0x1B or code > 0x10FFFF):
+            return False
+        at += more + 1
+    return True
 
 
 def compare(a: int, a_length: int, b: int, b_length: int, start: int) -> int:

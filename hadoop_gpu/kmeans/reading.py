@@ -73,9 +73,10 @@ class Reader:
 
     def collect(self, name: str, job: Job, **parameters: Any) -> np.ndarray:
         with self.timing(name):
-            _, values, summary = self.data._runner.collect(self._bound(job, parameters))
+            runner = self.data._runner
+            found, summary = runner.until_settled(lambda: runner.collect(self._bound(job, parameters)))
         self._count(summary)
-        return values
+        return found.values
 
     def write(self, name: str, job: Job, output: str, **parameters: Any) -> None:
         with self.timing(name):

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hadoop_gpu.columns import arrays, strings
-from hadoop_gpu.columns.batch import ID, KEY, RECORD, VALUE, Batch, Column
+from hadoop_gpu.columns.batch import ID, KEY, VALUE, Batch, Column
 from hadoop_gpu.columns.block import Stored, upload_column
 from hadoop_gpu.columns.types import BYTES, FLOAT, INT, Type
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels.language import Int32s, Int64s, first_thread, if_parallel, thread_count
+from hadoop_gpu.operators import batch_tables, python_rows
 from hadoop_gpu.operators import nearest as search
 from hadoop_gpu.operators.mapper import MapContext, Mapper
 
@@ -49,17 +50,25 @@ class BatchMapper(Mapper):
         return found
 
     def map(self, batch: Batch) -> None:
-        device, context, records = self._device, self._context, batch[RECORD]
-        if records.type == BYTES:
+        device, context, records = self._device, self._context, next(iter(batch.columns.values()))
+        if self._step.columns is not None:
+            given: Any = batch_tables.TableBatch(python_rows.Columns(self._step), batch)
+        elif records.type == BYTES:
             text, bounds = records.owners[0], [device.empty(len(records), np.int32) for _ in range(2)]
             device.launch(_find_bounds, len(records), records.cells, len(records), text.address, *bounds)
-            given: Any = LineBatch(*map(device.export, (text, *bounds)))
+            given = LineBatch(*map(device.export, (text, *bounds)))
         else:
             given = device.export(records.cells)
-        out = _Output(context, device, self._sink.add, self.counters)
+        out = (_Output if self._step.fields is None else _NamedOutput)(
+            context, device, self._sink.add, self.counters
+        )
         _running.centres = context.shared(_KnownCentres, device)
         try:
-            given = IdentifiedBatch(given, batch[ID]) if ID in batch.columns else given
+            given = (
+                IdentifiedBatch(given, batch[ID])
+                if ID in batch.columns and self._step.columns is None
+                else given
+            )
             context.code.functions.map(given, out, *context.parameters.values())
         finally:
             del _running.centres
@@ -118,6 +127,8 @@ class _Output:
         device = self._device
         if isinstance(given, Column):
             return given
+        if isinstance(given, batch_tables.TableColumn):
+            return given.as_text()
         if not isinstance(given, tuple) or not given or isinstance(given[0], bytes):
             given = list(given)
             if not all(isinstance(item, bytes) for item in given):
@@ -130,6 +141,16 @@ class _Output:
             if not is_outside.item(0):
                 return strings.within(text, starts, ends)
         raise Error("the emitted starts and ends must be as many as each other, and lie inside the text")
+
+
+class _NamedOutput(_Output):
+    def emit(self, /, *unnamed: Any, **given: Any) -> None:
+        if unnamed:
+            raise Error(
+                f"{self._context.code.name} declares no `value`, so it emits named fields, as in out.emit(x=xs)"
+            )
+        if fields := batch_tables.as_fields(self._device, self._context.step, given):
+            self._add(fields)
 
 
 class _KnownCentres:

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hadoop_gpu.columns import arrays
-from hadoop_gpu.columns.batch import KEY, RECORD, VALUE, Batch, Column, concatenate
-from hadoop_gpu.columns.types import BYTES, require_same
+from hadoop_gpu.columns.batch import KEY, VALUE, Batch, Column, concatenate, directory_of
+from hadoop_gpu.columns.block import Stored
+from hadoop_gpu.columns.schema import storage_of
+from hadoop_gpu.columns.types import BYTES, INT128, require_same
 from hadoop_gpu.devices.base import Array, Device, Kernel
-from hadoop_gpu.kernels import faults
+from hadoop_gpu.kernels import datatypes, faults
 from hadoop_gpu.operators.map_kernel import APPEND, COUNT, COUNTER_CELLS, COUNTERS, PLACE, map_kernel
-from hadoop_gpu.operators.mapper import Failures, MapContext, Mapper
-from hadoop_gpu.operators.runs import Sink
+from hadoop_gpu.operators.mapper import Failures, MapContext, Mapper, Sink, name_nulls
 
 
 class _Mapped(NamedTuple):
@@ -32,12 +33,11 @@ class _Arguments:
 
     def __init__(self, context: MapContext, device: Device) -> None:
         self._arrays, words = [], []
-        for value in map(_as_compiled, context.parameters.values()):
-            if value.ndim:
+        for _, _, value in map(_as_compiled, context.parameters.values()):
+            if isinstance(value, np.ndarray):
                 self._arrays.append(device.adopt(value, value.dtype))
-                words += [self._arrays[-1].address, *value.shape]
-            else:
-                words.append(int(value.view(np.int64)))
+                value = [self._arrays[-1].address, *value.shape]
+            words += value
         self.words = device.from_host(np.array(words, np.int64))
 
 
@@ -52,8 +52,7 @@ class CompiledMapper(Mapper):
 
     @classmethod
     def kernels(cls, context: MapContext, device_kind: str) -> list[Kernel]:
-        values = map(_as_compiled, context.parameters.values())
-        kinds = tuple((value.dtype.name.replace("bool", "bool_"), value.ndim) for value in values)
+        kinds = parameter_kinds(context.parameters)
         return [
             context.code.kernel("map", lambda: map_kernel(context.code.functions.map, context.step, kinds))
         ]
@@ -64,7 +63,7 @@ class CompiledMapper(Mapper):
         while start < len(batch):
             record_bytes = self._pairs_per_record * self._pair_bytes + self._bytes_per_record
             stop = min(start + max(int(self._budget / record_bytes), 1), len(batch))
-            some = batch[RECORD].part(start, stop), statuses.part(start, stop)
+            some = batch.part(start, stop), statuses.part(start, stop)
             if mapped := self._count_and_place(*some) if self._device.kind == "gpu" else self._append(*some):
                 batches = self._settle(*some, mapped, start, failures) if self._has_faults else [mapped.pairs]
                 for pairs in filter(len, batches):
@@ -74,9 +73,9 @@ class CompiledMapper(Mapper):
 
     @property
     def _pair_bytes(self) -> int:
-        return 32 + 8 * self._width
+        return 32 + 8 * self._width + 17 * len(self._step.fields or ())
 
-    def _count_and_place(self, records: Column, statuses: Array) -> _Mapped | None:
+    def _count_and_place(self, records: Batch, statuses: Array) -> _Mapped | None:
         count, sizes = len(records), [self._device.empty(len(records), np.int64) for _ in range(2)]
         if self._launch(COUNT, records, statuses, sizes, 0, 0) is None:
             return None
@@ -87,7 +86,7 @@ class CompiledMapper(Mapper):
             return None
         return self._launch(PLACE, records, statuses, places, pairs, size)
 
-    def _append(self, records: Column, statuses: Array) -> _Mapped | None:
+    def _append(self, records: Batch, statuses: Array) -> _Mapped | None:
         room = int(len(records) * self._pairs_per_record) + 1, int(len(records) * self._bytes_per_record) + 1
         return self._launch(
             APPEND, records, statuses, [self._device.empty(len(records), np.int64)] * 2, *room
@@ -98,23 +97,30 @@ class CompiledMapper(Mapper):
         self._bytes_per_record = max(self._bytes_per_record, 1.25 * size / records)
 
     def _launch(
-        self, mode: int, records: Column, statuses: Array, places: list[Array], capacity: int, room: int
+        self, mode: int, records: Batch, statuses: Array, places: list[Array], capacity: int, room: int
     ) -> _Mapped | None:
         """Returns None if a buffer was too small, a failed record left traces or the width was just found."""
-        device, step, text = self._device, self._step, records.owners[:1]
-        arena = device.empty(room, np.uint8)
-        notes = device.zeros(COUNTERS + COUNTER_CELLS * len(step.counters), np.int64)
+        device, step, arena = self._device, self._step, self._device.empty(room, np.uint8)
+        text = sorted((owner for each in records.columns.values() for owner in each.owners), key=len)[-1:]
+        notes = device.zeros(COUNTERS + COUNTER_CELLS * len(step.counters) + len(step.fields or ()), np.int64)
         types = {KEY: step.key} | ({VALUE: step.value.with_width(self._width)} if step.value else {})
+        types = {field.name: storage_of(field.type) for field in step.fields or ()} or types
         pairs = Batch(
             {
                 name: Column.empty(device, type, capacity, (arena, *text) * type.varies)
                 for name, type in types.items()
             }
         )
+        columns = list(pairs.columns.values())
+        for column in columns if step.fields else ():
+            column.valid = device.empty(capacity, np.uint8)
+        first = next(iter(records.columns.values()))
+        source = first.cells if step.columns is None else directory_of(list(records.columns.values()))
+        target = directory_of(columns) if step.fields else columns[0].cells
         device.launch(
-            self._kernel, len(records), records.cells, len(records), records.type.width,
+            self._kernel, len(records), source, len(records), first.type.width,
             *((text[0].address, text[0].address + len(text[0])) if text else (0, 0)), self._arguments.words, statuses,
-            mode, *places, pairs[KEY].cells, pairs[VALUE if step.value else KEY].cells, capacity, self._width,
+            mode, *places, target, columns[-1].cells, capacity, self._width,
             arena.address, room, notes,
         )  # fmt: skip
         count, size, has_fault, other_width, *counts = notes.to_host().tolist()
@@ -131,6 +137,8 @@ class CompiledMapper(Mapper):
         for place, name in enumerate(step.counters):
             cells = counts[place * COUNTER_CELLS :][:COUNTER_CELLS]
             self.counters[name] += sum(cells[::2]) + (sum(cells[1::2]) << 32)
+        for column, has_nulls in zip(columns, counts[COUNTER_CELLS * len(step.counters) :], strict=False):
+            column.valid = column.valid if has_nulls else None
         if mode == PLACE:
             count, size = capacity, room
         # One long record must not make all later launches small.
@@ -149,14 +157,17 @@ class CompiledMapper(Mapper):
         self._width = width
 
     def _settle(
-        self, records: Column, statuses: Array, mapped: _Mapped, start: int, failures: list[Failures]
+        self, records: Batch, statuses: Array, mapped: _Mapped, start: int, failures: list[Failures]
     ) -> Iterator[Batch]:
         """Notes the bad records, and gives the pairs with those of the interpreter in their places."""
         found = statuses.to_host()
         failed = np.flatnonzero(found)
         is_deferred = np.isin(found[failed] % faults.PLACE, faults.FOR_INTERPRETER) & self._step.is_checked
         if len(bad := failed[~is_deferred]):
-            failures.append(Failures(start + bad, functools.partial(self._describe, int(found[bad[0]]))))
+            status, record = int(found[bad[0]]), records.part(int(bad[0]), int(bad[0]) + 1)
+            failures.append(
+                Failures(start + bad, lambda: name_nulls(self._describe(status), record, self._step))
+            )
         if not len(deferred := failed[is_deferred]):
             yield mapped.pairs
             return
@@ -185,7 +196,31 @@ def _inserted(pairs: Batch, places: np.ndarray, others: Batch) -> Batch:
     return concatenate([pairs, others]).take(pairs.device.from_host(order))
 
 
-def _as_compiled(value: Any) -> np.ndarray:
-    if isinstance(value, bytes):
-        return np.frombuffer(value, np.uint8)
-    return np.asarray(value, np.int64) if isinstance(value, int) else np.asarray(value)
+def parameter_kinds(parameters: dict[str, Any]) -> tuple[tuple[str, int], ...]:
+    return tuple(_as_compiled(value)[:2] for value in parameters.values())
+
+
+def _as_compiled(value: Any) -> tuple[str, int, Any]:
+    """Returns a parameter's kind for `Unpack`, and then its words or an array."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.name.replace("bool", "bool_"), value.ndim, value
+    if isinstance(value, bytes | str):
+        text = np.frombuffer(value.encode() if isinstance(value, str) else value, np.uint8)
+        return datatypes.STRING if isinstance(value, str) else datatypes.BINARY, 0, text
+    if isinstance(value, float):
+        return datatypes.DOUBLE, 0, [int(np.float64(value).view(np.int64))]
+    if isinstance(value, int):
+        return datatypes.BOOLEAN if isinstance(value, bool) else datatypes.BIGINT, 0, [int(value)]
+    from hadoop_gpu.operators.python_rows import type_of
+
+    if datatypes.is_decimal(type := type_of(value)):
+        above, below = value.as_integer_ratio()
+        return (
+            type,
+            0,
+            Stored.of_numbers(INT128, [above * 10 ** datatypes.digits_of(type)[1] // below])
+            .data[:][0]
+            .tolist(),
+        )
+    plain = value if type == datatypes.DATE else value.replace(tzinfo=None)
+    return type, 0, [int(np.datetime64(plain, "D" if type == datatypes.DATE else "us").view(np.int64))]

@@ -13,7 +13,7 @@ from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels.language import Bytes, Int64s, first_thread, thread_count
 from hadoop_gpu.operators import sorting
-from hadoop_gpu.operators.aggregates import Aggregate
+from hadoop_gpu.operators.aggregates import EXACT_SUM, Aggregate
 from hadoop_gpu.operators.aggregates.base import BadValue
 from hadoop_gpu.operators.job_code import JobCode
 from hadoop_gpu.operators.key_table import KeyTable
@@ -110,7 +110,7 @@ class _Accumulators:
             each: each.start(device, code, width) for each, width in zip(aggregates, widths, strict=True)
         }
         self._has_value: dict[Aggregate, Array] = {}
-        self._count = 0
+        self._count, self._code = 0, code
         self.are_ordered = any(each.is_ordered for each in self._all.values())
 
     @property
@@ -121,7 +121,7 @@ class _Accumulators:
         for aggregate, accumulator in self._all.items():
             column = batch[aggregate.name if are_states else aggregate.field]
             accumulator.require_width(column)
-            with _naming_key(batch[KEY]):
+            with _naming_key(batch[KEY], self._code):
                 own = self._without_nulls(aggregate, groups, count, column.valid)
                 (accumulator.merge if are_states else accumulator.update)(own, count, column)
         self._count = count
@@ -133,10 +133,9 @@ class _Accumulators:
     def read(self, keys: Column, chosen: Array, is_final: bool) -> Batch:
         columns = {KEY: keys}
         for aggregate, accumulator in self._all.items():
-            with _naming_key(keys):
-                column = columns[aggregate.name] = (accumulator.finish if is_final else accumulator.state)(
-                    chosen
-                )
+            with _naming_key(keys, self._code):
+                read = accumulator.finish if is_final and aggregate.how != EXACT_SUM else accumulator.state
+                column = columns[aggregate.name] = read(chosen)
             if aggregate in self._has_value:
                 column.valid = arrays.take(self._has_value[aggregate], chosen)
         return Batch(columns)
@@ -161,9 +160,12 @@ def _drop_nulls(groups: Int64s, count: int, valid: Bytes, has_nulls: int, kept: 
             seen[groups[row]] = 1
 
 
+NULL_KERNELS = (_drop_nulls,)
+
+
 @contextlib.contextmanager
-def _naming_key(keys: Column) -> Iterator[None]:
+def _naming_key(keys: Column, code: JobCode) -> Iterator[None]:
     try:
         yield
     except BadValue as bad:
-        raise Error(f"{bad.before} {keys.item(bad.row)!r:.200}{bad.after}") from None
+        raise Error(f"{bad.before} {code.describe_key(keys, bad.row):.200}{bad.after}") from None

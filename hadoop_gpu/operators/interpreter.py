@@ -4,19 +4,29 @@ import operator
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.columns.batch import KEY, RECORD, VALUE, Batch, Column
+from hadoop_gpu.columns.batch import KEY, RECORD, VALUE, Batch
 from hadoop_gpu.columns.block import Block, Stored, download_column, upload
 from hadoop_gpu.columns.types import BYTES, INT, require_same
 from hadoop_gpu.devices.base import Device
+from hadoop_gpu.errors import Error, StartAgain
 from hadoop_gpu.kernels import interpreted, references, snapshots
 from hadoop_gpu.kernels.language import integer
 from hadoop_gpu.kernels.text import spell
-from hadoop_gpu.operators.mapper import Failures, MapContext, Mapper, MapStep, shape_check, value_check
+from hadoop_gpu.operators import python_rows
+from hadoop_gpu.operators.mapper import (
+    Failures,
+    MapContext,
+    Mapper,
+    MapStep,
+    name_nulls,
+    shape_check,
+    value_check,
+)
 
 _PAIR_BYTES = 128
 
@@ -34,7 +44,7 @@ class _Recorder:
 
     def __init__(self, step: MapStep) -> None:
         self._step = step
-        self._pairs: list[tuple[Any, Any]] = []
+        self._pairs: list[Sequence[Any]] = []
         self._counts: Counter[str] = Counter()
         self._size = 0
 
@@ -56,34 +66,56 @@ class _Recorder:
         self._counts[name] += _integer(amount)
 
 
+class _FieldRecorder(_Recorder):
+    def emit(self, /, *unnamed: Any, **given: Any) -> None:
+        if unnamed or not given:
+            raise Error("the job declares no `value`, so it emits named fields, as in out.emit(word=w, n=1)")
+        self._pairs.append(values := python_rows.conformed(self._step, given))
+        self._size += _PAIR_BYTES + sum(map(sys.getsizeof, values))
+
+
 class Interpreter:
     def __init__(self, context: MapContext, device: None) -> None:
         self._context = context
         self._function = snapshots.copied(context.code.functions.map, interpreted.as_python)
         self._parameters = list(map(interpreted.as_python, context.parameters.values()))
+        self._recorder = _Recorder if context.step.fields is None else _FieldRecorder
+        self._columns = python_rows.Columns(context.step)
 
-    def runs(self, records: Column, counters: Counter[str], budget: int) -> Iterator[Interpreted]:
+    def runs(self, records: Batch, counters: Counter[str], budget: int) -> Iterator[Interpreted]:
         """Takes the records in turn, as many at a time as emit about that many bytes."""
-        (values := download_column(records).to_numpy()).flags.writeable = False
-        start = 0
+        values, start = self._as_python(records), 0
         while start < len(values):
-            yield (run := self._run(records.device, values, start, counters, budget))
+            with interpreted.decimal_context():
+                run = self._run(records, values, start, counters, budget)
+            yield run
             start = run.records.stop
 
+    def _as_python(self, records: Batch) -> Any:
+        if (columns := self._context.step.columns) is None:
+            (values := download_column(records[RECORD]).to_numpy()).flags.writeable = False
+            return values
+        from hadoop_gpu.columns.arrow import to_python
+
+        lists = {each.name: to_python(records[each.name], each.type) for each in columns}
+        return [python_rows.Row(self._columns, lists, index) for index in range(len(records))]
+
     @np.errstate(all="ignore")
-    def _run(
-        self, device: Device, values: np.ndarray, start: int, counters: Counter[str], room: int
-    ) -> Interpreted:
-        pairs, counts, failed, reason = list[tuple[Any, Any]](), list[int](), list[int](), ""
+    def _run(self, records: Batch, values: Any, start: int, counters: Counter[str], room: int) -> Interpreted:
+        pairs, counts, failed, reason = list[Sequence[Any]](), list[int](), list[int](), ""
         for index, record in enumerate(map(interpreted.as_python, values[start:]), start):
             try:
-                self._function(record, out := _Recorder(self._context.step), *self._parameters)
+                self._function(record, out := self._recorder(self._context.step), *self._parameters)
             except Exception as error:
-                if type(error).__name__ == "BdbQuit":
+                if type(error).__name__ == "BdbQuit" or isinstance(error, StartAgain):
                     raise
+                if isinstance(error, Error):  # It is the job's fault, whatever the record.
+                    raise Error(describe_error(error)) from None
                 failed.append(index)
                 counts.append(0)
-                reason = reason or describe_error(error)
+                reason = reason or name_nulls(
+                    describe_error(error), records.part(index, index + 1), self._context.step
+                )
             else:
                 pairs += out._pairs
                 counts.append(len(out._pairs))
@@ -91,9 +123,21 @@ class Interpreter:
                     self._context.count(counters, name, amount)
                 if (room := room - out._size) < 0:
                     break
-        batch = upload(device, [self._as_block(*zip(*pairs, strict=True))]) if pairs else None
+        batch = self._as_batch(records.device, list(zip(*pairs, strict=True))) if pairs else None
         failures = Failures(np.array(failed), lambda: reason) if failed else None
         return Interpreted(slice(start, start + len(counts)), batch, counts, failures)
+
+    def _as_batch(self, device: Device, columns: list[tuple[Any, ...]]) -> Batch:
+        if not (fields := self._context.step.fields):
+            return upload(device, [self._as_block(*columns)])
+        from hadoop_gpu.columns.arrow import from_python
+
+        return Batch(
+            {
+                each.name: from_python(device, values, each.type)
+                for each, values in zip(fields, columns, strict=True)
+            }
+        )
 
     def _as_block(self, keys: tuple[Any, ...], values: tuple[Any, ...]) -> Block:
         step = self._context.step
@@ -113,7 +157,7 @@ class Interpreter:
 class InterpretedMapper(Mapper):
     def map(self, batch: Batch) -> Failures | None:
         failures = []
-        for run in self._context.shared(Interpreter, None).runs(batch[RECORD], self.counters, self._budget):
+        for run in self._context.shared(Interpreter, None).runs(batch, self.counters, self._budget):
             if run.pairs:
                 self._sink.add(run.pairs)
             failures += [run.failures] if run.failures else []
@@ -143,6 +187,8 @@ def _real(value: Any) -> float:
 def _spelled(value: Any) -> bytes:
     if isinstance(value, int | np.integer):
         return b"%d" % value
+    if isinstance(value, str):
+        return value.encode()
     if type(value) is tuple:
         return b"".join(map(_spelled, value))
     text = bytearray(spell(value, None, 0, -1))

@@ -15,6 +15,10 @@ class Functions(NamedTuple):
     combine: Any = None
     reduce: Any = None
 
+    def combiner(self, aggregate: str) -> Any:
+        """A job of named fields has a tuple of them, each after the name of its aggregate."""
+        return dict(self.combine)[aggregate] if type(self.combine) is tuple else self.combine
+
 
 class JobCode:
     def __init__(
@@ -27,6 +31,8 @@ class JobCode:
         self._lock, self._loading = threading.RLock(), threading.Lock()
         # While this is set, it wakes the thread that must do the loading.
         self.on_need: Callable[[], None] | None = None
+        # Words a row of a column of keys, for a message.
+        self.describe_key: Callable[[Any, int], str] = lambda keys, row: repr(keys.item(row))
         self._needed, self._loaded = threading.Event(), threading.Event()
 
     @property

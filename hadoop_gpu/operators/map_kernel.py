@@ -11,6 +11,7 @@ from hadoop_gpu.kernels.language import (
     Int32s,
     Int64s,
     NameIndex,
+    RowAt,
     Unpack,
     accumulate,
     array_view,
@@ -20,6 +21,7 @@ from hadoop_gpu.kernels.language import (
     flat_length,
     flat_store,
     integer,
+    longs_at,
     raises,
     stack_longs,
     thread_count,
@@ -41,6 +43,17 @@ def _line(views: Any, index: int, columns: int) -> Any:
 
 def _row(cells: Any, index: int, columns: int) -> Any:
     return cells, index * columns, columns
+
+
+def _table_row(directory: Any, index: int, columns: int) -> Any:
+    return directory, index
+
+
+def _record_finders(step: MapStep) -> tuple[Callable[[Any, int, int], Any], Any]:
+    """Returns what locates a record, and what makes the job's argument of that."""
+    if step.columns is not None:
+        return _table_row, RowAt(step.columns)
+    return _line if step.record == BYTES else _row, array_view
 
 
 def _put_text(out: Any, views: Any, value: Any) -> None:
@@ -85,11 +98,27 @@ def _value_putter(step: MapStep) -> Callable[[Any, Any, Any], None]:
     return put_numbers
 
 
+def _mark_field(out: Any, slot: int, is_valid: int) -> bool:
+    """Returns whether there is room for the row."""
+    if out.cursor[PAIRS] < out.capacity:
+        bytes_at(out.keys[2 * slot + 1])[out.cursor[PAIRS]] = is_valid
+    return bool(out.cursor[PAIRS] < out.capacity)
+
+
+def _put_words(out: Any, slot: int, words: int, first: int, second: int, is_valid: int) -> None:
+    if _mark_field(out, slot, is_valid):
+        cells, at = longs_at(out.keys[2 * slot]), out.cursor[PAIRS] * words
+        cells[at + words - 1] = second
+        cells[at] = first
+
+
 @functools.lru_cache(maxsize=64)
 def map_kernel(
     function: FunctionType, step: MapStep, parameter_kinds: tuple[tuple[str, int], ...]
 ) -> FunctionType:
-    locate = _line if step.record == BYTES else _row
+    """For named fields, `keys` is a directory of their columns. The last notes say which of those have nulls."""
+    locate, as_record = _record_finders(step)
+    first_mark = COUNTERS + COUNTER_CELLS * len(step.counters)
     unpack = Unpack(parameter_kinds)
     counter_index = NameIndex(step.counters)
     put_key, put_value = _put_text if step.key == BYTES else _put_integer, _value_putter(step)
@@ -117,6 +146,28 @@ def map_kernel(
             accumulate(self.notes, cell, whole & 0xFFFFFFFF)
             accumulate(self.notes, cell + 1, whole >> 32)
 
+    class NamedOutput(Output):
+        """The rewriting pass turns its `emit` into calls of these methods."""
+
+        __slots__ = ()
+        emits, finite = step.fields or None, step.finite
+
+        def put_words(self, slot: int, words: int, first: int, second: int) -> None:
+            _put_words(self, slot, words, first, second, 1)
+
+        def put_null(self, slot: int, words: int) -> None:
+            _put_words(self, slot, words, 0, 0, 0)
+            atomic_unsigned_max(self.notes, first_mark + slot, 1)
+
+        def put_bytes(self, slot: int, value: Any) -> None:
+            _mark_field(self, slot, 1)
+            _put_text(self, longs_at(self.keys[2 * slot]), value)
+
+        def put_end(self) -> None:
+            self.cursor[PAIRS] += 1
+
+    new_output = Output if step.fields is None else NamedOutput
+
     def map_records(
         records: Any, count: int, columns: int, text_start: int, text_end: int, words: Int64s, statuses: Int32s,
         mode: int, pair_places: Int64s, byte_places: Int64s, keys: Int64s, values: Any, capacity: int, width: int,
@@ -125,14 +176,14 @@ def map_kernel(
         """A record that has a status is passed over. When appending, it is told where its pairs would have gone."""
         cursor, parameters = stack_longs(2), unpack(words)
         cursor[PAIRS] = cursor[TEXT_BYTES] = 0
-        out = Output(cursor, keys, values, capacity, width, arena, room, text_start, text_end, notes)
+        out = new_output(cursor, keys, values, capacity, width, arena, room, text_start, text_end, notes)
         for index in range(first_thread(), count, thread_count()):
             if mode != APPEND:
                 cursor[PAIRS] = pair_places[index] if mode == PLACE else 0
                 cursor[TEXT_BYTES] = byte_places[index] if mode == PLACE else 0
             pairs = cursor[PAIRS]
             size = cursor[TEXT_BYTES]
-            record = array_view(*locate(records, index, columns))
+            record = as_record(*locate(records, index, columns))
             status = 0 if statuses[index] else raises(function, (record, out) + parameters)  # noqa: RUF005
             if status:
                 statuses[index], notes[HAS_FAULT], cursor[PAIRS], cursor[TEXT_BYTES] = status, 1, pairs, size
@@ -145,7 +196,7 @@ def map_kernel(
             notes[PAIRS], notes[TEXT_BYTES] = cursor[PAIRS], cursor[TEXT_BYTES]
 
     map_records.__annotations__.update(
-        records=Int64s if step.record == BYTES else Float64s,
+        records=Float64s if step.record.item == FLOAT else Int64s,
         values=Float64s if step.value and step.value.item == FLOAT else Int64s,
     )
     return map_records  # type: ignore[return-value]

@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from hadoop_gpu.columns.types import Type
 from hadoop_gpu.devices.base import Device, Kernel
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels import faults
+from hadoop_gpu.kernels.datatypes import MEMBER, Fields, folded
 from hadoop_gpu.kernels.language import NumbersOnly, fail
 from hadoop_gpu.operators.job_code import JobCode
-from hadoop_gpu.operators.runs import Sink
 
+# Starts the name of a fact that gives a field's type.
+FIELD_FACT = "field "
 _Shared = TypeVar("_Shared")
 
 
@@ -31,6 +33,18 @@ class MapStep(NamedTuple):
     refuses: str = ""
     counters: tuple[str, ...] = ()
     is_checked: bool = True
+    # For a job on a table: the columns that it reads, and the names of the rest.
+    columns: Fields | None = None
+    other_columns: tuple[str, ...] = ()
+    # For a job that emits named fields: those, and the ones that are summed and so must be finite.
+    fields: Fields | None = None
+    finite: tuple[str, ...] = ()
+    # Whether the fields' types come from the values emitted so far, and not from the compiler.
+    learns_fields: bool = False
+
+
+class Sink(Protocol):
+    def add(self, batch: Batch) -> None: ...
 
 
 class Failures(NamedTuple):
@@ -110,6 +124,27 @@ class Mapper(ABC):
 class PassThrough(Mapper):
     def map(self, batch: Batch) -> None:
         self._sink.add(batch)
+
+
+def name_nulls(reason: str, record: Batch, step: MapStep) -> str:
+    """Adds the columns that are null in a table's row, or those of them that the job's line names."""
+    if not step.columns or "None" not in reason:
+        return reason
+    import linecache
+    import re
+
+    nulls = [
+        each for each in step.columns if (valid := record[each.name].valid) is not None and not valid.item(0)
+    ]
+    place = re.match(r"(.*):(\d+) raised", reason)
+    line = folded(linecache.getline(place[1], int(place[2]))) if place else ""
+    named = [
+        each
+        for each in nulls
+        if re.search(rf"(?<!\w){re.escape(folded(each.name.split(MEMBER)[-1]))}(?!\w)", line)
+    ]
+    labels = " or ".join(each.label for each in named or nulls)
+    return f"{reason}, as the column {labels} is null here; test it with `is None`" if nulls else reason
 
 
 def value_check(step: MapStep) -> Callable[[Any, int, int], None]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.columns import strings
+from hadoop_gpu.columns import compound_keys, strings
 from hadoop_gpu.columns.batch import KEY, Batch
 from hadoop_gpu.columns.block import Stored, upload_column
 from hadoop_gpu.kernels.language import Int64s, bytes_at, first_thread, thread_count
@@ -24,12 +24,15 @@ class Partitioner(NamedTuple):
     reducers: int = 1
     # For a total order, the first key of each reducer after the first.
     cuts: tuple[bytes, ...] | None = None
+    # If only the first fields of a compound key decide: their types.
+    deciding: tuple[str, ...] | None = None
 
     def split(self, batch: Batch) -> Iterator[tuple[int, Batch]]:
         if self.reducers == 1 or self.cuts == ():
             yield 0, batch
             return
         device, count, keys = batch.device, len(batch), strings.as_text(batch[KEY])
+        keys = keys if self.deciding is None else compound_keys.split(keys, self.deciding)[0]
         numbers = device.empty(count, np.int64)
         if self.cuts is None:
             device.launch(_by_hash, count, keys.cells, count, self.reducers, numbers)

@@ -2,22 +2,24 @@
 
 import functools
 import importlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hadoop_gpu.columns import strings
+from hadoop_gpu.columns import arrays, strings
+from hadoop_gpu.columns.batch import KEY, VALUE
 from hadoop_gpu.columns.block import Block
 from hadoop_gpu.columns.types import BYTES, FLOAT, TERMS, Type
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.formats import pairs, readers, records
-from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.formats.pieces import InputReader, Piece
 from hadoop_gpu.kernels import cache
-from hadoop_gpu.operators import grouping, key_table, partitioning, sorting
+from hadoop_gpu.operators import grouping, key_table, mapper, partitioning, sorting
 from hadoop_gpu.operators.job_code import JobCode
 from hadoop_gpu.operators.mapper import MapContext, Mapper
 from hadoop_gpu.operators.runs import RunStore, Sink
 from hadoop_gpu.operators.shared_groups import SharedGroups
 from hadoop_gpu.plan.steps import Plan
+from hadoop_gpu.settings import Settings
 
 if TYPE_CHECKING:
     from hadoop_gpu.plan.job import Job
@@ -52,6 +54,10 @@ class BoundJob(NamedTuple):
 
     def reader(self, piece: Piece, data: Array) -> readers.Reader:
         plan = self.plan
+        if plan.read.table is not None:
+            from hadoop_gpu.formats.typed import reading
+
+            return reading.reader_of(piece, data, plan.read.table)
         if plan.takes_rows:
             return readers.rows_of(piece, data, plan.read.rounds_integers, plan.read.has_ids)
         if plan.read.format == "lines":
@@ -64,6 +70,19 @@ class BoundJob(NamedTuple):
         )
         return readers.TextLines(piece, data, parse)
 
+    def input_reader(self, settings: Settings, configuration: Mapping[str, str], size: int) -> InputReader:
+        return InputReader(
+            settings, configuration, self.plan.takes_rows or self.plan.takes_table, size, self.plan.read.table
+        )
+
+    def keyed(self, sink: Sink) -> mapper.Sink:
+        """Returns what takes the mapper's output for that sink."""
+        if self.plan.grouping is None:
+            return sink
+        from hadoop_gpu.operators.named.keying import Keying
+
+        return Keying(self.plan.layout, sink)
+
     def sinks(
         self, store: RunStore, workers: int, budget: int
     ) -> tuple[Callable[[], Sink], Callable[[], None]]:
@@ -73,6 +92,14 @@ class BoundJob(NamedTuple):
         grouper = functools.partial(grouping.Grouper, store, self.plan.aggregates, self.code)
         shared = SharedGroups(grouper, workers, workers * budget)
         return functools.partial(grouper, budget, shared if workers > 1 else None), shared.finish
+
+    @property
+    def shuffled_types(self) -> dict[str, Type]:
+        """Those of the columns that cross the shuffle. The length of a pair's list is not known, and is given as 0."""
+        plan = self.plan
+        if plan.grouping is None:
+            return {KEY: plan.map.key} | ({VALUE: self.shuffled_value} if self.shuffled_value else {})
+        return {KEY: BYTES} | ({each.name: each.state_type for each in plan.aggregates} or plan.layout.kept)
 
     @property
     def shuffled_value(self) -> Type | None:
@@ -102,13 +129,33 @@ class BoundJob(NamedTuple):
         plan, found = self.plan, self.mapper_class.kernels(self.map_context(), device_kind)
         found += [*records.kernels(record_delimiter), *readers.kernels(plan.takes_rows, plan.read.has_ids)]
         found += pairs.reading_kernels(plan.map) if plan.read.format == "pairs" else []
+        if plan.read.table is not None:
+            from hadoop_gpu.formats.typed import reading
+
+            found += reading.kernels(plan.read.table)
+        if plan.grouping is not None:
+            from hadoop_gpu.operators.named import keying
+
+            found += [*keying.kernels(plan.layout), *grouping.NULL_KERNELS, *arrays.VALIDITY_KERNELS]
         return found + self._grouping_kernels(device_kind)
 
     def result_kernels(self, device_kind: str) -> list[Kernel]:
         """Lists those that runs meet on their way to the output, in a map task or a reducer."""
         plan = self.plan
         value = plan.aggregates[0].result_type if plan.aggregates else plan.map.value
-        found = [*self._grouping_kernels(device_kind), *strings.kernels(), *pairs.writing_kernels(value)]
+        found = [*self._grouping_kernels(device_kind), *strings.kernels()]
+        if plan.write.output:
+            from hadoop_gpu.formats.typed import writing
+            from hadoop_gpu.operators.named import finishing
+
+            found += [*finishing.kernels(plan.layout), *grouping.NULL_KERNELS, *arrays.VALIDITY_KERNELS]
+            found += (
+                []
+                if plan.write.is_read_back
+                else writing.kernels(plan.write.output, plan.layout.output, device_kind)
+            )
+        else:
+            found += pairs.writing_kernels(value)
         if plan.order != "input":
             found += [*sorting.kernels(plan.map.key, device_kind), *partitioning.KERNELS]
         if plan.has_reducer and value == BYTES:

@@ -1,5 +1,6 @@
 """A mapper's parameters and side inputs: their types, and their values from Python or from text."""
 
+import datetime
 import inspect
 import operator
 import os
@@ -12,10 +13,14 @@ import numpy as np
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.tables import binary, reasons
 from hadoop_gpu.formats.tables.side_inputs import load_array, match_columns
+from hadoop_gpu.kernels.datatypes import MOST_DIGITS
 from hadoop_gpu.settings import Settings
 
 # By the spelling of an annotation. A Path is a file that travels with the job.
-_KINDS = {name: name for name in ("bool", "int", "float", "bytes", "ndarray", "Path")} | {
+_KINDS = {
+    name: name
+    for name in ("bool", "int", "float", "str", "bytes", "Decimal", "date", "datetime", "ndarray", "Path")
+} | {
     "NDArray": "ndarray",
     "PosixPath": "Path",
 }
@@ -41,7 +46,8 @@ def declared(function: FunctionType) -> dict[str, Parameter]:
         if kind is None:
             raise Error(
                 f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}: parameter `{name}` needs an "
-                "annotation or a default that is a bool, int, float, bytes, np.ndarray or Path"
+                "annotation or a default that is a bool, int, float, str, bytes, Decimal, date, "
+                "datetime, np.ndarray or Path"
             )
         found[name] = Parameter(kind, parameter.default)
     return found
@@ -71,7 +77,7 @@ def bind(
         try:
             is_array = kind == "ndarray"
             values[name] = _as_array(name, value, data_names, settings) if is_array else _convert(kind, value)
-        except (ValueError, TypeError, KeyError, OverflowError):
+        except (ValueError, TypeError, KeyError, ArithmeticError):
             raise Error(f"parameter {name} of {job_name} must be of type {kind}, not {value!r}") from None
     return values
 
@@ -116,6 +122,18 @@ def _convert(kind: str, value: Any) -> Any:
         return Path(value).absolute()
     if kind == "bytes":
         return value.encode(errors="surrogateescape") if isinstance(value, str) else bytes(memoryview(value))
+    if kind == "str":
+        return (value if isinstance(value, str) else str(value, "utf-8")).encode().decode()
+    if kind == "Decimal":
+        from decimal import Decimal
+
+        _, digits, exponent = (number := Decimal(str(value))).as_tuple()
+        if not isinstance(exponent, int) or max(len(digits) + max(exponent, 0), -exponent) > MOST_DIGITS:
+            raise ValueError
+        return number
+    if kind in ("date", "datetime"):
+        moment = getattr(datetime, kind).fromisoformat(str(value))
+        return moment.astimezone(datetime.UTC) if getattr(moment, "tzinfo", None) else moment
     if kind == "bool":
         return _TRUTHS[str(value).lower()]
     if kind == "int":

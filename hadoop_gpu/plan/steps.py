@@ -1,17 +1,26 @@
 """The plan of a job: what is read, how it is mapped, grouped and reduced, and what is written. It travels as JSON."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hadoop_gpu.columns.types import INT, Type
+from hadoop_gpu.kernels.datatypes import Field
 from hadoop_gpu.operators.aggregates import OWN, Aggregate
 from hadoop_gpu.operators.mapper import MapStep
+from hadoop_gpu.operators.named.layout import Combined, Grouping, Layout, layout_of
+
+if TYPE_CHECKING:
+    from hadoop_gpu.formats.typed.description import TableSpec
+    from hadoop_gpu.formats.typed.writing import Output
 
 
 class Read(NamedTuple):
-    # "lines" or "rows". A reducer reads "blocks", or "pairs", which are the lines of a text shuffle.
+    # "lines", "rows" or "table". A reducer reads "blocks", or "pairs", which are the lines of a text shuffle.
     format: str
     rounds_integers: bool = False
     has_ids: bool = False
+    # For a table: the schema that the job declares, and what the submitter has found.
+    schema: str = ""
+    table: "TableSpec | None" = None
 
 
 class Write(NamedTuple):
@@ -21,6 +30,8 @@ class Write(NamedTuple):
     cuts: tuple[str, ...] | None = None
     # Whether the output is for the submitter alone, and so goes as blocks in place of lines.
     is_read_back: bool = False
+    # For named fields.
+    output: "Output | None" = None
 
 
 class Plan(NamedTuple):
@@ -38,6 +49,22 @@ class Plan(NamedTuple):
     is_exact: bool = True
     # The role and the fingerprint of each of the job's own kernels that was shipped with it.
     kernels: tuple[tuple[str, str], ...] = ()
+    # For a job of named fields: its `key` and `combine`.
+    grouping: Grouping | None = None
+
+    @property
+    def layout(self) -> Layout:
+        assert self.grouping is not None and self.map.fields is not None
+        return layout_of(self.name, self.map.fields, self.grouping)
+
+    @property
+    def takes_table(self) -> bool:
+        return self.read.format == "table"
+
+    @property
+    def deciding_types(self) -> tuple[str, ...] | None:
+        """The types of the first fields of each key, if they alone decide its reducer."""
+        return self.layout.key_types if self.grouping is not None and self.layout.ranked else None
 
     @property
     def takes_rows(self) -> bool:
@@ -53,7 +80,9 @@ class Plan(NamedTuple):
     @property
     def is_uncombined(self) -> bool:
         """Whether every pair that the job emits is kept."""
-        return not self.aggregates and self.map.kind != "summary"
+        return (
+            not (self.aggregates or (self.grouping and self.grouping.combined)) and self.map.kind != "summary"
+        )
 
     def map_only(self) -> "Plan":
         """Returns the plan of a map task that writes lines. They keep the input's order unless they are combined."""
@@ -75,4 +104,18 @@ def from_json(found: list[Any]) -> Plan:
     )
     mapping = MapStep(kind, Type(*record), Type(*key), value and Type(*value), *step)
     grouping = tuple(Aggregate(result, field, how, Type(*type)) for result, field, how, type in aggregates)
-    return Plan(name, Read(*read), mapping, grouping, order, has_reducer, Write(*write), *rest)
+    columns, fields = (own and tuple(map(Field._make, own)) for own in (mapping.columns, mapping.fields))
+    mapping = mapping._replace(columns=columns, fields=fields)
+    plan = Plan(name, Read(*read), mapping, grouping, order, has_reducer, Write(*write), *rest)
+    if plan.read.table:
+        from hadoop_gpu.formats.typed import description
+
+        plan = plan._replace(read=plan.read._replace(table=description.from_json(plan.read.table)))
+    if plan.grouping:
+        from hadoop_gpu.formats.typed.writing import Output
+
+        named = Grouping(plan.grouping[0], tuple(map(Combined._make, plan.grouping[1])))
+        plan = plan._replace(
+            grouping=named, write=plan.write._replace(output=plan.write.output and Output(*plan.write.output))
+        )
+    return plan

@@ -38,7 +38,11 @@ class Trial:
 
 
 def roots(functions: Sequence[Any]) -> list[Use]:
-    return [Use((role,), each, functions[0]) for role, each in enumerate(functions) if callable(each)]
+    named = [Use((), each, functions[0]) for own in functions if type(own) is tuple for _, each in own]
+    return [
+        *named,
+        *(Use((role,), each, functions[0]) for role, each in enumerate(functions) if callable(each)),
+    ]
 
 
 def walk(mapper: FunctionType, waiting: list[Use]) -> Iterator[tuple[Address, Any]]:

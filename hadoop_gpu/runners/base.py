@@ -2,25 +2,27 @@
 
 import contextlib
 import itertools
+import json
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from hadoop_gpu import storage
-from hadoop_gpu.errors import Error
+from hadoop_gpu.errors import Error, StartAgain
 from hadoop_gpu.formats.pieces import InputReader, Piece, Read
 from hadoop_gpu.formats.tables.binary import BinaryTable
+from hadoop_gpu.formats.typed.description import TableSpec
 from hadoop_gpu.kernels.faults import describe_cause
+from hadoop_gpu.operators.mapper import FIELD_FACT
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.steps import Plan
+from hadoop_gpu.runners.collecting import Collected
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.output_folder import OutputFolder
 from hadoop_gpu.runners.profiles import JobProfile
-from hadoop_gpu.settings import read_settings
+from hadoop_gpu.settings import NAMES, read_settings
 from hadoop_gpu.storage.base import Stamp
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.urls import split_url
@@ -29,6 +31,7 @@ from hadoop_gpu.wsp.executor import Executor
 MIN_SPLIT, MAPS = "mapreduce.input.fileinputformat.split.minsize", "mapreduce.job.maps"
 WHOLE_FILES = 1 << 60
 _MANY_INTERPRETED = 100
+_Result = TypeVar("_Result")
 
 
 class Counts(NamedTuple):
@@ -60,6 +63,17 @@ def _resolved(url: str) -> str:
     return os.path.realpath(path) if (path := storage.local_path(url)) else url
 
 
+def _cause(facts: dict[str, str]) -> str:
+    if settings := [f"-D {name}={value}" for name, value in facts.items() if name in NAMES]:
+        return f"the input needs {' '.join(settings)}, which you can pass to save this time"
+    names = dict.fromkeys(
+        json.loads(name.partition(" ")[2])[0] for name in facts if not name.startswith(FIELD_FACT)
+    )
+    return (
+        f"the column {', '.join(names)} needs a wider type than its sample had; --schema can save this time"
+    )
+
+
 class Runner(ABC):
     def __init__(
         self,
@@ -76,6 +90,8 @@ class Runner(ABC):
         self._own_output = output and storage.qualify(output, self.configuration)
         self._executor: Executor | None = None
         self._stamps: Sequence[Stamp] | None = None
+        # What attempts at the present run have learnt of its input and its fields.
+        self.facts: dict[str, str] = {}
         self.use_files(self.list_files(inputs))
         # The working folder may change before they are listed again.
         self._paths = [storage.qualify(path, self.configuration) for path in inputs]
@@ -85,7 +101,31 @@ class Runner(ABC):
             files = self.file_system(url)
             return _Hiding(files, self._own_output) if self._own_output else files
 
-        return storage.list_inputs(inputs, self.configuration, without_output)
+        files = storage.list_inputs(inputs, self.configuration, without_output)
+        if self.settings.partitions:
+            from hadoop_gpu.formats.typed.folders import select
+
+            return select(files, self.settings.partitions)
+        return files
+
+    def until_settled(self, attempt: Callable[[], _Result]) -> _Result:
+        """Makes the attempt again for as long as it ends in new facts. Those that are settings last for later runs."""
+        self.facts = {}
+        while True:
+            try:
+                return attempt()
+            except StartAgain as error:
+                known = self.configuration | self.facts
+                new = {name: value for name, value in error.facts.items() if known.get(name) != value}
+                # A fact that is not a field's type is taken once, or a job could go round for ever.
+                if not any(name not in self.facts or name.startswith(FIELD_FACT) for name in new):
+                    raise
+                if not all(name.startswith(FIELD_FACT) for name in new):
+                    self.console.say(f"Starting again: {_cause(new)}")
+                self.facts |= new
+                self.configuration |= {name: value for name, value in new.items() if name in NAMES}
+                learnt = read_settings(self.configuration)
+                self.settings = self.settings._replace(quotes=learnt.quotes, escape=learnt.escape)
 
     def use_files(self, files: list[storage.FileStatus]) -> None:
         """Forgets all that was learnt from earlier ones."""
@@ -130,6 +170,19 @@ class Runner(ABC):
         except storage.Unreachable:
             return None  # Hadoop may still read it as text.
 
+    def types_in(self, url: str) -> list[tuple[str, str]] | None:
+        """Returns the columns of a binary file, or None for text."""
+        reader = InputReader(self.settings, self.configuration, True, 1, TableSpec())
+        try:
+            file = reader.arrow_file(reader.open(url))
+        except storage.Unreachable:
+            return None  # Hadoop may still read it as text.
+        if file:
+            from hadoop_gpu.formats.typed.decoded import types_in
+
+            return types_in(file)
+        return None
+
     def pieces(self, reader: InputReader, split: storage.Split) -> Iterator[Piece]:
         return reader.split(split)
 
@@ -171,8 +224,7 @@ class Runner(ABC):
             file.write(data)
 
     @abstractmethod
-    def collect(self, job: BoundJob) -> tuple[np.ndarray, np.ndarray, Counts]:
-        """Returns the keys and their values."""
+    def collect(self, job: BoundJob) -> tuple[Collected, Counts]: ...
 
     @abstractmethod
     def executor_here(self, job: BoundJob) -> Executor:

@@ -1,16 +1,52 @@
 """A job's output as arrays."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from hadoop_gpu.columns.batch import KEY, VALUE
-from hadoop_gpu.columns.block import Block
+from hadoop_gpu.columns.block import Block, Stored, upload_column
 from hadoop_gpu.columns.types import BYTES, INT, require_same
+from hadoop_gpu.devices.cpu import CpuDevice
+from hadoop_gpu.kernels.datatypes import BIGINT, BOOLEAN, DOUBLE
 from hadoop_gpu.plan.steps import Plan
 
 
-def as_arrays(plan: Plan, blocks: Iterable[Block]) -> tuple[np.ndarray, np.ndarray]:
+class Collected(NamedTuple):
+    keys: np.ndarray
+    values: np.ndarray
+    # A job of named fields has these, and no pairs.
+    columns: dict[str, np.ndarray]
+
+
+def collect(plan: Plan, blocks: Iterable[Block]) -> Collected:
+    if plan.grouping is None:
+        return Collected(*_pairs(plan, blocks), {})
+    runs = list(blocks)
+    columns = {
+        field.name: _values([run[field.name] for run in runs], field.type) for field in plan.layout.output
+    }
+    return Collected(np.zeros(0, object), np.zeros(0, object), columns)
+
+
+def _values(parts: list[Stored], type: str) -> np.ndarray:
+    """Numbers that have no nulls among them are NumPy's, and all else is Python's objects."""
+    if type in (BIGINT, DOUBLE, BOOLEAN):
+        kind = {BIGINT: np.int64, DOUBLE: np.float64, BOOLEAN: np.bool_}[type]
+        plain = [
+            part._replace(valid=None) if part.valid is None or part.valid[:].all() else part for part in parts
+        ]
+        whole = np.concatenate([np.zeros(0, kind), *(part.to_numpy() for part in plain)])
+        if type != BOOLEAN or whole.dtype != object:
+            return whole.astype(kind) if type == BOOLEAN else whole
+    from hadoop_gpu.columns.arrow import to_python
+
+    values = [value for part in parts for value in to_python(upload_column(CpuDevice(), [part]), type)]
+    return np.fromiter(values, object, len(values))
+
+
+def _pairs(plan: Plan, blocks: Iterable[Block]) -> tuple[np.ndarray, np.ndarray]:
     """Returns keys and values, with integer keys in their numeric order. What a reducer yielded keeps its order."""
     key, value = (BYTES, BYTES) if plan.has_reducer else (plan.map.key, plan.map.value or BYTES)
     keys, values, type = [np.zeros(0, np.int64 if key == INT else object)], list[np.ndarray](), None

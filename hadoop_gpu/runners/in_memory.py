@@ -40,6 +40,9 @@ class ArrayRunner(LocalRunner):
     def binary_table(self, url: str) -> arrays.ArrayTable:
         return self._table
 
+    def types_in(self, url: str) -> None:
+        raise Error("an array's columns have no names, so the job's input must be hg.Rows()")
+
     def pieces(self, reader: InputReader, split: storage.Split) -> Iterator[Piece]:
         if not reader.rows:
             raise Error("an array has rows and no lines, so the job's input must be hg.Rows()")

@@ -1,14 +1,12 @@
 """Runs a job in this process, with Hadoop's splits, partitions and layout of output."""
 
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.devices.base import Array, Device
-from hadoop_gpu.formats.pieces import InputReader
 from hadoop_gpu.operators.partitioning import Partitioner
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.runners import collecting
@@ -16,6 +14,7 @@ from hadoop_gpu.runners.base import WHOLE_FILES, Counts, Runner
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.runners.sampling import choose_cuts
+from hadoop_gpu.storage.base import FileWriter
 from hadoop_gpu.wsp.executor import Executor, open_executor
 from hadoop_gpu.wsp.resident import NeedsText, Resident
 from hadoop_gpu.wsp.worker_pool import Outcome
@@ -40,10 +39,10 @@ class LocalRunner(Runner):
         )
         self._resident: dict[bool, Resident] = {}
 
-    def collect(self, job: BoundJob) -> tuple[np.ndarray, np.ndarray, Counts]:
+    def collect(self, job: BoundJob) -> tuple[collecting.Collected, Counts]:
         outcome = self._map_all(job)
-        blocks = self.executor_here(job).results(job, outcome.runs).blocks()
-        return *collecting.as_arrays(job.plan, blocks), self._count([outcome])
+        blocks = self.executor_here(job).results(job, outcome.runs).collected()
+        return collecting.collect(job.plan, blocks), self._count([outcome])
 
     def write(self, job: BoundJob, output: str, reducers: int) -> Counts:
         from hadoop_gpu.runners.parts import write_parts
@@ -55,15 +54,26 @@ class LocalRunner(Runner):
                 outcome, executor = self._map(job, splits), self.executor_here(job)
                 is_total = job.plan.order == "total" and reducers > 1
                 partitioner = Partitioner(
-                    max(reducers, 1), choose_cuts(self, executor, job, reducers) if is_total else None
+                    max(reducers, 1),
+                    choose_cuts(self, executor, job, reducers) if is_total else None,
+                    job.plan.deciding_types,
                 )
-                with contextlib.ExitStack() as stack:
-                    names = [f"{url}/part-{task + number:05}" for number in range(partitioner.reducers)]
-                    files = [stack.enter_context(self.file_system(url).create(name)) for name in names]
-                    write_parts(executor.results(job, outcome.runs), partitioner, files)
+                results, create = executor.results(job, outcome.runs), functools.partial(self._create, url)
+                if job.plan.write.output:
+                    self.file_system(url).make_folders(url)  # It may get no partition.
+                    results.write_tables(partitioner, task, create)
+                else:
+                    with contextlib.ExitStack() as stack:
+                        names = [f"part-{task + number:05}" for number in range(partitioner.reducers)]
+                        write_parts(
+                            results, partitioner, [stack.enter_context(create(name)) for name in names]
+                        )
                 outcome.runs.clear()
                 outcomes.append(outcome)
         return self._count(outcomes)
+
+    def _create(self, folder: str, name: str) -> contextlib.AbstractContextManager[FileWriter]:
+        return self.file_system(folder).create(f"{folder}/{name}")
 
     def profiles(self) -> list[JobProfile]:
         """One, for the whole process."""
@@ -102,6 +112,8 @@ class LocalRunner(Runner):
     def _map_all(self, job: BoundJob) -> Outcome:
         """From the records that are on the device, if all of them are."""
         executor, outcome = self.executor_here(job), None
+        if job.plan.takes_table:  # Each job reads other columns.
+            return self._map(job, self._splits)
         resident = self._resident.get(job.plan.takes_rows)
         if resident and resident.complete:
             with contextlib.suppress(NeedsText):
@@ -134,9 +146,7 @@ class LocalRunner(Runner):
                 + " MB"
             )
 
-        reader = InputReader(
-            self.settings, self.configuration, job.plan.takes_rows, executor.piece_bytes(job.plan, total)
-        )
+        reader = job.input_reader(self.settings, self.configuration, executor.piece_bytes(job.plan, total))
         pieces = (piece for split in splits for piece in self.pieces(reader, split))
         return executor.map(job, pieces, advance, keep, total)
 

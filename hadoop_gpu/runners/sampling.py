@@ -3,13 +3,18 @@
 import contextlib
 from collections.abc import Generator, Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from hadoop_gpu import storage
+from hadoop_gpu.columns.batch import RECORD
 from hadoop_gpu.devices.base import Device
+from hadoop_gpu.devices.cpu import CpuDevice
+from hadoop_gpu.formats.bad_records import BadRecord
 from hadoop_gpu.formats.pieces import InputReader, Piece, display_name
 from hadoop_gpu.formats.readers import rows_of
+from hadoop_gpu.formats.typed.description import TableSpec
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.wsp.executor import Executor
@@ -21,7 +26,7 @@ _MOST_TOP_PIECES = 256
 def choose_cuts(runner: Runner, executor: Executor, job: BoundJob, reducers: int) -> tuple[bytes, ...]:
     # A bad record is for the job itself to report.
     sampler = executor.with_settings(on_bad_record="skip")
-    reader = InputReader(runner.settings, runner.configuration, job.plan.takes_rows, _SAMPLE_BYTES)
+    reader = job.input_reader(runner.settings, runner.configuration, _SAMPLE_BYTES)
     job = job.with_plan(job.plan._replace(has_reducer=False))
     runs = sampler.results(job, sampler.map(job, _sample(runner, reader)).runs).blocks()
     keys = [run.key(row) for run in runs for row in range(len(run))]
@@ -35,11 +40,33 @@ def first_rows(runner: Runner, device: Device, count: int) -> list[np.ndarray]:
     with contextlib.closing(_from_the_top(runner, reader)) as pieces:
         for piece in islice(pieces, _MOST_TOP_PIECES):
             device.fill(text := device.empty(piece.size, np.uint8), piece.read, 0)
-            if piece.size and (table := rows_of(piece, text)).count:
-                found.extend(table.parse(0, table.count).rows.to_host())
+            with contextlib.suppress(BadRecord):
+                for parsed, _ in rows_of(piece, text).batches(1 << 30, True) if piece.size else ():
+                    found.extend(parsed.batch[RECORD].cells.to_host())
             if len(found) >= count:
                 break
     return found[:count]
+
+
+def first_values(runner: Runner, table: TableSpec, count: int) -> dict[str, list[Any]]:
+    """Returns the first good rows of a table, column by column."""
+    from hadoop_gpu.columns.arrow import to_python
+    from hadoop_gpu.formats.typed.reading import reader_of
+
+    reader, device = (
+        InputReader(runner.settings, runner.configuration, True, _SAMPLE_BYTES, table),
+        CpuDevice(),
+    )
+    found: dict[str, list[Any]] = {column.name: [] for column in table.columns}
+    with contextlib.closing(_from_the_top(runner, reader)) as pieces, contextlib.suppress(BadRecord):
+        for piece in islice((own for each in pieces for own in each.pending or [each]), _MOST_TOP_PIECES):
+            device.fill(data := device.empty(piece.size, np.uint8), piece.read, 0)
+            for parsed, _ in reader_of(piece, data, table).batches(1 << 30, True) if piece.size else ():
+                for column in table.columns:
+                    found[column.name] += to_python(parsed.batch.part(0, count)[column.name], column.type)
+            if all(len(values) >= count for values in found.values()):
+                break
+    return {name: values[:count] for name, values in found.items()}
 
 
 def _from_the_top(runner: Runner, reader: InputReader) -> Generator[Piece, None, None]:
@@ -60,7 +87,9 @@ def _sample(runner: Runner, reader: InputReader) -> Iterator[Piece]:
             if not starts or _can_be_split(runner, reader, file.url):
                 for at in starts:
                     split = storage.Split(file.url, at, min(step, file.size - at))
-                    yield from islice(runner.pieces(reader, split), 1)
+                    yield from islice(
+                        (own for each in runner.pieces(reader, split) for own in each.pending or [each]), 1
+                    )
                 continue
         except storage.Unreachable:
             pass
@@ -71,7 +100,9 @@ def _sample(runner: Runner, reader: InputReader) -> Iterator[Piece]:
 
 
 def _can_be_split(runner: Runner, reader: InputReader, url: str) -> bool:
-    if reader.rows and runner.binary_table(url):
+    if reader.rows and (
+        reader.arrow_file(reader.open(url)) if reader.table is not None else runner.binary_table(url)
+    ):
         return True
     opened = reader.open(url)
     return not opened.is_compressed and reader.can_split(reader.encoding_of(display_name(url), opened.top))

@@ -11,6 +11,7 @@ from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.pieces import InputReader, display_name
 from hadoop_gpu.formats.tables import dialect
 from hadoop_gpu.formats.tables.columns import Choice, first_file, is_index
+from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.in_memory import ArrayRunner
 from hadoop_gpu.settings import OWN_BYTES, Settings
@@ -45,9 +46,14 @@ def first_table(runner: Runner, find_ids: FindIds | None = None) -> Survey | Non
     return None
 
 
-def shipped_encodings(runner: Runner, takes_rows: bool) -> str:
+def shipped_encodings(runner: Runner, plan: Plan) -> str:
     """Names each file's encoding here, for `Settings.encodings`. A file that no task could read is refused."""
-    _look_at_tops(tuple(runner.files), runner.settings, tuple(runner.configuration.items()), takes_rows)
+    _look_at_tops(
+        tuple(runner.files),
+        runner.settings,
+        tuple(runner.configuration.items()),
+        plan.takes_rows or plan.takes_table,
+    )
     return decoding.answers_so_far()
 
 
@@ -121,7 +127,7 @@ def _refuse_settings_of_text(runner: Runner, choice: Choice) -> None:
         return
     if all(runner.binary_table(file.url) for file in runner.files if file.size):
         raise Error(
-            f"the setting hadoop_gpu.{name} is for text, and the input is all Parquet or .npy; remove it"
+            f"the setting hadoop_gpu.{name} is for text, and the input is all in binary files; remove it"
         )
 
 

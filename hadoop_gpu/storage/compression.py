@@ -1,10 +1,12 @@
 """Compressed files, known by their first bytes. A suffix counts only where those do not tell."""
 
+import io
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.storage import sequence_files
 from hadoop_gpu.storage.base import Unreachable
 from hadoop_gpu.storage.decompressors import DECOMPRESSORS, SNAPPY_FRAME_MARK
 from hadoop_gpu.storage.streams import TOP_BYTES, Read, peek, reader_of
@@ -36,6 +38,10 @@ _BZIP2_MARKS = (b"1AY&SY", b"\x17\x72\x45\x38\x50\x90")
 # Hive's separators, the other ASCII ones, and what terminals are sent count as text. Top.java has the same set.
 _NOT_IN_TEXT = bytes([0, 4, 5, 6, *range(0x0E, 0x1A)])
 _MOST_LAYERS = 8
+# It is read as a codec is, in order and into lines.
+SEQUENCE_FILE = "a SequenceFile"
+# Hadoop's decompressor holds 256 KiB, and a chunk may grow by a sixth.
+_SNAPPY_BLOCK_BYTES = 128 << 10
 
 
 class Content(NamedTuple):
@@ -58,6 +64,8 @@ def has_control_bytes(top: bytes) -> bool:
 
 def codec_in(top: bytes, named: str | None = None) -> str | None:
     """The codec of a file with these first bytes, whose name says `named`."""
+    if sequence_files.is_sequence_file(top):
+        return SEQUENCE_FILE
     for mark, codec in _MARKS.items():
         if top.startswith(mark):
             return codec
@@ -98,6 +106,35 @@ def compress(url: str, data: bytes) -> bytes:
     return DECOMPRESSORS[codec].load().compress(data, **options)
 
 
+def suffix_of(codec: str) -> str:
+    return next(suffix for suffix, own in _SUFFIXES.items() if own == codec)
+
+
+def compressor(codec: str) -> Any:
+    """For "gzip", "zstd" or "snappy". It has `compress` and `flush`."""
+    module = DECOMPRESSORS[codec].load()
+    if codec == "snappy":
+        return _HadoopSnappy(module)
+    return module.compressobj(wbits=16 + 15) if codec == "gzip" else module.ZstdCompressor()
+
+
+class _HadoopSnappy(NamedTuple):
+    module: Any
+
+    def compress(self, data: Any) -> bytes:
+        blocks = [
+            bytes(data[at : at + _SNAPPY_BLOCK_BYTES]) for at in range(0, len(data), _SNAPPY_BLOCK_BYTES)
+        ]
+        packed = [bytes(self.module.snappy.compress_raw(block)) for block in blocks]
+        return b"".join(
+            len(block).to_bytes(4) + len(own).to_bytes(4) + own
+            for block, own in zip(blocks, packed, strict=True)
+        )
+
+    def flush(self) -> bytes:
+        return b""
+
+
 def _inflates(top: bytes) -> bool:
     """The marks of zlib's low levels may also start text."""
     import zlib
@@ -129,6 +166,11 @@ def _is_plainly_text(top: bytes) -> bool:
 
 
 def _chunks(name: str, codec: str, read: Read) -> Iterator[bytes]:
+    if codec == SEQUENCE_FILE:
+        yield from sequence_files.lines_of(
+            name, read, lambda inner, data: b"".join(_chunks(name, inner, io.BytesIO(data).read))
+        )
+        return
     if codec not in DECOMPRESSORS:
         raise Unreachable(
             f"cannot read {name}: {codec} needs a Hadoop with that codec; or decompress it first"

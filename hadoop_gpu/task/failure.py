@@ -5,12 +5,14 @@ import os
 import sys
 from typing import NoReturn
 
-from hadoop_gpu.errors import KERNEL_CRASHES, BadRecordError, CompileError, DeviceError, Error
+from hadoop_gpu.errors import KERNEL_CRASHES, BadRecordError, CompileError, DeviceError, Error, StartAgain
 
 # A shell script that stores its standard input where the submitter looks.
 REPORTER_VARIABLE = "HADOOP_GPU_REPORTER"
 # Starts the report of a failure that another attempt would only repeat.
 PERMANENT = "permanent\n"
+# Follows that mark on a line of its own, with the facts as JSON, if the job can start again.
+START_AGAIN = "start again with "
 PARENT_GONE = "Hadoop has gone away"
 # Bytecode from the shipped zip file keeps the name that it was compiled under, which is not its __file__.
 _TOOLKIT = os.path.dirname(os.path.dirname(sys._getframe().f_code.co_filename)) + os.sep
@@ -46,6 +48,10 @@ def fail_task(error: BaseException | str) -> NoReturn:
             import subprocess
 
             mark = PERMANENT if isinstance(error, BadRecordError | CompileError) else ""
+            if isinstance(error, StartAgain):
+                import json
+
+                mark += f"{START_AGAIN}{json.dumps(error.facts)}\n"
             report = f"{mark}on {os.uname().nodename}: {text}\n".encode(errors="backslashreplace")
             subprocess.run(["bash", reporter, "report"], input=report, timeout=60, check=False)
     finally:

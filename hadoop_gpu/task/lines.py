@@ -10,6 +10,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding
 from hadoop_gpu.formats.boundaries import BOM, terminator_pattern
 from hadoop_gpu.formats.pieces import InputReader, Piece, Source, display_name, read_head
+from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.storage import compression
 from hadoop_gpu.storage.streams import Read, peek
 from hadoop_gpu.task.routes import LINE_FORMAT, TEXT_FORMAT, check_place, read_here
@@ -85,6 +86,8 @@ def _past_header(
         dialect = source.dialect
         if head[:header_end] == BOM:  # Hadoop drops the mark, and keeps the line.
             header_end = 0
+    if url and dialect and dialect.has_breaks:
+        raise quoting.must_read_whole(name)
     header_lines = 0 if split_start else len(head[:header_end].splitlines())
     at = skipped = 0
     while at < whole and (
@@ -124,7 +127,10 @@ def _encoding_of_lines(reader: InputReader, name: str, top: bytes) -> str:
     """For a file that the task knows only by its lines."""
     codec = compression.codec_in(top)
     if codec or not reader.can_split(encoding := reader.encoding_of(name, top)):
-        raise Error(f"{name} is {codec or encoding}, which the lines route cannot carry; {_OTHER_ROUTES}")
+        raise Error(
+            f"{name} is {codec or encoding or 'text with line breaks in its cells'}, which the lines "
+            f"route cannot carry; {_OTHER_ROUTES}"
+        )
     return encoding
 
 

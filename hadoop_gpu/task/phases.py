@@ -31,7 +31,7 @@ def run_map(task_job: TaskJob, configuration: Mapping[str, str], host: Host, rou
         executor = open_executor(job, settings)
         if settings.device in ("auto", "hybrid"):
             host.status(f"running on {executor.describe()}")
-        reader = InputReader(settings, configuration, job.plan.takes_rows, executor.piece_bytes(job.plan))
+        reader = job.input_reader(settings, configuration, executor.piece_bytes(job.plan))
         pieces = route(reader, counters)
         if job.plan.takes_rows and has_text_table(dict(job.plan.parameters), given):
             # In a hand-written command, no submitter has matched the table's columns with the input's.

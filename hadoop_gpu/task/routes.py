@@ -15,6 +15,7 @@ from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.boundaries import BOM, terminator_pattern, whole_records
 from hadoop_gpu.formats.pieces import InputReader, Piece, converted, display_name, shows_rows
+from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
 from hadoop_gpu.settings import ENCODINGS
 from hadoop_gpu.storage import layouts
@@ -90,11 +91,15 @@ def framed(
             encoding = reader.encoding_of(name, head)
         elif key.kind == "block" and not reader.can_split(encoding):
             if key.offset == 0:
-                yield from read_here(reader, key.url, f"Java cannot find its records in {encoding}")
+                yield from read_here(
+                    reader, key.url, f"Java cannot find its records in {encoding or 'quotes'}"
+                )
         elif key.kind == "block":
             if source is None:
                 sample = _sample(reader, head, key.offset, value)
                 (source, start), top_lines = reader.source_and_start(name, sample, encoding), 0
+                if source.dialect and source.dialect.has_breaks:  # Java has cut it at any line.
+                    raise quoting.must_read_whole(name)
                 if key.offset == 0 and storage.codec_of(key.url) == "bzip2":
                     # Java may have joined the lines anew, with no BOM and other terminators.
                     top, start = head[:start].removeprefix(BOM), len(BOM) * value.startswith(BOM)

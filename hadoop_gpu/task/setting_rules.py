@@ -48,8 +48,12 @@ class _Rule(NamedTuple):
     is_honoured: Callable[[Use], bool] = lambda use: False
 
 
-def _takes_rows(use: Use) -> bool:
-    return use.plan.takes_rows
+def _takes_tables(use: Use) -> bool:
+    return use.plan.takes_rows or use.plan.takes_table
+
+
+def _is_named(use: Use) -> bool:
+    return use.plan.grouping is not None
 
 
 def _by_hadoop(use: Use) -> bool:
@@ -65,9 +69,20 @@ OF_TABLES: Mapping[str, tuple[str, ...]] = {
     "hadoop_gpu.header": ("auto", "false"),
     "hadoop_gpu.title.rows": ("0",),
     "hadoop_gpu.quotes": ("auto", "text"),
+    "hadoop_gpu.escape": ("auto",),
 }
 _ONLY_TOTALS = "only under Hadoop, for a job with int keys and a built-in combiner"
 _OF_PARTS = (
+    _Rule(
+        {"hadoop_gpu.format": (), "hadoop_gpu.compress": (), "hadoop_gpu.partition.by": ()},
+        "it is for named fields, and this job emits pairs, which are written as lines of KEY TAB VALUE",
+        _is_named,
+    ),
+    _Rule(
+        {COMPRESS: ("false",), f"{COMPRESS}.": ()},
+        "for named fields, use --compress",
+        lambda use: not _is_named(use),
+    ),
     _Rule(
         {COMPRESS: ("false",), f"{COMPRESS}.": ()},
         "a local run writes plain text; compress the parts afterwards, or add --on streaming",
@@ -107,7 +122,22 @@ _OF_JOBS = (
     _Rule(
         OF_TABLES,
         "it is for tables, and this job's input is hg.Lines(), whose records are whole lines",
-        _takes_rows,
+        _takes_tables,
+    ),
+    _Rule(
+        {"hadoop_gpu.columns": (), "hadoop_gpu.id.column": ()},
+        "it is for hg.Rows(), and a job on a Table reads the columns that it names",
+        lambda use: not use.plan.takes_table,
+    ),
+    _Rule(
+        {"hadoop_gpu.schema": (), "hadoop_gpu.date.order": ()},
+        "it is for a job whose input is hg.Table()",
+        lambda use: use.plan.takes_table,
+    ),
+    _Rule(
+        {"hadoop_gpu.shuffle": ("blocks",)},
+        "named fields cross the shuffle only as typed blocks",
+        lambda use: not _is_named(use),
     ),
     _Rule(
         {
@@ -223,7 +253,10 @@ def overrides_of_site(site: Mapping[str, str]) -> dict[str, str]:
         name: harmless[0]
         for rule in (*_OF_JOBS, *_OF_PARTS)
         for name, harmless in rule.harmless.items()
-        if harmless and name not in (COMPRESS, *OF_TABLES) and _changes_output(rule, name, site.get(name, ""))
+        if harmless
+        and name != COMPRESS
+        and not name.startswith("hadoop_gpu.")
+        and _changes_output(rule, name, site.get(name, ""))
     }
 
 

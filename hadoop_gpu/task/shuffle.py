@@ -1,9 +1,11 @@
 """How a job's pairs cross Hadoop's shuffle, and reach its output files."""
 
 import binascii
+import contextlib
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from hadoop_gpu.columns import block
 from hadoop_gpu.columns.batch import KEY, VALUE
@@ -15,7 +17,7 @@ from hadoop_gpu.settings import Settings
 from hadoop_gpu.task.host import Host
 from hadoop_gpu.wsp.results import Results
 
-LINE_OUTPUT_FORMAT = "hadoop_gpu.LineOutputFormat"
+LINE_OUTPUT_FORMAT, FILES_OUTPUT_FORMAT = "hadoop_gpu.LineOutputFormat", "hadoop_gpu.FilesOutputFormat"
 _CHUNK_BYTES, _BLOCK_WEIGHT = 4 << 20, 8 << 20
 
 
@@ -45,7 +47,7 @@ def send_to_reducers(
         return
     reducers, task = reducers_of(plan, configuration), int(configuration.get("mapreduce.task.partition") or 0)
     cuts = None if plan.write.cuts is None else tuple(map(bytes.fromhex, plan.write.cuts))
-    runs = results.shuffle_blocks(Partitioner(reducers, cuts))
+    runs = results.shuffle_blocks(Partitioner(reducers, cuts, plan.deciding_types))
     blocks = enumerate((number, data) for number, run in runs for data in _encoded(run))
     host.emit((_block_key(task, serial, number, reducers), data) for serial, (number, data) in blocks)
 
@@ -53,11 +55,9 @@ def send_to_reducers(
 def received(job: BoundJob, data: bytes) -> block.Block:
     """Kernels trust a block's types, so they must be the plan's."""
     run = block.decode(data)
-    wanted = {KEY: job.plan.map.key} | ({VALUE: job.shuffled_value} if job.shuffled_value else {})
-    found = {
-        name: column.type.with_width(0) for name, column in run.columns.items() if column.rows == len(run)
-    }
-    if found != wanted or len(found) != len(run.columns) or run[KEY].valid is not None:
+    found = {name: column.type for name, column in run.columns.items() if column.rows == len(run)}
+    found = {name: type.with_width(0) if name == VALUE else type for name, type in found.items()}
+    if found != job.shuffled_types or len(found) != len(run.columns) or run[KEY].valid is not None:
         raise Error(
             f"the reducer got pairs of other types than {job.plan.name} emits; is its job the mapper's?"
         )
@@ -65,10 +65,17 @@ def received(job: BoundJob, data: bytes) -> block.Block:
 
 
 def send_output(results: Results, configuration: Mapping[str, str], host: Host) -> None:
-    if results.job.plan.write.is_read_back:  # A block on each line, since keys and values may be any bytes.
+    plan = results.job.plan
+    if plan.write.is_read_back:  # A block on each line, since keys and values may be any bytes.
         texts: Iterable[Any] = (
-            binascii.b2a_base64(data) for run in results.blocks() for data in _encoded(run)
+            binascii.b2a_base64(data) for run in results.collected() for data in _encoded(run)
         )
+    elif plan.write.output:
+        number = int(configuration.get("mapreduce.task.partition") or 0)
+        results.write_tables(
+            Partitioner(), number, lambda name: contextlib.closing(_SentFile(host, name.encode()))
+        )
+        return
     else:
         texts = (lines for _, lines in results.lines())
     in_bulk = host.is_binary and configuration.get("mapred.output.format.class") == LINE_OUTPUT_FORMAT
@@ -77,6 +84,23 @@ def send_output(results: Results, configuration: Mapping[str, str], host: Host) 
             host.emit((chunk, b"") for chunk in _chunks(memoryview(lines)))
         else:
             host.write_lines(lines)
+
+
+class _SentFile(NamedTuple):
+    """A file that FilesOutputFormat writes."""
+
+    host: Host
+    name: bytes
+
+    def write(self, data: Any) -> None:
+        whole: Any = memoryview(data)
+        self.host.emit(
+            (self.name, whole[at : at + _CHUNK_BYTES]) for at in range(0, len(whole), _CHUNK_BYTES)
+        )
+
+    def close(self) -> None:
+        if not sys.exception():
+            self.host.emit([(self.name, b"")])
 
 
 def read_back(part: bytes) -> Iterator[block.Block]:

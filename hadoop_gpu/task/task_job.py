@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from hadoop_gpu.errors import Error
 from hadoop_gpu.operators.job_code import Functions, JobCode
 from hadoop_gpu.plan import parameters
 from hadoop_gpu.plan.bound import BoundJob
-from hadoop_gpu.plan.job import Job, bind, functions_for
+from hadoop_gpu.plan.job import Job, bind, code_for, functions_for
 from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.settings import PARAMETER_PREFIX, Settings
 
@@ -17,6 +18,11 @@ class TaskJob:
         if plan is None:
             self._job = load()
             plan = self._job._plan
+            if plan.takes_table or plan.grouping is not None:
+                raise Error(
+                    f"{plan.name} reads a Table or emits named fields, whose types are found when it is submitted; "
+                    "start it with `hadoop-gpu run`, and --on streaming or --on pipes"
+                )
         self.plan = plan
 
     def parameters_in(self, configuration: Mapping[str, str]) -> dict[str, str]:
@@ -43,13 +49,12 @@ class TaskJob:
 
     def for_reducer(self, settings: Settings) -> BoundJob:
         """A reducer has no use for the mapper, or for its parameters."""
-        plan = self.plan._replace(map=self.plan.map._replace(is_checked=settings.checked)).for_reducer(
-            settings.shuffle
-        )
+        step = self.plan.map._replace(is_checked=settings.checked) if self._job else self.plan.map
+        plan = self.plan._replace(map=step).for_reducer(settings.shuffle)
         return BoundJob(plan, self._code(plan), {})
 
     def _code(self, plan: Plan) -> JobCode:
         def functions() -> Functions:
             return functions_for(self._job or self._load(), plan)
 
-        return JobCode(plan.name, functions, plan.kernels)
+        return code_for(plan, functions)

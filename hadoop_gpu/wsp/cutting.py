@@ -9,11 +9,14 @@ from hadoop_gpu.devices.base import Reader, further_on
 from hadoop_gpu.formats.boundaries import Boundaries
 from hadoop_gpu.formats.decoding import bytes_in_file
 from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.formats.tables.binary import SIGNED, StoredRows, Texts, joined
 
 
 def cut_front(piece: Piece, size: int) -> list[Piece]:
     """About that many bytes, and then the rest if there is any."""
+    if piece.decoded:
+        return [piece]
     if piece.packed:
         return _cut_rows(piece, piece.packed, max(piece.packed.rows * size // piece.size, 1))
 
@@ -23,6 +26,13 @@ def cut_front(piece: Piece, size: int) -> list[Piece]:
 
     source = piece.source
     cut = Boundaries(source.name, piece.size, fetch, source.record_delimiter).next_start(size - 1, 0)
+    if source.dialect and not source.keyed:
+        is_whole = source.dialect.quotes == quoting.MULTI_LINE
+        cut = (
+            piece.size
+            if is_whole
+            else source.dialect.record_from(fetch, cut, piece.size, source.record_delimiter)
+        )
     if cut >= piece.size:
         return [piece]
     in_file = bytes_in_file(source.encoding, fetch(0, cut)) if source.encoding else cut

@@ -16,6 +16,7 @@ from hadoop_gpu.operators.runs import RunStore
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.settings import Settings
+from hadoop_gpu.wsp.decoding import decoded_ahead
 from hadoop_gpu.wsp.processors import Processor
 from hadoop_gpu.wsp.resident import NeedsText, Resident
 from hadoop_gpu.wsp.results import Results
@@ -131,6 +132,7 @@ class Executor:
     ) -> Outcome:
         """When a GPU runs out of memory, this starts again with smaller batches, and in the end on the CPU."""
         self._reconsider(job)
+        pieces = decoded_ahead(pieces, self.threads, self._memory // 4) if job.plan.takes_table else pieces
         queue = Queue(pieces, can_restart=bool(self.gpus or self.gpu_can_wait))
         while True:
             try:

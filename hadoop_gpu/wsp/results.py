@@ -1,10 +1,13 @@
 """Merges a job's runs on the device, and turns them into what leaves: lines, blocks, or a reducer's groups."""
 
+import collections
+import contextlib
+import functools
 import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +22,9 @@ from hadoop_gpu.operators.partitioning import Partitioner
 from hadoop_gpu.operators.runs import RunStore, parts_of
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.profiling import phase, steps
+
+if TYPE_CHECKING:
+    from hadoop_gpu.formats.typed import writing
 
 _Item = TypeVar("_Item")
 _LEAST_WEIGHT = 1 << 20
@@ -75,6 +81,58 @@ class Results(NamedTuple):
         reduced = self.job.reduce(self.device, (groups for _, groups in self.groups()), self.values_seed)
         return steps("reduce", map(as_block, reduced))
 
+    def collected(self) -> Iterator[Block]:
+        """Gives the output as `blocks` does, but with named fields as their own columns."""
+        return (
+            self.blocks()
+            if self.job.plan.grouping is None
+            else (found for _, found in self.tables(block.download))
+        )
+
+    def write_tables(self, partitioner: Partitioner, first_part: int, create: "writing.Create") -> None:
+        from hadoop_gpu.formats.typed import writing
+
+        output, fields = self.job.plan.write.output, self.job.plan.layout.output
+        assert output
+        with contextlib.ExitStack() as stack:
+            numbers = range(first_part, first_part + partitioner.reducers)
+            parts = [
+                stack.enter_context(writing.PartFiles(output, fields, number, create)) for number in numbers
+            ]
+            for number, encoded in self.tables(
+                functools.partial(writing.encode, output, fields), partitioner
+            ):
+                with phase("emit"):
+                    for folder, rows in encoded:
+                        parts[number].write(folder, rows)
+
+    def tables(
+        self, encode: Callable[[Batch], _Item], partitioner: Partitioner = _ONE_PART
+    ) -> Iterator[tuple[int, _Item]]:
+        """Gives the output of a job of named fields, encoded batch by batch, after the number of each batch's part."""
+        from hadoop_gpu.operators.named import finishing, ranks
+
+        layout, is_empty = self.job.plan.layout, True
+        items: Iterator[tuple[int, _Item]]
+        if layout.ranked:
+            found = self._folded(partitioner, collections.defaultdict(lambda: ranks.Folding(layout)))
+            items = (
+                (number, encode(finishing.finish(layout, groups))) for number, groups in found if len(groups)
+            )
+        else:
+            items = self._each(lambda batch: encode(finishing.finish(layout, batch)), partitioner, True)
+        for item in items:
+            is_empty = False
+            yield item
+        if is_empty and layout.combined and not layout.key:
+            yield 0, encode(block.upload(self.device, [finishing.of_nothing(layout)]))
+
+    def _folded(self, partitioner: Partitioner, foldings: dict[int, Any]) -> Iterator[tuple[int, Batch]]:
+        for number, batch in self._each(lambda batch: batch, partitioner, True):
+            yield number, foldings[number].add(batch)
+        for number, folding in foldings.items():
+            yield number, block.upload(self.device, folding.last())
+
     def groups(self, partitioner: Partitioner = _ONE_PART) -> Iterator[tuple[int, Block]]:
         from hadoop_gpu.operators.python_reducer import grouped
 
@@ -116,7 +174,11 @@ class Results(NamedTuple):
                         raise
                 if weight < _LEAST_WEIGHT and self.spare:
                     return finished(merged(block.upload(self.spare, parts), len(parts)))
-                smaller = merging.key_ranges(parts, weight // 4, bool(plan.aggregates))
+                smaller = (
+                    merging.key_ranges(parts, weight // 4, bool(plan.aggregates))
+                    if merges
+                    else _windows(parts, weight // 4)
+                )
                 return [result for each in smaller for result in from_host(each, weight // 4)]
 
         def from_device(batch: Batch) -> list[tuple[int, _Item]]:
@@ -140,11 +202,10 @@ class Results(NamedTuple):
         if not stored and (parts := on_device()):
             return itertools.chain.from_iterable(_in_order(from_device, parts, self.threads))
         stored = stored or (self._thinned(self.store.on_host()) if merges else self.store.on_host())
-        together = [stored] if merges else [[run] for run in stored]
         ranges = (
-            found
-            for runs in together
-            for found in merging.key_ranges(runs, self.weight, bool(plan.aggregates))
+            merging.key_ranges(stored, self.weight, bool(plan.aggregates))
+            if merges
+            else _windows(stored, self.weight)
         )
         return itertools.chain.from_iterable(_in_order(from_host, ranges, self.threads))
 
@@ -167,6 +228,10 @@ class Results(NamedTuple):
             step = min(math.isqrt(len(chains)) + 1, fan_in)
             chains = [joined(chains[first : first + step]) for first in range(0, len(chains), step)]
         return list(itertools.chain(*chains))
+
+
+def _windows(runs: list[Block], weight: int) -> Iterator[list[merging.Slice]]:
+    return ([(run, start, stop)] for run in runs for start, stop, _ in run.windows(weight))
 
 
 def _in_order(work: Callable[[Any], _Item], items: Iterable[Any], threads: int) -> Iterator[_Item]:

@@ -137,7 +137,9 @@ class WorkerPool:
         self._last_steps.append(finish)
         while len(tasks) < processor.workers:
             sink = new_sink()
-            worker = Worker(job, job.mapper_class(self._context, device, sink, budget), sink, skips, budget)
+            worker = Worker(
+                job, job.mapper_class(self._context, device, job.keyed(sink), budget), sink, skips, budget
+            )
             pace = Pace(device.role, processor.piece_bytes(job.plan, total_bytes))
             self._members.append((processor, worker, pace))
             steps = (

@@ -101,7 +101,8 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
             value.setSize(0);
             Piece.fill(head, value, HEAD_BYTES);
         }
-        if (!piece.isLeftToTask() && new Top(value).isPlain(piece.recordDelimiter())) {
+        boolean isForTaskToCut = piece.isLeftToTask() || job.getBoolean("hadoop_gpu._whole.files", false);
+        if (!isForTaskToCut && new Top(value).isPlain(piece.recordDelimiter())) {
             blocks = piece.openBlocks();
             return "head 0 0";
         }

@@ -8,10 +8,10 @@ import numpy as np
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.boundaries import Boundaries
-from hadoop_gpu.formats.numbers import parse_float, parse_int
 from hadoop_gpu.formats.pieces import InputReader, Source, data_start
 from hadoop_gpu.formats.records import Records, find_records
 from hadoop_gpu.formats.tables import dialect, parsing, reasons
+from hadoop_gpu.kernels.numbers import parse_float, parse_int
 from hadoop_gpu.settings import Settings
 from tools.fuzz.plain_device import Cells, PlainDevice
 

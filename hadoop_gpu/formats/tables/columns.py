@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.tables.cells import MAX_COLUMNS, split_cells
+from hadoop_gpu.kernels.datatypes import folded
 from hadoop_gpu.settings import Settings
 
 # What pandas and R call the row numbers that they write in front of a table.
@@ -75,15 +76,6 @@ class FirstFile(NamedTuple):
 
 def first_file(settings: Settings) -> FirstFile | None:
     return FirstFile(*json.loads(settings.first_file_columns)) if settings.first_file_columns else None
-
-
-def folded(name: str) -> str:
-    """The same for names that differ only in letter case, or in how an accent is stored."""
-    if name.isascii():
-        return name.lower()
-    import unicodedata
-
-    return unicodedata.normalize("NFC", name.casefold())
 
 
 def check_width(name: str, cells: int) -> None:

@@ -1,19 +1,17 @@
 """Finds a text table's delimiter and decimal mark from its first lines."""
 
 import re
+from itertools import zip_longest
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.tables.cells import NUMBER, is_number, split_cells
+from hadoop_gpu.formats.tables.columns import Choice
+from hadoop_gpu.formats.tables.spellings import Spelling, is_dressed_number, settle
 from hadoop_gpu.formats.tables.top import usual_width
 
 # A comma comes late because it may be a decimal mark, and a space because it may be padding.
 DELIMITERS = "\x01\t;|, "
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_MAYBE_POINTED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
-# A decimal comma, or points that can only mark thousands.
-_CONTINENTAL = re.compile(
-    r"[^\w.,]*(\d[\d. \xa0\u202f]*,(\d{1,2}|\d{4,})|0,\d+|\d{1,3}(\.\d{3})+(,\d+|\.\d{3}))[^\w.,]*"
-)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _SPACED_NUMBERS = re.compile(r"[-+.\deE]++( ++[-+.\deE]++)++")
 _TOP_LINES, _LAST_LINES = 30, 5
 # Of a longer line, so many characters are searched.
@@ -78,26 +76,35 @@ def _has_header(lines: list[str], mark: str, rows: list[list[str]]) -> bool:
     return len(above) == width > 1
 
 
-def find_decimal(name: str, rows: list[list[str]], chosen: tuple[int, ...], delimiter: str) -> str:
-    cells = [row[column] for row in rows for column in chosen if column < len(row)]
+def find_decimal(
+    name: str, rows: list[list[str]], choice: Choice, delimiter: str, given: str
+) -> tuple[str, tuple[tuple[int, Spelling], ...]]:
+    """Returns the decimal mark, and the chosen columns whose numbers have marks that must be removed."""
+    chosen = {column: [row[column] for row in rows if column < len(row)] for column in choice.columns}
+    cells = [cell for own in chosen.values() for cell in own]
     commas = [cell for cell in cells if "," in cell and NUMBER[","].fullmatch(cell)]
     points = [cell for cell in cells if "." in cell and NUMBER["."].fullmatch(cell)]
-    if len(commas) <= len(points) or (delimiter == "," and points):
-        # Where semicolons part the cells, decimals are usually marked by commas.
-        if (
-            points
-            and all(map(_MAYBE_POINTED_THOUSANDS.fullmatch, points))
-            and (delimiter == ";" or any(_CONTINENTAL.fullmatch(cell) for row in rows for cell in row))
-        ):
-            raise Error(
-                f"{name}: in {points[0]!r} the point may mark decimals or thousands. For decimals pass "
-                "-D hadoop_gpu.decimal=. ; thousands marks are not supported, so save the table without them"
-            )
-        return "."
-    if all(_MAYBE_THOUSANDS.fullmatch(cell) for cell in commas):
-        raise Error(
-            f"{name}: in {commas[0]!r} the comma may mark decimals or thousands. For decimals pass "
-            "-D hadoop_gpu.decimal=, ; thousands marks are not supported, so to leave that column out pass "
-            "-D hadoop_gpu.decimal=. and --columns"
-        )
-    return ","
+    mark = given or ("." if len(commas) <= len(points) or (delimiter == "," and points) else ",")
+    marked = points if mark == "." else commas
+    is_in_doubt = bool(marked) and all(map(_MAYBE_THOUSANDS.fullmatch, marked))
+    is_plain = all(NUMBER[mark].fullmatch(cell) or not is_dressed_number(cell) for cell in cells)
+    if is_plain and (given or not is_in_doubt):
+        return mark, ()
+    # The columns that are left out may show which mark the file uses.
+    others = {
+        column: own for column, own in enumerate(zip_longest(*rows, fillvalue="")) if column not in chosen
+    }
+    numbers = {column: set(filter(is_dressed_number, own)) for column, own in (others | chosen).items()}
+    settled = settle(numbers, delimiter, given)
+    for column in (column for column in chosen if isinstance(settled.get(column), str)):
+        raise Error(f"{name}: column {choice.label(column)}: {settled[column]}")
+    found = {column: own for column in chosen if isinstance(own := settled.get(column), Spelling)}
+    shown = {
+        own.point for column, own in found.items() if re.search("[0-9][.,][0-9]", "\n".join(numbers[column]))
+    }
+    mark = min(shown) if len(shown) == 1 else mark
+    # A column that has the other decimal mark is left to fail.
+    fitting = {column: own for column, own in found.items() if own.point == mark or own.group != mark}
+    return mark, tuple(
+        (column, own._replace(point=mark)) for column, own in fitting.items() if own.is_dressed
+    )

@@ -2,27 +2,25 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, takewhile
 from typing import NamedTuple
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import signatures
 from hadoop_gpu.formats.boundaries import terminator_pattern
-from hadoop_gpu.formats.tables import columns, headings, sum_rows, summaries, top
+from hadoop_gpu.formats.tables import columns, grammar, headings, quoting, spellings, sum_rows, summaries, top
 from hadoop_gpu.formats.tables.cells import (
-    LINE_BREAK,
     NUMBER,
     Line,
     NotData,
     Row,
     is_gap,
     is_number,
-    leaves_quote_open,
     nonblank_lines,
     split_cells,
 )
-from hadoop_gpu.formats.tables.delimiters import DELIMITERS, find_decimal, find_delimiter
+from hadoop_gpu.formats.tables.delimiters import find_decimal, find_delimiter
 from hadoop_gpu.settings import Settings
 
 HEAD_BYTES, TAIL_BYTES, _LABEL_COLUMNS = 256 << 10, 16 << 10, 3
@@ -35,7 +33,7 @@ _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's errors sta
 class Dialect(NamedTuple):
     delimiter: str
     decimal: str
-    # As the setting: "auto", "single-line" or "text".
+    # As the setting: "auto", "multi-line", "single-line" or "text".
     quotes: str
     choice: columns.Choice
     data_start: int
@@ -47,8 +45,43 @@ class Dialect(NamedTuple):
     searches: tuple[tuple[int, int], ...] = ()
     not_data: tuple[NotData, ...] = ()
 
+    # Whether a backslash escapes a quote, and if not, whether a later row may yet show that it does.
+    has_escapes: bool = False
+    may_have_escapes: bool = False
+    # Whether the first rows have a line break inside quotes, and spaces around their cells.
+    has_breaks: bool = False
+    is_padded: bool = False
+    # For `Rows`: the columns whose numbers are dressed, whether Hive's arrays count as cells, and the keys in JSON.
+    dressed: tuple[tuple[int, spellings.Spelling], ...] = ()
+    has_arrays: bool = False
+    json_cells: tuple[tuple[str, int, int], ...] = ()
+
+    @property
+    def quote(self) -> int:
+        return grammar.NO_BYTE if self.quotes == "text" else grammar.QUOTE
+
+    @property
+    def escape(self) -> int:
+        return grammar.BACKSLASH if self.has_escapes else grammar.NO_BYTE
+
+    @property
+    def joins_lines(self) -> bool:
+        return self.quotes in ("auto", quoting.MULTI_LINE)
+
     def split(self, line: str) -> list[str]:
-        return split_cells(line, self.delimiter, self.quotes != "text")
+        line = line.replace("\x02", self.delimiter) if self.has_arrays else line
+        return split_cells(line, self.delimiter, self.quotes != "text", self.has_escapes)
+
+    def cutting(self, record_delimiter: bytes) -> quoting.Quoting:
+        return quoting.Quoting(
+            self.delimiter, self.has_escapes, self.choice.cells, record_delimiter, self.has_breaks
+        )
+
+    def record_from(
+        self, fetch: Callable[[int, int], bytes], line: int, size: int, record_delimiter: bytes
+    ) -> int:
+        """Returns where the first record seems to start, from the start of that line on."""
+        return self.cutting(record_delimiter).record_from(fetch, line, size) if self.joins_lines else line
 
 
 # Stands in for a file whose top is blank. Any later row is then reported, not guessed at.
@@ -68,35 +101,47 @@ class _Body(NamedTuple):
 def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
     """From whole records at the top of a file. None means that all of them are blank."""
     signatures.require_text(name, head)
-    start, delimiter = _past_given_titles(name, head, settings)
+    if signatures.is_json(name, head) and not settings.delimiter:
+        from hadoop_gpu.formats.typed import numeric as json_lines
+
+        return json_lines.detect(name, head, settings)
+    if b"\x02" in head and not settings.columns and (items := top.items_of_arrays(head)):
+        return _detect(name, head.replace(b"\x02", b"\x01"), settings._replace(delimiter="\x01"), items)
+    return _detect(name, head, settings, [])
+
+
+def _detect(name: str, head: bytes, settings: Settings, items: list[int]) -> Dialect | None:
+    """`items` are the cells that are the items of Hive's arrays, which then make the record by themselves."""
+    start, delimiter = past_given_titles(name, head, settings)
     comments, lines = _comments_and_sample(head, start, settings)
     if not lines:
         return NO_COLUMNS._replace(data_start=len(head)) if start or comments else None
     delimiter = delimiter or find_delimiter([line.text for line in lines], settings.decimal)
-    quotes = _find_quotes(name, lines, delimiter, settings)
-    form = NO_COLUMNS._replace(delimiter=delimiter, quotes=quotes, encoding=settings.encoding)
+    form = plain_form(head, lines, delimiter, settings)._replace(has_arrays=bool(items))
     shape = _measure(name, lines, form)
     if comments and _is_row(comments[-1], shape, form):
         # Rows may start with this sign too, as colours and ranks do.
         kept = len(list(takewhile(lambda line: _is_row(line, shape, form), reversed(comments))))
-        comments, shape = comments[:-kept], _measure(name, _sample(comments[-kept:] + lines), form)
+        comments, shape = comments[:-kept], _measure(name, first_lines(comments[-kept:] + lines), form)
     first = columns.first_file(settings)
     titles = _count_titles(shape, first, settings)
     _refuse_lone_column(name, shape, titles, settings)
     body = _find_header(name, head, shape, titles, comments, form, settings)
     rows = body.rows + _further_rows(head, shape.lines[-1].end, body.rows, form, settings)
     numeric = top.numeric_columns(rows)
-    choice = _choose(name, body.names, rows, numeric, settings)._replace(has_titles=titles > 0)
+    choice = _choose(name, body.names, rows, items or numeric, settings)._replace(has_titles=titles > 0)
     searches: dict[int, int] = {}
     not_data = body.repeats
     if choice.columns and not settings.keep_totals:
-        is_all = len(head) < _SAMPLE_BYTES and not any(_lines(head, shape.lines[-1].end, settings))
+        is_all = len(head) < _SAMPLE_BYTES and not any(lines_of(head, shape.lines[-1].end, settings))
         searches = summaries.searches(body.rows, is_all, choice.cells, choice.columns, numeric, form.encoding)
         if len(body.lines) > 2:
             not_data += _find_sums(name, head, body, form._replace(choice=choice), numeric, settings)
     empty = [c for c in range(choice.cells) if rows and all(r[c] in top.EMPTY for r in rows if c < len(r))]
+    decimal, dressed = find_decimal(name, rows, choice, delimiter, settings.decimal)
     return form._replace(
-        decimal=settings.decimal or find_decimal(name, rows, choice.columns, delimiter),
+        decimal=decimal,
+        dressed=dressed,
         choice=choice,
         data_start=body.start if titles or comments or body.names else start,
         titles=len(comments) + titles,
@@ -109,7 +154,7 @@ def detect(name: str, head: bytes, settings: Settings) -> Dialect | None:
 def _find_sums(
     name: str, head: bytes, body: _Body, form: Dialect, numeric: list[int], settings: Settings
 ) -> list[NotData]:
-    chosen, lines_from = form.choice.columns, functools.partial(_lines, head, settings=settings)
+    chosen, lines_from = form.choice.columns, functools.partial(lines_of, head, settings=settings)
     labels = sorted(set(range(form.choice.cells)).difference(numeric, chosen))[:_LABEL_COLUMNS]
     is_short, lines, rows = len(head) < _SAMPLE_BYTES, body.lines, body.rows
     if labels and is_short and sum_rows.may_have_sums(b"\n" + head[lines[0].start :], form.delimiter):
@@ -140,7 +185,7 @@ def _find_sums(
 
 def with_last_row(found: Dialect, tail: bytes, size: int, settings: Settings) -> Dialect:
     """Adds the total that a long file of that size may end in. `tail` starts anywhere in a line."""
-    if settings.keep_totals or size < HEAD_BYTES // 2 or not found.choice.columns:
+    if settings.keep_totals or size < HEAD_BYTES // 2 or not found.choice.columns or found.json_cells:
         return found
     lines = list(nonblank_lines(tail, settings.record_delimiter, 0, found.encoding))[1:][-_SAMPLE_ROWS:]
     last = sum_rows.far_last_row(lines, found.split, found.choice.columns, size)
@@ -217,13 +262,15 @@ def _choose(
     return choice._replace(unseen=tuple(sorted(set(unseen).difference(choice.columns, [choice.id_column]))))
 
 
-def _lines(head: bytes, start: int, settings: Settings) -> Iterator[Line]:
-    return nonblank_lines(head, settings.record_delimiter, start, settings.encoding)
+def lines_of(head: bytes, start: int, settings: Settings) -> Iterator[Line]:
+    joins_lines = settings.quotes in ("auto", quoting.MULTI_LINE) and b"\x01" not in head[:4096].partition(b"\n")[0]
+    has_escapes = quoting.uses_backslash(head, settings.escape) if joins_lines else None
+    return nonblank_lines(head, settings.record_delimiter, start, settings.encoding, has_escapes)
 
 
-def _past_given_titles(name: str, head: bytes, settings: Settings) -> tuple[int, str]:
+def past_given_titles(name: str, head: bytes, settings: Settings) -> tuple[int, str]:
     """Where the lines to detect from start, and the delimiter if the settings or Excel's first line give it."""
-    first = next(_lines(head, 0, settings), None)
+    first = next(lines_of(head, 0, settings), None)
     excel = first and _EXCEL_DELIMITER.fullmatch(first.text)
     start = first.end if first and excel else 0
     if count := settings.title_rows:
@@ -239,17 +286,17 @@ def _past_given_titles(name: str, head: bytes, settings: Settings) -> tuple[int,
 def _comments_and_sample(head: bytes, start: int, settings: Settings) -> tuple[list[Line], list[Line]]:
     comments: list[Line] = []
     if settings.title_rows is None:
-        lines = _lines(head, start, settings)
+        lines = lines_of(head, start, settings)
         comments = list(takewhile(lambda line: _COMMENT.match(line.text), lines))
-    sample = _sample(_lines(head, comments[-1].end if comments else start, settings))
+    sample = first_lines(lines_of(head, comments[-1].end if comments else start, settings))
     if sample or not comments:
         return comments, sample
     # Every line starts with the sign. If it stands alone, the lines are comments, and otherwise rows.
     spaced = list(takewhile(lambda line: line.text.lstrip().startswith("# "), comments))
-    return spaced, _sample(comments[len(spaced) :])
+    return spaced, first_lines(comments[len(spaced) :])
 
 
-def _sample(lines: Iterable[Line]) -> list[Line]:
+def first_lines(lines: Iterable[Line]) -> list[Line]:
     sample: list[Line] = []
     for line in islice(lines, _SAMPLE_ROWS):
         sample.append(line)
@@ -258,20 +305,20 @@ def _sample(lines: Iterable[Line]) -> list[Line]:
     return sample
 
 
-def _find_quotes(name: str, lines: list[Line], delimiter: str, settings: Settings) -> str:
-    if settings.quotes != "auto":
-        return settings.quotes
-    if delimiter == "\x01":
+def plain_form(head: bytes, lines: list[Line], delimiter: str, settings: Settings) -> Dialect:
+    """Returns the dialect as far as its delimiter and quotes."""
+    quotes, has_escapes = settings.quotes, quoting.uses_backslash(head, settings.escape)
+    if delimiter == "\x01" and quotes in ("auto", quoting.MULTI_LINE):
         quoted = sum(bool(re.search(r'(^|\x01)"[^\x01]*"(\x01|$)', line.text)) for line in lines[-3:])
-        if quoted < len(lines[-3:]):
-            return "text"  # Hive quotes nothing.
-    # The halves of a broken row could mislead all that follows, even about the delimiter.
-    odd = [line for line in lines if line.text.count('"') % 2]
-    for line in odd[:-1]:
-        marks = {delimiter, *(mark for mark in DELIMITERS[1:-1] if mark in line.text)}
-        if any(leaves_quote_open(line.text, mark) for mark in marks):
-            raise Error(f"{name} at byte {line.start}: {LINE_BREAK}: {line.text[:200]!r}")
-    return "auto"
+        quotes = "text" if quoted < len(lines[-3:]) else quotes  # Hive quotes nothing.
+    return NO_COLUMNS._replace(
+        delimiter=delimiter,
+        quotes=quotes,
+        encoding=settings.encoding,
+        has_escapes=has_escapes,
+        may_have_escapes=settings.escape == "auto" and not has_escapes and quotes != "text",
+        has_breaks=quotes != "text" and any("\n" in line.text or "\r" in line.text for line in lines),
+    )
 
 
 def _measure(name: str, lines: list[Line], form: Dialect) -> top.Top:
@@ -313,7 +360,7 @@ def _refuse_lone_column(name: str, shape: top.Top, titles: int, settings: Settin
     if shape.delimiter == " " and all(_SPACED_THOUSANDS.fullmatch(line.text) for line in lines):
         raise Error(
             f"{name}: {above.text[:40]!r} may head one column with thousands marks, or be a title above several. "
-            "Save it without the marks, or pass -D hadoop_gpu.delimiter=space"
+            "Pass -D hadoop_gpu.delimiter=';' for the one, or -D hadoop_gpu.delimiter=space for the other"
         )
     has_commas = shape.delimiter == "," and not settings.decimal and shape.width == 2
     if has_commas and all(NUMBER[","].fullmatch(line.text.strip()) for line in lines):
@@ -342,7 +389,7 @@ def _further_rows(
         return []
 
     def telling() -> Iterator[list[str]]:
-        lines = _lines(head, start, settings)
+        lines = lines_of(head, start, settings)
         for line in takewhile(lambda line: line.end < HEAD_BYTES, islice(lines, _FURTHER_ROWS)):
             row = form.split(line.text)
             if any(column < len(row) and not is_gap(row[column]) for column in unseen) or (

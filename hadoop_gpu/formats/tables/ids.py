@@ -1,17 +1,15 @@
 """Finds each good row's id on the device."""
 
-from typing import Any
-
 import numpy as np
 
 from hadoop_gpu.columns import strings
 from hadoop_gpu.columns.batch import Column
 from hadoop_gpu.formats.records import Records
 from hadoop_gpu.formats.tables.dialect import Dialect
-from hadoop_gpu.formats.tables.parsing import quote_of, skip_cell, skip_padding
+from hadoop_gpu.formats.tables.grammar import SPACE, TAB, closing_quote, skip_cell, skip_padding, undo_escapes
 from hadoop_gpu.kernels.language import Bytes, Int32s, Int64s, first_thread, thread_count
 
-_TAB, _SPACE = b"\t "
+_LF, _CR = b"\n\r"
 
 
 def in_text(records: Records, dialect: Dialect, good: np.ndarray | None) -> Column:
@@ -20,27 +18,9 @@ def in_text(records: Records, dialect: Dialect, good: np.ndarray | None) -> Colu
     starts, ends = device.empty(count, np.int64), device.empty(count, np.int64)
     chosen = (0, 0) if good is None else (device.from_host(good), 1)
     column = -1 if dialect.choice.id_column is None else dialect.choice.id_column
-    layout = (column, ord(dialect.delimiter), quote_of(dialect))
+    layout = (column, ord(dialect.delimiter), dialect.quote, dialect.escape)
     device.launch(_find, count, *records, *chosen, count, *layout, starts, ends)
     return strings.within(records.text, starts, ends)
-
-
-def _undo_doubled_quotes(text: Any, start: int, stop: int, quote: int) -> int:
-    at = kept = start
-    while at < stop:
-        text[kept] = text[at]
-        at += 2 if text[kept] == quote else 1
-        kept += 1
-    return kept
-
-
-def _is_enclosed(text: Any, start: int, stop: int, quote: int) -> bool:
-    if stop - start < 2 or text[start] != quote:
-        return False
-    at = start + 1
-    while at < stop - 1 and (text[at] != quote or text[at + 1] == quote):
-        at += 2 if text[at] == quote else 1
-    return at == stop - 1 and text[at] == quote
 
 
 def _find(
@@ -53,6 +33,7 @@ def _find(
     column: int,
     delimiter: int,
     quote: int,
+    escape: int,
     id_starts: Int64s,
     id_ends: Int64s,
 ) -> None:
@@ -61,20 +42,26 @@ def _find(
         start, stop = starts[record] + 0, ends[record] + 0
         if column < 0:
             for at in range(start, stop):
-                if text[at] == _TAB:
-                    text[at] = _SPACE
+                if (
+                    text[at] == TAB or text[at] == _LF or text[at] == _CR
+                ):  # A quoted cell may hold line breaks.
+                    text[at] = SPACE
         else:
             start = skip_padding(text, start, stop, delimiter)
             for _ in range(column):
                 start = skip_padding(
-                    text, skip_cell(text, start, stop, delimiter, quote) + 1, stop, delimiter
+                    text, skip_cell(text, start, stop, delimiter, quote, escape) + 1, stop, delimiter
                 )
-            stop = skip_cell(text, start, stop, delimiter, quote)
-            while stop > start and (text[stop - 1] == _SPACE or text[stop - 1] == _TAB):
+            stop = skip_cell(text, start, stop, delimiter, quote, escape)
+            while stop > start and (text[stop - 1] == SPACE or text[stop - 1] == TAB):
                 stop -= 1
-            if _is_enclosed(text, start, stop, quote):
+            if (
+                stop > start
+                and text[start] == quote
+                and closing_quote(text, start + 1, stop, escape) == stop - 1
+            ):
                 start += 1
-                stop = _undo_doubled_quotes(text, start, stop - 1, quote)
+                stop = undo_escapes(text, start, stop - 1, escape)
         id_starts[index] = start
         id_ends[index] = stop
 

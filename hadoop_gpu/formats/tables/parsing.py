@@ -9,12 +9,21 @@ import numpy as np
 from hadoop_gpu.columns import arrays
 from hadoop_gpu.columns.arrays import take
 from hadoop_gpu.devices.base import Array, Device
-from hadoop_gpu.formats.numbers import parse_float
 from hadoop_gpu.formats.records import Records
+from hadoop_gpu.formats.tables import not_data
 from hadoop_gpu.formats.tables.binary import LONG
-from hadoop_gpu.formats.tables.cells import encoded
 from hadoop_gpu.formats.tables.columns import Choice
 from hadoop_gpu.formats.tables.dialect import Dialect
+from hadoop_gpu.formats.tables.grammar import (
+    NO_BYTE,
+    QUOTE,
+    SPACE,
+    ends_cell,
+    is_blank,
+    skip_cell,
+    skip_padding,
+)
+from hadoop_gpu.formats.tables.spellings import undress
 from hadoop_gpu.formats.tables.summaries import automaton, is_label, may_be_label
 from hadoop_gpu.kernels.language import (
     Bytes,
@@ -29,13 +38,13 @@ from hadoop_gpu.kernels.language import (
     wrapping_add,
     wrapping_multiply,
 )
+from hadoop_gpu.kernels.numbers import parse_float
 
-# A record in one of the last two states cannot be skipped.
-GOOD, BLANK, BAD, OPEN_QUOTE, LATE_NUMBER = range(5)
+# A record in the last state cannot be skipped.
+GOOD, BLANK, BAD, LATE_NUMBER = range(4)
 # A launch's notes: the records that are left out, and whether one may have a whole number that float64 cannot hold.
 LEFT_OUT, HAS_LONG_INTEGERS = range(2)
-_TAB, _SPACE, _QUOTE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE = b'\t "+,-.09'
-_NO_BYTE = 256
+_PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE = b"+,-.09"
 _PRIME = 2**31 - 1
 
 
@@ -47,33 +56,52 @@ class ParsedRows(NamedTuple):
     has_long_integers: bool = False
 
 
-def parse_rows(records: Records, dialect: Dialect, rounds: bool = True) -> ParsedRows:
-    """Unless it `rounds`, a whole number that float64 cannot hold makes its row a bad one."""
+def respelled(records: Records, dialect: Dialect) -> Records:
+    """Returns the records, or a copy of them that has only plain numbers in plain cells."""
+    if not (dialect.dressed or dialect.has_arrays):
+        return records
+    device, marks = records.text.device, np.zeros((dialect.choice.cells, 3), np.int64)
+    device.copy(text := device.empty(len(records.text), np.uint8), records.text)
+    for column, spelling in dialect.dressed:
+        marks[column] = spelling.words(dialect.encoding)
+    form = 0 if dialect.has_arrays else len(marks), ord(dialect.delimiter), dialect.quote, dialect.escape
+    device.launch(
+        _respell,
+        len(records),
+        *(copy := records._replace(text=text)),
+        len(records),
+        device.from_host(marks),
+        *form,
+    )
+    return copy
+
+
+def parse_rows(
+    records: Records, dialect: Dialect, rounds: bool = True, written: Records | None = None
+) -> ParsedRows:
+    """Unless it `rounds`, a whole number that float64 cannot hold makes its row a bad one.
+
+    If the records have been respelled, `written` has them as they were.
+    """
     device, count, width = records.text.device, len(records), len(dialect.choice.columns)
     rows, states = device.empty((count, width), np.float64), device.empty(count, np.uint8)
     notes, targets = device.zeros(2, np.int64), _targets(device, dialect.choice, dialect.searches)
     layout = (targets, dialect.choice.cells, ord(dialect.delimiter))
     # In a comma-separated file, a decimal comma is recognised only inside quotes.
     points = (
-        _NO_BYTE if dialect.decimal == dialect.delimiter else ord(dialect.decimal),
+        NO_BYTE if dialect.decimal == dialect.delimiter else ord(dialect.decimal),
         ord(dialect.decimal),
     )
     words = _words(device, dialect.encoding) if dialect.searches else targets
-    signs = (*points, quote_of(dialect), words)
+    signs = (*points, dialect.quote, dialect.escape, words)
     device.launch(_parse, count, *records, count, *layout, *signs, rows, width, states, notes)
-    for known in dialect.not_data:
-        line = device.from_host(np.frombuffer(encoded(known.text, dialect.encoding), np.uint8))
-        device.launch(
-            _mark_copies, count, *records, count, line, len(line), int(known.is_whole), states, notes
-        )
+    not_data.mark(written or records, dialect, states, BAD, notes)
     found = notes.to_host()
     if dialect.choice.unseen or (found[HAS_LONG_INTEGERS] and not rounds):
         unseen = device.from_host(np.isin(range(dialect.choice.cells), dialect.choice.unseen).view(np.uint8))
-        rules = (quote_of(dialect), unseen, int(rounds))
+        rules = (dialect.quote, dialect.escape, unseen, int(rounds))
         device.launch(_review, count, *records, count, *layout, *rules, rows, width, states, notes)
         found = notes.to_host()
-    if found[LEFT_OUT] and dialect.quotes == "auto":
-        device.launch(_mark_open_quotes, count, *records, count, *layout, states)
     return keep_good(rows, states, found)
 
 
@@ -83,10 +111,6 @@ def keep_good(rows: Array, states: Array, notes: np.ndarray) -> ParsedRows:
     found = states.to_host()
     good = take(rows, rows.device.from_host(np.flatnonzero(found == GOOD).astype(np.int32)))
     return ParsedRows(good, found, bool(notes[HAS_LONG_INTEGERS]))
-
-
-def quote_of(dialect: Dialect) -> int:
-    return _NO_BYTE if dialect.quotes == "text" else _QUOTE
 
 
 @functools.lru_cache(maxsize=8)
@@ -104,42 +128,9 @@ def _words(device: Device, encoding: str) -> Array:
     return device.from_host(automaton(encoding))
 
 
-def skip_padding(text: Any, at: int, end: int, delimiter: int) -> int:
-    while at < end and (text[at] == _SPACE or (text[at] == _TAB and delimiter != _TAB)):
-        at += 1
-    return at
-
-
-def _ends_cell(byte: int, delimiter: int) -> bool:
-    return byte == delimiter or (byte == _TAB and delimiter == _SPACE)
-
-
-def skip_cell(text: Any, at: int, end: int, delimiter: int, quote: int) -> int:
-    """The place after a cell that is not wanted, or -1 if its quote is never closed."""
-    if at < end and text[at] == quote:
-        while at < end and text[at] == _QUOTE:
-            at += 1
-            while at < end and text[at] != _QUOTE:
-                at += 1
-            if at == end:
-                return -1
-            at += 1
-    while at < end and not _ends_cell(text[at], delimiter):
-        at += 1
-    return at
-
-
-def _is_blank(text: Any, at: int, end: int, delimiter: int) -> bool:
-    while at < end and (
-        text[at] == delimiter or text[at] == _SPACE or text[at] == _TAB or text[at] == _QUOTE
-    ):
-        at += 1
-    return at == end
-
-
 def _is_null(text: Any, at: int, end: int, cells: int) -> bool:
     """In a table of one column, pandas writes a null as a pair of quotes, to tell it from a blank line."""
-    return cells == 1 and end - at == 2 and text[at] == _QUOTE and text[at + 1] == _QUOTE
+    return cells == 1 and end - at == 2 and text[at] == QUOTE and text[at + 1] == QUOTE
 
 
 def _is_plain_number(text: Any, at: int, stop: int) -> bool:
@@ -150,7 +141,7 @@ def _is_plain_number(text: Any, at: int, stop: int) -> bool:
             digits += 1
         elif text[at] == _POINT or text[at] == _COMMA:
             marks += 1
-        elif byte > _QUOTE and (digits > 0 or (byte != _MINUS and byte != _PLUS)):
+        elif byte > QUOTE and (digits > 0 or (byte != _MINUS and byte != _PLUS)):
             return False
         at += 1
     return digits > 0 and marks < 2
@@ -188,6 +179,7 @@ def _parse_row(
     point: int,
     quoted_point: int,
     quote: int,
+    escape: int,
     words: Any,
     rows: Any,
     first: int,
@@ -197,14 +189,14 @@ def _parse_row(
         if at > end:
             return False
         quoted = False
-        if at < end and text[at] <= _QUOTE:
+        if at < end and text[at] <= QUOTE:
             at = skip_padding(text, at, end, delimiter)
             quoted = at < end and text[at] == quote
         target, start = targets[cell] + 0, at
         if target < 0:
-            if at == end and delimiter == _SPACE:
+            if at == end and delimiter == SPACE:
                 return False
-            at = skip_cell(text, at, end, delimiter, quote)
+            at = skip_cell(text, at, end, delimiter, quote, escape)
             if at < 0:
                 return False
             is_suspect = target < -1 and at - start > 2 and may_be_label(text, start, at, words)
@@ -223,15 +215,15 @@ def _parse_row(
             rows[first + target] = value
             if quoted:
                 at = skip_padding(text, at, end, delimiter)
-                if at == end or text[at] != _QUOTE:
+                if at == end or text[at] != QUOTE:
                     return False
                 at += 1
-            if at < end and not _ends_cell(text[at], delimiter):
+            if at < end and not ends_cell(text[at], delimiter):
                 at = skip_padding(text, at, end, delimiter)
-                if at < end and (text[at] != delimiter or delimiter == _SPACE):
+                if at < end and (text[at] != delimiter or delimiter == SPACE):
                     return False
         at += 1
-    return at >= end or _is_blank(text, at, end, delimiter)
+    return at >= end or is_blank(text, at, end, delimiter, QUOTE)
 
 
 def _parse(
@@ -245,6 +237,7 @@ def _parse(
     point: int,
     quoted_point: int,
     quote: int,
+    escape: int,
     words: Int32s,
     rows: Float64s,
     width: int,
@@ -254,12 +247,25 @@ def _parse(
     for record in range(first_thread(), count, thread_count()):
         start, end, first = starts[record] + 0, ends[record] + 0, record * width
         if width > 0 and _parse_row(
-            text, start, end, targets, cells, delimiter, point, quoted_point, quote, words, rows, first, notes
+            text,
+            start,
+            end,
+            targets,
+            cells,
+            delimiter,
+            point,
+            quoted_point,
+            quote,
+            escape,
+            words,
+            rows,
+            first,
+            notes,
         ):
             states[record] = GOOD
         else:
-            is_blank = _is_blank(text, start, end, delimiter) and not _is_null(text, start, end, cells)
-            states[record] = BLANK if is_blank else BAD
+            is_empty = is_blank(text, start, end, delimiter, QUOTE) and not _is_null(text, start, end, cells)
+            states[record] = BLANK if is_empty else BAD
             accumulate(notes, LEFT_OUT, 1)
 
 
@@ -272,6 +278,7 @@ def _review(
     cells: int,
     delimiter: int,
     quote: int,
+    escape: int,
     unseen: Bytes,
     rounds: int,
     rows: Float64s,
@@ -284,7 +291,7 @@ def _review(
         at, end, cell = starts[record] + 0, ends[record] + 0, 0
         while cell < cells and states[record] == GOOD:
             start = skip_padding(text, at, end, delimiter)
-            at = skip_cell(text, start, end, delimiter, quote)
+            at = skip_cell(text, start, end, delimiter, quote, escape)
             if unseen[cell] != 0 and _is_plain_number(text, start, at):
                 states[record] = LATE_NUMBER
                 accumulate(notes, LEFT_OUT, 1)
@@ -296,60 +303,34 @@ def _review(
             at, cell = at + 1, cell + 1
 
 
-def _mark_copies(
+def _respell(
     text: Bytes,
     starts: Int32s,
     ends: Int32s,
     count: int,
-    line: Bytes,
-    length: int,
-    is_whole: int,
-    states: Bytes,
-    notes: Int64s,
-) -> None:
-    """A record that is this line, or starts with it, is bad. Joined files leave a byte-order mark in front."""
-    for record in range(first_thread(), count, thread_count()):
-        start, end, same = starts[record] + 0, ends[record] + 0, 0
-        if end - start > 3 and text[start] == 0xEF and text[start + 1] == 0xBB and text[start + 2] == 0xBF:
-            start += 3
-        if end - start == length or (is_whole == 0 and end - start > length):
-            while same < length and text[start + same] == line[same]:
-                same += 1
-            if same == length:
-                states[record] = BAD
-                accumulate(notes, LEFT_OUT, 1)
-
-
-def _leaves_quote_open(text: Any, at: int, end: int, targets: Any, cells: int, delimiter: int) -> bool:
-    """A stray quote before a chosen column's number is only damage: that cell cannot be text that goes on."""
-    cell = 0
-    while at < end:
-        start = skip_padding(text, at, end, delimiter)
-        at = skip_cell(text, start, end, delimiter, _QUOTE) + 1
-        if at == 0:
-            at = start + 1
-            while at < end and (_MINUS <= text[at] <= _NINE):
-                at += 1
-            is_number = start + 1 < at < end and _ends_cell(text[at], delimiter)
-            return not (is_number and targets[min(cell, cells)] >= 0)
-        cell += 1
-    return False
-
-
-def _mark_open_quotes(
-    text: Bytes,
-    starts: Int32s,
-    ends: Int32s,
-    count: int,
-    targets: Int32s,
+    marks: Int64s,
     cells: int,
     delimiter: int,
-    states: Bytes,
+    quote: int,
+    escape: int,
 ) -> None:
+    """Makes plain numbers of the cells that have marks, with spaces behind them. Hive's items become cells."""
     for record in range(first_thread(), count, thread_count()):
-        start, end = starts[record] + 0, ends[record] + 0
-        if states[record] != GOOD and _leaves_quote_open(text, start, end, targets, cells, delimiter):
-            states[record] = OPEN_QUOTE
+        at, end, cell = starts[record] + 0, ends[record] + 0, 0
+        for place in range(at, end if cells == 0 else at):
+            text[place] = delimiter if text[place] == delimiter + 1 else text[place]
+        while cell < cells and 0 <= at < end:
+            start = skip_padding(text, at, end, delimiter)
+            at = stop = skip_cell(text, start, end, delimiter, quote, escape)
+            if marks[3 * cell] and at > start:
+                while stop > start and (text[stop - 1] == SPACE or text[stop - 1] == quote):
+                    stop -= 1
+                signs = marks[3 * cell], marks[3 * cell + 1], marks[3 * cell + 2]
+                for place in range(
+                    undress(text, min(start + (text[start] == quote), stop), stop, signs), stop
+                ):
+                    text[place] = SPACE
+            at, cell = at + (at >= 0), cell + 1
 
 
-KERNELS = (_parse, _review, _mark_copies, _mark_open_quotes, *arrays.kernels())
+KERNELS = (_parse, _review, not_data.mark_copies, *arrays.kernels())

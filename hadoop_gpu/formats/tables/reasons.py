@@ -2,7 +2,6 @@
 
 import math
 
-from hadoop_gpu.columns.block import Stored
 from hadoop_gpu.formats.tables import headings, summaries
 from hadoop_gpu.formats.tables.cells import (
     MISSING,
@@ -15,8 +14,8 @@ from hadoop_gpu.formats.tables.cells import (
     leaves_quote_open,
     value_of,
 )
-from hadoop_gpu.formats.tables.columns import folded
 from hadoop_gpu.formats.tables.dialect import Dialect
+from hadoop_gpu.formats.tables.spellings import undress
 
 
 def explain(line: str, dialect: Dialect, rounds: bool = True) -> str | None:
@@ -29,7 +28,7 @@ def explain(line: str, dialect: Dialect, rounds: bool = True) -> str | None:
         return headings.REPEATED
     hint = ""
     if dialect.quotes != "text" and line.count('"') % 2:
-        hint = " (it has an odd quote, and a line break inside quotes cannot be read)"
+        hint = " (it has an odd quote)"
     elif not any(is_number(cell) or MISSING.fullmatch(cell) for cell in cells):
         hint = (
             " (if it is a title or the header, give the lines above the header as -D hadoop_gpu.title.rows=N)"
@@ -38,12 +37,22 @@ def explain(line: str, dialect: Dialect, rounds: bool = True) -> str | None:
         hint = " (if it is the header, pass -D hadoop_gpu.header=true)"
     if len(cells) < choice.cells or any(cells[choice.cells :]):
         return f"expected {choice.cells} cells but found {len(cells)}{hint}"
+    for column, spelling in dialect.dressed:
+        text = bytearray(encoded(cells[column], dialect.encoding))
+        plain = decoded(
+            bytes(text[: undress(text, 0, len(text), spelling.words(dialect.encoding).tolist())]),
+            dialect.encoding,
+        )
+        cells[column] = plain if is_number(plain) else cells[column] + "\0" * is_number(cells[column])
     for column in choice.columns:
         cell = cells[column]
         if not NUMBER[dialect.decimal].fullmatch(cell) or math.isinf(value_of(cell)):
             if is_number(cell) and not NUMBER[dialect.decimal].fullmatch(cell):
                 hint = f" with the decimal mark {dialect.decimal!r} (which -D hadoop_gpu.decimal sets)"
-            return f"column {choice.label(column)} holds {cell[:40]!r}, not a finite number{hint}"
+            return (
+                f"column {choice.label(column)} holds {cell[:40].rstrip(chr(0))!r}, not a finite "
+                f"number{' like its others' * (column in dict(dialect.dressed))}{hint}"
+            )
     if summaries.is_labelled(cells, dict(dialect.searches), dialect.encoding):
         return summaries.REASON
     for column in () if rounds else choice.columns:
@@ -51,18 +60,6 @@ def explain(line: str, dialect: Dialect, rounds: bool = True) -> str | None:
             return long_integer(choice.label(column), cells[column][:40])
     if dialect.quotes != "text" and leaves_quote_open(line, dialect.delimiter):
         return "a quote is not closed"
-    return None
-
-
-def reordered_header(lines: Stored, dialect: Dialect) -> int | None:
-    """Returns the first of the lines that has the chosen columns' names, but in other places."""
-    columns, wanted = dialect.choice.columns, list(map(folded, dialect.choice.labels()))
-    name = encoded(max(dialect.choice.labels(), key=len), dialect.encoding).lower()
-    for number, line in enumerate(lines.to_numpy() if name in lines.data[:].tobytes().lower() else ()):
-        if name in line.lower():
-            cells = list(map(folded, dialect.split(decoded(line, dialect.encoding).removeprefix("\ufeff"))))
-            if set(wanted) <= set(cells) and [cells[c] for c in columns if c < len(cells)] != wanted:
-                return number
     return None
 
 

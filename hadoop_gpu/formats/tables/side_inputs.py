@@ -12,11 +12,12 @@ from hadoop_gpu.formats.pieces import whole_text
 from hadoop_gpu.formats.tables import headings
 from hadoop_gpu.formats.tables.binary import LONG
 from hadoop_gpu.formats.tables.cells import is_number, nonblank_lines, split_cells, value_of
-from hadoop_gpu.formats.tables.columns import Finder, folded, is_index
+from hadoop_gpu.formats.tables.columns import Finder, is_index
 from hadoop_gpu.formats.tables.delimiters import DELIMITERS
 from hadoop_gpu.formats.tables.dialect import Dialect, detect
 from hadoop_gpu.formats.tables.plain import plain_numbers
 from hadoop_gpu.formats.tables.reasons import explain
+from hadoop_gpu.kernels.datatypes import folded
 from hadoop_gpu.settings import Settings
 
 _ROUNDING = Settings(round_integers=True)

@@ -103,6 +103,12 @@ def holds_label(cell: str, wanted: int, encoding: str = "") -> bool:
     return is_label(text, 0, len(text), automaton(encoding).data, wanted)
 
 
+def may_hold_total(row: Row) -> bool:
+    """Whether its first filled cell is a word for a total."""
+    label = next(filter(None, row), "")
+    return label[:1] > "9" and len(label) < 60 and holds_label(label, TOTAL | GROUP_TOTAL)
+
+
 def is_labelled(row: Row, searched: Mapping[int, int], encoding: str) -> bool:
     return any(holds_label(row[c], wanted, encoding) for c, wanted in searched.items() if c < len(row))
 

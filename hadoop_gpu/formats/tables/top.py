@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 from hadoop_gpu.formats.tables import columns, headings
 from hadoop_gpu.formats.tables.cells import MISSING, NUMBER, Line, Row, has_word, is_gap, is_number
+from hadoop_gpu.formats.tables.spellings import CURRENCY
 
-_CURRENCY = (
-    r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|Rs\.?)"
-)
 _FORMATTED = re.compile(
-    rf"[-+(<>~]?{_CURRENCY}?\s?[-+−]?\d[\d.,'’ \xa0\u202f]*+\s?(?:{_CURRENCY}|[%‰)-])?"  # noqa: RUF001
+    rf"[-+(<>~]?{CURRENCY}?\s?[-+−]?\d[\d.,'’ \xa0\u202f]*+\s?(?:{CURRENCY}|[%‰)-])?"  # noqa: RUF001
 )
 _PLAIN = re.compile(rf"(?:{NUMBER['.'].pattern}(?:\n|$))++", re.ASCII)
 # Several points are a date, an address or a version, unless they mark thousands.
@@ -73,6 +71,18 @@ def unseen_columns(name: str, rows: list[Row], choice: columns.Choice) -> list[i
         if not cells or (len(cells) >= _PLACEHOLDER_ROWS and len(set(cells)) == 1 and has_word(cells[0])):
             unseen.append(column)
     return unseen
+
+
+def items_of_arrays(head: bytes) -> list[int]:
+    """In Hive's text: the places that the items of its arrays of numbers would have, were each a cell."""
+    rows = [line.decode("latin-1").split("\x01") for line in head.splitlines()[:_PLACEHOLDER_ROWS]]
+    items, at = list[int](), 0
+    for cells in zip(*rows, strict=False):
+        length = usual_width([cell.split("\x02") for cell in cells])
+        if 2 * sum("\x02" in cell and bool(_VECTOR.fullmatch(cell)) for cell in cells) > len(cells):
+            items += range(at, at + length)
+        at += length
+    return items
 
 
 def usual_width(rows: list[Row]) -> int:

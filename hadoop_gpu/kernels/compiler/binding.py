@@ -19,7 +19,8 @@ from hadoop_gpu.kernels.compiler.tensor_scores import half_scores
 _SPECIALISED: dict[type, Callable[..., Any]] = {
     language.NameIndex: intrinsics.name_index,
     language.NumbersOnly: outputs.numbers_only,
-    language.Unpack: intrinsics.unpack,
+    language.Unpack: outputs.unpack,
+    language.RowAt: outputs.row_at,
     language.LowestScores: lowest_scores,
     warps.HalfScores: half_scores,
 }
@@ -66,6 +67,12 @@ class Target:
         """The table that a compiled kernel's faults refer to."""
         root = references.checked_part(kernel)
         return tuple(self._programs[root].places) if root else ()
+
+    def table_use(self, kernel: FunctionType) -> tuple[list[str], list[tuple[int, str, str]]]:
+        """Returns the columns that a compiled kernel's job reads, and the fields that it emits."""
+        root = references.checked_part(kernel)
+        assert root
+        return sorted(self._programs[root].columns_read), self._programs[root].fields_emitted
 
     def bound(self, function: Any) -> Any:
         if references.is_library(function):

@@ -1,6 +1,7 @@
 """Compiles a kernel to LLVM bitcode that runs without Numba."""
 
 import functools
+import json
 from types import FunctionType
 from typing import Any
 
@@ -43,6 +44,13 @@ def compile_to_bitcode(kernel: FunctionType) -> Code:
     needed = [function.name for function in module.functions if function.is_declaration]
     needs_numba = any(name.lower().lstrip("_").startswith(("numba", "nrt")) for name in needed)
     return Code(entry, module.as_bitcode(), needs_numba, _target().places(kernel))
+
+
+def survey(kernel: FunctionType) -> Code:
+    """Compiles a kernel only to learn which columns its job reads and which fields it emits, and gives them as JSON."""
+    with short_errors(kernel, "CPU"):
+        _jit(_target().copy(kernel)).compile(parameter_types(kernel))
+    return Code("", json.dumps(_target().table_use(kernel)).encode(), places=_target().places(kernel))
 
 
 def install_runtime() -> None:

@@ -111,7 +111,7 @@ def _buffer(_: Any, length: Any, dtype: Any = None) -> Any:
         cells = cgutils.alloca_once(builder, ir.ArrayType(cell, length.literal_value))
         cgutils.memset(builder, cells, I64(length.literal_value * item.bitwidth // 8), 0)
         data = builder.bitcast(cells, cell.as_pointer())
-        return _make_array(context, builder, kind, data, [I64(length.literal_value)])
+        return make_array(context, builder, kind, data, [I64(length.literal_value)])
 
     return kind(length, dtype or types.Omitted(None)), generate
 
@@ -124,11 +124,11 @@ def _address_of(_: Any, array: Any) -> Any:
     return types.int64(array), generate
 
 
-def _read_only(dtype: Any, dimensions: int) -> Any:
+def read_only(dtype: Any, dimensions: int) -> Any:
     return types.Array(dtype, dimensions, "C", readonly=True)
 
 
-def _make_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+def make_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     array = context.make_array(kind)(context, builder)
     size = I64(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
     strides: list[Any] = []
@@ -142,10 +142,10 @@ def _make_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[An
 
 
 def _array_view(_: Any, pointer: Any, start: Any, length: Any) -> Any:
-    kind = _read_only(pointer.dtype, 1)
+    kind = read_only(pointer.dtype, 1)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _make_array(context, builder, kind, builder.gep(arguments[0], [arguments[1]]), [arguments[2]])
+        return make_array(context, builder, kind, builder.gep(arguments[0], [arguments[1]]), [arguments[2]])
 
     return kind(pointer, types.int64, types.int64), generate
 
@@ -157,29 +157,6 @@ def name_index(names: tuple[str, ...]) -> Definition:
         return types.int64(name), lambda *_: I64(names.index(name.literal_value))
 
     return define
-
-
-def unpack(kinds: tuple[tuple[str, int], ...]) -> Definition:
-    items = [
-        _read_only(getattr(types, dtype), count) if count else getattr(types, dtype) for dtype, count in kinds
-    ]
-    result = types.Tuple(items)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, at = [], 0
-        for item, (_, dimensions) in zip(items, kinds, strict=True):
-            first, *shape = (
-                builder.load(builder.gep(arguments[0], [I64(at + i)])) for i in range(dimensions + 1)
-            )
-            if dimensions:
-                data = builder.inttoptr(first, context.get_data_type(item.dtype).as_pointer())
-                values.append(_make_array(context, builder, item, data, shape))
-            else:
-                values.append(builder.bitcast(first, F64) if item == types.float64 else first)
-            at += 1 + dimensions
-        return context.make_tuple(builder, result, values)
-
-    return lambda _, words: (result(words), generate)
 
 
 def raises(call_for_status: Callable[..., Any]) -> Definition:
@@ -228,6 +205,9 @@ PORTABLE: dict[Any, Definition] = {
     language.fail: simple(types.void(types.int64), _fail),
     language.bytes_at: simple(
         types.CPointer(types.uint8)(types.int64), lambda b, x: b.inttoptr(x, ir.IntType(8).as_pointer())
+    ),
+    language.longs_at: simple(
+        types.CPointer(types.int64)(types.int64), lambda b, x: b.inttoptr(x, I64.as_pointer())
     ),
     language.long_at: simple(_UNARY, lambda b, x: b.load(b.inttoptr(x, I64.as_pointer()))),
     language.address_of: _address_of,

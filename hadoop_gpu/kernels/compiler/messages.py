@@ -104,5 +104,5 @@ def _users_function(kernel: FunctionType) -> tuple[str, int]:
 def _reason(text: str) -> str:
     for pattern, plainer in _PLAINER:
         if matches := list(re.finditer(pattern, text)):
-            return matches[-1].expand(plainer)[:200]
+            return matches[-1].expand(plainer)[:400]
     return next((line for line in text.splitlines() if not _NOISE.match(line)), text)[:200]

@@ -10,6 +10,8 @@ from hadoop_gpu.operators.job_code import JobCode
 
 # Stands for the job's own combiner, beside "sum", "min" and "max".
 OWN = "own"
+# A sum of floats whose result is its terms, which are not rounded into one.
+EXACT_SUM = "exact-sum"
 
 
 class Aggregate(NamedTuple):
@@ -22,18 +24,18 @@ class Aggregate(NamedTuple):
 
     @property
     def state_type(self) -> Type:
-        if self.how != "sum":
+        if self.how not in ("sum", EXACT_SUM):
             return self.type
         return self.type.with_item(TERMS if self.type.item == FLOAT else INT128)
 
     @property
     def result_type(self) -> Type:
-        return self.type if self.type.item == FLOAT else self.state_type
+        return self.type if self.type.item == FLOAT and self.how != EXACT_SUM else self.state_type
 
     def kernels(self, code: JobCode, device_kind: str) -> list[Kernel]:
         if self.how == OWN:
             return [self._own_kernel(code), *combiners.kernels(device_kind)]
-        if self.how != "sum":
+        if self.how in ("min", "max"):
             return [*extremes.KERNELS]
         return [*(float_sums if self.type.item == FLOAT else integer_sums).KERNELS]
 
@@ -41,9 +43,11 @@ class Aggregate(NamedTuple):
         type = self.type.with_width(width)
         if self.how == OWN:
             return combiners.Combiner(device, type, self._own_kernel(code), code.name)
-        if self.how != "sum":
+        if self.how in ("min", "max"):
             return extremes.Extremes(device, type, self.how)
         return (float_sums.FloatSums if type.item == FLOAT else integer_sums.IntegerSums)(device, type)
 
     def _own_kernel(self, code: JobCode) -> Kernel:
-        return code.kernel(self.name, lambda: combiners.fold_kernel(code.functions.combine, self.type))
+        return code.kernel(
+            self.name, lambda: combiners.fold_kernel(code.functions.combiner(self.name), self.type)
+        )

@@ -144,4 +144,4 @@ def _add_parameter(archive: zipfile.ZipFile, name: str, value: Any) -> str:
         relative = f"parameters/{name}/{os.path.basename(value)}"
         archive.write(value, relative)
         return f"{JOB}/{relative}"
-    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else repr(value)
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from hadoop_gpu import storage
 from hadoop_gpu.formats.pieces import display_name
+from hadoop_gpu.formats.typed.folders import segments_of
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.submit.staging import Staging
 from hadoop_gpu.storage.urls import name_of
@@ -39,5 +40,7 @@ class Inputs:
             self._console.say(f"Copying the local input to {self._folder}")
         if url not in self._copies:
             name = re.sub(r"[^\w.-]", "_", name_of(url), flags=re.ASCII)
-            self._copies[url] = self._staging.upload(url, f"{self._folder}/{len(self._copies):06}-{name}")
+            # A table gets columns from the names of its folders.
+            path = "/".join([self._folder, *segments_of(url), f"{len(self._copies):06}-{name}"])
+            self._copies[url] = self._staging.upload(url, path)
         return self._copies[url]

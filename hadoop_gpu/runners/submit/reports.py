@@ -1,14 +1,15 @@
 """The reports that failed tasks leave in a folder for the submitter."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 
-from hadoop_gpu.errors import BadRecordError, Error
+from hadoop_gpu.errors import BadRecordError, Error, StartAgain
 from hadoop_gpu.runners.submit import bundle
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.runners.submit.staging import FileSystems
 from hadoop_gpu.storage.urls import name_of
-from hadoop_gpu.task.failure import PERMANENT
+from hadoop_gpu.task.failure import PERMANENT, START_AGAIN
 
 _MAX_READ = 20
 # A task that only lost its parent knows less than the parent does.
@@ -28,10 +29,17 @@ class Reports:
         found = [report for report in self._read() if not _ORPHANED.search(report)]
         if not found:
             return Error(f"the Hadoop job failed: {probable_cause(log)}")
-        report = min(found, key=lambda report: not report.startswith(PERMANENT))
+        facts: dict[str, str] = {}
+        for report in (report for report in found if report.startswith(PERMANENT + START_AGAIN)):
+            facts |= json.loads(report.split("\n")[1].removeprefix(START_AGAIN))
+        report = min(
+            found, key=lambda report: [not report.startswith(PERMANENT + each) for each in (START_AGAIN, "")]
+        )
         report = _SHIPPED_CODE.sub(lambda _: f"{code_folder}/", report)
         for staged, original in originals.items():
             report = report.replace(staged, original)
+        if facts:
+            return StartAgain("a task failed " + report.split("\n", 2)[2].rstrip(), facts)
         kind = BadRecordError if ": bad record in " in report else Error
         return kind(f"a task failed {report.removeprefix(PERMANENT).rstrip()}")
 

@@ -16,13 +16,21 @@ from hadoop_gpu.task.host import COUNTER_GROUP, INTERPRETED_GROUP
 Counters = dict[str, dict[str, int]]
 
 
-def list_parts(file_system: FileSystems, folder: str) -> list[str]:
-    return [file.url for file in file_system(folder).list(folder) if name_of(file.url).startswith("part-")]
+def list_parts(file_system: FileSystems, folder: str) -> dict[str, str]:
+    """Returns each one's url by its path inside the folder, which may lead through the folders of partitions."""
+    found: dict[str, str] = {}
+    for file in file_system(folder).list(folder):
+        name = name_of(file.url)
+        if file.is_dir and "=" in name:
+            found |= {f"{name}/{inner}": url for inner, url in list_parts(file_system, file.url).items()}
+        elif name.startswith("part-"):
+            found[name] = file.url
+    return found
 
 
 def take_parts(file_system: FileSystems, folder: str) -> list[bytes]:
     """Reads an output, and removes it."""
-    parts = [file_system(url).read_bytes(url) for url in list_parts(file_system, folder)]
+    parts = [file_system(url).read_bytes(url) for url in list_parts(file_system, folder).values()]
     file_system(folder).delete(folder)
     return parts
 

@@ -11,11 +11,10 @@ import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
-
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.formats.pieces import Read, display_name
+from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.runners import collecting, survey
@@ -33,6 +32,7 @@ from hadoop_gpu.runners.submit.reports import Reports
 from hadoop_gpu.runners.submit.staging import Staging, copy_file
 from hadoop_gpu.settings import (
     ENCODINGS,
+    FILES_ARE_WHOLE,
     FIRST_FILE_COLUMNS,
     NAMES,
     PARAMETER_PREFIX,
@@ -41,7 +41,7 @@ from hadoop_gpu.settings import (
 )
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.java_files import JavaFileSystem
-from hadoop_gpu.storage.urls import name_of, split_url
+from hadoop_gpu.storage.urls import split_url
 from hadoop_gpu.task import setting_rules, shuffle
 from hadoop_gpu.task.host import as_pairs
 from hadoop_gpu.wsp.executor import Executor, open_executor
@@ -84,7 +84,8 @@ class HadoopRunner(Runner):
     def default_reducers(self, plan: Plan) -> int:
         load = self._load(plan)
         usual = options.usual_reducers(self._protocol, load, self.settings, self._on_cluster, usable_cores())
-        return integer_setting(self.given, "mapreduce.job.reduces", usual)
+        has_one_row = plan.grouping is not None and not plan.grouping.key
+        return integer_setting(self.given, "mapreduce.job.reduces", min(usual, 1) if has_one_row else usual)
 
     def rehearse(self) -> None:
         self._staging.rehearsal = []
@@ -106,14 +107,14 @@ class HadoopRunner(Runner):
                 read = stack.enter_context(self._java_files.decompressed(url)).read
             yield read
 
-    def collect(self, job: BoundJob) -> tuple[np.ndarray, np.ndarray, Counts]:
+    def collect(self, job: BoundJob) -> tuple[collecting.Collected, Counts]:
         # However large the input, the keys must come back in one order, and reduced as in a local run.
         plan = job.plan._replace(write=job.plan.write._replace(is_read_back=True))
         parts, counters = self._read_back(
             job.with_plan(plan), 0 if plan.order == "input" else max(super().default_reducers(plan), 1)
         )
         blocks = (block for part in parts for block in shuffle.read_back(part))
-        return *collecting.as_arrays(plan, blocks), results.count(self, plan, counters)
+        return collecting.collect(plan, blocks), results.count(self, plan, counters)
 
     def executor_here(self, job: BoundJob) -> Executor:
         if self._executor is None:
@@ -133,8 +134,8 @@ class HadoopRunner(Runner):
             written, counters = self._submit(job, None if is_copied else work, reducers, self.given)
             if is_copied:
                 folder.files.make_folders(work)
-                for part in results.list_parts(self.file_system, written):
-                    copy_file(self.file_system, part, f"{work}/{name_of(part)}")
+                for name, part in results.list_parts(self.file_system, written).items():
+                    copy_file(self.file_system, part, f"{work}/{name}")
             return results.count(self, job.plan, counters)
 
     def check_workers(self) -> list[bytes]:
@@ -227,7 +228,7 @@ class HadoopRunner(Runner):
         }
         settings |= own
         settings[FIRST_FILE_COLUMNS] = self.settings.first_file_columns
-        settings[ENCODINGS] = survey.shipped_encodings(self, job.plan.takes_rows) if job else ""
+        settings[ENCODINGS] = survey.shipped_encodings(self, job.plan) if job else ""
         pythons = [self.settings.python] if self.settings.python else [sys.executable, "python3"]
         if self.settings.environment:
             pythons = [f"./{bundle.ENVIRONMENT}/bin/python"]
@@ -251,6 +252,8 @@ class HadoopRunner(Runner):
         defaults |= self.split_settings(sizing.task_bytes)
         defaults[TASK_BYTES] = str(self.task_bytes(sizing.task_bytes))
         defaults["hadoop_gpu._input.order"] = "true"
+        if self.settings.quotes == quoting.MULTI_LINE:
+            defaults[FILES_ARE_WHOLE] = "true"
         defaults |= setting_rules.overrides_of_site(self.configuration)
         if not self._on_cluster:
             defaults["mapreduce.cluster.local.dir"] = f"{folder}/local"
@@ -267,7 +270,7 @@ class HadoopRunner(Runner):
             archives,
             defaults,
             given,
-            needs_utf8=not all(map(str.isascii, texts)),
+            needs_utf8=not all(map(str.isascii, texts)) or bool(self.settings.partition_by),
             java_options=sizing.java_options,
         )
         if self._protocol == "streaming":

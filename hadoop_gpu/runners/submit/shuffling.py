@@ -12,7 +12,7 @@ from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.sampling import choose_cuts
 from hadoop_gpu.runners.submit import options
 from hadoop_gpu.task.setting_rules import needs_single_pairs
-from hadoop_gpu.task.shuffle import LINE_OUTPUT_FORMAT
+from hadoop_gpu.task.shuffle import FILES_OUTPUT_FORMAT, LINE_OUTPUT_FORMAT
 from hadoop_gpu.wsp.executor import open_executor
 
 OUTPUT_FORMAT = "mapred.output.format.class"
@@ -31,7 +31,9 @@ def arrange(
 ) -> tuple[BoundJob, dict[str, str], dict[str, str]]:
     """Returns the job with its plan completed, the tasks' own settings, and Hadoop's."""
     plan, has_single_pairs = job.plan, needs_single_pairs(given)
-    is_text = has_single_pairs or (runner.settings.shuffle == "text" and plan.map.kind != "summary")
+    is_text = has_single_pairs or (
+        runner.settings.shuffle == "text" and plan.map.kind != "summary" and plan.grouping is None
+    )
     if options.is_local(runner.configuration):
         memory = (
             host_free_bytes() // 4 // max(usable_cores() // sizing.threads, min(reducers, usable_cores()))
@@ -50,7 +52,10 @@ def arrange(
         job = job.with_plan(plan._replace(write=plan.write._replace(cuts=tuple(cut.hex() for cut in cuts))))
     if has_single_pairs:
         return job, own, {}
-    chosen = {OUTPUT_FORMAT: LINE_OUTPUT_FORMAT, **MERGING, "io.file.buffer.size": str(1 << 20)}
+    output_format = (
+        FILES_OUTPUT_FORMAT if plan.write.output and not plan.write.is_read_back else LINE_OUTPUT_FORMAT
+    )
+    chosen = {OUTPUT_FORMAT: output_format, **MERGING, "io.file.buffer.size": str(1 << 20)}
     if protocol == "streaming":
         binary = (
             ["reduce.output", *["map.output", "reduce.input"] * (not is_text)] if reducers else ["map.output"]

@@ -2,25 +2,23 @@
 
 import inspect
 from types import FunctionType
-from typing import Any, Protocol
+from typing import Any
 
 from numba import types
-from numba.core import cgutils
 
 from hadoop_gpu.kernels import faults, reductions, references
-from hadoop_gpu.kernels.compiler.checked import complex_numbers, floats, integers, sequences, tuples
+from hadoop_gpu.kernels.compiler.checked import (
+    complex_numbers,
+    floats,
+    integers,
+    rows,
+    sequences,
+    strings,
+    tuples,
+)
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Refusal, Value, number
-from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I32, kinds_of, spell
-
-
-class Callees(Protocol):
-    def compiled(self, function: FunctionType, parameters: tuple[str, ...]) -> Any:
-        """Numba's dispatcher for a function that is given these parameters."""
-
-    def call(
-        self, context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any
-    ) -> tuple[Any, Any]:
-        """Returns Numba's status and the result."""
+from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, is_text, kinds_of, spell
+from hadoop_gpu.kernels.compiler.checked.objects import is_object
 
 
 def spreading(operation: Operation, place: int = -1) -> Operation:
@@ -33,15 +31,42 @@ def spreading(operation: Operation, place: int = -1) -> Operation:
     return spread
 
 
-def call(
-    callees: Callees, callee: FunctionType | str, keywords: tuple[str, ...], emitter: Emitter, *values: Value
+def call_operation(
+    name: str, operation: Operation, keywords: tuple[str, ...], emitter: Emitter, *values: Value
 ) -> Value:
+    """For an operation that takes its arguments as the method or class of that name does."""
+
+    def run(emitter: Emitter, *values: Value) -> Value | None:
+        count = len(values) - len(keywords)
+        named = dict(zip(keywords, values[count:], strict=True))
+        try:
+            inspect.signature(operation).bind(emitter, *values[:count], **named)
+        except TypeError as error:
+            raise Refusal(f"{name}(): {error}") from None
+        return operation(emitter, *values[:count], **named)
+
+    return emitter.each(run, *values)
+
+
+def call(
+    callee: FunctionType | str, keywords: tuple[str, ...], emitter: Emitter, *values: Value
+) -> Value | None:
     """A string names a method of the first value. The last values are the keywords'."""
     if isinstance(callee, str):
         if isinstance(values[0].type, types.Optional) or len(kinds_of(values[0].type)) > 1:
-            return emitter.each(
-                lambda e, one: call(callees, callee, keywords, e, one, *values[1:]), values[0]
+            return emitter.each(lambda e, one: call(callee, keywords, e, one, *values[1:]), values[0])
+        if hasattr(strings.BYTES if is_text(values[0].type) else values[0].type, f"call_{callee}"):
+            holder = strings.holder_of(emitter, values[0], callee)
+            return call_operation(
+                callee, getattr(holder.type, f"call_{callee}"), keywords, emitter, holder, *values[1:]
             )
+        if callee == "emit" and hasattr(getattr(values[0].type, "instance_class", None), "emits"):
+            if len(values) != len(keywords) + 1 or not keywords:
+                raise Refusal(
+                    "the job declares no `value`, so it emits named fields, as in out.emit(word=w, n=1)"
+                )
+            rows.emit(emitter, values[0], dict(zip(keywords, values[1:], strict=True)))
+            return None
         if (callee, values[0].kind, len(values)) == ("conjugate", complex, 1):
             real, imaginary = emitter.parts(values[0].llvm)
             return complex_numbers.of_parts(emitter, real, floats.negated(emitter, imaginary))
@@ -57,15 +82,17 @@ def call(
         given = [
             value if isinstance(value, Value) else tuples.build(emitter, *value) for value in bound.values()
         ]
-        result = _call_compiled(callees, emitter, callees.compiled(function, tuple(bound)), given)
+        result = emitter.call_compiled(emitter.callees.compiled(function, tuple(bound)), given)
         return tuples.items(emitter, result)[0]
     given = [
-        _present(emitter, bound[name]) if name in bound else tuples.constant(emitter, parameter.default)
+        _present(emitter, bound[name], callee)
+        if name in bound
+        else tuples.constant(emitter, parameter.default)
         for name, parameter in signature.parameters.items()
     ]
     if not isinstance(callee, str):  # Helpers take text and integers. The output's methods take any number.
         given = [integers.index(emitter, value) if kinds_of(value.type) else value for value in given]
-    return tuples.as_python(emitter, _call_compiled(callees, emitter, callees.compiled(function, ()), given))
+    return tuples.as_python(emitter, emitter.call_compiled(emitter.callees.compiled(function, ()), given))
 
 
 def _method(holder: Value, name: str) -> FunctionType:
@@ -74,39 +101,33 @@ def _method(holder: Value, name: str) -> FunctionType:
         methods = references.methods(holder.type.instance_class)
     elif isinstance(holder.type, types.Array) and holder.type.ndim == 1:
         methods = reductions.METHODS
-    if name in methods:
+    if name in methods and (spell(holder.type) != "`out`" or name in ("emit", "count")):
         return methods[name]
     if spell(holder.type) == "`out`":
         raise Refusal(f"`out` has `emit` and `count`, but no `{name}`")
     raise Refusal(f"{spell(holder.type)} has no method `{name}` in job code")
 
 
-def _present(emitter: Emitter, value: Value) -> Value:
-    """Checks that neither it nor an item of it is None this time."""
+def _present(emitter: Emitter, value: Value, callee: FunctionType | str) -> Value:
+    """Checks that neither it nor an item of it is None this time. In a pair, a string is its bytes."""
     if isinstance(value.type, types.Optional):
         optional = emitter.context.make_helper(emitter.builder, value.type, value.llvm)
         emitter.require(optional.valid, faults.NONE)
         value = Value(value.type.type, optional.data)
     if tuples.is_tuple(value):
-        return tuples.build(emitter, *(_present(emitter, item) for item in tuples.items(emitter, value)))
-    return value
-
-
-def _call_compiled(callees: Callees, emitter: Emitter, dispatcher: Any, given: list[Value]) -> Value:
-    """A fault that comes back without a line gets this call's."""
-    kinds = tuple(types.unliteral(value.type) if kinds_of(value.type) else value.type for value in given)
-    signature = emitter.typing.resolve_value_type(dispatcher).get_call_type(emitter.typing, kinds, {})
-    if emitter.is_rehearsal:
-        return emitter.undefined(signature.return_type)
-    builder, compiled = emitter.builder, dispatcher.overloads[tuple(signature.args)]
-    arguments = [emitter.cast(*each).llvm for each in zip(given, signature.args, strict=True)]
-    status, result = callees.call(emitter.context, builder, compiled, signature, arguments)
-    with cgutils.if_unlikely(builder, status.is_error):
-        has_no_line = builder.icmp_unsigned("<", status.code, I32(faults.PLACE))
-        builder.ret(
-            builder.add(status.code, builder.select(has_no_line, I32(emitter.place * faults.PLACE), I32(0)))
+        return tuples.build(
+            emitter, *(_present(emitter, item, callee) for item in tuples.items(emitter, value))
         )
-    return Value(signature.return_type, result)
+    if value.type == strings.STR and callee == "emit":
+        return strings.as_array(emitter, *emitter.parts(value.llvm))
+    if is_object(value):
+        wanted = (
+            "a pair holds numbers and text"
+            if callee == "emit"
+            else "the toolkit's helpers take bytes and integers"
+        )
+        raise Refusal(f"{wanted}, not {spell(value.type)}")
+    return value
 
 
 def printable(emitter: Emitter, value: Value) -> Value:
@@ -123,4 +144,6 @@ def boxed(makes_buffer: bool, emitter: Emitter, *result: Value) -> Value:
     whole = tuples.build(emitter, *result)
     if makes_buffer and any(array.type.mutable for array in sequences.arrays_in(emitter, whole)):
         raise Refusal("a method, or a function that is called with *, cannot return a buffer")
+    if result and not kinds_of(result[0].type):
+        strings.forbid_new_text(emitter)
     return whole

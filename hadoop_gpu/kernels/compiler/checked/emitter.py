@@ -1,8 +1,9 @@
 """What operations are written with: typed LLVM values, checks that end the record, and branches on kinds."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from llvmlite import ir
 from numba import types
@@ -60,12 +61,30 @@ def not_for(what: str, *values: Value) -> Refusal:
 Operation = Callable[..., Value | None]
 
 
+class Callees(Protocol):
+    """The program that an operation is a part of."""
+
+    # What its code has been seen to do with a table. Each emitted field comes with its place, its name and its type.
+    columns_read: set[str]
+    fields_emitted: list[tuple[int, str, str]]
+
+    def compiled(self, function: Any, parameters: tuple[str, ...]) -> Any:
+        """Numba's dispatcher for a function that is given these parameters."""
+
+    def call(
+        self, context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any
+    ) -> tuple[Any, Any]:
+        """Returns Numba's status and the result."""
+
+
 class Emitter:
     """Writes one operation's code.
 
     `place` is the entry for its line in the kernel's table. `is_masked` says that only the low 64 bits of its result
     are used. A rehearsal runs the operation to learn its result's type, and throws the code away.
     """
+
+    callees: Callees
 
     def __init__(self, context: Any, builder: Any, place: int = 0, is_masked: bool = False) -> None:
         self.context, self.builder, self.place, self.is_masked = context, builder, place, is_masked
@@ -83,6 +102,32 @@ class Emitter:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.builder.call(
             cgutils.get_or_insert_function(self.builder.module, signature, name), arguments
+        )
+
+    def call_compiled(self, dispatcher: Any, given: Sequence[Value]) -> Value:
+        """A fault that comes back without a line gets this call's."""
+        kinds = tuple(types.unliteral(value.type) if kinds_of(value.type) else value.type for value in given)
+        signature = self.typing.resolve_value_type(dispatcher).get_call_type(self.typing, kinds, {})
+        if self.is_rehearsal:
+            return self.undefined(signature.return_type)
+        builder, compiled = self.builder, dispatcher.overloads[tuple(signature.args)]
+        arguments = [self.cast(*each).llvm for each in zip(given, signature.args, strict=True)]
+        status, result = self.callees.call(self.context, builder, compiled, signature, arguments)
+        with cgutils.if_unlikely(builder, status.is_error):
+            has_no_line = builder.icmp_unsigned("<", status.code, I32(faults.PLACE))
+            builder.ret(
+                builder.add(status.code, builder.select(has_no_line, I32(self.place * faults.PLACE), I32(0)))
+            )
+        return Value(signature.return_type, result)
+
+    def kernel(self, function: Any, *given: Any) -> list[Any]:
+        """Calls the toolkit's device code with values or bare 64-bit integers. Its results come as a list."""
+        values = [each if isinstance(each, Value) else number(int, each) for each in given]
+        kind, result = self.call_compiled(self.callees.compiled(function, ()), values)
+        return (
+            cgutils.unpack_tuple(self.builder, result, len(kind))
+            if isinstance(kind, types.BaseTuple)
+            else [result]
         )
 
     def pack(self, *parts: Any) -> Any:
@@ -126,8 +171,13 @@ class Emitter:
     def choose(self, condition: Any, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         return self.branches([(condition, then), (None, otherwise)])
 
-    def branches(self, cases: Sequence[tuple[Any, Callable[[], Value | None]]]) -> Value:
-        """The value of the first case whose condition holds. The last case needs no condition."""
+    def branches(
+        self, cases: Sequence[tuple[Any, Callable[[], Value | None]]], needs_last: bool = False
+    ) -> Value:
+        """The value of the first case whose condition holds. The last case needs no condition.
+
+        A case that is refused makes its records bad ones, unless all are refused, or the last is and must not be.
+        """
         builder, ends, refusals = self.builder, [], []
         for place, (condition, case) in enumerate(cases):
             rest = builder.append_basic_block()
@@ -137,12 +187,12 @@ class Emitter:
             try:
                 ends.append((case() or self.none(), builder.block))
             except Refusal as error:
+                if needs_last and place == len(cases) - 1:
+                    for _, block in ends:
+                        ir.IRBuilder(block).ret(I32(self.place * faults.PLACE + faults.WRONG_TYPE))
+                    ends = []
                 refusals.append(error)
-                reason = (
-                    faults.NONE
-                    if str(error).endswith("None") or "None and" in str(error)
-                    else faults.WRONG_TYPE
-                )
+                reason = faults.NONE if re.search(r"\bNone\b", str(error)) else faults.WRONG_TYPE
                 builder.ret(I32(self.place * faults.PLACE + reason))
             builder.position_at_end(rest)
         if not ends:
@@ -165,7 +215,8 @@ class Emitter:
                     [
                         (test, functools.partial(self.each, operation, *before, one, *after))
                         for test, one in cases
-                    ]
+                    ],
+                    needs_last=isinstance(value.type, types.Optional),
                 )
         return operation(self, *values) or self.none()
 
@@ -210,11 +261,17 @@ def widen(context: Any, builder: Any, narrow: Any, wide: Number, llvm: Any) -> A
 
 
 def lowering(
-    typing: Any, operation: Operation, operands: Sequence[Any], place: int = 0, is_masked: bool = False
+    typing: Any,
+    operation: Operation,
+    operands: Sequence[Any],
+    place: int = 0,
+    is_masked: bool = False,
+    callees: Any = None,
 ) -> tuple[Any, Callable[..., Any]]:
     """The type of the operation's result, and a function of (context, builder, values) that writes its code."""
 
     def run(emitter: Emitter, values: Sequence[Any]) -> Value:
+        emitter.callees = callees
         return operation(emitter, *map(Value, operands, values)) or emitter.none()
 
     scratch = ir.IRBuilder(

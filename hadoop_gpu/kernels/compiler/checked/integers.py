@@ -189,7 +189,7 @@ def _long_binary(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:
     combine = getattr(builder, (_RING | _BITWISE)[function])
     low, is_lost = combine(x, y), builder.or_(x_is_lost, y_is_lost)
     if function is operator.mul:
-        high = _multiply_high(emitter, _size(emitter, x, x_is_negative), _size(emitter, y, y_is_negative))
+        high = high_product(emitter, _size(emitter, x, x_is_negative), _size(emitter, y, y_is_negative))
         is_negative = builder.and_(
             builder.xor(x_is_negative, y_is_negative), builder.icmp_signed("!=", low, I64(0))
         )
@@ -211,7 +211,7 @@ def _long_binary(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:
     return _long(emitter, low, is_negative, builder.or_(is_lost, builder.not_(fits)))
 
 
-def _multiply_high(emitter: Emitter, x: Any, y: Any) -> Any:
+def high_product(emitter: Emitter, x: Any, y: Any) -> Any:
     return (
         emitter.call("llvm.nvvm.mulhi.ull", I64, x, y)
         if emitter.is_gpu

@@ -104,7 +104,9 @@ def spell(numba_type: Any) -> str:
         return "text"
     if isinstance(numba_type, types.BaseNamedTuple):
         name = numba_type.instance_class.__name__
-        return {"Output": "`out`", "Cased": "the result of hg.lower or hg.upper"}.get(name, name)
+        return {"Output": "`out`", "NamedOutput": "`out`", "Cased": "the result of hg.lower or hg.upper"}.get(
+            name, name
+        )
     names = {types.Array: "an array", types.BaseTuple: "a tuple", types.NoneType: "None"}
     return next((name for kind, name in names.items() if isinstance(numba_type, kind)), str(numba_type))
 

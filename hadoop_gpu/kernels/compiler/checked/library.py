@@ -1,5 +1,6 @@
 """The builtins and the functions of `math` and NumPy that job code may call."""
 
+import decimal
 import functools
 import math
 import operator
@@ -14,11 +15,14 @@ from numba.core import cgutils
 from hadoop_gpu.kernels import faults, language, reductions
 from hadoop_gpu.kernels.compiler.checked import (
     complex_numbers,
+    decimals,
     floats,
     gamma,
     integers,
+    moments,
     numpy_numbers,
     sequences,
+    strings,
     tuples,
 )
 from hadoop_gpu.kernels.compiler.checked.emitter import (
@@ -42,8 +46,8 @@ from hadoop_gpu.kernels.compiler.checked.kinds import (
     NUMPY_INTEGERS,
     PYTHON_INTEGERS,
     Long,
-    is_text,
 )
+from hadoop_gpu.kernels.compiler.checked.objects import is_none, is_object
 from hadoop_gpu.kernels.compiler.checked.operators import apply, for_operator, holds, is_same, truth
 
 # These give an infinity only at the edge of their domain.
@@ -60,15 +64,13 @@ _TESTS: dict[str, Callable[[Emitter, Any], Any]] = {
 }
 
 
-def _refuse_text(value: Value, helper: str) -> None:
-    if is_text(value.type):
-        raise Refusal(f"to read text as a number, use hg.{helper}")
-
-
 def _whole(rounding: str) -> Callable[..., Value]:
     @by_kind
     def convert(emitter: Emitter, value: Value) -> Value:
-        _refuse_text(value, "to_int")
+        if is_object(value := strings.wrapped(emitter, value)):
+            if rounding:
+                raise not_for(f"math.{rounding}" if rounding != "rint" else "round", value)
+            return value.type.unary(emitter, int, value)
         if value.kind in PYTHON_INTEGERS or (
             value.kind in (*NUMPY_INTEGERS, np.bool_) and rounding in ("", "rint")
         ):
@@ -81,9 +83,10 @@ def _whole(rounding: str) -> Callable[..., Value]:
     return convert
 
 
+@by_kind
 def _float(emitter: Emitter, value: Value) -> Value:
-    _refuse_text(value, "to_float")
-    return real(emitter, value)
+    value = strings.wrapped(emitter, value)
+    return value.type.unary(emitter, float, value) if is_object(value) else real(emitter, value)
 
 
 @by_kind
@@ -95,6 +98,8 @@ def _complex(emitter: Emitter, first: Value, second: Value | None = None) -> Val
 
 @by_kind
 def _round(emitter: Emitter, value: Value, digits: Value | None = None) -> Value:
+    if isinstance(value.type, decimals.Decimal):
+        return value.type.rounded(emitter, value, None if is_none(digits) else digits)
     if digits is None or digits.type == types.none:
         return _whole("rint")(emitter, value)
     builder, count = emitter.builder, integers.index(emitter, digits)
@@ -348,6 +353,7 @@ OPERATIONS: dict[Any, Operation] = {
     language.fail: _fail,
     language.is_float: by_kind(lambda emitter, value: number(bool, I1(value.kind is float))),
 }
+CONSTRUCTORS: dict[Any, Operation] = {**moments.CONSTRUCTORS, decimal.Decimal: decimals.construct}
 # Functions that are themselves job code. `min` and `max` are, when they are given one sequence.
 IN_PYTHON: dict[Any, Callable[..., Any]] = {
     **reductions.OF_NUMPY,

@@ -9,7 +9,14 @@ import numpy as np
 from numba import types
 
 from hadoop_gpu.kernels import faults
-from hadoop_gpu.kernels.compiler.checked import complex_numbers, floats, integers, numpy_numbers, tuples
+from hadoop_gpu.kernels.compiler.checked import (
+    complex_numbers,
+    floats,
+    integers,
+    numpy_numbers,
+    strings,
+    tuples,
+)
 from hadoop_gpu.kernels.compiler.checked.emitter import (
     Emitter,
     Refusal,
@@ -21,6 +28,7 @@ from hadoop_gpu.kernels.compiler.checked.emitter import (
 )
 from hadoop_gpu.kernels.compiler.checked.integers import COMPARISONS
 from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I1, I64, NUMPY_KINDS, PYTHON_INTEGERS, is_text
+from hadoop_gpu.kernels.compiler.checked.objects import is_object
 
 _ON_FLOATS = {**floats.ARITHMETIC, operator.floordiv: "", operator.mod: "", operator.pow: ""}
 SYMBOLS: dict[Any, str] = COMPARISONS | {
@@ -59,6 +67,8 @@ def truth(emitter: Emitter, value: Value) -> Value:
         return number(bool, value.llvm)
     if value.kind:
         return number(bool, holds(emitter, operator.ne, value, literal(0)))
+    if is_object(value):
+        return number(bool, value.type.truth(emitter, value))
     if value.type == types.none or tuples.is_tuple(value):
         return number(bool, I1(value.type != types.none and len(value.type) > 0))
     if is_text(value.type) or isinstance(value.type, types.RangeType):
@@ -107,11 +117,21 @@ def _on_others(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:
         if function is operator.add:
             return tuples.build(emitter, *items[0], *items[1])
         return _compare_in_order(emitter, function, *items)
-    elif is_text(a.type) or is_text(b.type):
-        raise Refusal(
-            f"{not_for(SYMBOLS[function], a, b)}. Compare text with hg.equal, and a byte as in `line[0] == ord('#')`"
-        )
+    elif types.none not in (a.type, b.type):
+        return _on_objects(emitter, function, strings.wrapped(emitter, a), strings.wrapped(emitter, b))
     raise not_for(SYMBOLS[function], a, b)
+
+
+def _on_objects(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:
+    for own in (value.type for value in (a, b) if is_object(value)):
+        if result := own.binary(emitter, function, a, b):
+            return result
+    hint = ""
+    if {a.type, b.type} == {strings.STR, strings.BYTES}:
+        hint = '. A line is bytes, so write b"..." for it, and a text column is a string'
+    elif strings.BYTES in (a.type, b.type):
+        hint = ". An item of bytes is a number, as in `line[0] == ord('#')`"
+    raise Refusal(f"{not_for(SYMBOLS[function], a, b)}{hint}")
 
 
 def _compare_in_order(emitter: Emitter, function: Any, left: list[Value], right: list[Value]) -> Value:
@@ -142,6 +162,8 @@ def is_equal_item(emitter: Emitter, a: Value, b: Value) -> Any:
 
 def _unary(emitter: Emitter, function: Any, value: Value) -> Value:
     """For -, +, ~ and `abs`."""
+    if is_object(value):
+        return value.type.unary(emitter, function, value)
     if value.kind in NUMPY_KINDS:
         return numpy_numbers.unary(emitter, function, value)
     if value.kind in PYTHON_INTEGERS:

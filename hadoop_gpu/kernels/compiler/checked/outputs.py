@@ -1,5 +1,6 @@
 """The primitives by which the toolkit takes job code's values: as keys, as values, and as a combiner's result."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from hadoop_gpu.kernels import language
-from hadoop_gpu.kernels.compiler.checked import floats, integers, sequences, tuples
+from hadoop_gpu.kernels import datatypes, language
+from hadoop_gpu.kernels.compiler.checked import floats, integers, rows, sequences, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Refusal, Value, lowering, number
 from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I64, INTEGERS, is_text, kinds_of, spell
+from hadoop_gpu.kernels.compiler.intrinsics import make_array, read_only
 
 
 def kind_of(kind: Any) -> str:
@@ -34,11 +36,12 @@ def _primitive(operation: Operation, count: int = 1) -> Callable[..., Any]:
         return result(*operands), lambda context, builder, _, values: write(context, builder, values)
 
     # Numba reads the number of arguments off the definition.
-    return (
-        (lambda typing, a: define(typing, a))
-        if count == 1
-        else (lambda typing, a, b, c: define(typing, a, b, c))
-    )
+    by_count: list[Callable[..., Any]] = [
+        lambda typing, a: define(typing, a),
+        lambda typing, a, b: define(typing, a, b),
+        lambda typing, a, b, c: define(typing, a, b, c),
+    ]
+    return by_count[count - 1]
 
 
 def _integer(emitter: Emitter, value: Value) -> Value:
@@ -107,6 +110,30 @@ def numbers_only(is_single: bool) -> Callable[..., Any]:
                 )
 
     return _primitive(check)
+
+
+def unpack(kinds: tuple[tuple[str, int], ...]) -> Callable[..., Any]:
+    def load(emitter: Emitter, pointer: Value) -> Value:
+        builder, values = emitter.builder, []
+        words = (builder.load(builder.gep(pointer.llvm, [I64(at)])) for at in itertools.count())
+        for type, dimensions in kinds:
+            own = list(itertools.islice(words, dimensions + 1 if dimensions else datatypes.words_of(type)))
+            if dimensions:
+                kind = read_only(getattr(types, type), dimensions)
+                data = builder.inttoptr(own[0], emitter.context.get_data_type(kind.dtype).as_pointer())
+                values.append(Value(kind, make_array(emitter.context, builder, kind, data, own[1:])))
+            else:
+                values.append(rows.load(emitter, type, own))
+        return tuples.build(emitter, *values)
+
+    return _primitive(load)
+
+
+def row_at(columns: datatypes.Fields) -> Callable[..., Any]:
+    def make(emitter: Emitter, directory: Value, index: Value) -> Value:
+        return rows.Row(columns).make(emitter, emitter.builder.ptrtoint(directory.llvm, I64), index.llvm)
+
+    return _primitive(make, 2)
 
 
 PRIMITIVES = {

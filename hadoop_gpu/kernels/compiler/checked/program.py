@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError, TypingError
 
 from hadoop_gpu.kernels import faults, references
-from hadoop_gpu.kernels.compiler.checked import emitter, kinds
+from hadoop_gpu.kernels.compiler.checked import decimals, emitter, kinds
 from hadoop_gpu.kernels.compiler.checked.steps import Blocks, Constant, Operand, Step
 from hadoop_gpu.kernels.compiler.checked.translation import Translation
 from hadoop_gpu.kernels.compiler.messages import NO_FILE, LocatedError
@@ -38,6 +38,8 @@ def install(extending: Any, first_pass: Any) -> None:
     first_pass.run_pass = run_pass
     for narrow in (types.Boolean, types.Integer, kinds.Number):
         extending.lower_cast(narrow, kinds.Number)(emitter.widen)
+    for narrow in (types.Boolean, types.Integer, kinds.Number, decimals.Decimal):
+        extending.lower_cast(narrow, decimals.Decimal)(decimals.widen)
 
 
 class Program:
@@ -46,6 +48,7 @@ class Program:
     def __init__(self, backend: Backend, root: FunctionType) -> None:
         self.places: list[faults.Place] = []
         self.call, self._backend, self._codes = backend.call, backend, references.job_codes(root)
+        self.columns_read, self.fields_emitted = set[str](), list[tuple[int, str, str]]()
         self._steps: list[tuple[Step, int]] = []
         self._compiled: dict[Any, Any] = {}
         self._apply = backend.extending.intrinsic(self._define_apply())
@@ -60,7 +63,7 @@ class Program:
 
     def _dispatcher(self, function: FunctionType, parameters: tuple[str, ...], keeps_result: bool) -> Any:
         variables = {name: f"argument{place}" for place, name in enumerate(parameters)}
-        blocks = Translation(self).run(function, variables, keeps_result)
+        blocks = Translation().run(function, variables, keeps_result)
         scope: dict[str, Any] = {"__name__": __name__}
         # Were the steps not put in its place, this body would fail to compile.
         source = f"def job_code({', '.join(variables.values())}): return the_steps"
@@ -87,7 +90,9 @@ class Program:
             result, problem = kinds.UNSETTLED, ""
             try:
                 if kinds.UNSETTLED not in operands:
-                    result, write = emitter.lowering(typing, step.operation, operands, place, step.is_masked)
+                    result, write = emitter.lowering(
+                        typing, step.operation, operands, place, step.is_masked, self
+                    )
             except (NumbaError, LocatedError) as error:
                 # Inference may yet widen an operand, as it does a variable that starts as None.
                 problem = str(error)

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from hadoop_gpu.kernels import faults
-from hadoop_gpu.kernels.compiler.checked import floats, integers, numpy_numbers, operators, tuples
+from hadoop_gpu.kernels.compiler.checked import floats, integers, numpy_numbers, operators, strings, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import (
     Emitter,
     Refusal,
@@ -21,6 +21,7 @@ from hadoop_gpu.kernels.compiler.checked.emitter import (
     number,
 )
 from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I1, I64, INTEGERS, is_text, spell
+from hadoop_gpu.kernels.compiler.checked.objects import Loop, Sequence, is_object
 
 # No array is longer. Knowing so lets LLVM drop most overflow checks on indexes.
 _LONGEST = 2**40
@@ -64,6 +65,8 @@ def _within(emitter: Emitter, index: Value, size: Any) -> Any:
 def length(emitter: Emitter, value: Value) -> Value:
     if _is_array(value) and value.type.ndim:
         return number(int, _shape(emitter, value)[0])
+    if is_object(value):
+        return value.type.unary(emitter, len, value)
     if tuples.is_tuple(value):
         return literal(len(value.type))
     if isinstance(value.type, types.RangeType):
@@ -105,6 +108,8 @@ def _view(emitter: Emitter, array: Value, places: list[Value]) -> Value:
 
 @by_kind
 def get_item(emitter: Emitter, sequence: Value, index: Value) -> Value:
+    if is_object(sequence):
+        return sequence.type.item(emitter, sequence, index)
     if _is_array(sequence):
         places = _places(emitter, sequence, index)
         if _names_one_item(sequence, places):
@@ -225,9 +230,12 @@ def contains(emitter: Emitter, sequence: Value, wanted: Value) -> Value:
     if tuples.is_tuple(sequence):
         found = (operators.is_equal_item(emitter, item, wanted) for item in tuples.items(emitter, sequence))
         return number(bool, functools.reduce(builder.or_, found, I1(0)))
+    if isinstance(sequence.type, Sequence):
+        return _is_among(emitter, sequence, wanted)
+    if sequence.type == strings.STR or (is_text(sequence.type) and wanted.kind not in INTEGERS):
+        text = strings.wrapped(emitter, sequence)
+        return number(bool, text.type.contains(emitter, text, wanted))
     if is_text(sequence.type):
-        if wanted.kind not in INTEGERS:
-            raise Refusal(f"`in` looks for one byte in text, not {spell(wanted.type)}; use hg.find for text")
         numpy_numbers.require_in_range(emitter, np.uint8, wanted)
     elif isinstance(sequence.type, types.RangeType):
         start, _, step = emitter.parts(sequence.llvm)
@@ -244,6 +252,17 @@ def contains(emitter: Emitter, sequence: Value, wanted: Value) -> Value:
     with cgutils.for_range(builder, _shape(emitter, sequence)[0]) as loop:
         is_it = operators.holds(emitter, operator.eq, load(emitter, sequence, [loop.index]), wanted)
         builder.store(builder.or_(builder.load(is_found), is_it), is_found)
+    return number(bool, builder.load(is_found))
+
+
+def _is_among(emitter: Emitter, sequence: Value, wanted: Value) -> Value:
+    builder, items = emitter.builder, Loop.start(emitter, sequence)
+    is_found = cgutils.alloca_once_value(builder, I1(0))
+    with cgutils.for_range(builder, I64(_LONGEST)) as loop:
+        pair = advance(emitter, items)
+        with builder.if_then(builder.or_(builder.load(is_found), builder.not_(has_next(emitter, pair).llvm))):
+            loop.do_break()
+        builder.store(operators.is_equal_item(emitter, next_item(emitter, pair), wanted), is_found)
     return number(bool, builder.load(is_found))
 
 
@@ -266,7 +285,7 @@ def iterable(emitter: Emitter, value: Value) -> Value:
     if tuples.is_tuple(value) and len(value.type):
         items = tuples.items(emitter, value)
         return tuples.build(emitter, *(emitter.cast(item, emitter.unified(items)) for item in items))
-    if _is_array(value) or isinstance(value.type, types.RangeType | types.IteratorType):
+    if _is_array(value) or is_object(value) or isinstance(value.type, types.RangeType | types.IteratorType):
         return value
     raise not_for("a loop", value)
 
@@ -274,21 +293,27 @@ def iterable(emitter: Emitter, value: Value) -> Value:
 def make_enumerate(emitter: Emitter, items: Value, start: Value | None = None) -> Value:
     first = integers.index(emitter, start or literal(0))
     operators.apply(emitter, operator.add, first, literal(_LONGEST))  # The last number must fit too.
-    return emitter.numba(enumerate, iterable(emitter, items), first)
+    items = iterable(emitter, items)
+    return (
+        Loop.start(emitter, items, first.llvm) if is_object(items) else emitter.numba(enumerate, items, first)
+    )
 
 
 def make_zip(emitter: Emitter, *sequences: Value) -> Value:
     given = [iterable(emitter, sequence) for sequence in sequences]
-    if any(isinstance(sequence.type, types.IteratorType) for sequence in given):
+    if any(isinstance(sequence.type, types.IteratorType) or is_object(sequence) for sequence in given):
         raise Refusal("zip takes arrays, tuples and ranges; put enumerate outside it")
     return emitter.numba(zip, *given)
 
 
 def start_loop(emitter: Emitter, sequence: Value) -> Value:
-    return emitter.numba("getiter", iterable(emitter, sequence))
+    items = iterable(emitter, sequence)
+    return Loop.start(emitter, items) if is_object(items) else emitter.numba("getiter", items)
 
 
 def advance(emitter: Emitter, iterator: Value) -> Value:
+    if isinstance(iterator.type, Loop):
+        return iterator.type.advance(emitter, iterator)
     if not isinstance(iterator.type, types.RangeIteratorType):
         return emitter.numba("iternext", iterator)
     builder = emitter.builder
@@ -317,6 +342,8 @@ def has_next(emitter: Emitter, pair: Value) -> Value:
 
 def attribute(name: str, emitter: Emitter, holder: Value) -> Value:
     def get(emitter: Emitter, holder: Value) -> Value:
+        if is_object(holder):
+            return holder.type.attribute(emitter, holder, name)
         if tuples.is_tuple(holder) and name in getattr(holder.type, "fields", ()):
             return tuples.items(emitter, holder)[holder.type.fields.index(name)]
         if _is_array(holder) and name in ("shape", "size", "ndim"):

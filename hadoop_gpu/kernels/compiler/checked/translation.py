@@ -15,9 +15,13 @@ from hadoop_gpu.kernels import faults, language, reductions, references
 from hadoop_gpu.kernels.compiler.checked import calls, library, operators, sequences, steps, tuples
 from hadoop_gpu.kernels.compiler.checked.bytecode import Body
 from hadoop_gpu.kernels.compiler.checked.steps import Block, Constant, Line, Operand
-from hadoop_gpu.kernels.compiler.checked.writer import Method, Nested, Writer, as_table, folded
+from hadoop_gpu.kernels.compiler.checked.writer import Method, Nested, Writer, as_name, as_table, folded
 
-_CANNOT_ALLOCATE = "job code cannot allocate arrays, lists, sets, dicts or strings; use a tuple or hg.buffer"
+# The methods that take a string which must be known when compiling.
+_TAKE_NAMES = ("count", "quantize")
+_CANNOT_ALLOCATE = (
+    "job code cannot allocate arrays, lists, sets or dicts, or format strings; use a tuple or hg.buffer"
+)
 
 
 class _Outer(NamedTuple):
@@ -44,8 +48,8 @@ class _Frame:
 
 
 class Translation:
-    def __init__(self, callees: calls.Callees) -> None:
-        self._writer, self._callees, self._numbers = Writer(), callees, itertools.count()
+    def __init__(self) -> None:
+        self._writer, self._numbers = Writer(), itertools.count()
         self._known: dict[str, Constant] = {}
         self._running: list[Any] = []
 
@@ -233,6 +237,8 @@ class Translation:
             given, rest = [*given, *map(Constant, rest.value)], None
         function = callee.value
         if isinstance(function, Method):
+            if function.name in _TAKE_NAMES:
+                given, named = list(map(as_name, given)), {key: as_name(each) for key, each in named.items()}
             return self._call_by_types(function.name, [function.holder, *given], named, rest)
         if isinstance(function, Nested):
             code = function.function.__code__
@@ -273,8 +279,13 @@ class Translation:
         keyword = {round: "ndigits", enumerate: "start"}.get(function, "")
         if list(named) == [keyword] and len(given) == 1:
             given, named = [*given, named[keyword]], {}
-        if not named and rest is None and (constant := folded(function, given)) is not None:
+        if rest is None and (constant := folded(function, given, named)) is not None:
             return constant
+        if function in library.CONSTRUCTORS and rest is None:
+            operation = functools.partial(
+                calls.call_operation, callee.name, library.CONSTRUCTORS[function], tuple(named)
+            )
+            return self._writer.step(operation, *given, *named.values())
         if function in reductions.OF_NUMPY and (named or len(given) > 1):
             raise self._writer.refuse(f"in job code, `{callee.name}` takes one sequence, and no axis")
         if function in library.IN_PYTHON and (
@@ -313,7 +324,7 @@ class Translation:
     ) -> str:
         """For a call that cannot be inlined: to the toolkit, to a method, or with a * of unknown length."""
         star = [] if rest is None else [rest]
-        operation = functools.partial(calls.call, self._callees, callee, tuple(named))
+        operation = functools.partial(calls.call, callee, tuple(named))
         return self._writer.step(
             calls.spreading(operation, len(given)) if star else operation, *given, *star, *named.values()
         )

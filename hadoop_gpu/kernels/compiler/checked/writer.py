@@ -1,16 +1,28 @@
 """Writes steps for operands, and lets Python itself work out whatever is constant."""
 
+import datetime
+import decimal
 import functools
 import itertools
 import math
 import operator
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.kernels import language, references
-from hadoop_gpu.kernels.compiler.checked import library, operators, sequences, steps, tuples
+from hadoop_gpu.kernels import interpreted, language, references
+from hadoop_gpu.kernels.compiler.checked import (
+    decimals,
+    library,
+    moments,
+    operators,
+    sequences,
+    steps,
+    strings,
+    tuples,
+)
 from hadoop_gpu.kernels.compiler.checked.steps import Block, Constant, Line, Operand, Step
 from hadoop_gpu.kernels.compiler.messages import LocatedError
 
@@ -18,9 +30,24 @@ _FOLDED_CALLS = {
     *(abs, bool, complex, divmod, float, int, len, max, min, ord, round, slice, sum, np.finfo, np.iinfo),
     *(operator.getitem, operator.contains, operator.neg, operator.pos, operator.invert, operator.not_),
     *operators.SYMBOLS,
+    *library.CONSTRUCTORS,
+    *(datetime.date.fromisoformat, datetime.datetime.fromisoformat, datetime.timezone),
     *filter(callable, vars(math).values()),
 }
-_PLAIN = (type(None), int, float, complex, str, bytes, tuple, frozenset, slice, type)
+_PLAIN = (
+    type(None),
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    tuple,
+    frozenset,
+    slice,
+    type,
+    *library.CONSTRUCTORS,
+    datetime.tzinfo,
+)
 # Which operands' high bits cannot reach the result's low ones.
 _PASSES_MASK: dict[Any, tuple[int, ...]] = {
     **dict.fromkeys(
@@ -42,6 +69,20 @@ class Method(NamedTuple):
 class Nested(NamedTuple):
     function: Any
     defaults: list[Operand]
+
+
+class Name(NamedTuple):
+    """A string that an operation gets as a part of its type."""
+
+    text: str
+
+
+def as_name(operand: Operand) -> Operand:
+    return (
+        Constant(Name(operand.value))
+        if isinstance(operand, Constant) and type(operand.value) is str
+        else operand
+    )
 
 
 class Writer:
@@ -90,11 +131,16 @@ class Writer:
         value = operand.value
         if isinstance(value, bytes):
             return Constant(np.frombuffer(value, np.uint8))
-        if (
-            value is None
-            or type(value) in (bool, str, np.ndarray)
-            or (type(value) is int and abs(value) < 2**63)
-        ):
+        if isinstance(value, Name):
+            return Constant(value.text)
+        if type(value) is str:
+            return self.step(
+                functools.partial(strings.wrapped, kind=strings.STR), Constant(self._encoded(value))
+            )
+        if type(value) in library.CONSTRUCTORS:
+            module: Any = decimals if type(value) is decimal.Decimal else moments
+            return self.step(lambda emitter: module.constant(emitter, value))
+        if value is None or type(value) in (bool, np.ndarray) or (type(value) is int and abs(value) < 2**63):
             return operand
         if isinstance(value, int | float | complex | np.number | np.bool_):
             return self.step(lambda emitter: tuples.constant(emitter, value))
@@ -106,6 +152,12 @@ class Writer:
         if callable(value) or isinstance(value, Method | Nested):
             raise self.refuse(f"{what} can only be called, or given to a helper, in job code")
         raise self.refuse(f"{what} is not available in job code")
+
+    def _encoded(self, text: str) -> bytes:
+        try:
+            return text.encode()
+        except UnicodeError:
+            raise self.refuse(f"the string {text!a} has a lone surrogate") from None
 
     def pack(self, items: list[Operand], kind: type = tuple) -> str:
         if name := references.special_method(kind):
@@ -133,10 +185,13 @@ class Writer:
             type(value)
         )
         is_number = isinstance(value, int | float | complex | np.generic)
-        if name in getattr(type(value), "_fields", ()) or (
-            is_namespace
-            and not (value is None or is_number or isinstance(value, str | bytes | np.ndarray | type))
-        ):
+        is_value = (
+            value is None
+            or is_number
+            or isinstance(value, (str, bytes, np.ndarray, type, *library.CONSTRUCTORS))
+        )
+        is_of_dates = isinstance(value, type) and value.__module__ == "datetime"
+        if name in getattr(type(value), "_fields", ()) or is_of_dates or (is_namespace and not is_value):
             found = references.member(value, name)
             if found is references.MISSING:
                 raise self.refuse(f"`{getattr(holder, 'name', '')}.{name}` is not available in job code")
@@ -158,7 +213,7 @@ class Writer:
         if function is operator.getitem and isinstance(last, slice):
             return self.step(functools.partial(sequences.get_constant_slice, last), *operands)
         if function is operator.getitem:
-            operands = [as_table(operands[0]), operands[1]]
+            operands = [as_table(operands[0]), as_name(operands[1])]
         elif function is operator.contains and isinstance(operands[0], Constant):
             members = operands[0].value
             operands = [
@@ -196,9 +251,9 @@ def as_table(operand: Operand) -> Operand:
     return Constant(np.array(value)) if is_plain else operand
 
 
-def folded(function: Any, operands: list[Operand]) -> Constant | None:
-    values = [operand.value for operand in operands if isinstance(operand, Constant)]
-    if len(values) < len(operands):
+def folded(function: Any, operands: list[Operand], named: Mapping[str, Operand] = {}) -> Constant | None:
+    values = [operand.value for operand in (*operands, *named.values()) if isinstance(operand, Constant)]
+    if len(values) < len(operands) + len(named) or (named and function not in library.CONSTRUCTORS):
         return None
     if function in (operator.is_, operator.is_not) and any(value is None for value in values):
         return Constant(function(*values))
@@ -209,7 +264,10 @@ def folded(function: Any, operands: list[Operand]) -> Constant | None:
     if function in (operator.pow, operator.lshift) and isinstance(values[1], int) and values[1] > 4096:
         return None
     try:
-        return Constant(function(*values))
+        with interpreted.decimal_context():
+            return Constant(
+                function(*values[: len(operands)], **dict(zip(named, values[len(operands) :], strict=True)))
+            )
     except Exception:  # It raises for each record that gets there.
         return None
 

@@ -1,6 +1,5 @@
-"""Parquet files, which pyarrow decodes on the host. It is imported only once such a file is met."""
+"""Reads the numbers of a Parquet, ORC or Avro file for `Rows`. It is imported only once such a file is met."""
 
-import contextlib
 import functools
 import io
 from collections import Counter
@@ -8,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from hadoop_gpu.devices.base import Reader
 from hadoop_gpu.errors import Error
-from hadoop_gpu.formats.tables import binary, columns, sum_rows, summaries
+from hadoop_gpu.formats.tables import binary, columns, sum_rows, summaries, vectors
+from hadoop_gpu.formats.tables.arrow_files import ArrowFile, ParquetFile
 from hadoop_gpu.formats.tables.binary import StoredRows, Texts
 from hadoop_gpu.formats.tables.cells import split_cells
 from hadoop_gpu.settings import Settings
@@ -20,8 +20,7 @@ _SAMPLE_ROWS = 100
 # In a long file, a column that takes more for each row holds prose, which is slow to decode and names no total.
 _LABEL_BYTES, _FEW_ROWS = 100, 20_000
 # Decoding takes several times a batch's size on the host.
-_MAX_BATCH_BYTES, _BUFFER_BYTES = 32 << 20, 64 << 20
-_MOST_INDEX_BYTES = 4 << 20
+_MAX_BATCH_BYTES = 32 << 20
 _TEXT_TYPES = ("string", "large_string", "string_view")
 
 
@@ -33,72 +32,34 @@ class _Field(NamedTuple):
     length: int | None
 
 
-class _File(io.RawIOBase):
-    def __init__(self, size: int, read: Reader) -> None:
-        self._size, self._read, self._position = size, read, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer)[: max(self._size - self._position, 0)]
-        self._read(self._position, view)
-        self._position += len(view)
-        return len(view)
-
-
-class ParquetTable:
+class ArrowTable:
     holds_bytes = True
 
-    def __init__(self, name: str, path: str | None, size: int, read: Reader, settings: Settings) -> None:
-        """`path` is that of a local file, which pyarrow reads without the interpreter's lock."""
-        try:
-            import pyarrow.parquet
-        except ImportError as error:
-            raise Error(
-                f"{name} is Parquet, which needs pyarrow: install the `parquet` extra of hadoop_gpu ({error})"
-            ) from None
-        from hadoop_gpu.formats.tables import vectors
-
-        self._vectors = vectors
-        self._arrow, self._name, self._size, self._is_local = pyarrow, name, size, bool(path)
-        with self._reporting():
-            source = pyarrow.OSFile(path) if path else _File(size, read)
-            metadata = pyarrow.parquet.read_metadata(source)
-            # Each column has a buffer. Without them a whole row group would be read at once.
-            buffer = min(max(_BUFFER_BYTES // max(metadata.num_columns, 1), 1 << 12), 1 << 20)
-            self._file = pyarrow.parquet.ParquetFile(
-                source,
-                metadata=metadata,
-                buffer_size=buffer,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
-            # Some writers leave the file's own count at 0.
-            self.rows: int = sum(metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
-            if self.rows < metadata.num_rows:
-                raise OSError(f"its row groups hold {self.rows} of its {metadata.num_rows} rows")
-            self._require_one_file(read)
+    def __init__(self, file: ArrowFile, settings: Settings) -> None:
+        self._file, self._name, self.rows = file, file.name, sum(file.counts)
+        with file.reporting():
             self._labels = [] if settings.keep_totals else self._label_columns()
             self._owners: list[_Field] = []
             self.choice = self._choose(settings) if self.rows else columns.Choice(0, None)
 
     def excerpts(self, rows: int) -> Iterator[bytes]:
-        with self._reporting():
-            for batch in self._file.iter_batches(rows):
-                codec = self._file.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
-                table = self._arrow.Table.from_batches([batch])
-                self._arrow.parquet.write_table(table, file := io.BytesIO(), compression=codec)
-                yield file.getvalue()
+        import pyarrow.parquet
+
+        if not isinstance(self._file, ParquetFile):
+            raise Error(
+                f"cannot make a sample like {self._name}: the toolkit does not write {self._file.form}"
+            )
+        for batch in self._file.batches(rows, None, self._file.schema.names):
+            codec = self._file.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
+            pyarrow.parquet.write_table(
+                pa.Table.from_batches([batch]), file := io.BytesIO(), compression=codec
+            )
+            yield file.getvalue()
 
     def parts(self, start: int, length: int, size: int) -> Iterator[StoredRows]:
         if not self.rows:
             return
-        choice, first_row = self.choice, 0
+        choice = self.choice
         places: dict[str, list[int]] = {}
         for place, column in enumerate(choice.columns):
             places.setdefault(self._owners[column].name, []).append(place)
@@ -108,43 +69,16 @@ class ParquetTable:
         row_bytes = 8 * sum(field.length or 1 for field in fields) + _LABEL_BYTES * len(self._labels)
         # Python runs for each column of each batch, so many columns need long batches.
         step = max(min(max(size // row_bytes, len(fields)), _MAX_BATCH_BYTES // row_bytes), 1)
-        with self._reporting():
-            for number in range(self._file.num_row_groups):
-                group = self._file.metadata.row_group(number)
-                if group.num_rows and start <= self._position(group) < start + length:
-                    row = first_row
-                    for batch in self._batches(step, [number], wanted):
-                        yield self._pack(batch, row, fields, places)
-                        row += len(batch)
-                    if row - first_row != group.num_rows:
-                        raise OSError(
-                            f"row group {number} has {row - first_row} of its {group.num_rows} rows"
-                        )
-                first_row += group.num_rows
-
-    def _require_one_file(self, read: Reader) -> None:
-        """The footer of files joined with `cat` is the last one's, and leaves room for the others unexplained."""
-        metadata = self._file.metadata
-        if metadata.num_row_groups and metadata.num_columns:
-            last = metadata.row_group(metadata.num_row_groups - 1).column(metadata.num_columns - 1)
-            end = (last.dictionary_page_offset or last.data_page_offset) + last.total_compressed_size
-            gap = min(self._size - metadata.serialized_size - 8 - end, self._size - 4)
-            if gap > 0:
-                start = max(gap - _MOST_INDEX_BYTES, 0)
-                read(start, memoryview(data := bytearray(gap + 4 - start)))
-                if b"\0PAR1PAR1" in data:
-                    raise OSError("it is several files joined end to end; give them one by one")
-
-    def _position(self, group: Any) -> int:
-        """The byte whose split owns a row group."""
-        return min(max(group.column(0).data_page_offset, 0), self._size - 1)
-
-    def _batches(self, rows: int, groups: list[int] | None, names: list[str]) -> Iterator[Any]:
-        return self._file.iter_batches(rows, groups, names, use_threads=self._is_local)
+        with self._file.reporting():
+            for group in self._file.owned(start, length):
+                row = sum(self._file.counts[:group])
+                for batch in self._file.batches(step, [group], wanted):
+                    yield self._pack(batch, row, fields, places)
+                    row += len(batch)
 
     def _choose(self, settings: Settings) -> columns.Choice:
-        plain = (each.with_type(self._vectors.plain_type(each.type)) for each in self._file.schema_arrow)
-        schema, names, numeric = self._arrow.schema(plain), list[str](), list[int]()
+        plain = (each.with_type(vectors.plain_type(each.type)) for each in self._file.schema)
+        schema, names, numeric = pa.schema(plain), list[str](), list[int]()
         for each in schema:
             is_list = self._is_list(each.type) and self._is_number(each.type.value_type)
             field = _Field(each.name, each.type, len(names), self._length(each) if is_list else None)
@@ -163,47 +97,47 @@ class ParquetTable:
                 raise Error(f"{self._name} has several columns named {name!r}")
         listed = list(map(columns.folded, split_cells(settings.columns, ",")))
         for field, taken in Counter(self._owners[column] for column in choice.columns).items():
-            if not (field.length or self._is_number(field.type) or self._arrow.types.is_boolean(field.type)):
+            if not (field.length or self._is_number(field.type) or pa.types.is_boolean(field.type)):
                 raise Error(f"{self._name}: column {field.name} holds {field.type}, not numbers")
             if taken < (field.length or 1) and (not settings.columns or columns.folded(field.name) in listed):
                 raise Error(
                     f"{self._name}: the lists in column {field.name} hold {field.length} numbers, "
                     f"but those of the first file hold {taken}"
                 )
-        if choice.id_column is not None and self._arrow.types.is_nested(self._owners[choice.id_column].type):
+        if choice.id_column is not None and pa.types.is_nested(self._owners[choice.id_column].type):
             field = self._owners[choice.id_column]
             raise Error(f"{self._name}: column {field.name} holds {field.type}, which cannot be an id")
         return choice
 
     def _is_number(self, kind: Any) -> bool:
-        types = self._arrow.types
+        types = pa.types
         return types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
 
     def _is_list(self, kind: Any) -> bool:
-        types = self._arrow.types
+        types = pa.types
         return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
 
     def _is_vector(self, field: Any) -> bool:
         """Whether it holds vectors in a form that cannot be read, such as a tensor or a view of lists."""
         kind = getattr(field.type, "storage_type", field.type)
-        if self._arrow.types.is_struct(kind):
+        if pa.types.is_struct(kind):
             return {"type", "indices", "values"} <= {member.name for member in kind}
-        has_items = hasattr(kind, "value_type") and not self._arrow.types.is_dictionary(kind)
+        has_items = hasattr(kind, "value_type") and not pa.types.is_dictionary(kind)
         return has_items and self._is_number(kind.value_type) and not self._is_list(field.type)
 
     def _label_columns(self) -> list[str]:
         """The first column of text, and any that pandas wrote from its index."""
-        schema, types = self._file.schema_arrow, self._arrow.types
+        schema, types = self._file.schema, pa.types
         kinds = [each.type.value_type if types.is_dictionary(each.type) else each.type for each in schema]
         texts = [name for name, kind in zip(schema.names, kinds, strict=True) if str(kind) in _TEXT_TYPES]
-        metadata, sizes = self._file.metadata, Counter[str]()
         labels = dict.fromkeys(texts[:1] + texts[-1:] * (b"pandas" in (schema.metadata or {})))
-        for column in range(metadata.num_columns):
-            if (name := metadata.schema.column(column).path) in labels:
-                groups = map(metadata.row_group, range(metadata.num_row_groups))
-                sizes[name] = sum(group.column(column).total_uncompressed_size for group in groups)
         is_short = self.rows <= _FEW_ROWS
-        return [name for name in labels if is_short or sizes[name] <= _LABEL_BYTES * self.rows]
+        return [
+            name for name in labels if is_short or self._file.column_bytes(name) <= _LABEL_BYTES * self.rows
+        ]
+
+    def _whole(self, names: list[str]) -> Any:
+        return pa.Table.from_batches(self._file.batches(_FEW_ROWS, None, names)).select(names)
 
     def _totals_in(self, batch: Any, first_row: int) -> list[int]:
         found = [row - first_row for row in self._inner_sums if 0 <= row - first_row < len(batch)]
@@ -228,27 +162,25 @@ class ParquetTable:
             return []
         import pyarrow.compute
 
-        labels = (
-            self._file.read(self._labels[:1], use_threads=False).column(0).cast("large_string").fill_null("")
-        )
+        labels = self._whole(self._labels[:1]).column(0).cast("large_string").fill_null("")
         is_hinted = pyarrow.compute.match_substring_regex(labels, f"(?i)^$|\\b({sum_rows.WORDS})\\b")
         hints = pyarrow.compute.sum(is_hinted).as_py()
         if not hints or (hints > 3 and self.rows > _FEW_ROWS // 10):  # Python would take too long.
             return []
-        table = self._file.read(names, use_threads=False)
+        table = self._whole(names)
         cells = [list(map(str, table[name].to_pylist())) for name in names]
         rows = list(map(list, zip(*cells, labels.to_pylist(), strict=True)))
         return sum_rows.sums_among(rows, range(len(names)), [len(names)], True)
 
     def _length(self, field: Any) -> int | None:
         """The usual length of a column's first lists."""
-        if self._arrow.types.is_fixed_size_list(field.type):
+        if pa.types.is_fixed_size_list(field.type):
             return field.type.list_size
         # A few rows tell whether they are past the limit, before many are decoded.
         for rows in (2, _SAMPLE_ROWS):
             lengths = Counter[int]()
-            for batch in self._batches(rows, None, [field.name]):
-                lengths.update(filter(None, self._vectors.lengths(batch.column(field.name)).to_pylist()))
+            for batch in self._file.batches(rows, None, [field.name]):
+                lengths.update(filter(None, vectors.lengths(batch.column(field.name)).to_pylist()))
                 if lengths or rows < _SAMPLE_ROWS:
                     break
             columns.check_width(self._name, min(lengths, default=0))
@@ -258,9 +190,7 @@ class ParquetTable:
         self, batch: Any, first_row: int, fields: list[_Field], places: dict[str, list[int]]
     ) -> StoredRows:
         choice = self.choice
-        plain = {
-            each.name: self._vectors.as_lists(batch.column(each.name), each.length or 0) for each in fields
-        }
+        plain = {each.name: vectors.as_lists(batch.column(each.name), each.length or 0) for each in fields}
         stored = [(field, self._numbers(plain[field.name], field.length)) for field in fields]
         stored.sort(key=lambda pair: -pair[1].itemsize)  # Which aligns them all.
         layout, size = np.empty((len(choice.columns), 3), np.int64), 0
@@ -292,7 +222,7 @@ class ParquetTable:
     ) -> Iterator[tuple[int, int]]:
         """The row and place of each whole number that `_numbers` rounded. The device checks those left as integers."""
         kind = field.type.value_type if field.length else field.type
-        if values.dtype.kind != "f" or self._arrow.types.is_floating(kind):
+        if values.dtype.kind != "f" or pa.types.is_floating(kind):
             return
         own = [self.choice.columns[place] - field.first_cell for place in places]
         is_long = (abs(values) >= binary.LONG).reshape(len(column), -1)
@@ -313,15 +243,15 @@ class ParquetTable:
             values = np.full((len(column), length), np.nan)
             values[fits] = self._numbers(column.filter(fits).flatten(), None).reshape(-1, length)
             return values
-        if self._arrow.types.is_decimal(column.type):
+        if pa.types.is_decimal(column.type):
             column = column.cast("string").cast("float64")  # A direct cast misses the nearest float.
-        elif self._arrow.types.is_boolean(column.type):
+        elif pa.types.is_boolean(column.type):
             column = column.cast("uint8")
         return column.to_numpy(zero_copy_only=False)
 
     def _ids(self, column: Any) -> Texts:
-        with self._reporting():
-            if self._arrow.types.is_dictionary(column.type):
+        with self._file.reporting():
+            if pa.types.is_dictionary(column.type):
                 column = column.dictionary_decode()
             column = getattr(column, "storage", column)
             if "binary" not in str(column.type):
@@ -330,10 +260,3 @@ class ParquetTable:
         _, offsets, text = column.buffers()
         bounds = np.frombuffer(offsets, np.int64)[column.offset :][: len(column) + 1]
         return Texts(np.frombuffer(text or b"", np.uint8), bounds[:-1], bounds[1:])
-
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, UnicodeError, self._arrow.ArrowException) as error:
-            raise Error(f"cannot read {self._name} as Parquet: {str(error).strip()}") from None

@@ -1,0 +1,59 @@
+"""Reads the `key` and `combine` of a job that emits named fields."""
+
+from collections.abc import Mapping
+from types import FunctionType
+from typing import Any
+
+from hadoop_gpu.kernels.datatypes import BIGINT
+from hadoop_gpu.operators.aggregates import OWN
+from hadoop_gpu.operators.named.layout import HOWS, Combined, Grouping, parts_of
+
+# Each ranked field has a number of one byte.
+_MOST_RESULTS = 250
+
+
+def _names(key: Any) -> Any:
+    return [key] if isinstance(key, str) else key or []
+
+
+def _entries(combine: Any) -> list[tuple[Any, Any]]:
+    return [
+        (name, each if isinstance(each, tuple) else (name, each)) for name, each in (combine or {}).items()
+    ]
+
+
+def problem_with(key: Any, combine: Any, reduce: Any, order: str) -> str | None:
+    if key in (int, bytes):
+        return "a job whose key is int or bytes emits pairs, and must declare its `value` too"
+    if not isinstance(_names(key), list | tuple) or not all(isinstance(name, str) for name in _names(key)):
+        return 'key must be a list of field names, such as ["carrier", "month"]'
+    if not isinstance(combine, Mapping | None) or len(combine or ()) > _MOST_RESULTS:
+        return (
+            f"combine must be a dict of at most {_MOST_RESULTS} results, such as "
+            f'{{"flights": "size", "worst": ("delay", "max")}}'
+        )
+    for name, entry in _entries(combine):
+        if len(entry) != 2 or not all(isinstance(each, str) and each for each in (name, entry[0])):
+            return f"combine's entry {name!r} must be `how`, or (field, how)"
+        if not isinstance(entry[1], FunctionType) and entry[1] not in HOWS:
+            return (
+                f"{entry[1]!r} is not an aggregate; they are {', '.join(HOWS)}, or a function of two values"
+            )
+    if len({*_names(key), *(combine or ())}) < len(_names(key)) + len(combine or ()):
+        return "the names in key and combine must all differ, since each is a column of the output"
+    if reduce is not None:
+        return "`reduce` takes pairs, so the job must declare its `key` and `value` types"
+    return (
+        "rows that keep the input's order cannot have a key or be combined"
+        if order == "input" and (key or combine)
+        else None
+    )
+
+
+def grouping_of(key: Any, combine: Any) -> tuple[Grouping, tuple[tuple[str, FunctionType], ...]]:
+    """Also returns the job's own combiners, each after the name of its aggregate."""
+    combined, functions = [], []
+    for name, (field, how) in _entries(combine):
+        combined.append(Combined(name, "" if how == "size" else field, how if isinstance(how, str) else OWN))
+        functions += [] if isinstance(how, str) else [(parts_of(combined[-1], BIGINT)[0].name, how)]
+    return Grouping(tuple(_names(key)), tuple(combined)), tuple(functions)
