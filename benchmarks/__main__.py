@@ -22,6 +22,7 @@ from benchmarks import (
     scaling,
     scheduling,
     skew,
+    tables,
     tasks,
     tuning,
 )
@@ -44,6 +45,10 @@ SECTIONS = {
     "plain": hadoop.plain_mapper,
     "duckdb": keyed.against_duckdb,
     "everyday": everyday.against_duckdb,
+    "tpch": tables.tpch,
+    "billion-rows": tables.billion_rows,
+    "group-bys": tables.group_bys,
+    "json-lines": tables.json_lines,
     "hadoop-wordcount": keyed.wordcount_example,
     "hadoop-sort": keyed.sort_example,
     "skew": skew.other_jobs,

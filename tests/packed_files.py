@@ -125,7 +125,7 @@ def other_formats():
         ("a.arrow", _written(lambda file: _arrow(pa.ipc.new_file, file, table)), "Arrow"),
         ("a.arrows", _written(lambda file: _arrow(pa.ipc.new_stream, file, table)), "Arrow"),
         ("a.avro", avro, "Avro"),
-        ("part-0", b"SEQ\x06" + b"\x19org.apache.hadoop.io.Text" * 2 + bytes(22), "SequenceFile"),
+        ("part-0", b"SEQ\x06" + b"\x0forg.example.Row" * 2 + bytes(22), "SequenceFile"),
         ("a.dta", _written(table.to_pandas().to_stata), "Stata"),
         ("a.pkl", pickle.dumps([1.5], 2), "Python pickle"),
         ("a.xlsx", _written(_zip), "zip archive"),

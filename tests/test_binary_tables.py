@@ -234,15 +234,12 @@ def test_refusals(write, message):
         rows_of(write(REFUSED[message]), "cpu")
 
 
-def test_more_refusals(write, monkeypatch):
+def test_more_refusals(write):
     path = write(parquet(MIXED))
     with pytest.raises(hg.Error, match="column name holds string, not numbers"):
         rows_of(path, "cpu", columns="name")
     with pytest.raises(hg.Error, match="must be an uncompressed file"):
         rows_of(write(gzip.compress(npy([1])), "a.npy.gz"), "cpu")
-    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(hg.Error, match="install the `parquet` extra"):
-        rows_of(path, "cpu")
 
 
 def test_parquet_from_a_file_system_that_pyarrow_does_not_open(write, monkeypatch):

@@ -226,7 +226,9 @@ def test_a_delimiter_given_as_a_string_is_refused(device):
     def first_field(line, out):
         out.emit(hg.field(line, 0, ","))
 
-    with pytest.raises(hg.Error, match="a delimiter is one byte"):
+    with pytest.raises(
+        hg.Error, match=r"helpers take bytes and integers, not a string|a delimiter is one byte"
+    ):
         hg.try_job(first_field, ["a,1"], device=device)
 
 

@@ -86,7 +86,7 @@ def test_a_header_repeated_in_joined_files_is_a_bad_record(device, write, header
 
 @pytest.mark.parametrize(
     "row",
-    ["c,#DIV/0!,#DIV/0!", "c,$1.50,$2.50", "c,..,..", "c,missing,missing", "c,NA,NA", "New York", "c,,"],
+    ["c,#DIV/0!,#DIV/0!", "c,..,..", "c,missing,missing", "c,NA,NA", "New York", "c,,"],
 )
 @pytest.mark.parametrize("rest", ["", "d,5,6\ne,7,8\nf,0,0\n"])
 def test_a_damaged_first_row_of_a_later_file_is_counted_or_refused(write, row, rest):

@@ -147,7 +147,7 @@ def test_wrong_parameters(write, parameters, message):
 @pytest.mark.parametrize(
     ("change", "function", "message"),
     [
-        ({"input": hg.Lines}, lambda line, out: None, r"input must be hg.Lines\(\)"),
+        ({"input": hg.Lines}, lambda line, out: None, r"input must be hg.Table\(\)"),
         ({"combine": "mean"}, lambda line, out: None, "combine must be"),
         ({"counters": ["a,b"]}, lambda line, out: None, "a counter's name"),
         ({}, lambda line, out: (yield), "cannot yield"),

@@ -17,7 +17,8 @@ import hadoop_gpu as hg
 
 SQL = {
     "size": "count(*)", "count": "count({})", "sum": "sum({})", "mean": "avg({})", "min": "min({})", "max": "max({})",
-    "var": "var_samp({}::double)", "std": "stddev_samp({}::double)", "median": "median({}::double)", "nunique": "count(distinct {})",
+    "var": "var_samp({}::double)", "std": "stddev_samp({}::double)", "median": "median({}::double)",
+    "nunique": "count(distinct {})",
 }  # fmt: skip
 NUMBERS = ["small", "real", "price", "wide", "id"]
 EVERY_AGGREGATE = {

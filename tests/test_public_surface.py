@@ -14,6 +14,7 @@ import hadoop_gpu as hg
 import hadoop_gpu.pydoop
 import hadoop_gpu.task
 from hadoop_gpu.cli.parser import build_parser
+from hadoop_gpu.operators.batch_tables import TableColumn
 from hadoop_gpu.settings import PUBLIC_NAMES
 from hadoop_gpu.tuning.advice import Advice, Change
 
@@ -53,6 +54,8 @@ def python_names():
     assert issubclass(hg.Error, Exception)
     yield from members("Lines", hg.Lines())
     yield from members("Rows", hg.Rows())
+    yield from members("Table", hg.Table())
+    yield from members("column", TableColumn)
     yield from members("KMeans", hg.KMeans(1, device="cpu").fit(pd.DataFrame({"x": [1.0]})))
 
 

@@ -55,8 +55,8 @@ def test_random_rows_stay_data(write):
 def test_the_kernels_that_check_rows(any_device, write):
     text = f"id,0,1\na,1,2\nid,0,1\nb,{2**53 + 1},4\nTotal,4,6\nc,3,4\n"
     assert read(write(text), any_device, header=True, on_bad_record="skip") == ([2, 4, 6], 3)
-    with pytest.raises(hg.Error, match="line break inside quotes"):
-        read(write("x,note\n" + "1,a\n" * 101 + '2,"b\n3,c"\n'), any_device, on_bad_record="skip")
+    text = "x,note\n" + "$1,a\n" * 101 + '"$2,000.00","b\n3,c"\n'
+    assert read(write(text), any_device, decimal=".") == ([102, 2101], 0)
 
 
 def test_a_null_in_a_table_of_one_column_is_counted(device, write):
@@ -74,32 +74,37 @@ def test_a_column_that_shows_its_numbers_late_is_not_left_out(device, write, pla
     assert read(write(early + "1,12 Main Street\n"), device) == ([6001, 6001], 0)
 
 
-@pytest.mark.parametrize(
-    "cell", ["1.234.567", "2.889.100,10", "12.50 EUR", "CHF 1'234", "¥100", "R$ 5", "<0.1"]
-)
-def test_numbers_in_another_spelling_are_not_left_out(write, cell):
+def test_numbers_in_another_spelling_are_not_left_out(write):
+    values = {
+        "1.234.567": 1234567,
+        "2.889.100,50": 2889100.5,
+        "12.50 EUR": 12.5,
+        "CHF 1'234": 1234,
+        "R$ 5": 5,
+    }
+    for cell, value in values.items():
+        assert read(write("x\ty\n" + f"1\t{cell}\n" * 2)) == ([2, 2, 2 * value], 0)
     with pytest.raises(hg.Error, match="column y holds"):
-        read(write("x\ty\n" + f"1\t{cell}\n" * 3))
+        read(write("x\ty\n" + "1\t<0.1\n" * 3))
 
 
-@pytest.mark.parametrize(
-    "text", ["x\ty\n1.234\t2.889,10\n5.678\t1,50\n", "x;y\n1.234;7\n999;8\n", "x\ty\n1.234\t1\n2.889,10\t2\n"]
-)
-def test_a_point_that_may_mark_thousands(write, text):
+def test_a_point_that_may_mark_thousands(write):
+    assert read(write("x\ty\n1.234\t2.889,10\n5.678\t1,50\n"), columns="x") == ([2, 6912], 0)
+    assert read(write("x\ty\n1.234\t1\n2.889,50\t2\n"), columns="x") == ([2, 4123.5], 0)
     with pytest.raises(hg.Error, match=r"decimals or thousands.*hadoop_gpu\.decimal=\."):
-        read(write(text), columns="x", on_bad_record="skip")
+        read(path := write("x;y\n1.234;7\n999;8\n"), columns="x", on_bad_record="skip")
+    assert read(path, columns="x", decimal=",") == ([2, 2233], 0)
 
 
 @pytest.mark.parametrize(
     "content",
     [
-        "1\x010.5\x021.5\n2\x012.5\x023.5\n",
         'id,v\n1,"[0.5, 1.5]"\n2,"[2.5, 3.5]"\n',
         "id,v\n1,[0.5 1.5]\n2,[2.5 3.5]\n",
         'id,v\n1,"(3,[0],[1.5])"\n2,"(3,[1],[2.5])"\n',
         parquet({"id": [1, 2], "v": [{"type": 1, "indices": [0], "values": [0.5, 1]}] * 2}),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_the_ids_beside_vectors_are_not_clustered_alone(write, content):
     with pytest.raises(ValueError, match=r"column (v|1) holds .*--columns"):

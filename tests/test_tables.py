@@ -142,7 +142,7 @@ def test_chosen_columns(device, write, columns, expected):
         ("1,234;5\n2,345;6\n", {}, "decimals or thousands"),
         ("country,2019,2020\nUS,1,5\nFR,3,9\n", {}, "may be a header"),
         ("0,1\n0.5,0.25\n", {}, "may be a header"),
-        ("x,y\n$1.50,2\n$2.50,3\n", {}, "column x holds '\\$1.50'"),
+        ("x,y\n$1.50,2\n€2.50,3\n", {}, "column x holds '\\$1.50'"),
         ('x,y\n"1,234",5\n"2,345",6\n', {}, "decimals or thousands"),
         ("weight\n1,5\n2,25\n", {}, "one column with decimal commas, or be a title"),
         (b"PK\x03\x04\x14\0\0\0", {}, "a zip archive"),
@@ -246,10 +246,10 @@ def test_what_only_later_rows_show(write):
 @pytest.mark.parametrize("policy", ["fail", "skip"])
 @pytest.mark.parametrize("rows_before", [1, 200])
 @pytest.mark.parametrize("broken", ['1,2,"first\n3,4,second"', '1,2,"\n3,4,""b""\n"'])
-def test_a_line_break_inside_quotes_is_never_skipped(device, write, policy, rows_before, broken):
+def test_a_line_break_inside_quotes_is_part_of_its_row(device, write, policy, rows_before, broken):
     path = write("x,y,note\n" + "0,0,a\n" * rows_before + broken + "\n5,6,b\n")
-    with pytest.raises(hg.Error, match=rf"byte {9 + 6 * rows_before}: .*line break inside quotes.*\.quotes="):
-        read(path, device, on_bad_record=policy)
+    result = read(path, device, on_bad_record=policy, split_bytes=7)
+    assert (result.values.tolist(), result.skipped) == ([[rows_before + 2, 6, 8]], 0)
 
 
 def test_stray_quotes_can_be_skipped_or_read(device, write):

@@ -63,7 +63,8 @@ def on_strings(row, out, mark=","):
         same=s == t, less=s < t, at_least=s >= t, has=t in s, size=len(s), joined=s + "/" + t, front=s[:n], back=s[n:],
         middle=s[1:-1], starts=s.startswith(t), ends=s.endswith((t, "日"), 1), found=s.find(t), later=s.find(t, n, -1),
         stripped=s.strip(), left=s.lstrip(t), right=s.rstrip("a日"), lower=s.lower(), upper=s.upper(), full=bool(s),
-        words=len(s.split()), last=s.split(mark)[-1], listed=s in ("a", "é"), among=t in s.split(mark), either=s or "none",
+        words=len(s.split()), last=s.split(mark)[-1], listed=s in ("a", "é"), among=t in s.split(mark),
+        either=s or "none",
     )  # fmt: skip
     for number, word in enumerate(s.split(None, n)):
         out.emit(size=number, joined=word)
@@ -83,7 +84,8 @@ def test_strings(device, tmp_path):
 def on_lines(line, out):
     first = line[:2]
     out.emit(
-        same=first == b"ab", less=line < b"b", has=b"ab" in line, joined=first + b"!" + line[-1:], found=line.find(b" ", 1),
+        same=first == b"ab", less=line < b"b", has=b"ab" in line, joined=first + b"!" + line[-1:],
+        found=line.find(b" ", 1),
         starts=line.startswith(b"a"), stripped=line.strip(), lower=line.lower(), parts=len(line.split(b",")),
     )  # fmt: skip
     for word in line.upper().split():
@@ -150,10 +152,12 @@ def on_moments(row, out, since=date(1990, 1, 1)):
     d, t, gap = row.d, row.t, row.t - row.u
     out.emit(
         parts=d.year * 10_000 + d.month * 100 + d.day, clock=t.hour * 3600 + t.minute * 60 + t.second + t.microsecond,
-        weekday=d.weekday() * 10 + t.isoweekday(), ordinal=d.toordinal(), early=d <= CUTOFF, late=d > since, before=t < row.u,
+        weekday=d.weekday() * 10 + t.isoweekday(), ordinal=d.toordinal(), early=d <= CUTOFF, late=d > since,
+        before=t < row.u,
         days=(d - t.date()).days, seconds=gap.total_seconds(), rest=gap.seconds + gap.microseconds, size=abs(gap).days,
         is_long=gap > timedelta(minutes=30), hours=gap // timedelta(hours=1), ratio=gap / timedelta(weeks=row.n),
-        shifted=d + timedelta(days=row.n, hours=-5), back=d - timedelta(hours=row.n), moved=t - 2 * timedelta(seconds=row.n),
+        shifted=d + timedelta(days=row.n, hours=-5), back=d - timedelta(hours=row.n),
+        moved=t - 2 * timedelta(seconds=row.n),
         first=d.replace(day=1), made=date(t.year, d.month, d.day), hour=datetime(t.year, 1, 1, hour=t.hour),
         latest=max(t, row.u), zoned=row.z + timedelta(1), after=row.z > NOON, epoch=row.z.timestamp(),
         naive=row.z.replace(tzinfo=None),
@@ -192,7 +196,8 @@ def on_decimals(row, out, rate=Decimal("0.075")):
         total += b
     out.emit(
         net=a * (1 - b), charge=a * (1 - b) * (1 + rate), total=total, sum=a + b - row.n, negative=-a, size=abs(b),
-        less=a < b, equal=b == Decimal("0.1"), above=b >= 0.1, whole=a > row.n, cents=a / 100, real=float(a), cut=int(a),
+        less=a < b, equal=b == Decimal("0.1"), above=b >= 0.1, whole=a > row.n, cents=a / 100, real=float(a),
+        cut=int(a),
         nearest=round(a), rounded=round(a * b, 2), up=(a * b).quantize(Decimal("0.01"), rounding=ROUND_HALF_UP),
         most=max(a, 0), made=Decimal(row.n), full=bool(b),
     )  # fmt: skip

@@ -128,7 +128,7 @@ class _Output:
         if isinstance(given, Column):
             return given
         if isinstance(given, batch_tables.TableColumn):
-            return given.as_text()
+            return given._as_text()
         if not isinstance(given, tuple) or not given or isinstance(given[0], bytes):
             given = list(given)
             if not all(isinstance(item, bytes) for item in given):

@@ -51,7 +51,7 @@ class TableColumn:
         cells = column.cells.reshaped((len(self),))
         return device.export(device.from_host(cells.to_host() != 0) if self.type == BOOLEAN else cells)
 
-    def as_text(self) -> Column:
+    def _as_text(self) -> Column:
         """For the key or the value of a pair."""
         valid = self._column.valid
         if self.type not in (datatypes.STRING, datatypes.BINARY) or (

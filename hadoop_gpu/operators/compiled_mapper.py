@@ -164,9 +164,9 @@ class CompiledMapper(Mapper):
         failed = np.flatnonzero(found)
         is_deferred = np.isin(found[failed] % faults.PLACE, faults.FOR_INTERPRETER) & self._step.is_checked
         if len(bad := failed[~is_deferred]):
-            status, record = int(found[bad[0]]), records.part(int(bad[0]), int(bad[0]) + 1)
+            first, record = int(found[bad[0]]), records.part(int(bad[0]), int(bad[0]) + 1)
             failures.append(
-                Failures(start + bad, lambda: name_nulls(self._describe(status), record, self._step))
+                Failures(start + bad, lambda: name_nulls(self._describe(first), record, self._step))
             )
         if not len(deferred := failed[is_deferred]):
             yield mapped.pairs
@@ -204,9 +204,10 @@ def _as_compiled(value: Any) -> tuple[str, int, Any]:
     """Returns a parameter's kind for `Unpack`, and then its words or an array."""
     if isinstance(value, np.ndarray):
         return value.dtype.name.replace("bool", "bool_"), value.ndim, value
-    if isinstance(value, bytes | str):
-        text = np.frombuffer(value.encode() if isinstance(value, str) else value, np.uint8)
-        return datatypes.STRING if isinstance(value, str) else datatypes.BINARY, 0, text
+    if isinstance(value, bytes):
+        return _as_compiled(np.frombuffer(value, np.uint8))
+    if isinstance(value, str):
+        return datatypes.STRING, 0, np.frombuffer(value.encode(), np.uint8)
     if isinstance(value, float):
         return datatypes.DOUBLE, 0, [int(np.float64(value).view(np.int64))]
     if isinstance(value, int):

@@ -87,7 +87,7 @@ def _files_under(folder: str, files: FileSystem, conf: Configuration) -> Iterato
             continue
         if not entry.is_dir:
             yield entry
-        elif _is_on(conf, RECURSIVE):
+        elif _is_on(conf, RECURSIVE) or ("=" in name_of(entry.url)[1:] and not _is_on(conf, SKIP_SUBFOLDERS)):
             yield from _files_under(entry.url, files, conf)
         elif not _is_on(conf, SKIP_SUBFOLDERS):
             raise Error(

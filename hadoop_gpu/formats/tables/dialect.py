@@ -263,7 +263,9 @@ def _choose(
 
 
 def lines_of(head: bytes, start: int, settings: Settings) -> Iterator[Line]:
-    joins_lines = settings.quotes in ("auto", quoting.MULTI_LINE) and b"\x01" not in head[:4096].partition(b"\n")[0]
+    joins_lines = (
+        settings.quotes in ("auto", quoting.MULTI_LINE) and b"\x01" not in head[:4096].partition(b"\n")[0]
+    )
     has_escapes = quoting.uses_backslash(head, settings.escape) if joins_lines else None
     return nonblank_lines(head, settings.record_delimiter, start, settings.encoding, has_escapes)
 

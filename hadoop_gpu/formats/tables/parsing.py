@@ -68,7 +68,7 @@ def respelled(records: Records, dialect: Dialect) -> Records:
     device.launch(
         _respell,
         len(records),
-        *(copy := records._replace(text=text)),
+        *(copy := Records(text, *records[1:])),
         len(records),
         device.from_host(marks),
         *form,

@@ -27,11 +27,9 @@ def _by_numpy(text: bytes) -> np.ndarray:
 
 
 def _by_arrow(text: bytes) -> np.ndarray:
-    try:
-        import pyarrow as pa
-        from pyarrow import csv
-    except ImportError:
-        return _by_numpy(text)
+    import pyarrow as pa
+    from pyarrow import csv
+
     # As one column, since pyarrow pays for each column in each block.
     cells = csv.read_csv(
         pa.py_buffer(text.replace(b",", b"\n")),

@@ -16,6 +16,7 @@ CURRENCY = (
 )
 _GAPS, _SIGN = " \xa0\u202f", "[-+\N{MINUS SIGN}]"
 _GROUP_MARKS = f"{_GAPS}'\N{RIGHT SINGLE QUOTATION MARK}"
+_POINTED = ("$", "£", "¥", "₹")  # Amounts in these currencies are written with a decimal point.
 _DRESSED = re.compile(
     rf"(\()?(?:{_SIGN}?({CURRENCY})[{_GAPS}]?|({CURRENCY})[{_GAPS}]?{_SIGN}|{_SIGN}?)"
     rf"([.,]?[0-9](?:[0-9.,{_GROUP_MARKS}]*[0-9])?(?:[eE][-+]?[0-9]+)?|[0-9]+[.,])(?:[{_GAPS}]?({CURRENCY}|%))?(?(1)\))"
@@ -62,7 +63,7 @@ def readings_of(cells: Collection[str]) -> list[Spelling]:
     affixes = {match[2] or match[3] or match[5] or "" for match in found}
     if len(found) < len(cells) or len(affixes - {""}) > 1 or any((m[2] or m[3]) and m[5] for m in found):
         return []
-    if "%" in affixes and any(not match[5] and match[4].strip("0.,") for match in found):
+    if affixes != {""} and any(not (m[2] or m[3] or m[5]) and m[4].strip("0.,") for m in found):
         return []
     is_dressed = affixes != {""} or any(match[1] or "\N{MINUS SIGN}" in match[0] for match in found)
     readings = []
@@ -71,7 +72,8 @@ def readings_of(cells: Collection[str]) -> list[Spelling]:
         group = min(marks, default="")
         if len(marks) < 2 and all(_body(point, group).fullmatch(match[4]) for match in found):
             # Where a currency is shown, larger amounts than those seen will have their thousands marked.
-            usual = other * (affixes != {""} and any(point in match[4] for match in found))
+            is_shown = any(point in match[4] for match in found) or max(affixes).endswith(_POINTED)
+            usual = other * (affixes != {""} and is_shown)
             readings.append(Spelling(point, group or usual, max(affixes), is_dressed or bool(group)))
     return readings
 
@@ -93,7 +95,7 @@ def settle(
     settled: dict[_Key, Spelling | str] = {}
     for key, found in readings.items():
         marked = next((cell for cell in columns[key] if re.search("[0-9][.,][0-9]", cell)), "")
-        is_pointed = found[0].affix.endswith(("$", "£", "¥", "₹")) or (
+        is_pointed = found[0].affix.endswith(_POINTED) or (
             "," not in marked and delimiter != ";" and "," not in shown
         )
         point = agreed or ("." if is_pointed or not marked else "")

@@ -30,7 +30,9 @@ def _is_empty_row(text: Any, at: int, end: int, cells: int, delimiter: int, swit
     for place in range(at, end if is_blank(text, at, end, delimiter, QUOTE) else at):
         quotes, marks = quotes + (text[place] == QUOTE), marks + (text[place] == delimiter)
     if quotes + marks == 0:
-        return is_blank(text, at, end, delimiter, QUOTE) and (cells > 1 or not switches & IS_HIVES)
+        return is_blank(text, at, end, delimiter, QUOTE) and (
+            cells > 1 or not switches & (IS_HIVES | KEEPS_EMPTY_ROWS)
+        )
     return not switches & (KEEPS_EMPTY_ROWS | IS_HIVES) and (quotes == 0 or quotes == 2 * marks + 2 > 2)
 
 

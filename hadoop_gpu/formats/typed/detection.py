@@ -5,13 +5,13 @@ far.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import islice
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import signatures
-from hadoop_gpu.formats.tables import columns, dialect, headings, summaries, top
-from hadoop_gpu.formats.tables.cells import Line, NotData, Row, is_gap, is_number, value_of
+from hadoop_gpu.formats.tables import columns, dialect, headings, top
+from hadoop_gpu.formats.tables.cells import Line, NotData, Row, is_gap, is_number
 from hadoop_gpu.formats.tables.delimiters import DELIMITERS
 from hadoop_gpu.formats.tables.dialect import Dialect
 from hadoop_gpu.formats.tables.spellings import is_dressed_number
@@ -65,7 +65,9 @@ def _find_delimiter(lines: list[Line], head: bytes, settings: Settings) -> str:
         is_regular = 2 * sum(len(row) == width for row in rows[later:]) > len(rows) - later
         if mark == " ":
             is_regular = score == len(rows) and any(map(is_number, rows[-1]))
-        if (mark == HIVE and 2 * sum(len(row) > 1 for row in rows) >= len(rows)) or (width > 1 and is_regular and score > most):
+        if (mark == HIVE and 2 * sum(len(row) > 1 for row in rows) >= len(rows)) or (
+            width > 1 and is_regular and score > most
+        ):
             best, most = mark, len(lines) + 1 if mark == HIVE else score
     return best
 

@@ -2,15 +2,14 @@
 
 import functools
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from hadoop_gpu.columns import arrays, lists, strings
-from hadoop_gpu.columns.batch import Batch, Column, directory_of
+from hadoop_gpu.columns.batch import Batch, Column
 from hadoop_gpu.columns.block import Stored, upload_column
-from hadoop_gpu.columns.types import BYTES, INT, INT128
+from hadoop_gpu.columns.types import INT, INT128
 from hadoop_gpu.devices.base import Device, Kernel
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import printing
@@ -44,7 +43,7 @@ _JSON = -1
 
 
 def kernels(fields: Fields, format: str) -> list[Kernel]:
-    found: list[Kernel] = [_replace_nulls, _escape, _mark_empty_rows, *strings.kernels()]
+    found: list[Kernel] = [_replace_nulls, _escape, *strings.kernels()]
     for field in fields:
         item = datatypes.item_of(field.type)
         found += [*lists.KERNELS, _join_items] * bool(item)
@@ -63,12 +62,12 @@ def header_of(fields: Fields, format: str) -> bytes:
 
 def to_lines(batch: Batch, fields: Fields, format: str) -> np.ndarray:
     device, count, mark = batch.device, len(batch), ord(DELIMITERS[format]) if format in DELIMITERS else _JSON
-    cells = [
-        printed(batch[field.name], field.type, mark, b"null" * (mark == _JSON), field.name)
-        for field in fields
-    ]
+    # pandas would take a lone null for an empty line. Where it cannot be text, a pair of quotes stands for it.
+    null = (
+        b"null" if mark == _JSON else b'""' * (len(fields) == 1 and not datatypes.is_viewed(fields[0].type))
+    )
+    cells = [printed(batch[field.name], field.type, mark, null, field.name) for field in fields]
     if mark != _JSON:
-        _keep_empty_rows(batch, fields, cells)
         return strings.pack(*zip(cells, [*[mark] * (len(cells) - 1), _LF], strict=True))[0].to_host()
     keys = [
         f"{',' if place else '{'}{json.dumps(field.name, ensure_ascii=False)}:"
@@ -135,24 +134,6 @@ def _escaped(column: Column, mark: int, needs_check: bool, name: str) -> Column:
             "JSON; write CSV or Parquet"
         )
     return text
-
-
-def _keep_empty_rows(batch: Batch, fields: Fields, cells: Sequence[Column]) -> None:
-    """A row of nulls would look like an empty line. It gets empty quotes in a typed column, or else Hive's null."""
-    columns = [batch[field.name] for field in fields]
-    if all(column.valid is not None for column in columns):
-        place = next((place for place, column in enumerate(columns) if column.type != BYTES), -1)
-        sign = _constant(batch.device, b'""' if place >= 0 else b"\\N")
-        cells[place].owners += (sign,)
-        batch.device.launch(
-            _mark_empty_rows,
-            len(batch),
-            directory_of(columns),
-            len(columns),
-            len(batch),
-            sign.address,
-            cells[place].cells,
-        )
 
 
 @functools.cache
@@ -296,12 +277,3 @@ def _replace_nulls(views: Int64s, valid: Bytes, count: int, address: int, size: 
     for row in range(first_thread(), count, thread_count()):
         if not valid[row]:
             views[2 * row], views[2 * row + 1] = address, size
-
-
-def _mark_empty_rows(directory: Int64s, columns: int, count: int, sign: int, views: Int64s) -> None:
-    for row in range(first_thread(), count, thread_count()):
-        filled = 0
-        for column in range(columns):
-            filled += bytes_at(directory[2 * column + 1])[row]
-        if not filled:
-            views[2 * row], views[2 * row + 1] = sign, 2

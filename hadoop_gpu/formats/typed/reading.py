@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -35,6 +36,7 @@ from hadoop_gpu.kernels import datatypes
 
 # What a cell takes while it is read.
 _CELL_BYTES = 36
+_PART = re.compile(r"\bpart-\d{5}[^/]*$")
 _MOST_REPORTED_CELLS, _LONGEST_REPORTED = 200, 400
 
 
@@ -180,9 +182,11 @@ class TextTable(Reader):
             not_data.mark(records, form, states, NOT_DATA, notes)
             places = np.full(max(form.choice.cells, 1), -1, np.int32)
             places[[self._cells[each.name] or 0 for each in self._own]] = range(len(self._own))
+            # A spreadsheet leaves rows of empty cells, but in the parts that a job has written they are data.
+            keeps_empty_rows = self._table.keeps_empty_rows or bool(_PART.search(self._piece.source.name))
             switches = (
                 form.is_padded * delimited_cells.IS_PADDED
-                | self._table.keeps_empty_rows * delimited_cells.KEEPS_EMPTY_ROWS
+                | keeps_empty_rows * delimited_cells.KEEPS_EMPTY_ROWS
             )
             switches |= (form.delimiter == "\x01" and form.quotes == "text") * delimited_cells.IS_HIVES
             signs = ord(form.delimiter), form.quote, form.escape, switches

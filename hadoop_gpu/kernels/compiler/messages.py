@@ -22,7 +22,7 @@ _PLAINER = (
     (r"Refused: (.*)", r"\1"),
     (
         r"NRT required|Only accept returning of array",
-        "job code cannot allocate arrays, lists or strings; to test text, use len or hg.equal",
+        "job code cannot allocate arrays, lists or strings",
     ),
     (r"Untyped global name '(\w+)'", r"`\1` is not available in job code"),
     (r"name '(\w+)' is not defined", r"`\1` is not defined"),
@@ -104,5 +104,5 @@ def _users_function(kernel: FunctionType) -> tuple[str, int]:
 def _reason(text: str) -> str:
     for pattern, plainer in _PLAINER:
         if matches := list(re.finditer(pattern, text)):
-            return matches[-1].expand(plainer)[:400]
+            return re.sub(r"OptionalType\((.*?)\)", r"\1 or None", matches[-1].expand(plainer))[:400]
     return next((line for line in text.splitlines() if not _NOISE.match(line)), text)[:200]

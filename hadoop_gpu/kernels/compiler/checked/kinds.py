@@ -100,6 +100,8 @@ def spell(numba_type: Any) -> str:
         return str(Number(kinds_of(numba_type)))
     if isinstance(numba_type, types.StringLiteral | types.UnicodeType):
         return "a string"
+    if isinstance(numba_type, types.Optional):
+        return spell(numba_type.type)
     if is_text(numba_type):
         return "text"
     if isinstance(numba_type, types.BaseNamedTuple):

@@ -122,8 +122,9 @@ def unpack(kinds: tuple[tuple[str, int], ...]) -> Callable[..., Any]:
                 kind = read_only(getattr(types, type), dimensions)
                 data = builder.inttoptr(own[0], emitter.context.get_data_type(kind.dtype).as_pointer())
                 values.append(Value(kind, make_array(emitter.context, builder, kind, data, own[1:])))
-            else:
-                values.append(rows.load(emitter, type, own))
+            else:  # A float stays Numba's own, for a job that is not checked.
+                value = rows.load(emitter, type, own)
+                values.append(Value(types.float64, value.llvm) if value.kind is float else value)
         return tuples.build(emitter, *values)
 
     return _primitive(load)

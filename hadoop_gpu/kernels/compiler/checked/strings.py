@@ -132,7 +132,9 @@ class Text(Object):
             return number(bool, self._is_at(emitter, builder.icmp_signed("<=", first, latest), place, part))
 
         for each in tuples.items(emitter, parts) if tuples.is_tuple(parts) else [parts]:
-            found = emitter.choose(found, lambda: number(bool, I1(1)), functools.partial(emitter.each, has, each)).llvm
+            found = emitter.choose(
+                found, lambda: number(bool, I1(1)), functools.partial(emitter.each, has, each)
+            ).llvm
         return number(bool, found)
 
     def _strip(self, emitter: Emitter, value: Value, signs: Value | None = None, /, *, ends: str) -> Value:
