@@ -11,12 +11,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from example_jobs import extremes
-from support import COMMAND, JOBS, cli, kernels_of
+from support import COMMAND, JOBS, cli, dataset, kernels_of
+from typed_tables import DECIMALS, random_rows, save
 
 import hadoop_gpu as hg
 from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices import cpu, cuda
+from hadoop_gpu.devices.base import Device
 from hadoop_gpu.formats import records
+from hadoop_gpu.formats.typed import numeric
 from hadoop_gpu.kernels import cache
 from hadoop_gpu.kmeans import cloud, passes, resident, running_sums
 from hadoop_gpu.operators import grouping, radix
@@ -39,7 +42,7 @@ def kernel_of(write, body, above=""):
 
 
 @pytest.mark.slow
-def test_every_kernel_compiles_for_old_and_new_gpus():
+def test_every_kernel_compiles_for_old_and_new_gpus(tmp_path):
     kernels = [*records.kernels(b"||"), *cloud.KERNELS, *resident.KERNELS, *running_sums.KERNELS]
     kernels += [radix._scatter_kernel(False), grouping._drop_nulls, arrays._take_kernel(1, 8)]
     jobs = [
@@ -54,6 +57,10 @@ def test_every_kernel_compiles_for_old_and_new_gpus():
         kernels += kernels_of(
             job, "gpu", {name: any_value.get(kind, 1) for name, kind in job._plan.parameters}
         )
+    (folder := tmp_path / "year=2026").mkdir()
+    tables = [save(random_rows(0, 50), folder / name) for name in ("t.csv", "t.jsonl")]
+    typed = dataset(tables, "cpu", schema=DECIMALS)._prepare(load_job(f"{JOBS / 'typed_summary.py'}"), {})
+    kernels += [*typed.map_kernels("gpu", b""), *typed.result_kernels("gpu"), *numeric.kernels()]
     for kernel in set(kernels):
         (_, ptx), *binaries = cuda.entries(kernel, [75, 90])
         # The host passes one 64-bit word for each parameter, and looks for the entry in the linked binary.
@@ -62,6 +69,27 @@ def test_every_kernel_compiles_for_old_and_new_gpus():
         for _, code in binaries:
             assert code.image.startswith(b"\x7fELF")
             assert f".text.{ptx.entry}\0".encode() in code.image
+
+
+@hg.mapper(input=hg.Rows(), key=int, value=float, combine="sum")
+def row_sums(row, out):
+    out.emit(0, row[0] + row[1])
+
+
+@pytest.mark.parametrize("name", ["typed.csv", "typed.jsonl", "typed.parquet", "rows.csv", "rows.jsonl"])
+def test_every_kernel_that_runs_is_shipped(name, write, tmp_path, monkeypatch):
+    """Workers may have no compiler."""
+    texts = {"rows.csv": 'x,y\n"$2,889.10",12%\n', "rows.jsonl": '{"x": 1, "p": {"v": [2.5, 3]}}\n'}
+    (folder := tmp_path / "year=2026").mkdir()
+    path = write(texts[name], name) if name in texts else save(random_rows(0, 50), folder / name)
+    job = row_sums if name in texts else load_job(f"{JOBS / 'typed_summary.py'}")
+    data, launched, launch = dataset(path, "cpu", schema=DECIMALS * (name not in texts)), set(), Device.launch
+    monkeypatch.setattr(
+        Device, "launch", lambda *given, **named: (launched.add(given[1]), launch(*given, **named))
+    )
+    data._write(job, {}, str(tmp_path / "out"), 1)
+    bound = data._prepare(job, {})
+    assert set() < launched <= {*bound.map_kernels("cpu", b""), *bound.result_kernels("cpu")}
 
 
 @pytest.mark.parametrize("target", ["CPU", "GPU"])

@@ -152,10 +152,10 @@ class Dataset:
         from_settings = {
             name.removeprefix(prefix): text for name, text in runner.given.items() if name.startswith(prefix)
         }
-        names = None
+        names, is_json = None, False
         if job._plan.takes_rows and self._table:
             choice = self._table.choice
-            names = choice.layout().names
+            names, is_json = choice.layout().names, bool(self._table.text and self._table.text.json_cells)
             runner.settings = runner.settings._replace(first_file_columns=choice.for_other_files())
         table = None
         if job._plan.takes_table:
@@ -164,9 +164,10 @@ class Dataset:
             runner.settings = runner.settings._replace(first_file_columns="")
             table = survey_table(runner, job._plan.read.schema)
         given = from_settings | dict(parameters)
-        return bind(
+        bound = bind(
             job, given, names, runner.settings, table=table, facts=runner.facts, is_read_back=is_read_back
         )
+        return bound.with_plan(bound.plan._replace(read=bound.plan.read._replace(is_json=is_json)))
 
     @functools.cached_property
     def _table(self) -> survey.Survey | None:

@@ -113,6 +113,7 @@ class Device(ABC):
     _page_bytes = 1
 
     def __init__(self) -> None:
+        # Only a copy may be walked, since other threads add to it.
         self._pools: dict[int, list[tuple[int, Any]]] = defaultdict(list)
         self._loaded: dict[Kernel, Any] = {}
         self._loading, self._counting = threading.Lock(), threading.Lock()
@@ -130,7 +131,7 @@ class Device(ABC):
         try:
             address, handle = pool.pop()
         except IndexError:
-            if sum(size * len(idle) for size, idle in list(self._pools.items())) > self.pool_limit:
+            if sum(size * len(idle) for size, idle in self._pools.copy().items()) > self.pool_limit:
                 self.trim()
             try:
                 address, handle = self._allocate_within_limit(size)
@@ -178,7 +179,7 @@ class Device(ABC):
 
     def trim(self) -> None:
         """Gives pooled memory back to the system."""
-        for size, pool in list(self._pools.items()):
+        for size, pool in self._pools.copy().items():
             with contextlib.suppress(IndexError):  # Other threads take from it too.
                 while True:
                     self._free(pool.pop()[0])

@@ -133,6 +133,10 @@ class BoundJob(NamedTuple):
             from hadoop_gpu.formats.typed import reading
 
             found += reading.kernels(plan.read.table)
+        if plan.read.is_json:
+            from hadoop_gpu.formats.typed import numeric
+
+            found += numeric.kernels()
         if plan.grouping is not None:
             from hadoop_gpu.operators.named import keying
 

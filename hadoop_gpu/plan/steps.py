@@ -18,6 +18,8 @@ class Read(NamedTuple):
     format: str
     rounds_integers: bool = False
     has_ids: bool = False
+    # Whether `Rows` come from JSON lines, which need more kernels.
+    is_json: bool = False
     # For a table: the schema that the job declares, and what the submitter has found.
     schema: str = ""
     table: "TableSpec | None" = None

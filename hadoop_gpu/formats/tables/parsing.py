@@ -333,4 +333,4 @@ def _respell(
             at, cell = at + (at >= 0), cell + 1
 
 
-KERNELS = (_parse, _review, not_data.mark_copies, *arrays.kernels())
+KERNELS = (_parse, _review, _respell, not_data.mark_copies, *arrays.kernels())

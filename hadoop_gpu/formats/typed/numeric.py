@@ -10,13 +10,13 @@ import numpy as np
 from hadoop_gpu.columns import lists, strings
 from hadoop_gpu.columns.batch import ID, RECORD, Batch, Column
 from hadoop_gpu.columns.types import FLOAT, Type
-from hadoop_gpu.devices.base import Array
+from hadoop_gpu.devices.base import Array, Kernel
 from hadoop_gpu.formats.bad_records import BadRecord
 from hadoop_gpu.formats.pieces import Piece
 from hadoop_gpu.formats.readers import Parsed, Reader
 from hadoop_gpu.formats.tables import columns, dialect
+from hadoop_gpu.formats.typed import reading
 from hadoop_gpu.formats.typed.description import DECLARED, INFERRED, JSON, ColumnSpec, TableSpec
-from hadoop_gpu.formats.typed.reading import TextTable
 from hadoop_gpu.kernels import datatypes
 from hadoop_gpu.kernels.datatypes import DOUBLE, MEMBER, STRING, STRUCT
 from hadoop_gpu.kernels.language import Bytes, Float64s, Int64s, first_thread, thread_count
@@ -55,6 +55,11 @@ def detect(name: str, head: bytes, settings: Settings) -> dialect.Dialect:
     return dialect.NO_COLUMNS._replace(delimiter=JSON, quotes="text", choice=choice, json_cells=tuple(cells))
 
 
+def kernels() -> list[Kernel]:
+    wanted = tuple(ColumnSpec("", type, INFERRED) for type in (STRUCT, STRING, datatypes.array_of(DOUBLE)))
+    return [*reading.kernels(TableSpec(wanted, (), formats=(JSON,))), _place, _find_gaps]
+
+
 class JsonRows(Reader):
     def __init__(self, piece: Piece, text: Array, rounds: bool, has_ids: bool) -> None:
         assert piece.source.dialect
@@ -71,7 +76,7 @@ class JsonRows(Reader):
         wanted = tuple(
             ColumnSpec(key, type, DECLARED if rounds else INFERRED) for key, type in (structs | types).items()
         )
-        self._table = TextTable(
+        self._table = reading.TextTable(
             piece, text, TableSpec(wanted, (*structs, *dict.fromkeys(key for key, _, _ in cells)))
         )
         self.count, self._rounds = self._table.count, rounds

@@ -124,7 +124,7 @@ def _add_code(archive: zipfile.ZipFile, job: Job) -> str:
     folder = os.path.dirname(path)
     shipped = {path: os.path.basename(path)}
     # The modules that were imported from beside the job file.
-    for module_name, module in list(sys.modules.items()):
+    for module_name, module in sys.modules.copy().items():
         file = vars(module).get("__file__") if module else None
         relative = module_name.replace(".", "/")
         for candidate in (f"{relative}.py", f"{relative}/__init__.py"):
