@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from hadoop_gpu.kernels.text import find_byte
+
 TAB, SPACE, QUOTE, BACKSLASH = b'\t "\\'
 # Stands for a sign that the dialect does not have.
 NO_BYTE = 256
@@ -15,6 +17,11 @@ def skip_padding(text: Any, at: int, end: int, delimiter: int) -> int:
 
 def ends_cell(byte: int, delimiter: int) -> bool:
     return byte == delimiter or (byte == TAB and delimiter == SPACE)
+
+
+def skip_quoted(base: int, at: int, end: int, escape: int) -> int:
+    """Takes a place inside quotes, and passes quickly over what cannot close them."""
+    return find_byte(base, at, end, QUOTE) if escape == NO_BYTE else at
 
 
 def closing_quote(text: Any, at: int, end: int, escape: int) -> int:

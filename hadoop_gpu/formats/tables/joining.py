@@ -15,7 +15,16 @@ from hadoop_gpu.formats.pieces import Piece
 from hadoop_gpu.formats.records import Records, find_records
 from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.formats.tables.dialect import Dialect
-from hadoop_gpu.formats.tables.grammar import QUOTE, SPACE, closing_quote, ends_cell, skip_cell, skip_padding
+from hadoop_gpu.formats.tables.grammar import (
+    QUOTE,
+    SPACE,
+    TAB,
+    closing_quote,
+    ends_cell,
+    skip_cell,
+    skip_padding,
+    skip_quoted,
+)
 from hadoop_gpu.kernels.language import (
     Bytes,
     Int32s,
@@ -26,6 +35,7 @@ from hadoop_gpu.kernels.language import (
     shift_left,
     thread_count,
 )
+from hadoop_gpu.kernels.text import find_byte
 
 _STRETCH, _BROKEN = 1024, 2
 _MINUS, _NINE = b"-9"
@@ -41,7 +51,15 @@ def table_records(piece: Piece, text: Array, dialect: Dialect, numbers: tuple[in
     if not found.item(0):
         return lines
     is_number = device.from_host(np.isin(range(dialect.choice.cells + 1), numbers).view(np.uint8))
-    given = *lines, count, is_number, dialect.choice.cells, ord(dialect.delimiter), dialect.escape
+    given = (
+        *lines,
+        count,
+        is_number,
+        dialect.choice.cells,
+        text.address,
+        ord(dialect.delimiter),
+        dialect.escape,
+    )
     device.launch(_read_lines, count, *given, 0, endings := device.zeros(count, np.uint8), found)
     if not found.item(1):
         return lines
@@ -86,7 +104,15 @@ def _find_quote(words: Int64s, size: int, found: Int64s) -> None:
 
 
 def _ending(
-    text: Any, at: int, end: int, is_number: Any, cells: int, delimiter: int, escape: int, is_inside: int
+    text: Any,
+    base: int,
+    at: int,
+    end: int,
+    is_number: Any,
+    cells: int,
+    delimiter: int,
+    escape: int,
+    is_inside: int,
 ) -> int:
     """Returns 1 if the line ends inside quotes, and `_BROKEN` if more text follows the quote that would close them."""
     cell = cells if is_inside else 0
@@ -98,29 +124,44 @@ def _ending(
         if at < end and not ends_cell(text[at], delimiter):
             return _BROKEN
         at += 1
-    while at < end:
-        start = skip_padding(text, at, end, delimiter)
-        at = skip_cell(text, start, end, delimiter, QUOTE, escape) + 1
-        if (
-            at == 0
-        ):  # A stray quote before a number is only damage, where the cell cannot be text that goes on.
-            at = start + 1
-            while at < end and _MINUS <= text[at] <= _NINE:
-                at += 1
-            return 1 - (
-                is_number[min(cell, cells)] != 0 and start + 1 < at < end and ends_cell(text[at], delimiter)
-            )
-        cell += 1
+    first, quote = at, find_byte(base, at, end, QUOTE)
+    while quote < end:
+        at = quote
+        if _opens_cell(text, first, quote, delimiter):
+            at = closing_quote(text, skip_quoted(base, quote + 1, end, escape), end, escape)
+        if at < 0:
+            at, cell = first, cell - 1
+            while 0 <= at < end:  # It stops at the cell that is open.
+                at = skip_cell(text, skip_padding(text, at, end, delimiter), end, delimiter, QUOTE, escape)
+                at, cell = at + (at >= 0), cell + 1
+            return 1 - (is_number[min(cell, cells)] != 0 and _is_before_number(text, quote, end, delimiter))
+        quote = find_byte(base, at + 1, end, QUOTE)
     return 0
 
 
+def _opens_cell(text: Any, first: int, quote: int, delimiter: int) -> bool:
+    while quote > first and not ends_cell(text[quote - 1], delimiter):
+        if text[quote - 1] != SPACE and text[quote - 1] != TAB:
+            return False
+        quote -= 1
+    return True
+
+
+def _is_before_number(text: Any, quote: int, end: int, delimiter: int) -> bool:
+    """In a column of numbers, such a quote is only damage: the cell cannot be text that goes on."""
+    at = quote + 1
+    while at < end and _MINUS <= text[at] <= _NINE:
+        at += 1
+    return quote + 1 < at < end and ends_cell(text[at], delimiter)
+
+
 def _read_lines(
-    text: Bytes, starts: Int32s, ends: Int32s, count: int, is_number: Bytes, cells: int, delimiter: int, escape: int,
-    is_inside: int, endings: Bytes, found: Int64s,
+    text: Bytes, starts: Int32s, ends: Int32s, count: int, is_number: Bytes, cells: int, base: int,
+    delimiter: int, escape: int, is_inside: int, endings: Bytes, found: Int64s,
 ) -> None:  # fmt: skip
     for line in range(first_thread(), count, thread_count()):
         ending = _ending(
-            text, starts[line] + 0, ends[line] + 0, is_number, cells, delimiter, escape, is_inside
+            text, base, starts[line] + 0, ends[line] + 0, is_number, cells, delimiter, escape, is_inside
         )
         if ending:
             endings[line], found[1] = endings[line] + 0 | ending << is_inside, 1

@@ -11,6 +11,7 @@ from hadoop_gpu.formats.tables.grammar import (
     ends_cell,
     is_blank,
     skip_padding,
+    skip_quoted,
     undo_escapes,
 )
 from hadoop_gpu.formats.typed.located import BARE, BLANK, GOOD, MALFORMED, NULL, QUOTED
@@ -53,7 +54,7 @@ def locate(
                 start = first if mark == QUOTED or switches & IS_PADDED else at
             if mark == QUOTED:
                 start += 1
-                stop = closing_quote(text, start, end, escape)
+                stop = closing_quote(text, skip_quoted(base, start, end, escape), end, escape)
                 at = stop + 1 if delimiter == SPACE else skip_padding(text, stop + 1, end, delimiter)
                 if stop < 0 or (at < end and not ends_cell(text[at], delimiter)):
                     state = MALFORMED

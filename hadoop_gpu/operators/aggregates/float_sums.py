@@ -217,6 +217,14 @@ def _round(
             atomic_unsigned_max(overflowed, 0, row + 1)
 
 
+def _has_any(whole: Any, low: int, high: int) -> bool:
+    """This is quicker than rounding a sum that has had no values."""
+    found = 0
+    for limb in range(low, high):
+        found |= whole[limb]
+    return found != 0
+
+
 def _write_terms(
     chosen: Int64s, count: int, width: int, cells: Int64s, hot: int, copies: int, limbs: int, places: Int64s,
     room: int, offsets: Int64s, terms: Float64s, base: int, views: Int64s, longest: Int64s,
@@ -227,7 +235,7 @@ def _write_terms(
         look_ahead(chosen, row, count, cells, limbs * width)
         column, first, used = item - row * width, row * room * width if room else offsets[row] >> 3, 0
         low, high = _load(chosen[row], column, width, cells, hot, copies, limbs, places, whole)
-        while True:
+        while _has_any(whole, low, high):
             term = rounded(whole, low, 1, high - low, low)
             if term == 0:
                 break

@@ -64,15 +64,21 @@ class Keying:
             )
             names = [aggregate.field for aggregate in layout.aggregates] or list(layout.kept)
             columns = {name: made(*name.split(" ", 1)) for name in names}
-            keys = [_joined((key, 0)) if layout.ranked else key]
+            batches = [Batch({KEY: _joined((key, 0)) if layout.ranked else key} | columns)]
             for number, field in enumerate(layout.ranked, 1):
                 values = compound_keys.pack(
                     device, count, [made(VALUES, field)], [layout.type_of(field)], True
                 )
-                keys.append(_joined((key, number), (values, strings.NO_SEPARATOR)))
+                # Under the longer key only the count is needed, and nulls cost the other aggregates least.
+                nulls, ones = device.zeros(count, np.uint8), column_name(ONES, field)
+                counted = {
+                    name: Column(each.type, each.cells, each.owners, nulls) for name, each in columns.items()
+                }
+                longer = _joined((key, number), (values, strings.NO_SEPARATOR))
+                batches.append(Batch({KEY: longer} | counted | {ones: columns[ones]}))
         made.cache_clear()  # It refers to itself, and would keep the columns until a collection.
-        for each in keys:
-            self._sink.add(Batch({KEY: each} | columns))
+        for batch in batches:
+            self._sink.add(batch)
 
 
 def _joined(*parts: tuple[Column, int]) -> Column:
