@@ -248,7 +248,7 @@ def test_an_empty_result_has_its_header(write, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"partition_by": "wrod"}, "has no column 'wrod'; the nearest are 'word'"),
+        ({"partition_by": "wrod"}, "has no column 'wrod'; the nearest is 'word'"),
         ({"partition_by": "word,flag,n,price"}, "leave one for the files"),
         ({"shuffle": "text"}, "only as typed blocks"),
     ],

@@ -134,6 +134,21 @@ def test_what_is_in_doubt_is_refused_with_the_way_to_settle_it(cells, message, s
     assert read(path, **settings) == list(zip(values, numbers, strict=True))
 
 
+@hg.mapper(input=hg.Table(), key="year", combine={"x": "sum"})
+def by_year(row, out):
+    out.emit(year=row.day.year, x=row.x + len(row.name))
+
+
+@pytest.mark.parametrize("text", ["", "day,x,name\n"])
+def test_a_table_without_rows_gives_no_rows(text, write):
+    assert run(by_year, write(text)) == []
+
+
+def test_a_type_that_the_job_did_not_expect_is_shown(write):
+    with pytest.raises(hg.Error, match="read with day as bigint, x as bigint, name as string"):
+        run(by_year, write("day,x,name\n45000,1,a\n"))
+
+
 def test_a_word_list_may_hold_the_word_total(write):
     assert read(write("a,b\nsum,2\nthe,9\ntotal,1\n")) == [("sum", 2), ("the", 9), ("total", 1)]
 
@@ -285,9 +300,10 @@ def test_json_structs_lists_and_escapes(device, write):
         ("a,b\nx,y\na,b\n", {}, "repeats the header"),
         ("a,b\nx,1\nb,a\n1,x\n", {"on_bad_record": "skip", "schema": "b int"}, "columns in other places"),
         ("a,a,b\n1,2,3\n", {}, "several columns named 'a'"),
-        ("a,b\n1,2\n", {"schema": "bb int"}, "has no column 'bb'; the nearest are 'b'"),
+        ("a,b\n1,2\n", {"schema": "bb int"}, "has no column 'bb'; the nearest is 'b'"),
         ("1,2,3\n", {"schema": "a int, b int"}, "must name all its 3 columns"),
         ("a,b\n1,2\n", {"schema": "a map<int,int>"}, "not a type that a Table has"),
+        ('# made today\n{"a": 1, "b": 2}\n', {}, "byte 0: it is not a line of JSON"),
         ('[{"a": 1},\n{"a": 2}]\n', {}, "one JSON document"),
         ("a,b\n1,2\n", {"columns": "a"}, "it is for hg.Rows"),
     ],

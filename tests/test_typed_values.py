@@ -259,10 +259,10 @@ def test_lists(device, tmp_path):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda row, out: out.emit(x=row.pirce), "has no column 'pirce'; the nearest are 'price'"),
+        (lambda row, out: out.emit(x=row.pirce), "has no column 'pirce'; the nearest is 'price'"),
         (
             lambda row, out: out.emit(x=row.user.nmae),
-            "the struct user has no column 'nmae'; the nearest are 'name'",
+            "the struct user has no column 'nmae'; the nearest is 'name'",
         ),
         (lambda row, out: out.emit(x=row.code == 7), "== does not take a string and int"),
         (lambda row, out: out.emit(x=row.price * 0.5), "cannot mix a Decimal with a float"),

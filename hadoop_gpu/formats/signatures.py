@@ -71,7 +71,8 @@ def require_lines(name: str, top: bytes, rows: bool) -> None:
 
 def is_json(name: str, head: bytes) -> bool:
     """Whether a text table is JSON lines. One JSON document of many lines is refused."""
-    start = head[:4096].removeprefix(b"\xef\xbb\xbf").lstrip()
+    # A comment on top is a bad record, but must not make the file pass for CSV.
+    start = re.sub(rb"\A(\xef\xbb\xbf)?\s*((#|//|```).*\s+)*", b"", head[:4096])
     if re.match(rb'\[\s*\{\s*"|\{ *[\r\n]\s*"', start):
         raise Error(
             f"{name} is one JSON document, but a table needs an object on each line; `jq -c '.[]'` makes "

@@ -99,6 +99,6 @@ def place_of(wanted: str, names: Sequence[str], holder: str = "the table") -> in
     else:
         by_folded = {folded(name): name for name in names}
         nearest = [by_folded[each] for each in difflib.get_close_matches(folded(wanted), by_folded, 3, 0.5)]
-        problem = f"has no column {wanted!r}; {'the nearest are' if nearest else 'it has'}"
+        problem = f"has no column {wanted!r}; {('it has', 'the nearest is', 'the nearest are')[min(len(nearest), 2)]}"
         shown = nearest or [*names[:20]]
     raise LookupError(f"{holder} {problem} {', '.join(map(repr, shown)) or 'none'}".replace("\\x1f", "."))

@@ -5,6 +5,7 @@ mentions is read, and the fields' types are those of the values that it has emit
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from types import CodeType
 from typing import Any
@@ -57,6 +58,10 @@ def complete(
                 )
             except Error as error:
                 failures.append(error)
+    if survey and plan.map.kind == "compiled" and all(each.column.origin == UNSEEN for each in inferred):
+        # The samples had no rows. Should a task find a value after all, the job starts again with its type.
+        unchecked = plan._replace(map=plan.map._replace(kind="interpreted"))
+        return complete(unchecked, functions, parameters, survey, settings, facts)
     first = failures[0 if plan.map.kind == "compiled" else -1]
     raise _with_hints(first, mentioned, survey) if isinstance(first, CompileError) else first
 
@@ -152,7 +157,8 @@ def _with_fields(plan: Plan, fields: Fields, learns: bool, settings: Settings) -
 def _with_hints(error: Error, mentioned: list[Inferred], survey: TableSurvey | None) -> Error:
     text, hints = str(error), []
     line = datatypes.folded(text.rpartition("\n")[2])
-    for each in (each for each in mentioned if datatypes.folded(each.column.name.split(MEMBER)[-1]) in line):
+    used = [each for each in mentioned if datatypes.folded(each.column.name.split(MEMBER)[-1]) in line]
+    for each in used:
         if each.problem:
             return Error(each.problem)
         if each.odd_cell and "a string" in text:
@@ -160,8 +166,9 @@ def _with_hints(error: Error, mentioned: list[Inferred], survey: TableSurvey | N
                 f"Column {each.column.name} is text, as it holds {each.odd_cell[:40]!r}. To read it as numbers, pass "
                 f"{each.column.flag_for(datatypes.DOUBLE)}, and for cells that are none --on-bad-record skip."
             )
-    if survey and "has no column" in text and not survey.columns:
-        hints.append("The input has no rows and no header; --schema can name its columns.")
+    if used and not hints and re.search(r"has no `|does not take|is needed here", text):
+        types = ", ".join(f"{each.column.name.replace(MEMBER, '.')} as {each.column.type}" for each in used)
+        hints.append(f"The input was read with {types}. --schema declares other types.")
     elif survey and "has no column" in text and not survey.table.has_header:
         hints.append(
             "The input seems to have no header. Name its columns with --schema, or pass -D hadoop_gpu.header=true."
