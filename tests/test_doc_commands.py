@@ -79,14 +79,19 @@ def test_every_command_that_needs_no_hadoop_runs(write, tmp_path):
     for name in ("points.csv", "export.csv", "data.csv", "sample.txt", "books/one"):
         write(table.to_csv(index=False), name)
     write(table.to_csv(index_label="id"), "new_customers.csv"), write(MY_JOB, "my_job.py")
-    write(re.search(r"`means.py`.*?```python\n(.*?)```", PAGES["jobs.md"], re.DOTALL)[1], "means.py")
+    write(
+        "day,carrier,origin,arr_delay,tailnum\n2026-01-01,UA,LGA,11,N1\n2026-02-01,B6,JFK,,N2\n",
+        "flights.csv",
+    )
+    for name in ("means.py", "delays.py"):
+        write(re.search(rf"`{name}`.*?```python\n(.*?)```", PAGES["jobs.md"], re.DOTALL)[1], name)
     table.reset_index(names="id").to_parquet(tmp_path / "customers.parquet")
     done = []
     # The tutorial has a test of its own, and `compare` needs a GPU unless it is told otherwise.
     for words in (
         words for name, text in PAGES.items() if name != "tutorial.md" for words in commands_in(text)
     ):
-        is_local = words[0] in ("run", "kmeans", "label") or "--devices" in words
+        is_local = words[0] in ("run", "kmeans", "label", "schema") or "--devices" in words
         if is_local and "--on" not in words and words not in done:
             if "-o" in words and (output := tmp_path / words[words.index("-o") + 1]).exists():
                 output.rename(tmp_path / f"earlier-{len(done)}")

@@ -174,6 +174,14 @@ def test_a_key_that_a_line_would_cut_is_refused_in_a_file_alone(device, write, t
     assert "the key b'a\\tb' holds a TAB or a line break" in cli(*words, check=False).stderr
 
 
+def test_compare_looks_at_named_fields(write):
+    job = "import hadoop_gpu as hg\nCALLS = []\n@hg.batch_mapper(input=hg.Table())\ndef job(batch, out, step=0):\n"
+    job += "    CALLS.append(0)\n    out.emit(a=batch.a, b=batch.b + step * len(CALLS))\n"
+    words = "compare", write(job, "job.py"), write("a,b\nx,1.5\n,2\n"), "--devices", "cpu", "cpu"
+    assert b"The same 2 rows on both" in cli(*words).stdout
+    assert b"b in row 2" in cli(*words, "--param", "step=1", check=False).stdout
+
+
 def test_compare_finds_what_differs(device, write):
     other = "python" if device == "cpu" else "cpu"
     assert (

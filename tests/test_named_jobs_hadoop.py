@@ -28,7 +28,7 @@ def test_the_output_is_a_local_runs(on, flags, device, tmp_path):
     suffixes = ["csv", "jsonl"] + ["parquet", "orc"] * ("blocks" not in flags)
     for number, suffix in enumerate(suffixes):
         (folder := tmp_path / f"in/year={2020 + number}").mkdir(parents=True)
-        rows = [row for row in random_rows(number, 300) if row["word"] != "\x01"]
+        rows = [row for row in random_rows(number, 300) if row["word"] not in ("\x01", "")]
         save(rows, folder / f"t.{suffix}")
     words = ["run", JOB, tmp_path / "in", "--schema", DECIMALS, "--reducers", 2, "--device", device, *flags]
     words += ["--param", "since=1930-01-01", "--param", "without=é", "--split-size", 20_000]

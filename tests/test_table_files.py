@@ -212,7 +212,7 @@ def by_word(row, out):
 @pytest.mark.parametrize("format", ["csv", "parquet"])
 def test_partitions_and_reducers(format, tmp_path, device, monkeypatch):
     monkeypatch.setattr(writing, "_MOST_OPEN_FILES", 3)
-    rows = random_rows(7, 600) + [
+    rows = [row for row in random_rows(7, 600) if row["word"] != ""] + [
         random_rows(0, 1)[0] | {"word": word} for word in ("../up", "__HIVE_DEFAULT_PARTITION__", "%41")
     ]
     path, out = save(rows, tmp_path / "t.parquet"), tmp_path / "out"
@@ -250,10 +250,39 @@ def test_an_empty_result_has_its_header(write, tmp_path):
     [
         ({"partition_by": "wrod"}, "has no column 'wrod'; the nearest is 'word'"),
         ({"partition_by": "word,flag,n,price"}, "leave one for the files"),
+        ({"partition_by": "word"}, "holds empty text"),
         ({"shuffle": "text"}, "only as typed blocks"),
     ],
 )
 def test_a_wrong_output_flag_is_named(settings, message, tmp_path):
-    path = save([random_rows(0, 1)[0] | {"price": Decimal(1)}], tmp_path / "t.parquet")
+    path = save([random_rows(0, 1)[0] | {"price": Decimal(1), "word": ""}], tmp_path / "t.parquet")
     with pytest.raises(hg.Error, match=message):
         write_out(by_word, path, tmp_path / "out", reducers=1, **settings)
+
+
+@pytest.mark.slow
+def test_what_is_written_reads_back_in_spark(tmp_path):
+    sql = pytest.importorskip("pyspark.sql", reason="it needs the `spark` extra")
+    builder = sql.SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
+    rows = [row for row in random_rows(6, 120) if row["word"] not in ("a\0b", "")]
+    source = save(rows, tmp_path / "t.parquet")
+    schema = (
+        f"word string, small bigint, id bigint, real double, {DECIMALS}, day date, time timestamp_ntz, flag "
+        "boolean"
+    )
+    text = {"header": True, "escape": '"', "multiLine": True}
+    with builder.config("spark.driver.host", "127.0.0.1").getOrCreate() as spark:
+        for number, (format, options, settings) in enumerate(
+            [
+                ("csv", text, {}),
+                ("tsv", text | {"sep": "\t"}, {"compress": "gzip"}),
+                ("jsonl", {}, {"compress": "snappy"}),
+                ("parquet", {}, {"compress": "zstd"}),
+                ("parquet", {}, {"partition_by": "word"}),
+            ]
+        ):
+            write_out(copy_all, source, out := tmp_path / str(number), format=format, **settings)
+            reader = spark.read.format({"tsv": "csv", "jsonl": "json"}.get(format, format)).options(**options)
+            found = (reader if format == "parquet" else reader.schema(schema)).load(str(out)).collect()
+            by_id = {row.id: row.asDict() for row in found}
+            assert [by_id[row["id"]] for row in rows] == rows and len(found) == len(rows), (format, settings)

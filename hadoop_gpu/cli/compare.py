@@ -5,7 +5,7 @@ import itertools
 from typing import Any
 
 from hadoop_gpu.cli.common import JOB_HELP, add_command, add_setting_flags, read_settings
-from hadoop_gpu.cli.flags import TASK_FLAGS
+from hadoop_gpu.cli.flags import RUNNER_FLAGS, TASK_FLAGS
 from hadoop_gpu.errors import Error
 
 _SHOWN = 10
@@ -30,7 +30,9 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
         help="the relative difference allowed in floats (default: 1e-9)",
     )
     add_setting_flags(
-        parser, {flag: TASK_FLAGS[flag] for flag in ("--columns", "--on-bad-record")}, with_parameters=True
+        parser,
+        {flag: (TASK_FLAGS | RUNNER_FLAGS)[flag] for flag in ("--columns", "--schema", "--on-bad-record")},
+        with_parameters=True,
     )
     parser.set_defaults(run=_run)
 
@@ -49,11 +51,23 @@ def _run(options: argparse.Namespace) -> int:
                 raise Error("no usable GPU: there is no NVIDIA driver here; try --devices cpu python")
             result = dataset.run(job)
         counts = {"records": result.records, "skipped": result.skipped, **result.counters}
-        listings.append([*counts.items(), *zip(result.keys.tolist(), result.values.tolist(), strict=True)])
+        rows = list(zip(*(column.tolist() for column in result.columns.values()), strict=True))
+        cells = [
+            (f"{name} in row {number}", value)
+            for number, row in enumerate(rows, 1)
+            for name, value in zip(result.columns, row, strict=True)
+        ]
+        listings.append(
+            [*counts.items(), *zip(result.keys.tolist(), result.values.tolist(), strict=True), *cells]
+        )
 
     def agree(one: Any, other: Any) -> bool:
-        if one == other or not one or not other or one[0] != other[0] or np.asarray(one[1]).dtype != float:
-            return one == other
+        if one == other or not one or not other or one[0] != other[0]:
+            return bool(one == other)
+        if any(np.asarray(value).dtype != float for value in (one[1], other[1])) or np.shape(
+            one[1]
+        ) != np.shape(other[1]):
+            return False
         return bool(np.allclose(one[1], other[1], rtol=options.tolerance, atol=0, equal_nan=True))
 
     differing = [both for both in itertools.zip_longest(*listings) if not agree(*both)]
@@ -63,5 +77,6 @@ def _run(options: argparse.Namespace) -> int:
             sep="\n",
             end="\n\n",
         )
-    print(f"{len(differing):,} differences" if differing else f"The same {len(result.keys):,} pairs on both")
+    same = f"{len(rows):,} rows" if result.columns else f"{len(result.keys):,} pairs"
+    print(f"{len(differing):,} differences" if differing else f"The same {same} on both")
     return 1 if differing else 0

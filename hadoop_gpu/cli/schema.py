@@ -7,8 +7,8 @@ import argparse
 from hadoop_gpu.cli.common import add_command, add_input_arguments, read_settings
 
 _EXAMPLES = """\
-  hadoop-gpu schema flights/
-  hadoop-gpu schema prices.csv --schema 'price decimal(10,2)'"""
+  hadoop-gpu schema flights.csv
+  hadoop-gpu schema flights.csv --schema 'arr_delay decimal(6,1)'"""
 _ROWS, _WIDEST_VALUE = 3, 28
 
 

@@ -107,6 +107,11 @@ def _segments(values: Any, name: str, type: str) -> list[str]:
     texts = values if type in (STRING, BINARY) else printing.spelled(values, type, False)
     texts.valid, found = values.valid, []
     for text in download_column(texts).to_numpy().tolist():
+        if text == b"":
+            raise Error(
+                f"the field {name} holds empty text, which Hive and Spark cannot read from a folder's name; "
+                "emit None or a word in its place"
+            )
         try:
             found.append(folders.segment(name, None if text is None else text.decode()) + "/")
         except UnicodeError:
