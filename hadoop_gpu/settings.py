@@ -44,6 +44,7 @@ class Settings(NamedTuple):
     compress: str = ""
     partition_by: str = ""
     keep_totals: bool = False
+    keep_empty_rows: bool = False
     round_integers: bool = False
     memory_bytes: int = 0
     gpu_bytes: int = 0
@@ -144,6 +145,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "partition.by": str,
     "encoding": _encoding,
     "keep.totals": _switch,
+    "keep.empty.rows": _switch,
     "round.integers": _switch,
     "memory.bytes": byte_count,
     "gpu.bytes": byte_count,

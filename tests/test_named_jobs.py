@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import duckdb
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from support import dataset
@@ -233,3 +234,19 @@ def test_a_batch_mapper_gets_and_gives_columns(device, tmp_path):
 def test_a_wrong_declaration_is_named(declared, message):
     with pytest.raises(hg.Error, match=message):
         hg.try_job(hg.mapper(input=hg.Table(), **declared)(lambda row, out: out.emit(a=1, b="x")), [{"x": 1}])
+
+
+def test_a_batchs_columns_compare_row_by_row_and_pandas_nulls_are_nulls(device):
+    @hg.batch_mapper(input=hg.Table())
+    def masks(batch, out):
+        s, given = batch("s"), pd.Series([1, None, 3], dtype="Int64")
+        out.emit(same=s == "x", other=s != "x", less=s < batch("t"), listed=s.isin(["y"]), given=given)
+        with pytest.raises(hg.Error, match="compare the column itself"):
+            s.values == "x"  # noqa: B015
+
+    rows = [{"s": "x", "t": "y"}, {"s": pd.NA, "t": "y"}, {"s": "y", "t": math.nan}]
+    assert [tuple(row.values()) for row in hg.try_job(masks, rows, device=device)] == [
+        (True, False, True, False, 1),
+        (False, True, False, False, None),
+        (False, True, False, True, 3),
+    ]

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import uuid
 from decimal import Decimal
 
 import duckdb
@@ -236,6 +237,15 @@ def test_partitions_and_reducers(format, tmp_path, device, monkeypatch):
     assert dict(theirs.fetchall()) == {
         word: sum(row["word"] == word for row in rows) for word in ("x,y", "../up", "é")
     }
+
+
+def test_columns_of_nulls_dates_and_uuids_take_a_common_type(tmp_path):
+    one, day = uuid.UUID(int=3**70), dt.datetime(2026, 1, 2)
+    pq.write_table(pa.table({"a": pa.nulls(1), "b": [day.date()]}), tmp_path / "0")
+    pq.write_table(pa.table({"a": ["x"], "b": [day]}), tmp_path / "1")
+    duckdb.sql(f"copy (values ('{one}'::uuid, null::date), (null, null)) to '{tmp_path}/_u' (format parquet)")
+    pq.write_table(pq.read_table(tmp_path / "_u").rename_columns(["a", "b"]), tmp_path / "2")
+    assert read(tmp_path) == [(None, day), ("x", day), (str(one), None), (None, None)]
 
 
 def test_an_empty_result_has_its_header(write, tmp_path):

@@ -99,6 +99,9 @@ def test_each_form_gives_the_clean_tables_rows(form, device, write):
         ),
         (["2024-01-05 01:00Z", "05/Jan/2024:02:30:00 +0130"], [datetime(2024, 1, 5, 1, tzinfo=UTC)] * 2),
         (["2024-01-05 01:00Z", "2024-01-05 01:00"], ["2024-01-05 01:00Z", "2024-01-05 01:00"]),
+        (["192.168.104.245", "10.100.200.255"], ["192.168.104.245", "10.100.200.255"]),
+        (["1.168.104.945", "10.100.200.255"], [1168104945, 10100200255]),
+        (["+44745379987", "+12025550123"], ["+44745379987", "+12025550123"]),
         (["1.2.10", "1.12.11"], ["1.2.10", "1.12.11"]),
     ],
 )
@@ -147,6 +150,58 @@ def test_a_table_without_rows_gives_no_rows(text, write):
 def test_a_type_that_the_job_did_not_expect_is_shown(write):
     with pytest.raises(hg.Error, match="read with day as bigint, x as bigint, name as string"):
         run(by_year, write("day,x,name\n45000,1,a\n"))
+
+
+@hg.mapper(input=hg.Table(), combine={"n": "size"})
+def count(row, out):
+    out.emit(x=1)
+
+
+def numbered(line, count=50):
+    return "".join(line.format(number, number % 7 * 13) + "\n" for number in range(count))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,city,,\n" + numbered("user{},Lima,,"),
+        "name,city,,\n"
+        + numbered("user{},Lima,,", 20)
+        + "x,Lima,call back,soon\n"
+        + numbered("u{},Oslo,,", 29),
+        numbered("user{},Lima,,", 5) + numbered("u{0},Lima,{1},{0}", 45),
+        "shop,2024-01-01,2024-01-02\n" + numbered("s{0},{1},{0}"),
+        "first,NA\n" + numbered("user{},{}", 49),
+        numbered("user{},true"),
+        "genres\n" + numbered("Drama|War"),
+        '"x" "s"\n' + numbered('"{}" {}.5 "a b"'),
+        ",name\n" + numbered("{},Lima"),
+    ],
+    ids=range(9),
+)
+def test_no_row_is_taken_for_a_title_or_a_header(text, write):
+    assert run(count, write(text)) == [{"n": 50}]
+    if text.startswith("name"):
+        assert run(count, write("".join(text.splitlines(True)[:10]))) == [{"n": 9}]
+
+
+def test_a_header_of_years_is_asked_about(write):
+    with pytest.raises(hg.Error, match="header=true or"):
+        run(count, write("country,2000,2010\n" + numbered("c{0},{1}.5,{0}.25")))
+
+
+def test_lists_of_numbers_beside_decimal_points_are_text(write):
+    assert read(write('a,b\n"1,2",1.5\n"3,10",2.5\n')) == [("1,2", 1.5), ("3,10", 2.5)]
+
+
+@pytest.mark.parametrize("text", ["a\n1\n\n3\n", "a,b\n1,x\n,\n3,y\n"])
+def test_empty_rows_are_announced_and_can_be_kept(text, write):
+    assert "keep.empty.rows=true" in cli("schema", path := write(text)).stderr
+    assert (run(count, path), run(count, path, keep_empty_rows=True)) == ([{"n": 2}], [{"n": 3}])
+
+
+def test_the_schema_command_names_a_row_that_it_cannot_show(write):
+    assert "expected 3 cells but found 2" in cli("schema", write("a,b,c\n1,2,3\n1,2\n4,5,6\n")).stderr
 
 
 def test_a_word_list_may_hold_the_word_total(write):

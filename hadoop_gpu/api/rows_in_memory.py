@@ -40,7 +40,11 @@ class DictRunner(LocalRunner):
         columns = {}
         for name in dict.fromkeys(name for record in records for name in record):
             try:
-                columns[name] = pa.array([record.get(name) for record in records], from_pandas=False)
+                values = [record.get(name) for record in records]
+                # pandas marks a null with NaN, but among floats that is a value.
+                columns[name] = pa.array(
+                    values, from_pandas=not all(isinstance(each, float | None) for each in values)
+                )
             except (pa.ArrowException, OverflowError, UnicodeError) as error:
                 raise Error(
                     f"the values of {name} do not have one type that a column can hold: {error}"

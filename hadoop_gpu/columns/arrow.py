@@ -46,8 +46,21 @@ def arrow_type(type: str) -> Any:
     return pa.decimal128(*datatypes.digits_of(type)) if datatypes.is_decimal(type) else _TYPES[type]
 
 
+def is_uuid(kind: Any) -> bool:
+    return getattr(kind, "extension_name", "") == "arrow.uuid"
+
+
+def spelled_uuids(array: Any) -> Any:
+    own = array.storage.buffers()[1][16 * array.offset : 16 * (array.offset + len(array))]
+    digits = np.frombuffer(own.to_pybytes().hex().encode(), np.uint8).reshape(-1, 32)
+    texts = np.ascontiguousarray(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)).view("S36")[:, 0]
+    return pa.array(texts, mask=array.is_null().to_numpy(zero_copy_only=False))
+
+
 def table_type(kind: Any) -> str:
     """Returns "" for an Arrow type that a table cannot hold."""
+    if is_uuid(kind):
+        return STRING
     types, kind = pa.types, getattr(kind, "storage_type", kind)
     if types.is_dictionary(kind):
         return table_type(kind.value_type)

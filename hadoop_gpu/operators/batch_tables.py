@@ -1,5 +1,6 @@
 """What a batch mapper sees of a table, and how the arrays that it emits by name become columns."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,13 @@ from hadoop_gpu.kernels import datatypes
 from hadoop_gpu.kernels.datatypes import BIGINT, BOOLEAN, DOUBLE, MEMBER, VOID, Field
 from hadoop_gpu.operators import python_rows
 from hadoop_gpu.operators.mapper import MapStep
+
+
+class _PackedText(tuple[Any, ...]):
+    def __eq__(self, other: object) -> bool:
+        raise Error("the `values` of text are its bytes and offsets; compare the column itself")
+
+    __ne__ = __eq__
 
 
 class TableColumn:
@@ -32,6 +40,31 @@ class TableColumn:
             self._column.take(self._column.device.from_host(np.arange(len(self))[rows])), self.type
         )
 
+    def _compared(self, function: str, other: Any) -> Any:
+        """Gives a mask, in which a null equals nothing. The comparison is made on the host."""
+        import pyarrow as pa
+        import pyarrow.compute
+
+        from hadoop_gpu.columns.arrow import to_arrow
+
+        own = to_arrow(self._column, self.type)
+        try:
+            other = to_arrow(other._column, other.type) if isinstance(other, TableColumn) else other
+            if other is None:
+                raise TypeError("use `valid` to find its nulls")
+            found = getattr(pyarrow.compute, function)(own, pa.array(other) if function == "is_in" else other)
+        except (pa.ArrowException, TypeError) as error:
+            raise Error(f"cannot compare a column of {self.type} with {other!r:.80}: {error}") from None
+        device = self._column.device
+        return device.export(
+            device.from_host(found.fill_null(function == "not_equal").to_numpy(zero_copy_only=False))
+        )
+
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__, isin = map(
+        functools.partial(functools.partialmethod, _compared),
+        ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "is_in"),
+    )
+
     @property
     def valid(self) -> Any:
         """A boolean for each row, which is false for a null."""
@@ -47,7 +80,7 @@ class TableColumn:
         if datatypes.item_of(self.type) or (datatypes.words_of(self.type) == 2 and not column.type.varies):
             raise Error(f"a column of {self.type} has no array of values; use its `tolist()`")
         if column.type.varies:
-            return tuple(map(device.export, strings.pack((column, strings.NO_SEPARATOR))))
+            return _PackedText(map(device.export, strings.pack((column, strings.NO_SEPARATOR))))
         cells = column.cells.reshaped((len(self),))
         return device.export(device.from_host(cells.to_host() != 0) if self.type == BOOLEAN else cells)
 
@@ -116,7 +149,13 @@ def as_fields(device: Device, step: MapStep, given: Mapping[str, Any]) -> Batch 
 
 
 def _is_many(given: Any) -> bool:
-    return isinstance(given, TableColumn | list | tuple) or bool(getattr(given, "shape", ()))
+    return (
+        isinstance(given, TableColumn | list | tuple) or _is_arrow(given) or bool(getattr(given, "shape", ()))
+    )
+
+
+def _is_arrow(given: Any) -> bool:
+    return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
 
 
 def _on_host(array: Any) -> np.ndarray:
@@ -141,6 +180,10 @@ def _column(device: Device, given: Any, count: int) -> TableColumn:
             cells := device.empty(own.shape, own.dtype), own
         )  # The job may change its array afterwards.
         return TableColumn(Column(storage_of(type), cells), type)
+    if _is_arrow(given):  # As a pandas Series is, whatever stands for its nulls.
+        import pyarrow as pa
+
+        given = pa.chunked_array(given if hasattr(given, "__arrow_c_stream__") else [given]).to_pylist()
     values = python_rows.plain(_on_host(given) if "__cuda_array_interface__" in dir(given) else given)
     values = values if _is_many(given) else [values] * count
     type = VOID

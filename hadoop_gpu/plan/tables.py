@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any
 
 from hadoop_gpu.errors import CompileError, Error
-from hadoop_gpu.formats.typed.description import UNSEEN, ColumnSpec
+from hadoop_gpu.formats.typed.description import JSON, UNSEEN, ColumnSpec
 from hadoop_gpu.formats.typed.inference import Inferred
 from hadoop_gpu.formats.typed.sampling import TableSurvey
 from hadoop_gpu.formats.typed.writing import Output
@@ -172,5 +172,9 @@ def _with_hints(error: Error, mentioned: list[Inferred], survey: TableSurvey | N
     elif survey and "has no column" in text and not survey.table.has_header:
         hints.append(
             "The input seems to have no header. Name its columns with --schema, or pass -D hadoop_gpu.header=true."
+        )
+    elif survey and "has no column" in text and (JSON in survey.table.formats or not survey.has_seen_all):
+        hints.append(
+            "Only samples were read. If other rows or files have that column, declare it with --schema 'NAME TYPE'."
         )
     return CompileError("\n".join([text, *hints]))

@@ -57,16 +57,31 @@ def first_values(runner: Runner, table: TableSpec, count: int) -> dict[str, list
         InputReader(runner.settings, runner.configuration, True, _SAMPLE_BYTES, table),
         CpuDevice(),
     )
+    has_warned = False
     found: dict[str, list[Any]] = {column.name: [] for column in table.columns}
     with contextlib.closing(_from_the_top(runner, reader)) as pieces, contextlib.suppress(BadRecord):
         for piece in islice((own for each in pieces for own in each.pending or [each]), _MOST_TOP_PIECES):
             device.fill(data := device.empty(piece.size, np.uint8), piece.read, 0)
-            for parsed, _ in reader_of(piece, data, table).batches(1 << 30, True) if piece.size else ():
+            rows = reader_of(piece, data, table) if piece.size else None
+            for parsed, _ in rows.batches(1 << 30, True) if rows else ():
+                if parsed.unreadable and not has_warned:
+                    has_warned = True
+                    _warn_of_bad_record(runner, piece, table)
                 for column in table.columns:
                     found[column.name] += to_python(parsed.batch.part(0, count)[column.name], column.type)
             if all(len(values) >= count for values in found.values()):
                 break
     return {name: values[:count] for name, values in found.items()}
+
+
+def _warn_of_bad_record(runner: Runner, piece: Piece, table: TableSpec) -> None:
+    from hadoop_gpu.formats.typed.reading import reader_of
+
+    (device := CpuDevice()).fill(data := device.empty(piece.size, np.uint8), piece.read, 0)
+    try:
+        list(reader_of(piece, data, table).batches(1 << 30, False))
+    except BadRecord as bad:
+        runner.console.warn(str(bad.worded(0)))
 
 
 def _from_the_top(runner: Runner, reader: InputReader) -> Generator[Piece, None, None]:

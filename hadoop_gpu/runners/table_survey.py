@@ -1,6 +1,7 @@
 """Finds a `Table`'s columns and their types, from samples across its files."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 
 from hadoop_gpu import storage
@@ -10,6 +11,9 @@ from hadoop_gpu.formats.boundaries import Boundaries, whole_records
 from hadoop_gpu.formats.pieces import InputReader, data_start, display_name, read_head
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES, Dialect
 from hadoop_gpu.formats.typed import folders
+from hadoop_gpu.formats.typed.description import JSON
+from hadoop_gpu.formats.typed.detection import HIVE
+from hadoop_gpu.formats.typed.reading import PART
 from hadoop_gpu.formats.typed.sampling import Sampler, TableSurvey
 from hadoop_gpu.runners.base import Runner
 
@@ -45,17 +49,26 @@ def _survey(runner: Runner, schema: str, code_page: str) -> TableSurvey:
         if runner.total_bytes <= HEAD_BYTES
         else max(_SAMPLE_ROWS // (count * (windows + 1)), _FEWEST_ROWS)
     )
-    for number in range(count):
-        _sample_file(runner, sampler, files[number * (len(files) - 1) // max(count - 1, 1)], windows, rows)
+    chosen = [files[number * (len(files) - 1) // max(count - 1, 1)] for number in range(count)]
+    with_empty_rows = [
+        display_name(file.url) for file in chosen if _sample_file(runner, sampler, file, windows, rows)
+    ]
     sampler.add_folders(names)
     sampler.add_facts(runner.facts)
-    return sampler.finish(count == len(files))
+    survey = sampler.finish(count == len(files))
+    if with_empty_rows and not survey.table.keeps_empty_rows:
+        runner.console.say(
+            f"Passing over the empty rows in {with_empty_rows[0]}; -D hadoop_gpu.keep.empty.rows=true "
+            "reads them as nulls"
+        )
+    return survey
 
 
-def _sample_file(runner: Runner, sampler: Sampler, file: storage.FileStatus, windows: int, rows: int) -> None:
+def _sample_file(runner: Runner, sampler: Sampler, file: storage.FileStatus, windows: int, rows: int) -> bool:
+    """Returns whether it has empty rows above others."""
     if (types := runner.types_in(file.url)) is not None:
         sampler.add_types(display_name(file.url), types)
-        return
+        return False
     name, reader = (
         display_name(file.url),
         InputReader(runner.settings, runner.configuration, True, 1, sampler.table),
@@ -65,7 +78,7 @@ def _sample_file(runner: Runner, sampler: Sampler, file: storage.FileStatus, win
         data, whole = read_head(name, read, runner.settings)
     source = reader.source(name, head := data[:whole], encoding)
     if not source.dialect:
-        return
+        return False
     samples = [(head, data_start(source, head))]
     if len(data) >= HEAD_BYTES and reader.can_split(encoding):
         with contextlib.suppress(storage.Unreachable):
@@ -81,7 +94,13 @@ def _sample_file(runner: Runner, sampler: Sampler, file: storage.FileStatus, win
         runner.console.say(
             f"Passing over {source.dialect.titles} title or comment line{'s' * (source.dialect.titles > 1)} in {name}"
         )
-    sampler.add_text(name, source.dialect, samples, rows)
+    sampler.add_text(name, form := source.dialect, samples, rows)
+    empty = re.compile(rf"\n{re.escape(form.delimiter * (form.choice.cells - 1))}\r?\n\S".encode())
+    return (
+        form.delimiter not in (JSON, HIVE)
+        and not PART.search(name)
+        and any(empty.search(sample, max(start - 1, 0)) for sample, start in samples)
+    )
 
 
 def _further_on(

@@ -130,7 +130,7 @@ _OF_JOBS = (
         lambda use: not use.plan.takes_table,
     ),
     _Rule(
-        {"hadoop_gpu.schema": (), "hadoop_gpu.date.order": ()},
+        {"hadoop_gpu.schema": (), "hadoop_gpu.date.order": (), "hadoop_gpu.keep.empty.rows": ("false",)},
         "it is for a job whose input is hg.Table()",
         lambda use: use.plan.takes_table,
     ),

@@ -223,7 +223,7 @@ def _find_header(
             and not names
             and headings.may_be_header(rows, shape.numeric, follows_headless)
         ):
-            raise _unlike(name, lines[0], "-D hadoop_gpu.header=true or -D hadoop_gpu.header=false")
+            raise unlike(name, lines[0], "-D hadoop_gpu.header=true or -D hadoop_gpu.header=false")
         return _Body(lines, rows, names, lines[0].start, [])
     names = [""] * shape.has_row_names(titles) + rows[0]
     if (
@@ -234,12 +234,12 @@ def _find_header(
         ends = terminator_pattern(settings.record_delimiter)
         upper, lower = (len(ends.findall(head, 0, line.start)) for line in lines[:2])
         remedy = f"-D hadoop_gpu.header=true with -D hadoop_gpu.title.rows={lower} if it is, or ={upper} if it is data"
-        raise _unlike(name, lines[1], remedy)
+        raise unlike(name, lines[1], remedy)
     repeats = headings.repeats(lines[0].text, form.delimiter, rows, shape.numeric)
     return _Body(lines[1:], rows[1:], names, lines[0].end, repeats)
 
 
-def _unlike(name: str, line: Line, remedy: str) -> Error:
+def unlike(name: str, line: Line, remedy: str) -> Error:
     return Error(
         f"{name}: the row {line.text[:80]!r} is unlike those below it, and may be a header. Pass {remedy}"
     )

@@ -21,6 +21,8 @@ _DRESSED = re.compile(
     rf"(\()?(?:{_SIGN}?({CURRENCY})[{_GAPS}]?|({CURRENCY})[{_GAPS}]?{_SIGN}|{_SIGN}?)"
     rf"([.,]?[0-9](?:[0-9.,{_GROUP_MARKS}]*[0-9])?(?:[eE][-+]?[0-9]+)?|[0-9]+[.,])(?:[{_GAPS}]?({CURRENCY}|%))?(?(1)\))"
 )
+# An IP address may look like a number whose thousands are marked with points.
+_ADDRESS = re.compile(r"\.".join([r"(?:25[0-5]|2[0-4][0-9]|1?[0-9]{1,2})"] * 4))
 _PLAIN = re.compile(r"(?:[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?\n)*+")
 _ZERO, _PLUS, _MINUS, _SPACE, _OPEN, _CLOSE, _DAMAGE = b"0+- ()?"
 _MINUS_SIGN, _NO_BREAK, _NARROW = (
@@ -59,6 +61,8 @@ def readings_of(cells: Collection[str]) -> list[Spelling]:
             return [Spelling(), Spelling(",")]
         if not all(_body(",", ".").fullmatch(cell.lstrip("+-")) for cell in cells):
             return [Spelling()]
+    if all(map(_ADDRESS.fullmatch, cells)):
+        return []
     found = [match for cell in cells if (match := _DRESSED.fullmatch(cell))]
     affixes = {match[2] or match[3] or match[5] or "" for match in found}
     if len(found) < len(cells) or len(affixes - {""}) > 1 or any((m[2] or m[3]) and m[5] for m in found):
@@ -94,6 +98,13 @@ def settle(
     agreed = decimal or ("." if shown == {"."} else "," if shown == {","} and delimiter != "," else "")
     settled: dict[_Key, Spelling | str] = {}
     for key, found in readings.items():
+        if (
+            delimiter == ","
+            and shown == {".", ","}
+            and not decimal
+            and [each.point for each in found] == [","]
+        ):
+            continue  # Beside decimal points, `1,2` is a list.
         marked = next((cell for cell in columns[key] if re.search("[0-9][.,][0-9]", cell)), "")
         is_pointed = found[0].affix.endswith(_POINTED) or (
             "," not in marked and delimiter != ";" and "," not in shown

@@ -77,6 +77,7 @@ def _buffers(file: ArrowFile, array: Any, column: ColumnSpec) -> list[np.ndarray
             np.zeros(len(array), np.int64),
         ]
     wider = own and datatypes.common_type(VOID if column.origin == UNSEEN else column.type, own)
+    wider = TIMESTAMP if (own, column.type) == (DATE, TIMESTAMP) else wider
     if column.origin != DECLARED and (wider != column.type or column.origin == UNSEEN):
         message = (
             f"{label} is {array.type}, but {column.type} in other files; choose one type, as with "
@@ -84,6 +85,7 @@ def _buffers(file: ArrowFile, array: Any, column: ColumnSpec) -> list[np.ndarray
         )
         raise StartAgain(message, {misfits.type_fact(column.name, own): file.name})
     try:
+        array = arrow.spelled_uuids(array) if arrow.is_uuid(array.type) else array
         array = array.storage if isinstance(array, pa.ExtensionArray) else array
         array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
         cuts_nanoseconds = column.origin == DECLARED and own == column.type and TIMESTAMP in own

@@ -5,7 +5,8 @@ far.
 """
 
 import re
-from collections.abc import Collection
+import statistics
+from collections.abc import Callable, Collection
 from itertools import islice
 
 from hadoop_gpu.errors import Error
@@ -63,8 +64,15 @@ def _find_delimiter(lines: list[Line], head: bytes, settings: Settings) -> str:
         width = top.usual_width(rows[later:])
         score = sum(len(row) == width for row in rows)
         is_regular = 2 * sum(len(row) == width for row in rows[later:]) > len(rows) - later
-        if mark == " ":
-            is_regular = score == len(rows) and any(map(is_number, rows[-1]))
+        if mark == " ":  # R's header lacks a cell, and has quotes.
+            is_regular = score + (len(rows[0]) + 1 == width and lines[0].text[0] == '"') == len(rows)
+            is_regular &= any(is_number(cell) for row in rows[-3:] for cell in row)
+        elif (
+            mark in ";|"
+            and lines[0].text.isidentifier()
+            and not any(_is_typed(cell) for row in rows for cell in row)
+        ):
+            is_regular &= lines[0].end < lines[1].start  # One name above values such as `Drama|War`.
         if (mark == HIVE and 2 * sum(len(row) > 1 for row in rows) >= len(rows)) or (
             width > 1 and is_regular and score > most
         ):
@@ -79,6 +87,7 @@ def _is_title(text: str, form: Dialect) -> bool:
 
 def _count_titles(lines: list[Line], rows: list[Row], form: Dialect, known: Collection[str]) -> int:
     width = top.usual_width(rows[len(rows) // 2 :])
+    usually_filled = statistics.median_low(sum(map(bool, row)) for row in rows[len(rows) // 2 :])
     if form.delimiter == HIVE:
         return 0
     for at, (line, row, following) in enumerate(zip(lines[:_MOST_TITLES], rows, lines[1:], strict=False)):
@@ -91,18 +100,27 @@ def _count_titles(lines: list[Line], rows: list[Row], form: Dialect, known: Coll
             )
         else:
             is_sentence = form.delimiter + " " in line.text and form.delimiter + " " not in lines[-1].text
-            is_narrow = 2 * filled <= width and (
-                (filled == 1 and bool(row[0]))
-                or len(row) < width - 1
-                or not any(map(_is_typed, rows[at + 1]))
+            is_narrow = (
+                2 * filled <= width
+                and (filled < usually_filled or len(row) < width - 1)
+                and (
+                    (filled == 1 and bool(row[0]))
+                    or len(row) < width - 1
+                    or not any(map(_is_typed, rows[at + 1]))
+                )
             )
             is_title = is_narrow or (
                 (is_sentence or (is_apart and filled < width - 1)) and not any(map(_is_typed, rows[at + 1]))
             )
             is_title &= not (len(row) == width and any(map(_is_typed, row)) and not is_sentence)
         if not is_title or _share_known(row, known) == 1:
-            return at
-    return min(len(lines) - 1, _MOST_TITLES) if len(lines) <= _MOST_TITLES else 0
+            break
+    else:
+        at = len(lines) - 1 if len(lines) <= _MOST_TITLES else 0
+    # Lines that fill the same cells as the one below them are rows with nulls.
+    shapes = [list(map(bool, row)) for row in rows[: at + 1]]
+    is_row = at and width > 1 and shapes[-2] == shapes[-1] and not all(shapes[-1])
+    return 0 if is_row and not lines[at - 1].text.startswith("#") else at
 
 
 def _is_typed(cell: str) -> bool:
@@ -122,16 +140,15 @@ def _header(
 ) -> Row | None:
     row, below = form.split(lines[0].text.removeprefix("# ")), rows[1:]
     known, has_values = _share_known(row, table.names), any(map(_is_typed, row))
-    # A word above numbers or dates heads them.
-    heads_values = any(
-        not is_gap(cell) and not _is_typed(cell) and _are_typed(below, column)
-        for column, cell in enumerate(row)
-    )
+    typed = [column for column in range(len(row)) if _are_typed(below, column)]
+    heads_values = any(_heads(row[column], below, column) for column in typed)
     if settings.header != "auto":
         is_header = settings.header == "true"
     elif not table.width:
         is_all_declared = bool(table.names) and _share_known([*table.names], row) == 1
-        is_assumed = not table.names and not has_values and form.delimiter != HIVE
+        is_assumed = (
+            not table.names and not has_values and form.delimiter != HIVE and not _is_like(row, below, typed)
+        )
         is_header = is_all_declared or is_assumed or (heads_values and not (has_values and table.names))
     else:
         is_header = known == 1 or (table.has_header and known > 0 and (heads_values or known >= 0.5))
@@ -141,6 +158,9 @@ def _header(
                 f"{', '.join(table.names[:30])}"
             )
     if not is_header:
+        numeric = [at for at in typed if _are_typed(below, at, is_number)]
+        if settings.header == "auto" and not table.names and headings.may_be_header(rows, numeric, False):
+            raise dialect.unlike(name, lines[0], "-D hadoop_gpu.header=true or -D hadoop_gpu.header=false")
         return None
     if below and len(row) + 1 == top.usual_width(below) and all(line.text.startswith('"') for line in lines):
         row = ["", *row]  # R leaves the column of row names without a heading.
@@ -149,9 +169,24 @@ def _header(
     return [cell or f"_c{column}" for column, cell in enumerate(row)]
 
 
-def _are_typed(rows: list[Row], column: int) -> bool:
+def _heads(cell: str, below: list[Row], column: int) -> bool:
+    """A word heads numbers or dates, and a date heads numbers."""
+    if is_gap(cell) or is_dressed_number(cell):
+        return False
+    return not _is_typed(cell) or _are_typed(below, column, is_dressed_number)
+
+
+def _is_like(first: Row, below: list[Row], typed: list[int]) -> bool:
+    """Whether a first row of words is data: it has a null word above numbers, or a value that recurs below it."""
+    others = [row for row in below if len(row) == len(first) and row != first]
+    return any(first[at] and is_gap(first[at]) for at in typed) or any(
+        cell and sum(row[at] == cell for row in others) > 1 for at, cell in enumerate(first)
+    )
+
+
+def _are_typed(rows: list[Row], column: int, test: Callable[[str], bool] = _is_typed) -> bool:
     cells = list(islice((row[column] for row in rows if column < len(row) and not is_gap(row[column])), 10))
-    return bool(cells) and all(map(_is_typed, cells))
+    return bool(cells) and all(map(test, cells))
 
 
 def _filled_width(rows: list[Row], declared: int, form: Dialect) -> int:

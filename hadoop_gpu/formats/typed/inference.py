@@ -28,6 +28,7 @@ from hadoop_gpu.settings import Settings
 
 _UNBOUNDED = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE)
 _LEADING_ZERO = re.compile(r"^[^0-9.,\n]*0[0-9]", re.MULTILINE)
+_PHONE = re.compile(r"\+[0-9 ]{8,}")
 _ISO_DATES = re.compile(r"(?:[12][0-9]{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])\n)*+")
 _MOST_PARSED_DATES, _FIRST_PARSED_DATES = 2000, 50
 _MOMENT_TYPES = {moments.DATE: DATE, moments.NAIVE: TIMESTAMP, moments.AWARE: INSTANT}
@@ -136,9 +137,16 @@ def _infer_column(
         problem = ""
     elif problem:
         problem = f"column {name}: {problem}. To read it as text, pass {column.flag_for(STRING)}"
-    stored = [each for each in evidence.types if evidence.types[each]]
+    stored = [
+        each
+        for each in evidence.types
+        if evidence.types[each] and VOID not in (each, datatypes.item_of(each))
+    ]
     if not declared and not column.type:
-        problem = f"column {name} is of a type that a Table cannot read, such as a map or a list of lists or structs"
+        problem = (
+            f"column {name} is of a type that a Table cannot read, such as a map, a list of lists or of "
+            f"structs, or a time of day. To read the last as text, pass {column.flag_for(STRING)}"
+        )
     elif not declared and len(stored) > 1 and type == STRING:
         where = " and ".join(f"{each or 'another type'} in {evidence.types[each]}" for each in stored)
         problem = f"column {name} is {where}. Choose one type, as with {column.flag_for(STRING)}"
@@ -202,7 +210,8 @@ def _type_of_cells(
             or not -(2**63 if is_whole else 2**53 - 1) <= int(each) < (2**63 if is_whole else 2**53)
             for each in digits
         )
-        return STRING if is_long or _LEADING_ZERO.search(joined) else BIGINT if is_whole else DOUBLE, number
+        is_code = _LEADING_ZERO.search(joined) or all(map(_PHONE.fullmatch, cells))
+        return STRING if is_long or is_code else BIGINT if is_whole else DOUBLE, number
     if source != JSON and all(cell.lower() in ("true", "false") for cell in cells):
         return BOOLEAN, usual
     return _type_of_moments(cells, usual)

@@ -36,7 +36,7 @@ from hadoop_gpu.kernels import datatypes
 
 # What a cell takes while it is read.
 _CELL_BYTES = 36
-_PART = re.compile(r"\bpart-\d{5}[^/]*$")
+PART = re.compile(r"\bpart-\d{5}[^/]*$")
 _MOST_REPORTED_CELLS, _LONGEST_REPORTED = 200, 400
 
 
@@ -183,7 +183,7 @@ class TextTable(Reader):
             places = np.full(max(form.choice.cells, 1), -1, np.int32)
             places[[self._cells[each.name] or 0 for each in self._own]] = range(len(self._own))
             # A spreadsheet leaves rows of empty cells, but in the parts that a job has written they are data.
-            keeps_empty_rows = self._table.keeps_empty_rows or bool(_PART.search(self._piece.source.name))
+            keeps_empty_rows = self._table.keeps_empty_rows or bool(PART.search(self._piece.source.name))
             switches = (
                 form.is_padded * delimited_cells.IS_PADDED
                 | keeps_empty_rows * delimited_cells.KEEPS_EMPTY_ROWS

@@ -26,6 +26,8 @@ class TableSurvey(NamedTuple):
     # It has no columns yet, as a job reads only some.
     table: TableSpec
     columns: list[Inferred]
+    # Whether every file was sampled.
+    has_seen_all: bool
 
 
 class Sampler:
@@ -108,8 +110,9 @@ class Sampler:
         own = self.table.names[: self.table.width]
         keeps_empty_rows = self._has_rows and len(own) > 1 and self._have_nulls.issuperset(own)
         return TableSurvey(
-            self.table._replace(keeps_empty_rows=keeps_empty_rows),
+            self.table._replace(keeps_empty_rows=keeps_empty_rows or self._settings.keep_empty_rows),
             infer(self._evidence, declared, self._settings),
+            has_seen_all,
         )
 
     def _adopt(self, own: Sequence[str], kind: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import dis
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -38,7 +38,9 @@ class _LiteralInterpreter(interpreter.Interpreter):
 class Body:
     def __init__(self, function: FunctionType) -> None:
         identity, code = bytecode.FunctionIdentity.from_function(function), function.__code__
-        self.blocks = _LiteralInterpreter(identity).interpret(bytecode.ByteCode(identity)).blocks
+        self.blocks = (
+            _LiteralInterpreter(identity).interpret(instructions := bytecode.ByteCode(identity)).blocks
+        )
         self._graph = analysis.compute_cfg_from_blocks(self.blocks)
         self.order = _forward_order(self._graph)
         assignments = [s for label in self.order for s in self.blocks[label].body if isinstance(s, ir.Assign)]
@@ -54,6 +56,9 @@ class Body:
         # A nested function finds its outer variables by name, so the tuple of them is never made.
         closures = [each.closure for each in expressions if each.op == "make_function" and each.closure]
         self.unused = {v.name for each in closures for v in (each, *self._values[each.name].items)}
+        self.known_false = {
+            each for block in self.blocks.values() for each in _left_of_and(block, instructions.table)
+        }
         self.maybe_unbound = {*code.co_cellvars, *self._read_unassigned(set(code.co_varnames))}
 
     def _sources(self, variable: Any) -> Iterator[str]:
@@ -81,6 +86,32 @@ class Body:
                     unassigned[successor] |= now
                     waiting.append(successor)
         return found
+
+
+def _left_of_and(block: Any, instructions: Mapping[int, Any]) -> Iterator[int]:
+    """Gives the `id` of each copy that carries the left side of an `and` onward, which is used only if it is false."""
+    if not isinstance(branch := block.terminator, ir.Branch):
+        return
+    before = [each.opname for offset, each in instructions.items() if offset < branch.truebr]
+    after = (each.opname for offset, each in instructions.items() if offset >= branch.truebr)
+    if (
+        before[-1] != "JUMP_IF_FALSE_OR_POP"
+        and next(name for name in after if name != "NOT_TAKEN") != "POP_TOP"
+    ):
+        return
+    tested, assignments = {branch.cond.name}, [each for each in block.body if isinstance(each, ir.Assign)]
+    for each in reversed(assignments):
+        if each.target.name in tested and getattr(each.value, "op", "") == "call":
+            tested |= (
+                {each.value.args[0].name} if each.value.func.name.startswith(("$bool", "$to_bool")) else set()
+            )
+    for each in assignments:
+        if (
+            each.target.name.startswith("$phi")
+            and isinstance(each.value, ir.Var)
+            and each.value.name in tested
+        ):
+            yield id(each)
 
 
 def _forward_order(graph: Any) -> list[int]:

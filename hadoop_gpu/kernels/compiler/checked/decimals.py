@@ -114,8 +114,8 @@ class Decimal(Object):
     def stored(self, emitter: Emitter, value: Value) -> tuple[str, list[Any]]:
         if self.scale == _UNKNOWN:
             raise Refusal(
-                "this Decimal, such as a quotient, has no fixed number of places; emit round(x, 2) or float(x), "
-                "or for speed divide floats"
+                "this Decimal, as a quotient or one made from text, has no fixed number of places; emit "
+                "round(x, 2) or float(x)"
             )
         return datatypes.decimal(self.precision, self.scale), emitter.parts(value.llvm)
 

@@ -9,12 +9,17 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.typeconv import Conversion
 from numba.extending import models, register_model
 
 from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels.compiler.checked import integers, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, not_for, number
 from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, spell
+
+CANNOT_ALLOCATE = (
+    "job code cannot allocate arrays, lists, sets or dicts, or format strings; use a tuple or hg.buffer"
+)
 
 
 class Object(types.Type):
@@ -62,6 +67,21 @@ class _Model(models.PrimitiveModel):
 class Sequence(Object):
     """Its items are found by walking."""
 
+    # Whether it is the type of `[]`, which one variable may hold beside any other sequence.
+    is_always_empty = False
+    words_if_empty: tuple[int, ...]
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if isinstance(other, Sequence) and other.is_always_empty else None
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return self.unify(context, other) and Conversion.safe
+
+    def call_append(self, *_: Any) -> Value:
+        raise Refusal(CANNOT_ALLOCATE)
+
+    call_extend = call_append
+
     def walk(self, emitter: Emitter, value: Value, index: Any) -> tuple[Any, Callable[[], Value]]:
         """Returns the index and what gives that item. If there are too few, it returns their number first."""
         raise NotImplementedError
@@ -84,6 +104,10 @@ class Sequence(Object):
         reached, found = self.walk(emitter, value, place)
         emitter.require(builder.icmp_signed("==", reached, place), faults.INDEX)
         return found()
+
+
+def widen_empty(context: Any, builder: Any, empty: Sequence, wider: Sequence, llvm: Any) -> Any:
+    return Emitter(context, builder).pack(*map(I64, wider.words_if_empty))
 
 
 class Loop(Object):

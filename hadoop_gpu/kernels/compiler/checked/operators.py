@@ -28,7 +28,7 @@ from hadoop_gpu.kernels.compiler.checked.emitter import (
 )
 from hadoop_gpu.kernels.compiler.checked.integers import COMPARISONS
 from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I1, I64, NUMPY_KINDS, PYTHON_INTEGERS, is_text
-from hadoop_gpu.kernels.compiler.checked.objects import is_object
+from hadoop_gpu.kernels.compiler.checked.objects import Object, is_object
 
 _ON_FLOATS = {**floats.ARITHMETIC, operator.floordiv: "", operator.mod: "", operator.pow: ""}
 SYMBOLS: dict[Any, str] = COMPARISONS | {
@@ -74,6 +74,12 @@ def truth(emitter: Emitter, value: Value) -> Value:
     if is_text(value.type) or isinstance(value.type, types.RangeType):
         return number(bool, emitter.builder.icmp_signed("!=", emitter.numba(len, value).llvm, I64(0)))
     raise not_for("a condition", value)
+
+
+def if_false(emitter: Emitter, value: Value) -> Value:
+    """A date or a struct is false only if it is None, so `row.day and row.day.year` can have the year's type."""
+    own = value.type.type if isinstance(value.type, types.Optional) else value.type
+    return emitter.none() if isinstance(own, Object) and type(own).truth is Object.truth else value
 
 
 @by_kind

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError, TypingError
 
 from hadoop_gpu.kernels import faults, references
-from hadoop_gpu.kernels.compiler.checked import decimals, emitter, kinds
+from hadoop_gpu.kernels.compiler.checked import decimals, emitter, kinds, objects
 from hadoop_gpu.kernels.compiler.checked.steps import Blocks, Constant, Operand, Step
 from hadoop_gpu.kernels.compiler.checked.translation import Translation
 from hadoop_gpu.kernels.compiler.messages import NO_FILE, LocatedError
@@ -40,6 +40,7 @@ def install(extending: Any, first_pass: Any) -> None:
         extending.lower_cast(narrow, kinds.Number)(emitter.widen)
     for narrow in (types.Boolean, types.Integer, kinds.Number, decimals.Decimal):
         extending.lower_cast(narrow, decimals.Decimal)(decimals.widen)
+    extending.lower_cast(objects.Sequence, objects.Sequence)(objects.widen_empty)
 
 
 class Program:

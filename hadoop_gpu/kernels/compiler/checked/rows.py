@@ -99,12 +99,12 @@ class Row(Object):
 class List(Sequence):
     """Its words are the address and the size of its bytes, which `packed` describes."""
 
-    words = 2
+    words, words_if_empty = 2, (0, 0)
 
-    def __init__(self, item_type: str) -> None:
-        self.item_type = item_type
+    def __init__(self, item_type: str, is_always_empty: bool = False) -> None:
+        self.item_type, self.is_always_empty = item_type, is_always_empty
         self._item_words = 0 if datatypes.is_viewed(item_type) else datatypes.words_of(item_type)
-        super().__init__(f"a list of {item_type}")
+        super().__init__("[]" if is_always_empty else f"a list of {item_type}")
 
     def walk(self, emitter: Emitter, value: Value, index: Any) -> tuple[Any, Callable[[], Value]]:
         reached, at = emitter.kernel(
@@ -140,6 +140,10 @@ class List(Sequence):
 
     def stored(self, emitter: Emitter, value: Value) -> tuple[str, list[Any]]:
         return datatypes.array_of(self.item_type), emitter.parts(value.llvm)
+
+
+def empty_list(emitter: Emitter) -> Value:
+    return List(datatypes.VOID, True).make(emitter, *map(I64, List.words_if_empty))
 
 
 def _stored(emitter: Emitter, value: Value) -> tuple[str, list[Any]]:

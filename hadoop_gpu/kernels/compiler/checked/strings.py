@@ -209,7 +209,7 @@ STR, BYTES = Text(True), Text(False)
 class Parts(Sequence):
     """What `split` returns. Its words are the text's, the separator's, and how many cuts it may make."""
 
-    words = 5
+    words, words_if_empty = 5, (0, 0, 0, unicode.SPACES, -1)
 
     def __init__(self, of: Text) -> None:
         self.of = of

@@ -12,16 +12,14 @@ import numpy as np
 from numba.core import ir
 
 from hadoop_gpu.kernels import faults, language, reductions, references
-from hadoop_gpu.kernels.compiler.checked import calls, library, operators, sequences, steps, tuples
+from hadoop_gpu.kernels.compiler.checked import calls, library, operators, rows, sequences, steps, tuples
 from hadoop_gpu.kernels.compiler.checked.bytecode import Body
+from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE
 from hadoop_gpu.kernels.compiler.checked.steps import Block, Constant, Line, Operand
 from hadoop_gpu.kernels.compiler.checked.writer import Method, Nested, Writer, as_name, as_table, folded
 
 # The methods that take a string which must be known when compiling.
 _TAKE_NAMES = ("count", "quantize")
-_CANNOT_ALLOCATE = (
-    "job code cannot allocate arrays, lists, sets or dicts, or format strings; use a tuple or hg.buffer"
-)
 
 
 class _Outer(NamedTuple):
@@ -119,9 +117,10 @@ class Translation:
             return statement.truebr, statement.falsebr
         if isinstance(statement, ir.Assign):
             if statement.target.name not in frame.body.unused:
-                self._assign(
-                    frame, statement.target.name, self._value(frame, statement.value, statement.target.name)
-                )
+                value = self._value(frame, statement.value, statement.target.name)
+                if id(statement) in frame.body.known_false and isinstance(value, str):
+                    value = self._writer.step(operators.if_false, value, passes_mask=(0,))
+                self._assign(frame, statement.target.name, value)
         elif isinstance(statement, ir.SetItem):
             operands = (
                 self._read(frame, each) for each in (statement.target, statement.index, statement.value)
@@ -189,6 +188,8 @@ class Translation:
                 return self._writer.apply(operator.getitem, [read(value.value), Constant(value.index)])
             case "build_tuple":
                 return self._writer.build_tuple(list(map(read, value.items)))
+            case "build_list" if not value.items:
+                return self._writer.step(rows.empty_list)
             case "exhaust_iter":
                 return self._writer.unpack(read(value.value), value.count)
             case "getattr":
@@ -211,7 +212,7 @@ class Translation:
             case "pair_second":
                 return self._writer.step(sequences.has_next, read(value.value))
         raise self._writer.refuse(
-            _CANNOT_ALLOCATE if value.op.startswith("build") else "this is not available in job code"
+            CANNOT_ALLOCATE if value.op.startswith("build") else "this is not available in job code"
         )
 
     def _nest(self, frame: _Frame, made: Any) -> Constant:
@@ -307,7 +308,7 @@ class Translation:
                 np.ones,
             )
             raise self._writer.refuse(
-                _CANNOT_ALLOCATE if allocates else f"`{callee.name}` is not available in job code"
+                CANNOT_ALLOCATE if allocates else f"`{callee.name}` is not available in job code"
             )
         if named:
             raise self._writer.refuse(f"in job code, `{callee.name}` does not take `{next(iter(named))}=`")
