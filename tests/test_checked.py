@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -398,3 +399,25 @@ def test_an_earlier_buffer_inside_an_iterator_and_numpys_reductions(mode):
         out.emit(0, (total, 1 if ~row.any() else 0, np.sum((2**62, 2**62, int(row[0]))) / 2**63))
 
     assert hg.try_job(job, [(1, 2, 4)], device=mode) == [(0, [3, 0, 1])]
+
+
+def test_the_usual_guards_for_nulls(device):
+    @hg.mapper(input=hg.Table())
+    def guarded(row, out):
+        day = row.day
+        out.emit(
+            year=day and day.year, city=row.user and row.user.city, same=day or None, n=len(row.tags or [])
+        )
+        for tag in row.tags or []:
+            out.emit(city=tag, n=row.user and row.day and row.day.month)
+        for word in row.user.city.split() if row.user and row.user.city else []:
+            out.emit(city=word)
+
+    rows = [
+        {"day": day, "user": user, "tags": tags}
+        for day in (None, date(2026, 3, 1))
+        for user in (None, {"city": "La Paz"}, {"city": None})
+        for tags in (None, [], ["a", None])
+    ]
+    found = hg.try_job(guarded, rows, device=device)
+    assert found == hg.try_job(guarded, rows, device="python") and len(found) == 42

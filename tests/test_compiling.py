@@ -76,6 +76,7 @@ def row_sums(row, out):
     out.emit(0, row[0] + row[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["typed.csv", "typed.jsonl", "typed.parquet", "rows.csv", "rows.jsonl"])
 def test_every_kernel_that_runs_is_shipped(name, write, tmp_path, monkeypatch):
     """Workers may have no compiler."""

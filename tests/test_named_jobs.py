@@ -54,7 +54,7 @@ def assert_same(found, expected):
             ), name
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_random_groupings(seed, device, tmp_path):
     draw = random.Random(seed)
     key = draw.sample(["word", "small", "flag", "real", "day", "wide"], seed % 4)

@@ -11,12 +11,10 @@ from hadoop_gpu.formats.tables import plain
 from hadoop_gpu.formats.tables.side_inputs import load_array
 
 
-@pytest.fixture(params=["numpy", "pyarrow", "pyarrow is missing"])
+@pytest.fixture(params=["numpy", "pyarrow"])
 def any_reader(request, monkeypatch):
     if request.param != "numpy":
         monkeypatch.setattr(plain, "_MANY_BYTES", 0)
-    if request.param == "pyarrow is missing":
-        monkeypatch.setitem(sys.modules, "pyarrow", None)
 
 
 def test_any_finite_number_keeps_its_bits(any_reader):

@@ -299,25 +299,3 @@ def test_a_null_in_arithmetic_names_its_column_and_line(where):
         hg.Error, match=rf"row 1 .*values.py:{line} raised TypeError: .* the column arr is null"
     ):
         hg.try_job(late, [*records, records[0] | {"arr": None, "note": None}], device=where)
-
-
-def test_the_usual_guards_for_nulls(device):
-    @hg.mapper(input=hg.Table())
-    def guarded(row, out):
-        day = row.day
-        out.emit(
-            year=day and day.year, city=row.user and row.user.city, same=day or None, n=len(row.tags or [])
-        )
-        for tag in row.tags or []:
-            out.emit(city=tag, n=row.user and row.day and row.day.month)
-        for word in row.user.city.split() if row.user and row.user.city else []:
-            out.emit(city=word)
-
-    rows = [
-        {"day": day, "user": user, "tags": tags}
-        for day in (None, date(2026, 3, 1))
-        for user in (None, {"city": "La Paz"}, {"city": None})
-        for tags in (None, [], ["a", None])
-    ]
-    found = hg.try_job(guarded, rows, device=device)
-    assert found == hg.try_job(guarded, rows, device="python") and len(found) == 42
