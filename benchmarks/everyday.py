@@ -1,19 +1,17 @@
 """Ordinary aggregations as whole local commands, beside DuckDB on all cores."""
 
 import functools
-import os
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
 
+from benchmarks.generated import generate, repeated
 from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
-from hadoop_gpu.devices.sizing import usable_cores
 
-_ROWS, _ROWS_AT_ONCE, _REPEATS = 50_000_000, 500_000, 4
+_ROWS, _REPEATS = 50_000_000, 4
 _JOBS = Path(__file__).parent / "everyday_jobs"
 _VISITS = """
     SELECT (10 + hash(i) % 32) || '.' || (hash(i + 1) % 256) || '.' || (hash(i * 3 + 2) % 256) || '.1',
@@ -53,36 +51,12 @@ def against_duckdb(bench: Bench) -> None:
         unit = _input(bench, case.input)
         _compare(bench, name, case, [unit], {bench.device: case.target, "cpu": "0.8x"})
         if bench.device == "gpu":
-            _compare(bench, name, case, _repeated(unit), {"gpu": "5x"})
+            _compare(bench, name, case, repeated(unit, _REPEATS), {"gpu": "5x"})
 
 
 def _input(bench: Bench, name: str) -> Path:
-    path, (query, separator, _) = bench.workload.folder / f"{name}-{bench.scale}.csv", _INPUTS[name]
-    rows = int(_ROWS * bench.scale)
-
-    def share(first: int) -> bytes:
-        """DuckDB makes a range on one thread."""
-        some = query.format(rows=rows, first=first, stop=min(first + _ROWS_AT_ONCE, rows))
-        draft = bench.new_path()
-        duckdb.cursor().execute(f"COPY ({some}) TO '{draft}' (HEADER false, SEP '{separator}')")
-        text = draft.read_bytes()
-        draft.unlink()
-        return text
-
-    if not path.exists():
-        with ThreadPoolExecutor(usable_cores()) as pool, open(path, "wb") as file:
-            file.writelines(pool.map(share, range(0, rows, _ROWS_AT_ONCE)))
-        os.sync()
-    return path
-
-
-def _repeated(unit: Path) -> list[Path]:
-    """Hard links, so that both contenders read four files and the page cache holds one."""
-    links = [unit.with_suffix(f".{number}.csv") for number in range(_REPEATS)]
-    for link in links:
-        if not link.exists():
-            link.hardlink_to(unit)
-    return links
+    query, separator, _ = _INPUTS[name]
+    return generate(bench, name, query, _ROWS, f"HEADER false, SEP '{separator}'")
 
 
 def _compare(bench: Bench, name: str, case: _Case, inputs: list[Path], targets: dict[str, str]) -> None:

@@ -1,21 +1,19 @@
 """Jobs on typed tables as whole local commands, beside DuckDB on all cores with the columns' types given."""
 
-import os
 import shutil
 import statistics
 import subprocess
 import sys
 import sysconfig
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
 
+from benchmarks.generated import generate, repeated
 from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
-from hadoop_gpu.devices.sizing import usable_cores
 
 _EXAMPLES, _JOBS = Path(__file__).parents[1] / "examples", Path(__file__).parent / "table_jobs.py"
-_ROWS_AT_ONCE, _UNITS = 500_000, 10
+_UNITS = 10
 _LINE_ITEMS = (
     "l_orderkey: BIGINT, l_partkey: BIGINT, l_suppkey: BIGINT, l_linenumber: INT, l_quantity: 'DECIMAL(15,2)', "
     "l_extendedprice: 'DECIMAL(15,2)', l_discount: 'DECIMAL(15,2)', l_tax: 'DECIMAL(15,2)', l_returnflag: VARCHAR, "
@@ -76,7 +74,7 @@ def tpch(bench: Bench) -> None:
 
 def billion_rows(bench: Bench) -> None:
     """One billion `station;temperature` rows, as ten links to one file."""
-    files = _linked(_input(bench, "measurements", _STATIONS, 100_000_000, "HEADER false, SEP ';'"))
+    files = repeated(generate(bench, "measurements", _STATIONS, 100_000_000, "HEADER false, SEP ';'"), _UNITS)
     source = _csv(files, "s: VARCHAR, t: 'DECIMAL(3,1)'", "header=false, sep=';', quote=''")
     query = f"SELECT s, min(t), avg(t), max(t) FROM {source} GROUP BY 1"
     _compare(
@@ -86,7 +84,7 @@ def billion_rows(bench: Bench) -> None:
 
 def group_bys(bench: Bench) -> None:
     """db-benchmark's group-bys that need no reducer, on 100 million rows of CSV."""
-    files = [_input(bench, "groups", _GROUPS, 100_000_000, "HEADER {is_first}")]
+    files = [generate(bench, "groups", _GROUPS, 100_000_000, "HEADER {is_first}")]
     source, ratios = _csv(files, _GROUP_COLUMNS, "header=true"), []
     for name, (keys, results) in _QUESTIONS.items():
         query = f"SELECT {keys}, {results} FROM {source} GROUP BY ALL"
@@ -104,7 +102,7 @@ def group_bys(bench: Bench) -> None:
 
 def json_lines(bench: Bench) -> None:
     """A group-by on 10 GB of JSON lines, as ten links to one file."""
-    files = _linked(_input(bench, "events", _EVENTS, 7_200_000, "FORMAT json"))
+    files = repeated(generate(bench, "events", _EVENTS, 7_200_000, "FORMAT json"), _UNITS)
     columns = "{kind: 'VARCHAR', \"user\": 'STRUCT(country VARCHAR)', revenue: 'DOUBLE'}"
     source = f"read_json({list(map(str, files))}, format='newline_delimited', columns={columns})"
     query = f'SELECT "user".country, kind, count(*), sum(revenue) FROM {source} GROUP BY ALL'
@@ -113,34 +111,6 @@ def json_lines(bench: Bench) -> None:
 
 def _csv(files: list[Path], columns: str, options: str) -> str:
     return f"read_csv({list(map(str, files))}, auto_detect=false, columns={{{columns}}}, {options})"
-
-
-def _input(bench: Bench, name: str, query: str, rows: int, options: str) -> Path:
-    path, rows = bench.workload.folder / f"{name}-{bench.scale}.txt", int(rows * bench.scale)
-
-    def share(first: int) -> bytes:
-        """DuckDB makes a range on one thread."""
-        some, draft = (
-            query.format(rows=rows, first=first, stop=min(first + _ROWS_AT_ONCE, rows)),
-            bench.new_path(),
-        )
-        duckdb.cursor().execute(f"COPY ({some}) TO '{draft}' ({options.format(is_first=not first)})")
-        text = draft.read_bytes()
-        draft.unlink()
-        return text
-
-    if not path.exists():
-        with ThreadPoolExecutor(usable_cores()) as pool, open(path, "wb") as file:
-            file.writelines(pool.map(share, range(0, rows, _ROWS_AT_ONCE)))
-        os.sync()
-    return path
-
-
-def _linked(unit: Path) -> list[Path]:
-    links = [unit.with_suffix(f".{number}.txt") for number in range(_UNITS)]
-    for link in (link for link in links if not link.exists()):
-        link.hardlink_to(unit)
-    return links
 
 
 def _compare(

@@ -185,10 +185,10 @@ def test_no_row_is_taken_for_a_title_or_a_header(text, write):
         assert run(count, write("".join(text.splitlines(True)[:10]))) == [{"n": 9}]
 
 
-@pytest.mark.parametrize("first", ["country,2000,2010", "Bob,,"])
+@pytest.mark.parametrize("first", ["country,2000,2010", "Bob,Oslo,,"])
 def test_a_first_row_that_may_be_a_header_is_asked_about(first, write):
     with pytest.raises(hg.Error, match="header=true or"):
-        run(count, write(f"{first}\n" + numbered("c{0},{1}.5,{0}.25")))
+        run(count, write(f"{first}\n" + numbered("c{0}," * (first.count(",") - 1) + "{1}.5,{0}.25")))
 
 
 def test_lists_of_numbers_beside_decimal_points_are_text(write):
