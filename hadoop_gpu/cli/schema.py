@@ -23,7 +23,7 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 def _run(options: argparse.Namespace) -> int:
     from hadoop_gpu.api.dataset import Dataset
     from hadoop_gpu.formats.typed.description import UNSEEN
-    from hadoop_gpu.kernels.datatypes import MEMBER, STRUCT
+    from hadoop_gpu.kernels.datatypes import STRUCT
     from hadoop_gpu.runners.sampling import first_values
     from hadoop_gpu.runners.table_survey import survey_table
 
@@ -39,8 +39,7 @@ def _run(options: argparse.Namespace) -> int:
     for column in (each.column for each in survey.columns):
         type = "unknown (only nulls so far)" if column.origin == UNSEEN else column.type or "unsupported"
         shown = [] if column.type == STRUCT else list(map(_shown, values.get(column.name, [])))
-        name = column.name.replace(MEMBER, ".")
-        lines.append([name if name.isprintable() else repr(name), type, *shown])
+        lines.append([column.label if column.label.isprintable() else repr(column.label), type, *shown])
     widths = [max(len(line[at]) for line in lines if at < len(line)) for at in range(max(map(len, lines)))]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=False)).rstrip())

@@ -38,7 +38,7 @@ def storage_of(type: str) -> Type:
 
 
 def spell_column(name: str, type: str) -> str:
-    name = name.replace(datatypes.MEMBER, ".")
+    name = datatypes.label_of(name)
     return f"{name if re.fullmatch(r'[A-Za-z0-9_.]+', name) else '`' + name.replace('`', '``') + '`'} {type}"
 
 

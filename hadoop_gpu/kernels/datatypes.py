@@ -18,10 +18,15 @@ class Field(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.name.replace(MEMBER, ".")
+        return label_of(self.name)
 
 
 Fields = tuple[Field, ...]
+
+
+def label_of(name: str) -> str:
+    """Returns the name as users write it."""
+    return name.replace(MEMBER, ".")
 
 
 def decimal(precision: int, scale: int) -> str:

@@ -79,9 +79,9 @@ def _entries(context: MapContext, device: Device) -> dict[str, Entry]:
 
 
 class SummaryMapper(Mapper):
-    _sink: Sink
-
     """The job's `function(device, entries, parameter...)` adds an `Entry` for each that is wanted."""
+
+    _sink: Sink
 
     def __init__(self, context: MapContext, device: Device, sink: Sink, budget: int) -> None:
         super().__init__(context, device, sink, budget)

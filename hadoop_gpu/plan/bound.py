@@ -71,9 +71,7 @@ class BoundJob(NamedTuple):
         return readers.TextLines(piece, data, parse)
 
     def input_reader(self, settings: Settings, configuration: Mapping[str, str], size: int) -> InputReader:
-        return InputReader(
-            settings, configuration, self.plan.takes_rows or self.plan.takes_table, size, self.plan.read.table
-        )
+        return InputReader(settings, configuration, self.plan.takes_columns, size, self.plan.read.table)
 
     def keyed(self, sink: Sink) -> mapper.Sink:
         """Returns what takes the mapper's output for that sink."""

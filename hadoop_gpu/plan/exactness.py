@@ -20,12 +20,7 @@ _MAKE_FLOATS = {"float", "pow", "to_float", "/", "/=", "**", "**="}
 def is_exact(plan: Plan, functions: Functions, parameters: dict[str, Any]) -> bool:
     if _is_ours(functions.map):
         return True
-    if (
-        plan.map.kind == "batch"
-        or plan.takes_rows
-        or plan.takes_table
-        or (plan.map.value and plan.map.value.item == FLOAT)
-    ):
+    if plan.map.kind == "batch" or plan.takes_columns or (plan.map.value and plan.map.value.item == FLOAT):
         return False
     return _has_no_floats((functions.map, functions.combine, *parameters.values()), set())
 

@@ -48,8 +48,7 @@ def bind(
     `data_names` are those of the columns of `Rows`, and `facts` are what earlier attempts at this run have learnt.
     """
     plan = job._plan._replace(write=job._plan.write._replace(is_read_back=is_read_back))
-    is_typed = plan.takes_table or plan.grouping is not None
-    step = plan.map._replace(is_checked=settings.checked or is_typed)
+    step = plan.map._replace(is_checked=settings.checked or plan.is_typed)
     read = plan.read._replace(rounds_integers=plan.read.rounds_integers or settings.round_integers)
     values = parameters.bind(
         plan.name, job._parameters, given, data_names, settings._replace(round_integers=read.rounds_integers)
@@ -57,7 +56,7 @@ def bind(
     if (step.kind, settings.device) == ("compiled", "python"):
         step = step._replace(kind="interpreted")
     plan = plan._replace(read=read, map=step, is_exact=is_exact(plan, job._functions, values))
-    if is_typed:
+    if plan.is_typed:
         from hadoop_gpu.plan.tables import complete
 
         plan = complete(plan, job._functions, values, table, settings, facts)

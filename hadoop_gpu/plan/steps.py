@@ -64,6 +64,16 @@ class Plan(NamedTuple):
         return self.read.format == "table"
 
     @property
+    def takes_columns(self) -> bool:
+        """Whether its input is a table, of either kind."""
+        return self.takes_rows or self.takes_table
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the submitter must find the types of its columns or its fields."""
+        return self.takes_table or self.grouping is not None
+
+    @property
     def deciding_types(self) -> tuple[str, ...] | None:
         """The types of the first fields of each key, if they alone decide its reducer."""
         return self.layout.key_types if self.grouping is not None and self.layout.ranked else None

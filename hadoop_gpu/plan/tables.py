@@ -167,7 +167,7 @@ def _with_hints(error: Error, mentioned: list[Inferred], survey: TableSurvey | N
                 f"{each.column.flag_for(datatypes.DOUBLE)}, and for cells that are none --on-bad-record skip."
             )
     if used and not hints and re.search(r"has no `|does not take|is needed here", text):
-        types = ", ".join(f"{each.column.name.replace(MEMBER, '.')} as {each.column.type}" for each in used)
+        types = ", ".join(f"{each.column.label} as {each.column.type}" for each in used)
         hints.append(f"The input was read with {types}. --schema declares other types.")
     elif survey and "has no column" in text and not survey.table.has_header:
         hints.append(

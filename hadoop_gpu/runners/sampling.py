@@ -60,7 +60,7 @@ def first_values(runner: Runner, table: TableSpec, count: int) -> dict[str, list
     has_warned = False
     found: dict[str, list[Any]] = {column.name: [] for column in table.columns}
     with contextlib.closing(_from_the_top(runner, reader)) as pieces, contextlib.suppress(BadRecord):
-        for piece in islice((own for each in pieces for own in each.pending or [each]), _MOST_TOP_PIECES):
+        for piece in islice(_decoded(pieces), _MOST_TOP_PIECES):
             device.fill(data := device.empty(piece.size, np.uint8), piece.read, 0)
             rows = reader_of(piece, data, table) if piece.size else None
             for parsed, _ in rows.batches(1 << 30, True) if rows else ():
@@ -84,6 +84,10 @@ def _warn_of_bad_record(runner: Runner, piece: Piece, table: TableSpec) -> None:
         runner.console.warn(str(bad.worded(0)))
 
 
+def _decoded(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    return (own for each in pieces for own in each.pending or [each])
+
+
 def _from_the_top(runner: Runner, reader: InputReader) -> Generator[Piece, None, None]:
     for file in runner.files:
         try:
@@ -102,9 +106,7 @@ def _sample(runner: Runner, reader: InputReader) -> Iterator[Piece]:
             if not starts or _can_be_split(runner, reader, file.url):
                 for at in starts:
                     split = storage.Split(file.url, at, min(step, file.size - at))
-                    yield from islice(
-                        (own for each in runner.pieces(reader, split) for own in each.pending or [each]), 1
-                    )
+                    yield from islice(_decoded(runner.pieces(reader, split)), 1)
                 continue
         except storage.Unreachable:
             pass

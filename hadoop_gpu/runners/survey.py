@@ -49,10 +49,7 @@ def first_table(runner: Runner, find_ids: FindIds | None = None) -> Survey | Non
 def shipped_encodings(runner: Runner, plan: Plan) -> str:
     """Names each file's encoding here, for `Settings.encodings`. A file that no task could read is refused."""
     _look_at_tops(
-        tuple(runner.files),
-        runner.settings,
-        tuple(runner.configuration.items()),
-        plan.takes_rows or plan.takes_table,
+        tuple(runner.files), runner.settings, tuple(runner.configuration.items()), plan.takes_columns
     )
     return decoding.answers_so_far()
 

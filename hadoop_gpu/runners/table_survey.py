@@ -11,8 +11,7 @@ from hadoop_gpu.formats.boundaries import Boundaries, whole_records
 from hadoop_gpu.formats.pieces import InputReader, data_start, display_name, read_head
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES, Dialect
 from hadoop_gpu.formats.typed import folders
-from hadoop_gpu.formats.typed.description import JSON
-from hadoop_gpu.formats.typed.detection import HIVE
+from hadoop_gpu.formats.typed.description import HIVE, JSON
 from hadoop_gpu.formats.typed.reading import PART
 from hadoop_gpu.formats.typed.sampling import Sampler, TableSurvey
 from hadoop_gpu.runners.base import Runner

@@ -49,7 +49,7 @@ class _Rule(NamedTuple):
 
 
 def _takes_tables(use: Use) -> bool:
-    return use.plan.takes_rows or use.plan.takes_table
+    return use.plan.takes_columns
 
 
 def _is_named(use: Use) -> bool:

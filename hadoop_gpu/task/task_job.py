@@ -18,7 +18,7 @@ class TaskJob:
         if plan is None:
             self._job = load()
             plan = self._job._plan
-            if plan.takes_table or plan.grouping is not None:
+            if plan.is_typed:
                 raise Error(
                     f"{plan.name} reads a Table or emits named fields, whose types are found when it is submitted; "
                     "start it with `hadoop-gpu run`, and --on streaming or --on pipes"

@@ -223,7 +223,7 @@ def _find_header(
             and not names
             and headings.may_be_header(rows, shape.numeric, follows_headless)
         ):
-            raise unlike(name, lines[0], "-D hadoop_gpu.header=true or -D hadoop_gpu.header=false")
+            raise unlike(name, lines[0])
         return _Body(lines, rows, names, lines[0].start, [])
     names = [""] * shape.has_row_names(titles) + rows[0]
     if (
@@ -239,7 +239,9 @@ def _find_header(
     return _Body(lines[1:], rows[1:], names, lines[0].end, repeats)
 
 
-def unlike(name: str, line: Line, remedy: str) -> Error:
+def unlike(
+    name: str, line: Line, remedy: str = "-D hadoop_gpu.header=true or -D hadoop_gpu.header=false"
+) -> Error:
     return Error(
         f"{name}: the row {line.text[:80]!r} is unlike those below it, and may be a header. Pass {remedy}"
     )

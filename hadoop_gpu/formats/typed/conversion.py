@@ -14,7 +14,7 @@ from hadoop_gpu.devices.base import Array, Kernel
 from hadoop_gpu.formats.tables.grammar import SPACE, TAB
 from hadoop_gpu.formats.tables.spellings import undress
 from hadoop_gpu.formats.typed import json_cells, moments
-from hadoop_gpu.formats.typed.description import DECLARED, JSON, UNSEEN, ColumnSpec
+from hadoop_gpu.formats.typed.description import DECLARED, HIVE, JSON, UNSEEN, ColumnSpec
 from hadoop_gpu.formats.typed.located import BARE, GOOD, NULL, QUOTED, Located
 from hadoop_gpu.formats.typed.moments import read_word, word_code
 from hadoop_gpu.kernels import datatypes, wide
@@ -102,7 +102,7 @@ def convert(cells: Located, column: ColumnSpec, source: str, misfits: Misfits) -
 
 
 def _convert_lists(cells: Located, column: ColumnSpec, source: str, misfits: Misfits) -> Column:
-    device, count, is_hives = cells.views.device, len(cells.views), source == "\x01"
+    device, count, is_hives = cells.views.device, len(cells.views), source == HIVE
     given, counts, valid = (
         (cells.views, cells.marks, count, is_hives),
         device.empty(count, np.int64),

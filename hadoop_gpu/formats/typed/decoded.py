@@ -68,7 +68,7 @@ def _reader_of(part: np.ndarray) -> Reader:
 
 
 def _buffers(file: ArrowFile, array: Any, column: ColumnSpec) -> list[np.ndarray]:
-    own, label = arrow.table_type(array.type), f"{file.name}: column {column.name.replace(MEMBER, '.')}"
+    own, label = arrow.table_type(array.type), f"{file.name}: column {column.label}"
     if array.null_count == len(array):
         return arrow.buffers_of(pa.nulls(len(array), arrow.arrow_type(column.type)), column.type)
     if own == column.type == STRUCT:

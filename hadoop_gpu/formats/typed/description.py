@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from hadoop_gpu.columns.schema import spell_column
 from hadoop_gpu.formats.tables.spellings import Spelling
+from hadoop_gpu.kernels.datatypes import label_of
 
 # Where a column's type comes from: a schema, the values, or a guess for a column that has shown only nulls.
 DECLARED, INFERRED, UNSEEN = "declared", "inferred", "unseen"
@@ -13,6 +14,8 @@ CELLS_FACT, TYPE_FACT = "cells ", "type "
 # These stand for a delimiter, where cells come from JSON or from the names of folders.
 JSON, FOLDER = "json", "folder"
 DELIMITED = "delimited"
+# The delimiter of Hive's text.
+HIVE = "\x01"
 
 
 class ColumnSpec(NamedTuple):
@@ -21,6 +24,10 @@ class ColumnSpec(NamedTuple):
     origin: str = INFERRED
     # Files with different delimiters may spell their values differently too.
     spellings: tuple[tuple[str, Spelling], ...] = ()
+
+    @property
+    def label(self) -> str:
+        return label_of(self.name)
 
     def spelling(self, delimiter: str) -> Spelling:
         return dict(self.spellings).get(delimiter, Spelling())

@@ -17,13 +17,11 @@ from hadoop_gpu.formats.tables.delimiters import DELIMITERS
 from hadoop_gpu.formats.tables.dialect import Dialect
 from hadoop_gpu.formats.tables.spellings import is_dressed_number
 from hadoop_gpu.formats.typed import moments, totals
-from hadoop_gpu.formats.typed.description import JSON, TableSpec
+from hadoop_gpu.formats.typed.description import HIVE, JSON, TableSpec
 from hadoop_gpu.kernels.datatypes import folded
 from hadoop_gpu.settings import Settings
 
 _MOST_TITLES = 30
-_EITHER = "-D hadoop_gpu.header=true or -D hadoop_gpu.header=false"
-HIVE = "\x01"
 
 
 def detect(name: str, head: bytes, settings: Settings, table: TableSpec) -> Dialect | None:
@@ -151,9 +149,7 @@ def _header(
             not table.names and not has_values and form.delimiter != HIVE and not _is_like(row, below, typed)
         )
         if is_assumed and not heads_values and any(column and not row[column] for column in typed):
-            raise dialect.unlike(
-                name, lines[0], _EITHER
-            )  # Its numbers may be nulls, or their columns unnamed.
+            raise dialect.unlike(name, lines[0])  # Its numbers may be nulls, or their columns unnamed.
         is_header = is_all_declared or is_assumed or (heads_values and not (has_values and table.names))
     else:
         is_header = known == 1 or (table.has_header and known > 0 and (heads_values or known >= 0.5))
@@ -165,7 +161,7 @@ def _header(
     if not is_header:
         numeric = [at for at in typed if _are_typed(below, at, is_number)]
         if settings.header == "auto" and not table.names and headings.may_be_header(rows, numeric, False):
-            raise dialect.unlike(name, lines[0], _EITHER)
+            raise dialect.unlike(name, lines[0])
         return None
     if below and len(row) + 1 == top.usual_width(below) and all(line.text.startswith('"') for line in lines):
         row = ["", *row]  # R leaves the column of row names without a heading.

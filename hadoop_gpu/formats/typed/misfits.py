@@ -26,7 +26,7 @@ def place_in(file_name: str, name: str, own: Sequence[str], known: Sequence[str]
 
 def reason(column: ColumnSpec, cell: str, source: str) -> str:
     start, cell = (
-        f"column {column.name.replace(datatypes.MEMBER, '.')} holds {cell[:60]!r}",
+        f"column {column.label} holds {cell[:60]!r}",
         cell.strip(" \t"),
     )
     if re.search("[\udc80-\udcff]", cell) or column.type == STRING:

@@ -49,7 +49,7 @@ def detect(name: str, head: bytes, settings: Settings) -> dialect.Dialect:
             continue
     usual = {key: found.most_common(1)[0][0] * (texts[key] <= 0) for key, found in lengths.items()}
     cells = [(key, length, item) for key, length in usual.items() for item in range(length or 1)]
-    names = tuple(key.replace(MEMBER, ".") + f"[{item}]" * bool(length) for key, length, item in cells)
+    names = tuple(datatypes.label_of(key) + f"[{item}]" * bool(length) for key, length, item in cells)
     numeric = [place for place, (key, _, _) in enumerate(cells) if texts[key] <= 0]
     choice = columns.choose(name, settings, names, len(names), numeric)
     return dialect.NO_COLUMNS._replace(delimiter=JSON, quotes="text", choice=choice, json_cells=tuple(cells))

@@ -26,6 +26,7 @@ from hadoop_gpu.formats.typed.description import (
     DECLARED,
     DELIMITED,
     FOLDER,
+    HIVE,
     JSON,
     UNSEEN,
     ColumnSpec,
@@ -117,7 +118,7 @@ class _Decoded(Reader):
             for each in self._table.columns
             if each.type != datatypes.STRUCT
         ]
-        text = ", ".join(f"{each.name.replace(datatypes.MEMBER, '.')}={value}" for each, value in shown)
+        text = ", ".join(f"{each.label}={value}" for each, value in shown)
         return BadRecord(self._piece.source, index, text.encode(), self._rows.place(index))
 
 
@@ -188,7 +189,7 @@ class TextTable(Reader):
                 form.is_padded * delimited_cells.IS_PADDED
                 | keeps_empty_rows * delimited_cells.KEEPS_EMPTY_ROWS
             )
-            switches |= (form.delimiter == "\x01" and form.quotes == "text") * delimited_cells.IS_HIVES
+            switches |= (form.delimiter == HIVE and form.quotes == "text") * delimited_cells.IS_HIVES
             signs = ord(form.delimiter), form.quote, form.escape, switches
             device.launch(
                 delimited_cells.locate,
@@ -219,7 +220,9 @@ class TextTable(Reader):
             - first
         )
         for row in suspects.tolist():
-            raise self._explained(first + row, int(states[row]), located, row)
+            if (place := int(states[row]) - MISFIT) >= 0:
+                raise self._misfit(first, row, self._own[place], located[place])
+            raise self._not_a_row(first + row, int(states[row]))
         if skips and self._dialect.choice.names:
             not_data.require_header_order(self._piece, self.records, self._dialect, first + bad)
         return np.flatnonzero(states == GOOD), len(bad)
@@ -247,12 +250,7 @@ class TextTable(Reader):
                 Misfits(states, 1, device.zeros(2, np.int64)),
             )
             if len(fitting := np.flatnonzero(states.to_host() == GOOD)):
-                bad = self._explained(
-                    first + int(rows[fitting[0]]),
-                    MISFIT + self._own.index(column),
-                    [cells] * len(self._own),
-                    int(rows[fitting[0]]),
-                )
+                bad = self._misfit(first, int(rows[fitting[0]]), column, cells)
                 bad.facts = {misfits.type_fact(column.name, wider.type): self._piece.source.name}
                 raise bad
             return
@@ -262,20 +260,21 @@ class TextTable(Reader):
             [decoded(text[:_LONGEST_REPORTED], ""), mark != BARE]
             for text, mark in zip(texts, some.marks.to_host().tolist(), strict=False)
         ]
-        bad = self._explained(
-            first + int(rows[0]), MISFIT + self._own.index(column), [cells] * len(self._own), int(rows[0])
-        )
+        bad = self._misfit(first, int(rows[0]), column, cells)
         bad.facts = {CELLS_FACT + json.dumps([column.name, self._source, column.type]): json.dumps(shown)}
         raise bad
 
-    def _explained(self, index: int, state: int, located: Sequence[Located], row: int) -> BadRecord:
+    def _misfit(self, first: int, row: int, column: ColumnSpec, cells: Located) -> BadRecord:
+        bad = self.bad(first + row)
+        address, size = cells.views.part(row, row + 1).to_host()[0].tolist()
+        self._piece.read(address - self.records.text.address, memoryview(cell := bytearray(size)))
+        bad.reason = misfits.reason(column, decoded(bytes(cell), ""), self._source)
+        return bad
+
+    def _not_a_row(self, index: int, state: int) -> BadRecord:
         bad = self.bad(index)
         line = decoded(bad.text, "")
-        if state >= MISFIT:
-            address, size = located[state - MISFIT].views.part(row, row + 1).to_host()[0].tolist()
-            self._piece.read(address - self.records.text.address, memoryview(cell := bytearray(size)))
-            bad.reason = misfits.reason(self._own[state - MISFIT], decoded(bytes(cell), ""), self._source)
-        elif state == NOT_DATA:
+        if state == NOT_DATA:
             bad.reason = next(each.reason for each in self._dialect.not_data if each.matches(line))
         elif self._source == JSON:
             bad.reason = misfits.not_json(line)

@@ -12,7 +12,15 @@ from hadoop_gpu.formats.tables import dialect
 from hadoop_gpu.formats.tables.cells import raw_cells, unquoted
 from hadoop_gpu.formats.tables.columns import check_width
 from hadoop_gpu.formats.typed import folders
-from hadoop_gpu.formats.typed.description import CELLS_FACT, DELIMITED, FOLDER, JSON, TYPE_FACT, TableSpec
+from hadoop_gpu.formats.typed.description import (
+    CELLS_FACT,
+    DELIMITED,
+    FOLDER,
+    HIVE,
+    JSON,
+    TYPE_FACT,
+    TableSpec,
+)
 from hadoop_gpu.formats.typed.inference import Evidence, Inferred, infer
 from hadoop_gpu.kernels import datatypes
 from hadoop_gpu.kernels.datatypes import MEMBER, STRING
@@ -91,7 +99,7 @@ class Sampler:
         names, declared = list(self._evidence), {}
         for name, type in self._declared.items():
             places = datatypes.places_of(name, names) or datatypes.places_of(
-                name, [each.replace(MEMBER, ".") for each in names]
+                name, list(map(datatypes.label_of, names))
             )
             if not places and has_seen_all and self.table.width and JSON not in self.table.formats:
                 try:
@@ -145,9 +153,7 @@ class Sampler:
             form.choice.names or table.names[:width] or [f"_c{at}" for at in range(width)], DELIMITED
         )
         rows = [raw_cells(line, form.delimiter, form.quotes != "text", form.has_escapes) for line in lines]
-        rows = [
-            row for row in rows if (len(row) >= width or form.delimiter == "\x01") and not any(row[width:])
-        ]
+        rows = [row for row in rows if (len(row) >= width or form.delimiter == HIVE) and not any(row[width:])]
         columns = [dict.fromkeys(cells) for cells in zip_longest(*rows, fillvalue="")]
         self._has_rows |= bool(rows)
         self._have_nulls.update(
@@ -165,8 +171,8 @@ class Sampler:
 
     def _add_cells(self, name: str, source: str, cells: list[str]) -> None:
         evidence = self._evidence[name]
-        evidence.is_list |= source == "\x01" and any("\x02" in cell for cell in cells)
-        is_split = source == "\x01" and evidence.is_list
+        evidence.is_list |= source == HIVE and any("\x02" in cell for cell in cells)
+        is_split = source == HIVE and evidence.is_list
         evidence.add_cells(
             source, [item for cell in cells for item in cell.split("\x02")] if is_split else cells
         )

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from hadoop_gpu.columns import compound_keys
 from hadoop_gpu.columns.batch import Batch
 from hadoop_gpu.columns.block import download_column
+from hadoop_gpu.columns.types import BYTES
 from hadoop_gpu.devices.base import Kernel
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.typed import folders, printing
@@ -59,8 +60,6 @@ class Output(NamedTuple):
 def kernels(output: Output, fields: Fields, device_kind: str) -> list[Kernel]:
     found = printing.kernels(output.kept(fields), output.format) if output.format != "parquet" else []
     if output.partition_by:
-        from hadoop_gpu.columns.types import BYTES
-
         found += [
             *printing.kernels(fields, "csv"),
             *compound_keys.KERNELS,
