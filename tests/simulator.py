@@ -122,9 +122,10 @@ def _run_block(manager, grid_point, *arguments):
         raise failures[0][0].with_traceback(failures[0][1])
 
 
-def _sort_on_host(keys, with_order=True):
+def _sort_on_host(keys, with_order=True, origins=None):
     order = np.argsort(keys.to_host(), kind="stable")
-    return keys.device.from_host(keys.to_host()[order]), keys.device.from_host(order)
+    moved = origins.to_host()[order] if origins else order
+    return keys.device.from_host(keys.to_host()[order]), keys.device.from_host(moved)
 
 
 def install(monkeypatch, runs_radix_sort):

@@ -56,14 +56,17 @@ def test_the_radix_kernels_on_few_keys(any_device):
 
 
 @pytest.mark.parametrize("count", [1, 2, 17, 50_001])
-@pytest.mark.parametrize("stem", [b"", b"http://example/"])
-def test_bytes_sort_stably_and_unsigned(device, count, stem):
+@pytest.mark.parametrize("stem", [b"", b"http://example/", b"long/" * 30])
+def test_bytes_sort_stably_and_unsigned(device, count, stem, monkeypatch):
+    monkeypatch.setattr("hadoop_gpu.operators.sorting._FEWEST_FOR_RADIX", 1000)
     rng = random.Random(count)
     check_strings(device, [stem + bytes(rng.choices(b"\0a\xff", k=rng.randrange(12))) for _ in range(count)])
 
 
 @pytest.mark.slow
-def test_the_merge_kernel_on_few_keys(any_device):
+@pytest.mark.parametrize("fewest", [1, 1000])
+def test_both_ways_to_sort_beyond_the_prefix(any_device, fewest, monkeypatch):
+    monkeypatch.setattr("hadoop_gpu.operators.sorting._FEWEST_FOR_RADIX", fewest)
     rng = random.Random(18)
     check_strings(
         any_device, [b"the same stem" + bytes(rng.choices(b"ab", k=rng.randrange(5))) for _ in range(150)]

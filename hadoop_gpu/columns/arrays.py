@@ -8,9 +8,18 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu.devices.base import Array, Device, Kernel
-from hadoop_gpu.kernels.language import Bytes, Int32s, Int64s, first_thread, if_parallel, thread_count
+from hadoop_gpu.kernels.language import (
+    Bytes,
+    Int32s,
+    Int64s,
+    first_thread,
+    if_parallel,
+    stack_longs,
+    thread_count,
+)
 
-_SUMMED_PER_THREAD = 64
+# With more, a GPU's threads would evict each other's counts from the cache.
+_SUMMED_PER_THREAD = 16
 _POINTERS = {1: Bytes, 4: Int32s, 8: Int64s}
 
 
@@ -68,9 +77,17 @@ def _sum_spans(counts: Int64s, spans: int, sums: Int64s) -> None:
 
 
 def _spread_sums(counts: Int64s, count: int, span: int, firsts: Int64s, offsets: Int64s) -> None:
+    own = stack_longs(_SUMMED_PER_THREAD)
     for number in range(first_thread(), count // span + 1, thread_count()):
-        total = firsts[number] if number else 0
-        for index in range(number * span, min(number * span + span, count)):
+        total, at, stop = firsts[number] if number else 0, number * span, min(number * span + span, count)
+        if if_parallel(stop - at) == _SUMMED_PER_THREAD:
+            for index in range(_SUMMED_PER_THREAD):  # Or each load would wait for the store before it.
+                own[index] = counts[at + index]
+            for index in range(_SUMMED_PER_THREAD):
+                offsets[at + index] = total
+                total += own[index]
+            at = stop
+        for index in range(at, stop):
             offsets[index] = total
             total += counts[index]
         if number == count // span:

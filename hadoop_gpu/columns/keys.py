@@ -38,7 +38,7 @@ def prefixes_of(keys: Column) -> Array:
 
 def prefix_at(views: Any, row: int, start: int) -> int:
     """Packs a string's seven bytes from `start` on, and then how many it has from there, up to eight."""
-    text, length = bytes_at(views[2 * row] + start), views[2 * row + 1] - start
+    text, length = bytes_at(views[2 * row] + start), max(views[2 * row + 1] - start, 0)
     prefix = min(length, PREFIX_BYTES + 1)
     for at in range(min(length, PREFIX_BYTES)):
         prefix |= shift_left(text[at], 56 - 8 * at)

@@ -23,8 +23,6 @@ from hadoop_gpu.kernels.language import (
 )
 
 _TAB, _LF, _CR = b"\t\n\r"
-# A mask has a bit for each of 64 bytes. One thread writes the bounds for a group of masks.
-_GROUP = 32
 
 
 class Records(NamedTuple):
@@ -48,21 +46,19 @@ def kernels(record_delimiter: bytes) -> list[Kernel]:
 
 def find_records(text: Array, source: Source) -> Records:
     device, size, delimiter = text.device, len(text), source.record_delimiter
-    words = -(-size // 64)
-    groups = -(-words // _GROUP)
-    counts = device.zeros(groups, np.int64)
+    words = -(-size // 64)  # A mask has a bit for each of 64 bytes.
     if delimiter:
-        matches, masks = device.empty(words, np.int64), device.zeros(words, np.int64)
+        matches, masks, counts = (device.zeros(words, np.int64) for _ in range(3))
         pattern = device.from_host(np.frombuffer(delimiter, np.uint8))
         device.launch(_mark_matches, words, text, size, pattern, len(delimiter), matches)
         device.launch(_mark_delimiters, words, matches, size, len(delimiter), masks, counts)
     else:
-        masks = device.empty(words, np.int64)
+        masks, counts = device.empty(words, np.int64), device.empty(words, np.int64)
         device.launch(_mark_line_ends, words, text, text, size, masks, counts)
     firsts = arrays.offsets_of(counts)
-    count = firsts.item(groups)
+    count = firsts.item(words)
     starts, ends = device.empty(count + 1, np.int32), device.empty(count + 1, np.int32)
-    device.launch(_write_bounds, max(groups, 1), text, size, len(delimiter), masks, firsts, starts, ends)
+    device.launch(_write_bounds, max(words, 1), text, size, len(delimiter), masks, firsts, starts, ends)
     count += starts.item(count) < size
     if source.keyed:
         device.launch(_skip_keys, count, text, count, starts, ends)
@@ -78,8 +74,7 @@ def _mark_line_ends(text: Bytes, words: Int64s, size: int, masks: Int64s, counts
         if left > 64 and text[index * 64 + 64] == _LF:
             before_feed |= shift_left(1, 63)
         mask = (feeds | (returns & ~before_feed)) & inside
-        masks[index] = mask
-        accumulate(counts, index // _GROUP, bit_count(mask))
+        masks[index], counts[index] = mask, bit_count(mask)
 
 
 def _mark_matches(text: Bytes, size: int, pattern: Bytes, length: int, matches: Int64s) -> None:
@@ -115,7 +110,7 @@ def _mark_delimiters(matches: Int64s, size: int, length: int, masks: Int64s, cou
                     if at >= free_from:
                         free_from = reach
                         accumulate(masks, (reach - 1) >> 6, shift_left(1, (reach - 1) & 63))
-                        accumulate(counts, (reach - 1) // (64 * _GROUP), 1)
+                        accumulate(counts, (reach - 1) >> 6, 1)
                 at += 1
 
 
@@ -123,21 +118,18 @@ def _write_bounds(
     text: Bytes, size: int, length: int, masks: Int64s, firsts: Int64s, starts: Int32s, ends: Int32s
 ) -> None:
     words = (size + 63) >> 6
-    groups = (words + _GROUP - 1) // _GROUP
     if first_thread() == 0:
         starts[0] = 0
-        ends[firsts[groups]] = size
-    for group in range(first_thread(), groups, thread_count()):
-        record = firsts[group]
-        for index in range(group * _GROUP, min(group * _GROUP + _GROUP, words)):
-            mask = masks[index]
-            while mask:
-                last = index * 64 + trailing_zeros(mask)
-                mask &= wrapping_add(mask, -1)
-                crlf = length == 0 and last > 0 and text[last] == _LF and text[last - 1] == _CR
-                ends[record] = last + 1 - max(length, 1) - crlf
-                record += 1
-                starts[record] = last + 1
+        ends[firsts[words]] = size
+    for index in range(first_thread(), words, thread_count()):
+        record, mask = firsts[index], masks[index]
+        while mask:
+            last = index * 64 + trailing_zeros(mask)
+            mask &= wrapping_add(mask, -1)
+            crlf = length == 0 and last > 0 and text[last] == _LF and text[last - 1] == _CR
+            ends[record] = last + 1 - max(length, 1) - crlf
+            record += 1
+            starts[record] = last + 1
 
 
 def _skip_keys(text: Bytes, count: int, starts: Int32s, ends: Int32s) -> None:

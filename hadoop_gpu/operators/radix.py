@@ -40,8 +40,8 @@ _TILE, _TALLIES = _DIGITS * _PER_THREAD, _DIGITS * _WARPS
 _MAX_BLOCKS = 1056
 
 
-def sort(keys: Array, with_order: bool = True) -> tuple[Array, Array]:
-    """Returns the keys in ascending order and, if asked, where each came from."""
+def sort(keys: Array, with_order: bool = True, origins: Array | None = None) -> tuple[Array, Array]:
+    """Returns the keys in ascending order and, if asked, where each came from: its place, or its entry in `origins`."""
     device, count = keys.device, len(keys)
     if not count:
         return keys, keys
@@ -49,14 +49,14 @@ def sort(keys: Array, with_order: bool = True) -> tuple[Array, Array]:
     device.launch(_find_varying_digits, count // 16 + 1, keys, count, varying)
     stretch = -(-count // (_TILE * _MAX_BLOCKS)) * _TILE
     blocks = -(-count // stretch)
-    counts, order = device.empty(_DIGITS * blocks, np.int64), device.empty(0, np.int64)
-    for turn, shift in enumerate((8 * np.flatnonzero(varying.to_host())).tolist() or [0]):
+    counts, order = device.empty(_DIGITS * blocks, np.int64), origins or device.empty(0, np.int64)
+    for shift in (8 * np.flatnonzero(varying.to_host())).tolist() or [0]:
         shape = keys, count, stretch, blocks, shift
         device.launch(_count_digits, blocks * _DIGITS, *shape, counts, block=_DIGITS)
         moved = device.empty(count, np.int64), device.empty(count * with_order, np.int64)
         scatter = _scatter_kernel(with_order)
         device.launch(
-            scatter, blocks * _DIGITS, *shape, offsets_of(counts), order, turn, *moved, block=_DIGITS
+            scatter, blocks * _DIGITS, *shape, offsets_of(counts), order, len(order), *moved, block=_DIGITS
         )
         keys, order = moved
     return keys, order

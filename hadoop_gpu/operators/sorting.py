@@ -1,25 +1,27 @@
 """A stable sort of rows by their key, in Hadoop's order, and the groups of equal keys in sorted rows.
 
-A radix sort orders the keys' prefixes. If that leaves strings out of order on a GPU, a merge sort finishes the work.
+A radix sort orders the keys' prefixes. If that leaves strings out of order on a GPU, it sorts them by all their bytes,
+from the last. Where strings are few or long, a merge sort takes fewer passes.
 """
 
 import numpy as np
 
 from hadoop_gpu.columns import arrays, keys
 from hadoop_gpu.columns.batch import KEY, Batch, Column
-from hadoop_gpu.columns.keys import PREFIX_BYTES, is_cut
+from hadoop_gpu.columns.keys import PREFIX_BYTES, is_cut, prefix_at
 from hadoop_gpu.columns.types import Type
 from hadoop_gpu.devices.base import Array, Kernel
-from hadoop_gpu.kernels.language import Int64s, first_thread, thread_count
+from hadoop_gpu.kernels.language import Int64s, atomic_unsigned_max, first_thread, thread_count
 from hadoop_gpu.kernels.text import compare
 from hadoop_gpu.operators import bucket_sort, radix
 
 _MERGED_PER_THREAD = 16
+_FEWEST_FOR_RADIX, _LONGEST_FOR_RADIX = 1 << 21, 16 * PREFIX_BYTES
 
 
 def kernels(key: Type, device_kind: str) -> list[Kernel]:
     own = (
-        [*radix.KERNELS, *[_check_order, _merge] * key.varies]
+        [*radix.KERNELS, *[_check_order, _prefixes_from, _merge] * key.varies]
         if device_kind == "gpu"
         else [bucket_sort.sort_rows]
     )
@@ -42,10 +44,13 @@ def order_of(column: Column) -> Array:
     if device.kind != "gpu":
         return bucket_sort.sort(keys.prefixes_of(column), views)[1]
     prefixes, order = radix.sort(keys.prefixes_of(column))
-    device.launch(
-        _check_order, count, views, count, prefixes, order, is_unsorted := device.zeros(1, np.int64)
-    )
-    if is_unsorted.item(0):
+    device.launch(_check_order, count, views, count, prefixes, order, notes := device.zeros(2, np.int64))
+    is_unsorted, longest = notes.to_host().tolist()
+    if is_unsorted and count >= _FEWEST_FOR_RADIX and longest <= _LONGEST_FOR_RADIX:
+        for start in reversed(range(0, longest, PREFIX_BYTES)):
+            device.launch(_prefixes_from, count, views, count, order, start, prefixes)
+            prefixes, order = radix.sort(prefixes, origins=order)
+    elif is_unsorted:
         for width in (1 << power for power in range((count - 1).bit_length())):
             share = min(2 * width, _MERGED_PER_THREAD)
             merged = device.empty(count, np.int64), device.empty(count, np.int64)
@@ -90,11 +95,20 @@ def _precedes(views: Int64s, prefixes: Int64s, order: Int64s, a: int, b: int) ->
     return compare(views[a], views[a + 1], views[b], views[b + 1], PREFIX_BYTES) < 0
 
 
-def _check_order(views: Int64s, count: int, prefixes: Int64s, order: Int64s, is_unsorted: Int64s) -> None:
+def _check_order(views: Int64s, count: int, prefixes: Int64s, order: Int64s, notes: Int64s) -> None:
+    """Notes whether any strings are out of order, and the length of the longest that shares its prefix."""
     for index in range(first_thread() + 1, count, thread_count()):
-        if _precedes(views, prefixes, order, index, index - 1):
-            is_unsorted[0] = 1
-            return
+        if prefixes[index] == prefixes[index - 1] and is_cut(prefixes[index]):
+            if not notes[0] and _precedes(views, prefixes, order, index, index - 1):
+                notes[0] = 1
+            length = max(views[2 * order[index] + 1], views[2 * order[index - 1] + 1])
+            if length > notes[1]:
+                atomic_unsigned_max(notes, 1, length)
+
+
+def _prefixes_from(views: Int64s, count: int, order: Int64s, start: int, prefixes: Int64s) -> None:
+    for index in range(first_thread(), count, thread_count()):
+        prefixes[index] = prefix_at(views, order[index], start)
 
 
 def _merge(

@@ -45,8 +45,6 @@ class LocalRunner(Runner):
         return collecting.collect(job.plan, blocks), self._count([outcome])
 
     def write(self, job: BoundJob, output: str, reducers: int) -> Counts:
-        from hadoop_gpu.runners.parts import write_parts
-
         tasks = [self._splits] if reducers else _packed(self._splits, self.task_bytes(_TASK_BYTES))
         job, outcomes = job if reducers else job.with_plan(job.plan.map_only()), []
         with self.output_folder(output).writing_parts() as url:
@@ -63,6 +61,8 @@ class LocalRunner(Runner):
                     self.file_system(url).make_folders(url)  # It may get no partition.
                     results.write_tables(partitioner, task, create)
                 else:
+                    from hadoop_gpu.runners.parts import write_parts
+
                     with contextlib.ExitStack() as stack:
                         names = [f"part-{task + number:05}" for number in range(partitioner.reducers)]
                         write_parts(

@@ -202,7 +202,7 @@ class Problem:
     def _batches(self, device: str) -> tuple[int, int]:
         """The calibration tries these two. A larger batch may outgrow a cache, which it could not foresee."""
         least, usual = (8 * MB, GPU_BATCH_BYTES) if device == "gpu" else (256 << 10, CPU_BATCH_BYTES)
-        return least, most_batch_bytes(self.plan, usual)
+        return least, most_batch_bytes(self.plan, usual, device == "gpu")
 
     def ladders(self, defaults: Knobs, route: str, device: str) -> dict[str, list[Any]]:
         """For each number, the values that are tried."""

@@ -9,9 +9,10 @@ _MOST_GPU_WORKING_BYTES, _LEAST_GPU_LIMIT = 8 << 30, 64 << 20
 _SHRINKING = 4
 
 
-def most_batch_bytes(plan: Plan, usual: int) -> int:
+def most_batch_bytes(plan: Plan, usual: int, on_gpu: bool) -> int:
     """Where only totals are kept, a batch needs little room, and its launches are much of its time."""
-    return 2 * usual if plan.shuffles_totals else usual
+    combines_fields = on_gpu and plan.grouping is not None and bool(plan.aggregates)
+    return 2 * usual if plan.shuffles_totals or combines_fields else usual
 
 
 class Processor:
@@ -24,10 +25,12 @@ class Processor:
             room = min(settings.gpu_bytes or 1 << 62, device.free_bytes())
             self._batch = min(GPU_BATCH_BYTES, device.free_bytes() // 32)
             self._working = min(room // 4, _MOST_GPU_WORKING_BYTES)
+            # Larger tables gain nothing, so the rest of a large card is for runs and their merge.
+            self._spare = room - 4 * self._working
             device.limit = settings.gpu_bytes and max(settings.gpu_bytes, _LEAST_GPU_LIMIT)
         else:
-            self._batch, self._working = CPU_BATCH_BYTES, memory // 2 // threads
-        device.pool_limit = device.limit or self._working * self.workers // 2
+            self._batch, self._working, self._spare = CPU_BATCH_BYTES, memory // 2 // threads, 0
+        device.pool_limit = device.limit or self.run_bytes * self.workers
 
     @property
     def batch_bytes(self) -> int:
@@ -41,7 +44,7 @@ class Processor:
     @property
     def run_bytes(self) -> int:
         """Runs stay on a GPU while all of them weigh less than this."""
-        return self._working // 2
+        return self._working // 2 + self._spare // 3
 
     @property
     def merge_bytes(self) -> int:
@@ -50,7 +53,7 @@ class Processor:
     def piece_bytes(self, plan: Plan, total_bytes: int | None = None) -> int:
         if self._given_batch:
             return self._given_batch
-        most = most_batch_bytes(plan, self._batch)
+        most = most_batch_bytes(plan, self._batch, self.on_gpu)
         size = min(most, self._working // (8 if self.on_gpu or not plan.shuffles_totals else 4))
         if self.on_gpu and plan.is_uncombined:
             size = min(size, self._memory // 8)  # All of it comes back to the host.
@@ -62,7 +65,7 @@ class Processor:
         """Makes batches and tables smaller, if that may still help."""
         if max(self._working, self._given_batch) <= _SMALLEST_BATCH_BYTES:
             return False
-        self._batch = max(self._batch // _SHRINKING, _SMALLEST_BATCH_BYTES)
+        self._batch, self._spare = max(self._batch // _SHRINKING, _SMALLEST_BATCH_BYTES), 0
         self._working = max(self._working // _SHRINKING, min(self._working, _SMALLEST_BATCH_BYTES))
         if self._given_batch > _SMALLEST_BATCH_BYTES:
             self._given_batch //= _SHRINKING

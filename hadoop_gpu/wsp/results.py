@@ -46,6 +46,7 @@ class Results(NamedTuple):
     threads: int
     values_seed: int | None
     on_progress: Callable[[int], None]
+    part_weight: int = _PART_WEIGHT
 
     def shuffle_lines(self) -> Iterator[np.ndarray]:
         return (
@@ -128,7 +129,9 @@ class Results(NamedTuple):
             yield 0, encode(block.upload(self.device, [finishing.of_nothing(layout)]))
 
     def _folded(self, partitioner: Partitioner, foldings: dict[int, Any]) -> Iterator[tuple[int, Batch]]:
-        for number, batch in self._each(lambda batch: batch, partitioner, True):
+        for number, batch in self._replace(part_weight=self.weight)._each(
+            lambda batch: batch, partitioner, True
+        ):
             yield number, foldings[number].add(batch)
         for number, folding in foldings.items():
             yield number, block.upload(self.device, folding.last())
@@ -197,7 +200,7 @@ class Results(NamedTuple):
                 runs = [merged(concatenate(runs), len(runs))] if runs and merges else runs
             except OutOfDeviceMemory:
                 return []
-            return [part for run in runs for part in parts_of(run, min(self.weight, _PART_WEIGHT))]
+            return [part for run in runs for part in parts_of(run, min(self.weight, self.part_weight))]
 
         if not stored and (parts := on_device()):
             return itertools.chain.from_iterable(_in_order(from_device, parts, self.threads))
