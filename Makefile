@@ -12,7 +12,7 @@ SIDE_BY_SIDE := --jobs=2 --output-sync=target --keep-going --no-print-directory
 # Tests start hundreds of Pythons, and each would compile the toolkit anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo ci test test-cluster test-hadoop test-others quick quick-newest test-gpu lint bench java hadoop
+.PHONY: demo ci test test-cluster test-hadoop test-others quick quick-newest test-gpu test-site lint bench java hadoop
 
 demo: .venv/installed
 	rm -rf build/demo
@@ -46,6 +46,9 @@ quick-newest: .venv/installed-dev hadoop
 
 test-gpu: .venv/installed-dev java
 	$(BIN)/pytest -m gpu
+
+test-site: .venv/installed-dev hadoop
+	$(BIN)/pytest -m site
 
 lint: .venv/installed-dev hadoop
 	$(BIN)/ruff check

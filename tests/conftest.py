@@ -24,11 +24,11 @@ def shared():
 
 
 def pytest_collection_modifyitems(config, items):
-    """GPU tests run only on request, and then a missing GPU fails them instead of skipping them."""
-    expression = config.getoption("markexpr")
-    if "gpu" not in expression.replace("not gpu", ""):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
-        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+    """GPU and site tests run only on request, and then fail instead of skipping if something is missing."""
+    for marker in ("gpu", "site"):
+        if marker not in config.getoption("markexpr").replace(f"not {marker}", ""):
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.fixture(autouse=True, scope="module")
