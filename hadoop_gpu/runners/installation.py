@@ -21,6 +21,8 @@ _STREAMING_FOLDERS = (
     "../hadoop-mapreduce-client",
     "hdp/current/hadoop-mapreduce-client",
 )
+# The toolkit's jar looks beside itself for this name. A site's hadoop-env.sh may overwrite HADOOP_CLASSPATH.
+STREAMING_LINK = "hadoop-streaming.jar"
 _STREAMING_NAME = re.compile(r"hadoop-streaming(-\d.*)?(?<!sources)(?<!tests)(?<!javadoc)\.jar")
 
 

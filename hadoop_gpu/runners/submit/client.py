@@ -1,4 +1,4 @@
-"""Runs Hadoop's command-line client for one job, and follows its log."""
+"""Runs the client of one job, `hadoop_gpu.Submit`, and follows what it tells."""
 
 import contextlib
 import os
@@ -9,14 +9,19 @@ import subprocess
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import IO, NamedTuple
+from urllib.parse import unquote_plus
 
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import Hadoop
+from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.runners.submit.staging import note_job
 
+# By group, and then by name.
+Counters = dict[str, dict[str, int]]
+# Starts each event. It differs from run to run, so that nothing that a job prints can pass for one.
+MARK = f"[{os.urandom(4).hex()}]"
 _KEPT_LINES = 5000
-_JOB_ID = re.compile(r"(?:Submitting tokens for job: |Running job: |/\.staging/)(job_\w+)")
-_PROGRESS = re.compile(r" (map \d+% reduce \d+%)")
+# LocalJobRunner has no API for a task's status. It is only ever shown.
 _STATUS = re.compile(r"LocalJobRunner.*?: (\d+ MB done)")
 # Reads the client's process group, then the job's id. Its input ends only if this process dies, even by SIGKILL.
 _GUARD = """
@@ -39,12 +44,31 @@ class Command(NamedTuple):
         return " ".join(["cd", shlex.quote(self.folder), "&&", *variables, shlex.join(self.words)])
 
 
+def event_in(line: str) -> list[str]:
+    """Its kind and its fields, or nothing for a line of the log."""
+    return list(map(unquote_plus, event.split(" "))) if (event := line.partition(f"{MARK} ")[2]) else []
+
+
 class Client:
     def __init__(self, hadoop: Hadoop, given: Mapping[str, str], console: Console, on_cluster: bool) -> None:
         self._hadoop, self._given, self._console, self._on_cluster = hadoop, given, console, on_cluster
-        self.log: deque[str] = deque(maxlen=_KEPT_LINES)
-        self.job_id: str | None = None
-        self._succeeded = self._over = False
+        self._log: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._job_id = self._final_state = self._explanation = ""
+        self._is_submitted = False
+        # Where Hadoop keeps its copy of the job's files on a cluster.
+        self.job_folder = ""
+        self.counters: Counters = {}
+
+    def cause(self) -> str:
+        """Of the job's failure."""
+        otherwise = ""
+        if self._final_state == "KILLED":
+            otherwise = "the job was killed"
+        elif self._final_state and self._on_cluster:
+            application = self._job_id.replace("job", "application", 1)
+            first_line = self._explanation.strip().partition("\n")[0][:500]
+            otherwise = f"{first_line}; see `yarn logs -applicationId {application}`"
+        return probable_cause([*self._log, *self._explanation.splitlines()], otherwise)
 
     def run(self, command: Command, is_hopeless: Callable[[], bool]) -> bool:
         """Returns whether the job succeeded. Whatever ends this early, Ctrl-C included, ends the job too."""
@@ -82,35 +106,51 @@ class Client:
         assert process.stdout
         try:
             for line in process.stdout:
-                if not self.job_id and (found := _JOB_ID.search(line)):
-                    self.job_id = found[1]
-                    if self._on_cluster:
-                        with contextlib.suppress(OSError):  # The job can do without either.
-                            guard.write(f"{self.job_id}\n".encode())
-                            note_job(command.folder, self.job_id)
-                self._follow(line.rstrip("\n"))
-                if "Status : FAILED" in line:
-                    if is_hopeless():
-                        return False
-                    self._console.say(f"{self.job_id}: an attempt failed")
-            return process.wait() == 0 and self._succeeded
+                match event_in(line.rstrip("\n")):
+                    case []:
+                        self._keep(line.rstrip("\n"))
+                    case ["named", job_id, job_folder]:
+                        self._name(job_id, job_folder, guard, command.folder)
+                    case ["failure", "FAILED"] if not self._final_state:
+                        if is_hopeless():
+                            return False
+                        self._console.say(f"{self._job_id}: an attempt failed")
+                    case event:
+                        self._follow(event)
+            return process.wait() == 0 and self._final_state == "SUCCEEDED"
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             process.stdout.close()
-            if self._on_cluster and self.job_id and not self._over:
-                self._kill(self.job_id)
+            if self._on_cluster and self._job_id and not self._final_state:
+                self._kill(self._job_id)
 
-    def _follow(self, line: str) -> None:
-        self.log.append(line)
-        if self._on_cluster and "Running job: " in line:
-            self._console.say(f"Submitted {self.job_id}")
-        elif found := _PROGRESS.search(line) or _STATUS.search(line):
-            self._console.progress(f"{self.job_id}: {found[1]}", at_once=self._on_cluster)
-        # Pipes' client exits with 0 whatever happens to the job.
-        self._succeeded |= "completed successfully" in line
-        self._over |= self._succeeded or "failed with state" in line
+    def _keep(self, line: str) -> None:
+        self._log.append(line)
+        if found := _STATUS.search(line):
+            self._console.progress(f"{self._job_id}: {found[1]}")
+
+    def _name(self, job_id: str, job_folder: str, guard: IO[bytes], own_folder: str) -> None:
+        self._job_id = job_id
+        if self._on_cluster:
+            self.job_folder = job_folder
+            with contextlib.suppress(OSError):  # The job can do without either.
+                guard.write(f"{job_id}\n".encode())
+                note_job(own_folder, job_folder)
+
+    def _follow(self, event: list[str]) -> None:
+        match event:
+            case ["submitted"] if self._on_cluster:
+                self._is_submitted = True
+                self._console.say(f"Submitted {self._job_id}")
+            case ["progress", maps, reduces]:
+                text = f"{self._job_id}: map {maps}% reduce {reduces}%"
+                self._console.progress(text, at_once=self._on_cluster)
+            case ["ended", state, explanation]:
+                self._final_state, self._explanation = state, explanation
+            case ["counter", group, name, value]:
+                self.counters.setdefault(group, {})[name] = int(value)
 
     def _kill_command(self) -> list[str]:
         """Unlike `yarn application -kill`, this returns once the tasks have stopped writing."""
@@ -127,5 +167,5 @@ class Client:
             start_new_session=True,
         )
         self._console.say(f"Killing {job_id}")
-        if killing.wait() and any("Running job: " in line for line in self.log):
+        if killing.wait() and self._is_submitted:
             self._console.warn(f"{job_id} may still be running; end it with `mapred job -kill {job_id}`")

@@ -1,17 +1,20 @@
-"""The `hadoop jar` and `mapred pipes` command lines."""
+"""The command line that submits a job, through Streaming or through Pipes."""
 
 import os
+import re
 from typing import NamedTuple
 
+from hadoop_gpu.errors import Error
 from hadoop_gpu.pseudo_cluster.home_layout import site_xml
-from hadoop_gpu.runners.installation import Hadoop
+from hadoop_gpu.runners.installation import STREAMING_LINK, Hadoop
 from hadoop_gpu.runners.submit import bundle
-from hadoop_gpu.runners.submit.client import Command
+from hadoop_gpu.runners.submit.client import MARK, Command
 from hadoop_gpu.runners.submit.shuffling import OUTPUT_FORMAT
 from hadoop_gpu.storage.java_files import UTF8_LOCALE
 from hadoop_gpu.task.routes import LINE_FORMAT
 
 _CONTAINERS = ("mapreduce.map", "mapreduce.reduce", "yarn.app.mapreduce.am")
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 class Submission(NamedTuple):
@@ -32,20 +35,14 @@ def streaming_command(hadoop: Hadoop, job: Submission) -> Command:
     options = {"stream.jobconf.truncate.limit": "20000"}
     if job.input_format == LINE_FORMAT:
         options["stream.map.input.ignoreKey"] = "false"
-    words = hadoop.command("hadoop", "jar", hadoop.streaming_jar, *_generic(job, options))
+    os.symlink(hadoop.streaming_jar, f"{job.folder}/files/{STREAMING_LINK}")
+    words = [*client_words(hadoop, _jar(job), "streaming"), *_generic(job, options)]
     # Streaming insists on one `-input`, and adds it to those in the settings.
     words += _inputs_in_a_file(job.folder, job.inputs[:-1])
-    words += [
-        "-input",
-        job.inputs[-1],
-        "-output",
-        job.output,
-        "-inputformat",
-        job.input_format,
-        "-mapper",
-        f"bash {bundle.LAUNCHER} map",
-    ]
-    words += _output_format(job, "-outputformat")
+    words += ["-input", job.inputs[-1], "-output", job.output, "-inputformat", job.input_format]
+    if output_format := (job.defaults | job.given).get(OUTPUT_FORMAT):  # Streaming overwrites the setting.
+        words += ["-outputformat", output_format]
+    words += ["-mapper", f"bash {bundle.LAUNCHER} map"]
     words += ["-reducer", f"bash {bundle.LAUNCHER} reduce" if job.reducers else "NONE"]
     return Command(words, job.folder, _environment(job))
 
@@ -58,10 +55,21 @@ def pipes_command(hadoop: Hadoop, job: Submission, program: str, is_local: bool)
         options["mapreduce.job.credentials.binary"] = _write_token(job.folder)
         options["mapreduce.pipes.executable.interpretor"] = program.removeprefix("file:")
         environment["HADOOP_CLIENT_OPTS"] += f" -Dyarn.app.container.log.dir={job.folder}"
-    words = hadoop.command("mapred", "pipes", *_generic(job, options))
-    words += [*_inputs_in_a_file(job.folder, job.inputs), "-output", job.output]
-    words += ["-inputformat", job.input_format, "-program", program, *_output_format(job, "-writer")]
-    return Command(words, job.folder, environment)
+    own = {
+        "mapreduce.pipes.executable": program,
+        "mapreduce.pipes.isjavarecordreader": "true",
+        "mapred.input.format.class": job.input_format,
+        "mapreduce.output.fileoutputformat.outputdir": job.output,
+    }
+    words = [
+        *client_words(hadoop, _jar(job), "pipes"),
+        *_generic(job._replace(given=job.given | own), options),
+    ]
+    return Command([*words, *_inputs_in_a_file(job.folder, job.inputs)], job.folder, environment)
+
+
+def client_words(hadoop: Hadoop, jar: str, action: str) -> list[str]:
+    return hadoop.command("hadoop", "jar", jar, "hadoop_gpu.Submit", MARK, action)
 
 
 def _generic(job: Submission, options: dict[str, str]) -> list[str]:
@@ -69,6 +77,10 @@ def _generic(job: Submission, options: dict[str, str]) -> list[str]:
         options = options | {f"{prefix}.env.LC_ALL": UTF8_LOCALE for prefix in _CONTAINERS}
     settings = job.defaults | options | {"mapreduce.job.reduces": str(job.reducers)} | job.given
     words = [word for name, value in settings.items() for word in ("-D", f"{name}={value}")]
+    if text := next(filter(_NOT_XML.search, [*words, job.output, *job.inputs]), None):
+        raise Error(
+            f"Hadoop keeps a job's settings and paths in XML, which has no control characters: {text!r}"
+        )
     files = ",".join(f"file:{job.folder}/files/{name}" for name in (bundle.LAUNCHER, bundle.TOOLKIT))
     return [*words, "-files", files, "-archives", ",".join(job.archives), "-libjars", _jar(job)]
 
@@ -81,12 +93,6 @@ def _inputs_in_a_file(folder: str, inputs: list[str]) -> list[str]:
     with open(path := os.path.join(folder, "inputs.xml"), "w", encoding="utf-8") as file:
         file.write(site_xml({"mapreduce.input.fileinputformat.inputdir": listed}))
     return ["-conf", path]
-
-
-def _output_format(job: Submission, flag: str) -> list[str]:
-    """Streaming would overwrite the setting, and Pipes ignore it."""
-    name = (job.defaults | job.given).get(OUTPUT_FORMAT)
-    return [flag, name] if name else []
 
 
 def _jar(job: Submission) -> str:

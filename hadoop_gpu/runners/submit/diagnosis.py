@@ -31,17 +31,18 @@ _KNOWN = (
         "a task crashed on a bad memory access; look for an index out of bounds in the job",
     ),
     (r"failed with code 137\b", "a task was killed, probably for lack of memory"),
-    (r"(Job|Application \w+) was killed by user|failed with state KILLED", "the job was killed"),
+    (r"(Job|Application \w+) was killed by user", "the job was killed"),
 )
 _EXCEPTION = re.compile(r"(?:[\w$]+\.)+\w*(?:Exception|Error): (.+)")
 _UNTELLING = re.compile(
-    r"waitOutputThreads|Broken pipe|(Stream|Socket) closed|pipe child exception|PingSocketCleaner|Job failed!"
+    r"waitOutputThreads|Broken pipe|(Stream|Socket) closed|pipe child exception|PingSocketCleaner"
 )
 # Pipes ignores its child's exit status, and sees only the connection end.
 _CONNECTION_ENDED = re.compile(r"java\.io\.EOFException|Connection reset")
 
 
-def probable_cause(log: Sequence[str]) -> str:
+def probable_cause(log: Sequence[str], otherwise: str = "") -> str:
+    """`otherwise` is preferred to the messages that tell nothing."""
     text = "\n".join(log)
     for pattern, cause in _KNOWN:
         if re.search(pattern, text, re.IGNORECASE):
@@ -53,13 +54,11 @@ def probable_cause(log: Sequence[str]) -> str:
             message = found[1]
             if message.startswith("cannot read "):  # The InputFormat's own words name the file.
                 return message[:1000]
-        messages += [message] if message else re.findall(r"(?:ERROR \S+: |^Error: )(.+)", line)
+        messages += [message] if message else re.findall(r"(?:ERROR \S+: |^Error: |^ERROR: )(.+)", line)
     telling = [message for message in messages if not _UNTELLING.search(message)]
     if "pipe child exception" in text and all(map(_CONNECTION_ENDED.fullmatch, telling)):
         return "a task ended without a word: it was killed, probably for lack of memory, or it crashed"
     if telling[:1] == ["Unexpected end of input stream"]:
         return "a compressed input file is cut off; `--route blocks` will name it"
-    # The client prints the diagnostics of every attempt but a task's last.
-    if not telling and (found := re.search(r"Job job(_\d+_\d+) failed with state FAILED due to: (.*)", text)):
-        return f"{found[2][:500].strip()}; see `yarn logs -applicationId application{found[1]}`"
-    return next(iter(telling or messages or log[-1:]), "Hadoop said nothing")[:1000]
+    last_lines = [line for line in reversed(log) if line.strip()]
+    return next(filter(None, [*telling, otherwise, *messages, *last_lines]), "Hadoop said nothing")[:1000]

@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from hadoop_gpu.errors import BadRecordError, Error, StartAgain
 from hadoop_gpu.runners.submit import bundle
-from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.runners.submit.staging import FileSystems
 from hadoop_gpu.storage.urls import name_of
 from hadoop_gpu.task.failure import PERMANENT, START_AGAIN
@@ -24,11 +23,11 @@ class Reports:
     def is_hopeless(self) -> bool:
         return any(report.startswith(PERMANENT) for report in self._read())
 
-    def failure(self, log: Sequence[str], originals: Mapping[str, str], code_folder: str) -> Error:
-        """The one error to show, with staged files under the names that the user knows."""
+    def failure(self, cause: str, originals: Mapping[str, str], code_folder: str) -> Error:
+        """The one error to show, with staged files under the names that the user knows. `cause` is Hadoop's."""
         found = [report for report in self._read() if not _ORPHANED.search(report)]
         if not found:
-            return Error(f"the Hadoop job failed: {probable_cause(log)}")
+            return Error(f"the Hadoop job failed: {cause}")
         facts: dict[str, str] = {}
         for report in (report for report in found if report.startswith(PERMANENT + START_AGAIN)):
             facts |= json.loads(report.split("\n")[1].removeprefix(START_AGAIN))

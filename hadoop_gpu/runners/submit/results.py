@@ -1,19 +1,15 @@
 """What a finished Hadoop job leaves: its part files and its counters."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.runners.base import Counts, Runner
+from hadoop_gpu.runners.submit.client import Counters
 from hadoop_gpu.runners.submit.staging import FileSystems
 from hadoop_gpu.storage.urls import name_of
 from hadoop_gpu.task import job_counters
 from hadoop_gpu.task.host import COUNTER_GROUP, INTERPRETED_GROUP
-
-# By group, and then by name.
-Counters = dict[str, dict[str, int]]
 
 
 def list_parts(file_system: FileSystems, folder: str) -> dict[str, str]:
@@ -35,24 +31,10 @@ def take_parts(file_system: FileSystems, folder: str) -> list[bytes]:
     return parts
 
 
-def read_counters(log: Iterable[str]) -> Counters:
-    """From the last list of them in the log."""
-    groups: Counters = {}
-    group: dict[str, int] = {}
-    for line in log:
-        if re.search(r"Counters: \d+$", line):
-            groups = {}
-        elif found := re.fullmatch(r"\t\t(.+)=(-?\d+)", line):
-            group[found[1]] = int(found[2])
-        elif re.match(r"\t\S", line):
-            group = groups[line.strip()] = {}
-    return groups
-
-
 def count(runner: Runner, plan: Plan, groups: Counters) -> Counts:
     own = groups.get(COUNTER_GROUP, {})
     if not own:
-        raise Error("the job ended, but Hadoop's client printed no counters; is its history server running?")
+        raise Error("the job ended, but Hadoop gave no counters; is its history server running?")
     runner.console.say(
         "Hadoop job done; " + ", ".join(f"{name}: {own[name]:,}" for name in sorted(own) if own[name])
     )

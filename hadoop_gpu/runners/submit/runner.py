@@ -23,7 +23,7 @@ from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.profiles import SHUFFLED_BYTES, JobProfile
 from hadoop_gpu.runners.submit import bundle, commands, options, results, shuffling
-from hadoop_gpu.runners.submit.client import Client, Command
+from hadoop_gpu.runners.submit.client import Client, Command, Counters
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.runners.submit.environment import stage_environment
 from hadoop_gpu.runners.submit.inputs import Inputs
@@ -45,6 +45,8 @@ from hadoop_gpu.storage.urls import split_url
 from hadoop_gpu.task import setting_rules, shuffle
 from hadoop_gpu.task.host import as_pairs
 from hadoop_gpu.wsp.executor import Executor, open_executor
+
+_TASK_COUNTERS = "org.apache.hadoop.mapreduce.TaskCounter"
 
 
 class HadoopRunner(Runner):
@@ -146,7 +148,7 @@ class HadoopRunner(Runner):
     def close(self) -> None:
         self._remove()
 
-    def _read_back(self, job: BoundJob | None, reducers: int) -> tuple[list[bytes], results.Counters]:
+    def _read_back(self, job: BoundJob | None, reducers: int) -> tuple[list[bytes], Counters]:
         """Runs a job whose output is for this process alone, and so is plain whatever the settings."""
         given = {name: value for name, value in self.given.items() if not setting_rules.shapes_parts(name)}
         output, counters = self._submit(job, None, reducers, given | {setting_rules.COMPRESS: "false"})
@@ -158,7 +160,7 @@ class HadoopRunner(Runner):
         output: str | None,
         reducers: int,
         given: Mapping[str, str],
-    ) -> tuple[str, results.Counters]:
+    ) -> tuple[str, Counters]:
         """Returns the output's url and the counters. `given` stands for the user's settings."""
         name = f"job-{next(self._numbers)}"
         folder = os.path.join(self._staging.local, name)
@@ -180,13 +182,12 @@ class HadoopRunner(Runner):
         began = time.time()
         try:
             if not client.run(command, reports.is_hopeless):
-                raise reports.failure(client.log, self._inputs.originals, bundle.code_folder(job))
+                raise reports.failure(client.cause(), self._inputs.originals, bundle.code_folder(job))
         except BaseException:
-            if client.job_id:
-                self._staging.remove_job_files(client.job_id)
+            self._staging.remove_job_files(client.job_folder)
             raise
-        counters = results.read_counters(client.log)
-        shuffled = {SHUFFLED_BYTES: counters.get("Map-Reduce Framework", {}).get(SHUFFLED_BYTES, 0)}
+        counters = client.counters
+        shuffled = {SHUFFLED_BYTES: counters.get(_TASK_COUNTERS, {}).get("MAP_OUTPUT_MATERIALIZED_BYTES", 0)}
         self._profiles.append(
             JobProfile(counters.get(profiling.COUNTER_GROUP, {}) | shuffled, began, time.time())
         )

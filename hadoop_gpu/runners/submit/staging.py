@@ -22,7 +22,8 @@ _COPY_BYTES = 8 << 20
 _PREFIX = "hadoop-gpu-"
 # A run keeps this file locked while it lives. It says what the run has elsewhere.
 _CLAIM = "claim.json"
-_JOB_NOTE = "job-id"
+_JOB_NOTE = "job-folder"
+_JOB_FOLDER = re.compile(r"/\.staging/job_\d+_\d+$")
 FileSystems = Callable[[str], storage.FileSystem]
 
 
@@ -35,9 +36,6 @@ class Staging:
         self.shared = f"file:{self.local}/shared"
         default = default_file_system(configuration).rstrip("/")
         user = os.environ.get("HADOOP_USER_NAME") or login_name()
-        hadoops = configuration.get("yarn.app.mapreduce.am.staging-dir", "/tmp/hadoop-yarn/staging").strip()
-        hadoops = hadoops if split_url(hadoops)[0] else default + hadoops
-        self._hadoops_own = f"{hadoops}/{user}/.staging" if on_cluster else None
         if chosen or (on_cluster and not default.startswith("file:")):
             parent = storage.qualify(chosen or f"{default}/user/{user}/.hadoop-gpu", configuration)
             self.shared = f"{parent}/run-{os.urandom(8).hex()}"
@@ -73,11 +71,11 @@ class Staging:
             copy_file(self.file_system, source, target)
         return target
 
-    def remove_job_files(self, job_id: str) -> None:
+    def remove_job_files(self, job_folder: str) -> None:
         """A killed job leaves Hadoop's copy of its files."""
-        if self._hadoops_own:
+        if _JOB_FOLDER.search(job_folder):
             with contextlib.suppress(Error):
-                self.file_system(self._hadoops_own).delete(f"{self._hadoops_own}/{job_id}")
+                self.file_system(job_folder).delete(job_folder)
 
     def remove(self) -> None:
         if self.rehearsal is None:
@@ -93,7 +91,7 @@ class Staging:
 
     def _stake_claim(self) -> None:
         """It gets its name only once it is locked. A folder with no claim is never swept."""
-        claim = {"host": os.uname().nodename, "shared": self.shared, "jobs": self._hadoops_own}
+        claim = {"host": os.uname().nodename, "shared": self.shared}
         path = os.path.join(self.local, _CLAIM)
         with contextlib.suppress(OSError):
             with open(f"{path}.draft", "x") as draft:
@@ -113,13 +111,13 @@ class Staging:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     claim = json.load(file)
                     if claim["host"] == os.uname().nodename:  # Locks may not reach across machines.
-                        self._remove_dead(folder, claim["shared"], claim["jobs"])
+                        self._remove_dead(folder, claim["shared"])
 
-    def _remove_dead(self, folder: str, shared: str, jobs: str | None) -> None:
+    def _remove_dead(self, folder: str, shared: str) -> None:
         urls = [shared] if re.search(r"/run-[0-9a-f]{16}$", shared) else []
-        for note in glob.glob(f"{glob.escape(folder)}/*/{_JOB_NOTE}") if jobs else []:
-            with open(note) as file:
-                urls += [f"{jobs}/{job_id}" for job_id in re.findall(r"^job_\d+_\d+$", file.read())]
+        for note in glob.glob(f"{glob.escape(folder)}/*/{_JOB_NOTE}"):
+            with open(note, encoding="utf-8") as file:
+                urls += filter(_JOB_FOLDER.search, [file.read()])
         # Otherwise the claim stays, for a run on that cluster.
         if all(storage.local_path(url) or split_url(url)[:2] in self._in_reach for url in urls):
             for url in urls:
@@ -127,10 +125,10 @@ class Staging:
             shutil.rmtree(folder)
 
 
-def note_job(folder: str, job_id: str) -> None:
+def note_job(folder: str, job_folder: str) -> None:
     """Lets a later run remove Hadoop's copy of the job's files, should this one be killed."""
-    with open(os.path.join(folder, _JOB_NOTE), "w") as file:
-        file.write(job_id)
+    with open(os.path.join(folder, _JOB_NOTE), "w", encoding="utf-8") as file:
+        file.write(job_folder)
 
 
 def copy_file(file_system: FileSystems, source: str, target: str) -> None:
