@@ -15,7 +15,9 @@ import pytest
 from submitting import LENGTHS, copy_packages, counters, make_environment
 from support import COMMAND, JOBS, cli, read_parts
 
+from hadoop_gpu.pseudo_cluster.home_layout import site_xml
 from hadoop_gpu.runners.submit.bundle import toolkit_zip
+from hadoop_gpu.task import allowed_gpus
 
 pytestmark = pytest.mark.slow
 NOBODY = 65534
@@ -28,6 +30,10 @@ def old_driver(tmp_path_factory):
     subprocess.run(["gcc", "-shared", "-fPIC", "-o", folder / "libcuda.so.1", source], check=True)
     path = os.pathsep.join(filter(None, (str(folder), os.environ.get("LD_LIBRARY_PATH"))))
     return {"LD_LIBRARY_PATH": path, "CUDA_VISIBLE_DEVICES": "0,1"}
+
+
+def run_python(script, env):
+    return subprocess.check_output([sys.executable, "-c", script], env=os.environ | env, text=True)
 
 
 def test_an_old_driver_fails_a_gpu_task_naming_both_versions(old_driver):
@@ -68,6 +74,50 @@ def test_tasks_spread_over_the_devices(old_driver, tmp_path):
             stack.callback(tasks[-1].kill)
         opened = sorted(task.stderr.readline() for task in tasks)
     assert opened == ["opened device 0\n"] * 2 + ["opened device 1\n"] * 2
+
+
+@pytest.mark.parametrize(("fault", "device"), [("MOCK_BUSY", 0), ("MOCK_BUSY", 1), ("MOCK_OLD", 0)])
+def test_a_card_that_is_busy_or_too_old_gives_way_to_the_other(old_driver, fault, device):
+    script = "from hadoop_gpu.devices.driver import open_driver; print(open_driver().name)"
+    assert run_python(script, old_driver | {fault: str(device)}) == f"Mock {1 - device}\n"
+
+
+def test_with_no_usable_card_a_cause_is_named(old_driver):
+    env = old_driver | {"MOCK_OLD": "01"}
+    done = cli("map", LENGTHS, "--device", "gpu", env=env, stdin=b"a\n", check=False)
+    assert re.search(r"Mock \d has compute capability 6\.0, and 7\.5 is the least", done.stderr)
+
+
+def test_large_copies_work_where_memory_cannot_be_pinned(old_driver):
+    script = """if True:
+        import numpy as np
+        from hadoop_gpu.devices.cuda import CudaDevice
+        device, values = CudaDevice(), np.arange(5_000_000)
+        print((device.download(device.from_host(values)) == values).all())"""
+    assert run_python(script, old_driver) == "True\n"
+
+
+@pytest.mark.parametrize(
+    ("allowed", "given", "visible"),
+    [
+        ("0:1, 1:2", {0, 2}, "GPU-2"),
+        ("0:1,1:2", {0, 1, 2}, "GPU-1,GPU-2"),
+        ("0:1", {0}, ""),
+        ("auto", {1}, None),
+    ],
+)
+def test_a_task_keeps_to_the_cards_that_yarn_offers(tmp_path, monkeypatch, allowed, given, visible):
+    for minor in range(3):
+        (card := tmp_path / f"gpus/0000:0{minor}:00.0").mkdir(parents=True)
+        (card / "information").write_text(f"GPU UUID: \t GPU-{minor}\nDevice Minor: \t {minor}\n")
+    for minor in given:
+        (tmp_path / f"nvidia{minor}").touch()
+    (tmp_path / "yarn-site.xml").write_text(site_xml({allowed_gpus._ALLOWED: allowed}))
+    monkeypatch.setattr(allowed_gpus, "_CARDS", str(tmp_path / "gpus"))
+    monkeypatch.setattr(allowed_gpus, "_DEVICE_FILE", f"{tmp_path}/nvidia{{minor}}")
+    monkeypatch.setattr(os, "environ", {"CONTAINER_ID": "container_1", "HADOOP_CONF_DIR": str(tmp_path)})
+    allowed_gpus.keep_to_allowed()
+    assert os.environ.get("CUDA_VISIBLE_DEVICES") == visible
 
 
 def test_an_empty_list_of_devices_opens_none(old_driver):

@@ -120,7 +120,9 @@ def _task_job(
     is_combiner = not is_map and configuration.get("mapreduce.task.ismap") == "true"
     if configuration.get("hadoop_gpu.device", "auto") in MAY_USE_GPU and not is_combiner:
         from hadoop_gpu.devices.driver import start_opening
+        from hadoop_gpu.task.allowed_gpus import keep_to_allowed
 
+        keep_to_allowed()
         start_opening()
     if not job and not reference:
         return None

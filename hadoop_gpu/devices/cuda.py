@@ -42,7 +42,9 @@ class _Staging:
             memory.madvise(mmap.MADV_HUGEPAGE)
         self.buffers = pages[skip : skip + 2 * size].reshape(2, size)
         ctypes.memset(self.buffers.ctypes.data, 0, self.buffers.nbytes)  # Faults them in, outside any lock.
-        driver.call("cuMemHostRegister_v2", self.buffers.ctypes.data, self.buffers.nbytes, 0)
+        # Confidential computing forbids pinning. The driver copies from ordinary memory too, only more slowly.
+        with contextlib.suppress(DeviceError):
+            driver.call("cuMemHostRegister_v2", self.buffers.ctypes.data, self.buffers.nbytes, 0)
         self.stream = driver.get("cuStreamCreate", ctypes.c_void_p, _NON_BLOCKING)
 
 

@@ -9,6 +9,7 @@ import functools
 import os
 import sys
 import threading
+from collections.abc import Container
 from typing import Any
 
 from hadoop_gpu.errors import DeviceError, Error, NoDriver, OutOfDeviceMemory
@@ -16,6 +17,7 @@ from hadoop_gpu.folders import cache_folder
 
 _OUT_OF_MEMORY = 2
 _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76
+OLDEST_ARCHITECTURE = 75
 
 
 class DriverError(DeviceError):
@@ -47,14 +49,14 @@ def is_installed() -> bool:
 class Driver:
     """For one device: that with this ordinal, or else the one that this user's processes use least."""
 
-    def __init__(self, ordinal: int | None = None) -> None:
+    def __init__(self, ordinal: int | None = None, passed_over: Container[int] = ()) -> None:
         self._library, self._holding_lock = _load_library(ctypes.CDLL), _load_library(ctypes.PyDLL)
         self._context: int | None = None
         self.call("cuInit", 0)
         version = self.get("cuDriverGetVersion", ctypes.c_int)
         self.version = f"{version // 1000}.{version % 1000 // 10}"
         self.count = self.get("cuDeviceGetCount", ctypes.c_int)
-        claim: tuple[int, Any] = claim_device(self.count) if ordinal is None else (ordinal, None)
+        claim: tuple[int, Any] = claim_device(self.count, passed_over) if ordinal is None else (ordinal, None)
         self.ordinal, self._claim = claim
         self._device = self.get("cuDeviceGet", ctypes.c_int, self.ordinal)
         name = ctypes.create_string_buffer(256)
@@ -64,7 +66,15 @@ class Driver:
         self.architecture = self._attribute(_MAJOR) * 10 + self._attribute(_MINOR)
 
     def open_context(self) -> None:
-        self._context = self.get("cuDevicePrimaryCtxRetain", ctypes.c_void_p, self._device)
+        try:
+            if self.architecture < OLDEST_ARCHITECTURE:
+                capability = f"{self.architecture / 10:.1f}"
+                raise DeviceError(f"{self.name} has compute capability {capability}, and 7.5 is the least")
+            self._context = self.get("cuDevicePrimaryCtxRetain", ctypes.c_void_p, self._device)
+        except DeviceError:
+            if self._claim:  # Whoever comes next may find the card free.
+                self._claim.close()
+            raise
 
     def enter(self) -> None:
         """Makes this the calling thread's device. Every call does, unless it was so the last time."""
@@ -105,14 +115,14 @@ class Driver:
         return self.get("cuDeviceGetAttribute", ctypes.c_int, number, self._device)
 
 
-def claim_device(count: int) -> tuple[int, Any]:
+def claim_device(count: int, passed_over: Container[int] = ()) -> tuple[int, Any]:
     """Spreads this user's processes over the devices: each holds the lowest free ticket while it lives."""
     if count == 0:
         raise DeviceError("the NVIDIA driver lists no device")
     if count > 1:
         try:
             folder = cache_folder(f"tickets-{os.uname().nodename}")
-            for ticket in range(1024):
+            for ticket in (each for each in range(1024) if each % count not in passed_over):
                 file = open(os.path.join(folder, str(ticket)), "wb")  # noqa: SIM115
                 try:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -121,7 +131,22 @@ def claim_device(count: int) -> tuple[int, Any]:
                     file.close()
         except (OSError, Error):
             pass
-    return os.getpid() % count, None
+    ordinals = [ordinal for ordinal in range(count) if ordinal not in passed_over]
+    return ordinals[os.getpid() % len(ordinals)], None
+
+
+def _open_usable() -> Driver:
+    """A card may be too old, full, or held by another process in exclusive mode, while the next one is free."""
+    failures: dict[int, DeviceError] = {}
+    while True:
+        driver = Driver(passed_over=failures)
+        try:
+            driver.open_context()
+            return driver
+        except DeviceError as error:
+            failures[driver.ordinal] = error
+            if len(failures) == driver.count:
+                raise next(iter(failures.values())) from None
 
 
 class _Opening(threading.Thread):
@@ -129,8 +154,7 @@ class _Opening(threading.Thread):
 
     def run(self) -> None:
         try:
-            self.result = Driver()
-            self.result.open_context()
+            self.result = _open_usable()
         except DeviceError as error:
             self.result = error
         except AttributeError as error:

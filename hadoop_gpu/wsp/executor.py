@@ -83,7 +83,8 @@ class Executor:
                 opened.append(gpu)
             except DeviceError as error:
                 failure = error
-                if not isinstance(error, OutOfDeviceMemory):  # Another card may have the room.
+                # Another card may have the room, or be free.
+                if not opened and not isinstance(error, OutOfDeviceMemory):
                     break
         self.gpus = [Processor(gpu, self.settings, 1, self._memory // len(opened)) for gpu in opened]
         if failure and not self.gpus:
