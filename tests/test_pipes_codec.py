@@ -1,3 +1,5 @@
+import base64
+import hmac
 import json
 import time
 from itertools import pairwise
@@ -75,6 +77,13 @@ def test_file_splits(vectors):
         for other in (b"", data[:-1], data[:5], data + b"x", b"\xff" + data):
             with pytest.raises(ProtocolError, match="not a FileSplit"):
                 codec.decode_file_split(other)
+
+
+@pytest.mark.parametrize("algorithm", ["sha256", "sha512", "sha3_256"])
+def test_the_answer_is_signed_with_hadoops_hash(algorithm):
+    digest = base64.b64encode(hmac.digest(b"secret", b"challenge", algorithm))
+    answer = base64.b64encode(hmac.digest(b"secret", digest, algorithm))
+    assert codec.auth_response(b"secret", codec.AuthRequest(digest, b"challenge")) == message(57, answer)
 
 
 def test_authentication(vectors):

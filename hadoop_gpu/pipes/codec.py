@@ -33,6 +33,9 @@ _NEXT_STATE: dict[str, dict[int, str]] = {
     "finished": {_ABORT: "aborted"},
     "aborted": {},
 }
+# What Java offers for hadoop.security.secret-manager.key-generator.algorithm.
+_HASHES = ["sha1", "sha256", "sha512", "sha384", "sha224", "sha512_256", "sha512_224", "md5"]
+_HASHES += ["sha3_224", "sha3_256", "sha3_384", "sha3_512"]
 
 
 class AuthRequest(NamedTuple):
@@ -239,12 +242,17 @@ def auth_response(secret: bytes, request: AuthRequest) -> bytes:
     import binascii
     import hmac
 
-    def sign(message: bytes) -> bytes:
-        return binascii.b2a_base64(hmac.digest(secret, message, "sha1"), newline=False)
+    def sign(message: bytes, algorithm: str) -> bytes:
+        return binascii.b2a_base64(hmac.digest(secret, message, algorithm), newline=False)
 
-    if not hmac.compare_digest(sign(request.challenge), request.digest):
-        raise ProtocolError("Pipes authentication failed: the other end does not know the job's secret")
-    return _AUTH_RESPONSE + _string(sign(request.digest))
+    # A site chooses the hash, and the job's settings come only after this.
+    for algorithm in _HASHES:
+        try:
+            if hmac.compare_digest(sign(request.challenge, algorithm), request.digest):
+                return _AUTH_RESPONSE + _string(sign(request.digest, algorithm))
+        except ValueError:  # This Python lacks it, or FIPS mode forbids it.
+            continue
+    raise ProtocolError("Pipes authentication failed: the other end does not know the job's secret")
 
 
 def output(key: bytes, value: bytes) -> bytes:
