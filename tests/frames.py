@@ -47,7 +47,7 @@ def records(data, delimiter=None):
     return found if found[-1] else found[:-1]
 
 
-def run_streaming(home, folder, input_format, urls, settings, answer="direct", env=None):
+def run_streaming(home, folder, input_format, urls, settings, env=None):
     """Returns the finished command, and each task's frames."""
     saved = folder / "frames"
     saved.mkdir()
@@ -59,7 +59,7 @@ def run_streaming(home, folder, input_format, urls, settings, answer="direct", e
     command += ["-inputformat", f"hadoop_gpu.{input_format}", "-output", f"file:{folder}/out"]
     command += [
         "-mapper",
-        f"{sys.executable} -S {PROGRAMS}/frame_mapper.py {saved} {answer}",
+        f"{sys.executable} -S {PROGRAMS}/frame_mapper.py {saved}",
         "-reducer",
         "NONE",
     ]

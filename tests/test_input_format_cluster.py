@@ -1,4 +1,4 @@
-"""DirectInputFormat asks the task before it sends ranges of HDFS files."""
+"""What the InputFormats send for files that are not local."""
 
 import base64
 import gzip
@@ -18,7 +18,6 @@ pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 DATA = base64.encodebytes(random.Random(0).randbytes(450_000))
 ONE_TASK = {"hadoop_gpu._task.bytes": "1g", "hadoop_gpu.block.bytes": "200k"}
-WITHOUT_YARN = {"mapreduce.framework.name": "local"}
 
 
 @pytest.fixture(scope="module")
@@ -30,46 +29,22 @@ def folder(cluster):
     return url
 
 
-@pytest.fixture
-def stream(cluster, tmp_path):
-    def run(urls, answer, settings):
-        env = {**os.environ, **cluster.env, "LC_ALL": "C.UTF-8"}
-        return run_streaming(env["HADOOP_HOME"], tmp_path, "DirectInputFormat", urls, settings, answer, env)
-
-    return run
-
-
 def outline(frames):
-    return [(frame.kind, frame.url.rpartition("/")[2]) for frame in frames if frame.kind != "wait"]
+    return [(frame.kind, frame.url.rpartition("/")[2]) for frame in frames]
 
 
-def test_a_task_on_yarn_is_asked_once_for_each_file_system(stream, cluster, folder):
-    web_folder = folder.replace(cluster.hdfs_url, cluster.webhdfs_url)
-    result, tasks = stream([folder, f"{web_folder}/b"], "direct", ONE_TASK)
+def test_a_task_on_yarn_is_lent_the_file_systems_once(cluster, folder, tmp_path):
+    urls = [folder, f"{folder.replace(cluster.hdfs_url, cluster.webhdfs_url)}/b"]
+    env = {**os.environ, **cluster.env, "LC_ALL": "C.UTF-8"}
+    result, tasks = run_streaming(env["HADOOP_HOME"], tmp_path, "DirectInputFormat", urls, ONE_TASK, env)
     assert result.returncode == 0, result.stderr
     (frames,) = tasks
     assert outline(frames) == [
-        *[("ask", "a é,1"), ("range", "a é,1"), ("range", "b"), ("head", "c.gz"), ("block", "c.gz")],
-        *[("ask", "b"), ("range", "b")],
+        *[("files", "a é,1"), ("range", "a é,1"), ("range", "b"), ("head", "c.gz"), ("block", "c.gz")],
+        ("range", "b"),
     ]
-    assert frames[1].kind == "wait"
     assert "Data-local map tasks=1" in result.stderr
     assert of_kind("range", frames)[0] == ("range", 0, len(DATA), f"{folder}/a é,1", b"")
-
-
-def test_a_task_that_cannot_read_gets_blocks(stream, folder):
-    result, tasks = stream([folder], "blocks", ONE_TASK | WITHOUT_YARN)
-    assert result.returncode == 0, result.stderr
-    (frames,) = tasks
-    (ask,) = of_kind("ask", frames)
-    assert content(frames) == DATA + b"second\nthird\n" and not of_kind("range", frames)
-    assert not os.path.exists(os.path.dirname(ask.value.partition(b"\n")[0]))
-
-
-@pytest.mark.parametrize(("answer", "cause"), [("die", "code 3"), ("maybe", "answered 'maybe'")])
-def test_no_usable_answer_fails_the_job(stream, folder, answer, cause):
-    result, _ = stream([f"{folder}/b"], answer, ONE_TASK | WITHOUT_YARN)
-    assert result.returncode != 0 and cause in result.stderr
 
 
 def test_frames_travel_bare_through_pipes(cluster, folder, tmp_path):
@@ -77,20 +52,19 @@ def test_frames_travel_bare_through_pipes(cluster, folder, tmp_path):
     with files.create(f"{job}/program") as program:
         program.write(f"#!/bin/bash\nexec {sys.executable} {PROGRAMS}/frame_pipes.py\n".encode())
     settings = ONE_TASK | {
-        "test.answer": "blocks",
         "test.frames": tmp_path,
         "mapreduce.pipes.isjavarecordwriter": "true",
         "mapreduce.map.maxattempts": 1,
     }
     command = ["mapred", "pipes", "-libjars", JAR, *(f"-D{name}={value}" for name, value in settings.items())]
     command += ["-input", folder, "-output", f"{job}/out", "-program", f"{job}/program", "-reduces", "0"]
-    command += ["-inputformat", "hadoop_gpu.DirectInputFormat"]
+    command += ["-inputformat", "hadoop_gpu.BlockInputFormat"]
     result = subprocess.run(
         command, env={**os.environ, **cluster.env}, capture_output=True, text=True, timeout=300
     )
     assert result.returncode == 0, result.stderr
     frames = parse_frames((tmp_path / "0").read_bytes())
-    assert outline(frames)[:2] == [("ask", "a é,1"), ("head", "a é,1")]
+    assert outline(frames)[:2] == [("files", "a é,1"), ("head", "a é,1")]
     assert content(frames) == DATA + b"second\nthird\n"
     assert f"frames={len(frames)}" in result.stderr
     assert files.status(f"{job}/out/part-00000").size == len(b"key\tvalue\n")

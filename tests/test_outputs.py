@@ -1,33 +1,24 @@
 """An output is one run's own, whole or absent, and in the same order on every host."""
 
-import http.server
 import itertools
-import json
 import os
 import shutil
 import subprocess
-import threading
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from commands import killed_at, status_of
 from faults import TEXT, Gated, answer
 from hadoop_gpu.jobs.grep import grep
+from storage_fixtures import ATOMIC, HADOOP, S3, VIEWFS
 from submitting import AWKWARD, LENGTHS
 from support import read_parts
 
 import hadoop_gpu as hg
-from hadoop_gpu import storage
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.output_folder import OutputFolder
-from hadoop_gpu.storage.connecting import CLIENT
-from hadoop_gpu.storage.java_files import JavaFileSystem
-from hadoop_gpu.storage.libhdfs import ArrowFileSystem
 
-pytest_plugins = ["cluster_fixtures"]
-HADOOP = [pytest.mark.hadoop, pytest.mark.slow]
-ON_CLUSTER = [pytest.mark.cluster, pytest.mark.slow]
+pytest_plugins = ["cluster_fixtures", "storage_fixtures"]
 
 
 def visible(folder):
@@ -65,19 +56,9 @@ def test_a_run_whose_folder_was_replaced_leaves_the_new_one_alone(write, tmp_pat
     assert len(list(out.rglob("part-*"))) == 1
 
 
-@pytest.mark.parametrize(
-    "kind",
-    ["local", "pyarrow", *(pytest.param(kind, marks=ON_CLUSTER) for kind in ("hdfs-native", "webhdfs"))],
-)
-def test_one_of_many_claims_a_folder_and_one_takes_it_over(request, tmp_path, kind):
-    root = f"file:{tmp_path}"
-    if kind == "pyarrow":  # Maven has no libhdfs, so the adapter runs on pyarrow's local files.
-        files = ArrowFileSystem(pytest.importorskip("pyarrow.fs").LocalFileSystem(), 1 << 20)
-    else:
-        if kind != "local":
-            cluster = request.getfixturevalue("cluster")
-            root = f"{cluster.webhdfs_url if kind == 'webhdfs' else cluster.hdfs_url}/{uuid.uuid4()}"
-        files = storage.file_system(root, {CLIENT: kind})
+@pytest.mark.parametrize("store", ATOMIC, indirect=True)
+def test_one_of_many_claims_a_folder_and_one_takes_it_over(store):
+    files, root = store.files, store.root
 
     def winner_of(step):
         rivals = [OutputFolder(files, f"{root}/out", "out", is_resumable=True) for _ in range(8)]
@@ -100,18 +81,23 @@ def test_one_of_many_claims_a_folder_and_one_takes_it_over(request, tmp_path, ki
     ]
 
 
-@pytest.mark.hadoop
-@pytest.mark.slow
-def test_a_claim_through_java_is_exclusive_although_hadoop_moves_into_a_folder(tmp_path):
-    mount = f"-Dfs.viewfs.mounttable.c.link./data={tmp_path.as_uri()}"
-    files = JavaFileSystem(find_hadoop().command("hadoop", "fs", mount), "\n".join)
-    first, second = (OutputFolder(files, "viewfs://c/data/out [1]", "out") for _ in range(2))
-    with first.writing_parts() as work:
-        with pytest.raises(hg.Error, match="exists already"):
-            second.claim()
-        (folder := tmp_path / work.removeprefix("viewfs://c/data/")).mkdir()
-        (folder / "part-00000").write_text("first")
-    assert (visible(tmp_path), visible(tmp_path / "out [1]")) == (["out [1]"], ["_SUCCESS", "part-00000"])
+@pytest.mark.parametrize("store", [VIEWFS, S3], indirect=True)
+def test_no_two_runs_hold_a_folder_where_renaming_is_not_exclusive(store):
+    def holders_after(step, url):
+        rivals = [OutputFolder(store.files, url, "out", is_resumable=True) for _ in range(4)]
+        with ThreadPoolExecutor(4) as pool:
+            failures = [attempt.exception() for attempt in [pool.submit(step, rival) for rival in rivals]]
+        assert all(failure is None or isinstance(failure, hg.Error) for failure in failures)
+        winners = [rival for rival, failure in zip(rivals, failures, strict=True) if not failure]
+        assert winners == [rival for rival in rivals if rival._is_held()] and len(winners) <= 1
+        for winner in winners:
+            winner.give_up()
+
+    for round_ in range(3):
+        holders_after(OutputFolder.claim, f"{store.root}/claimed [{round_}]")
+        (first := OutputFolder(store.files, f"{store.root}/{round_}", "out", is_resumable=True)).claim()
+        first.give_up()
+        holders_after(OutputFolder.take_over, first.url)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -179,50 +165,3 @@ def test_the_lines_route_gives_back_the_inputs_order(write):
 def test_many_small_files_make_one_part(logs, tmp_path):
     assert status_of("run", "grep", logs[0], "-o", tmp_path / "out", "--param=pattern=line") == 0
     assert read_parts(tmp_path / "out") == {"part-00000": logs[1]}
-
-
-class Blobs(http.server.BaseHTTPRequestHandler):
-    """WebHDFS, with a folder of files that Hadoop did and did not write."""
-
-    OWNERS = {"ours": ("me", "us"), "no owner": ("", ""), "no group": ("me", ""), "spaces": ("a 1", "b 2")}  # noqa: RUF012
-
-    def do_GET(self):
-        def status(name, kind, owner, group):
-            times = {"accessTime": 0, "modificationTime": 0, "blockSize": 512, "replication": 1}
-            return dict(
-                times,
-                pathSuffix=name,
-                type=kind,
-                owner=owner,
-                group=group,
-                length=len(name),
-                permission="755",
-            )
-
-        if "LISTSTATUS" in self.path:
-            reply = {
-                "FileStatuses": {
-                    "FileStatus": [status(name, "FILE", *ids) for name, ids in self.OWNERS.items()]
-                }
-            }
-        else:
-            reply = {"FileStatus": status("", "DIRECTORY", "", "")}
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
-
-
-@pytest.mark.hadoop
-@pytest.mark.slow
-def test_files_with_no_owner_are_listed():
-    with http.server.HTTPServer(("127.0.0.1", 0), Blobs) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"webhdfs://127.0.0.1:{server.server_port}/data"
-        try:
-            found = JavaFileSystem(find_hadoop().command("hadoop", "fs"), "\n".join).list(url)
-        finally:
-            server.shutdown()
-    assert [(file.url, file.size) for file in found] == [
-        (f"{url}/{name}", len(name)) for name in sorted(Blobs.OWNERS)
-    ]

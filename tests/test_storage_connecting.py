@@ -8,8 +8,7 @@ import uuid
 import pytest
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.storage import Unreachable, connecting, file_system, load_configuration, qualify
-from hadoop_gpu.storage.configuration import size_setting
+from hadoop_gpu.storage import Unreachable, connecting, file_system, java_source, load_configuration, qualify
 from hadoop_gpu.storage.connecting import CLIENT
 from hadoop_gpu.storage.name_nodes import addresses, web_addresses_behind
 
@@ -30,6 +29,8 @@ class LookupsOnly:
 @pytest.fixture(autouse=True)
 def fresh_connections(monkeypatch):
     monkeypatch.setattr(connecting, "_connected", {})
+    monkeypatch.setattr(connecting, "_failed", {})
+    monkeypatch.setattr(java_source, "_source", None)
     monkeypatch.setenv("HADOOP_USER_NAME", "")
     monkeypatch.delenv("HADOOP_USER_NAME")
     monkeypatch.delenv("HADOOP_HOME", raising=False)
@@ -59,15 +60,6 @@ def test_addresses_come_from_the_settings():
         web_addresses_behind("http", "another", conf)
 
 
-def test_sizes():
-    assert [size_setting({"n": text}, "n", 7) for text in ("", "12", "2k", "128M")] == [
-        7,
-        12,
-        2048,
-        128 << 20,
-    ]
-
-
 @pytest.mark.parametrize("scheme", ["hdfs", "webhdfs", "swebhdfs"])
 def test_a_closed_port_is_unreachable(scheme, closed_port):
     with pytest.raises(Unreachable, match=f"{scheme}://{closed_port}/.*Connection refused"):
@@ -77,7 +69,7 @@ def test_a_closed_port_is_unreachable(scheme, closed_port):
 def test_missing_libraries_are_named(monkeypatch, closed_port):
     monkeypatch.setitem(sys.modules, "hdfs_native", None)
     monkeypatch.setitem(sys.modules, "hdfs", None)
-    with pytest.raises(Unreachable, match=r"hdfs-native: .*hadoop_gpu\[hdfs\].*no libhdfs.so.*webhdfs: "):
+    with pytest.raises(Unreachable, match=r"hdfs-native: .*hadoop_gpu\[hdfs\].*webhdfs: "):
         file_system(f"hdfs://{closed_port}/f", {})
     with pytest.raises(Error, match="must be one of"):
         file_system(f"hdfs://{closed_port}/f", {CLIENT: "fastest"})

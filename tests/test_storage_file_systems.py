@@ -2,36 +2,20 @@
 
 import gzip
 import random
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from storage_fixtures import ATOMIC, EVERY
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.pieces import InputReader
 from hadoop_gpu.settings import Settings
-from hadoop_gpu.storage import file_system, list_inputs
-from hadoop_gpu.storage.connecting import CLIENT
-from hadoop_gpu.storage.libhdfs import ArrowFileSystem
+from hadoop_gpu.storage import list_inputs
 
-pytest_plugins = ["cluster_fixtures"]
-
-ON_CLUSTER = [pytest.mark.cluster, pytest.mark.slow]
-KINDS = ["local", "pyarrow", *(pytest.param(kind, marks=ON_CLUSTER) for kind in ("hdfs-native", "webhdfs"))]
+pytest_plugins = ["cluster_fixtures", "storage_fixtures"]
 
 
-@pytest.fixture(params=KINDS)
-def place(request, tmp_path):
-    """A file system, and the url of a folder on it that does not exist yet."""
-    if request.param == "local":
-        return file_system("file:/", {}), f"file:{tmp_path}/new"
-    if request.param == "pyarrow":  # Maven has no libhdfs, so the adapter runs on pyarrow's local files
-        return ArrowFileSystem(
-            pytest.importorskip("pyarrow.fs").LocalFileSystem(), 1 << 20
-        ), f"file:{tmp_path}/new"
-    cluster = request.getfixturevalue("cluster")
-    root = f"{cluster.webhdfs_url if request.param == 'webhdfs' else cluster.hdfs_url}/{uuid.uuid4()}"
-    return file_system(root, {CLIENT: request.param}), root
+every_store = pytest.mark.parametrize("store", EVERY, indirect=True)
 
 
 def write(files, url, data=b"x"):
@@ -46,8 +30,9 @@ def read(files, url):
     return data
 
 
-def test_threads_read_what_was_written(place):
-    files, root = place
+@every_store
+def test_threads_read_what_was_written(store):
+    files, root = store.files, store.root
     data, piece = random.Random(0).randbytes(3_000_000), 100_003
     with files.create(f"{root}/a/f") as writer:
         reused = bytearray(1_000_000)
@@ -65,8 +50,9 @@ def test_threads_read_what_was_written(place):
                 file.read_into(offset, target[:2])
 
 
-def test_odd_names_and_empty_files(place):
-    files, root = place
+@every_store
+def test_odd_names_and_empty_files(store):
+    files, root = store.files, store.root
     names = sorted(
         ["a b", "a+b", "a%20b", "100%", "café 日本", "a#LATEST", "a?b=c&d", "a;b", "{a,b}", "x.gz"]
     )
@@ -81,8 +67,9 @@ def test_odd_names_and_empty_files(place):
     assert read(files, f"{root}/empty") == b""
 
 
-def test_nothing_is_overwritten(place):
-    files, root = place
+@every_store
+def test_nothing_is_overwritten(store):
+    files, root = store.files, store.root
     write(files, f"{root}/file", b"kept")
     write(files, f"{root}/other")
     files.make_folder(f"{root}/deep/folder")
@@ -97,9 +84,9 @@ def test_nothing_is_overwritten(place):
     assert files.list(f"{root}/deep/folder") == []
 
 
-@pytest.mark.parametrize("place", [kind for kind in KINDS if kind != "pyarrow"], indirect=True)
-def test_one_of_many_makes_the_folder(place):
-    files, root = place
+@pytest.mark.parametrize("store", ATOMIC, indirect=True)
+def test_one_of_many_makes_the_folder(store):
+    files, root = store.files, store.root
     with ThreadPoolExecutor(8) as pool:
         attempts = [pool.submit(files.make_folder, f"{root}/out") for _ in range(8)]
     failures = [str(attempt.exception()) for attempt in attempts if attempt.exception()]
@@ -108,8 +95,9 @@ def test_one_of_many_makes_the_folder(place):
     assert files.list(f"{root}/out") == []
 
 
-def test_failures_name_the_url_on_one_line(place):
-    files, root = place
+@every_store
+def test_failures_name_the_url_on_one_line(store):
+    files, root = store.files, store.root
     write(files, f"{root}/file")
     assert files.status(f"{root}/gone") is None and files.status(f"{root}/file/below") is None
     for action, url in [
@@ -118,7 +106,8 @@ def test_failures_name_the_url_on_one_line(place):
         (files.list, f"{root}/gone"),
         (files.list, f"{root}/file"),
         (files.make_folder, f"{root}/file/below"),
-        (lambda url: write(files, url), f"{root}/file/below"),
+        *[(lambda url: write(files, url), f"{root}/file/below")]
+        * (not root.startswith("s3a:")),  # S3 allows it.
         (lambda url: files.rename(url, f"{root}/new"), f"{root}/gone"),
     ]:
         with pytest.raises(Error) as failure:
@@ -126,8 +115,9 @@ def test_failures_name_the_url_on_one_line(place):
         assert failure.type is Error and url in str(failure.value) and "\tat " not in str(failure.value)
 
 
-def test_folders_are_renamed_and_deleted_whole(place):
-    files, root = place
+@every_store
+def test_folders_are_renamed_and_deleted_whole(store):
+    files, root = store.files, store.root
     write(files, f"{root}/a/b/c")
     files.rename(f"{root}/a", f"{root}/z")
     assert read(files, f"{root}/z/b/c") == b"x"
@@ -136,13 +126,14 @@ def test_folders_are_renamed_and_deleted_whole(place):
     assert files.list(root) == []
 
 
-def test_globs_and_compressed_files(place):
-    files, root = place
+@every_store
+def test_globs_and_compressed_files(store):
+    files, root = store.files, store.root
     for name in ("1/a.gz", "1/_SUCCESS", "2/b.gz", "x/c.gz"):
         write(files, f"{root}/{name}", gzip.compress(name.encode()))
     found = list_inputs([f"{root}/[0-9]"], {}, lambda *_: files)
     contents = []
     for entry in found:
-        with InputReader(Settings(), {}, False, 1).reading(entry.url) as read:
+        with InputReader(Settings(), store.configuration, False, 1).reading(entry.url) as read:
             contents.append(read(100))
     assert contents == [b"1/a.gz", b"2/b.gz"]

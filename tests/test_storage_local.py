@@ -59,11 +59,6 @@ def test_qualify_refuses(path, cause):
         qualify(path, {})
 
 
-def test_unknown_scheme_is_unreachable():
-    with pytest.raises(Unreachable, match="s3a"):
-        file_system("s3a://bucket/key", {})
-
-
 def test_threads_read_pieces_and_notice_a_shrunken_file(tmp_path):
     data = random.Random(0).randbytes(1 << 20)
     (tmp_path / "f").write_bytes(data)

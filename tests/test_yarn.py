@@ -101,7 +101,7 @@ def test_kmeans_from_a_packed_environment_without_numba_or_an_hdfs_client(cluste
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "out/centers.csv").read_bytes() == (tmp_path / "local/centers.csv").read_bytes()
     assert read_model(tmp_path / "out")[1] == read_model(tmp_path / "local")[1]
-    assert counters(done)["splits that could not be read directly"] == 3
+    assert counters(done)["splits read through Java"] == 1
     assert done.stderr.count("Packing ") == done.stderr.count("Copying the local input") == 1
 
 
@@ -116,13 +116,12 @@ def test_parameters_helpers_and_settings_arrive_intact(cluster, write, tmp_path)
     assert as_text(part).split("|") == [AWKWARD, AWKWARD, "1280", AWKWARD, "-Xmx400m"]
 
 
-def test_hadoop_fs_stands_in_where_python_has_no_client(cluster, points, on_hdfs):
+def test_java_stands_in_where_python_has_no_client(cluster, points, on_hdfs):
     output = f"{new_url(cluster)} {AWKWARD}"
-    # The pinned Hadoop has no libhdfs.
-    flags = ["-Dhadoop_gpu.hdfs.client=libhdfs", "-Dmapreduce.framework.name=local", "--on", "streaming"]
+    flags = ["-Dhadoop_gpu.hdfs.client=java", "-Dmapreduce.framework.name=local", "--on", "streaming"]
     done = points.run(on_hdfs, output, *flags, *ON_CPU, env=cluster.env | {"LC_ALL": "C"})
     assert fetch_parts(output) == points.expected
-    assert counters(done)["splits that could not be read directly"] == 3
+    assert counters(done)["splits read through Java"] == 1
 
 
 def test_a_job_file_is_a_pipes_program(cluster, write):

@@ -17,14 +17,14 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from hadoop_gpu import storage
     from hadoop_gpu.kmeans import fitting, labelling, model_files, run_folder
     from hadoop_gpu.kmeans.reading import Reader
+    from hadoop_gpu.runners.site import open_site
     from hadoop_gpu.settings import FIRST_FILE_COLUMNS
 
     if read_settings(options).get(REDUCERS, "0") != "0":
         raise Error(f"labels keep the input's order, so `label` cannot honour {REDUCERS}")
-    configuration = storage.load_configuration() | read_settings(options)
+    configuration = open_site() | read_settings(options)
     run_folder.require_finished(options.model, configuration)
     model = model_files.load(options.model, configuration)
     if "hadoop_gpu.columns" not in read_settings(options):

@@ -232,8 +232,8 @@ class InputReader:
         for packed in table.parts(split.start, split.length, self.size):
             yield Piece(Source(name), None, packed.size, packed.read, packed, table.holds_bytes)
 
-    def split(self, split: storage.Split) -> Iterator[Piece]:
-        name, opened = display_name(split.url), self.open(split.url)
+    def split(self, split: storage.Split, opened: OpenFile | None = None) -> Iterator[Piece]:
+        name, opened = display_name(split.url), opened or self.open(split.url)
         size, delimiter = opened.file.size, self.settings.record_delimiter
         if size < split.start + split.length:
             raise Error(f"{name} has shrunk to {size} bytes since the job was planned")

@@ -165,19 +165,12 @@ class Runner(ABC):
         return InputReader(self.settings, self.configuration, True, 1).reading(url)
 
     def binary_table(self, url: str) -> BinaryTable | None:
-        try:
-            return InputReader(self.settings, self.configuration, True, 1).binary_table(url)
-        except storage.Unreachable:
-            return None  # Hadoop may still read it as text.
+        return InputReader(self.settings, self.configuration, True, 1).binary_table(url)
 
     def types_in(self, url: str) -> list[tuple[str, str]] | None:
         """Returns the columns of a binary file, or None for text."""
         reader = InputReader(self.settings, self.configuration, True, 1, TableSpec())
-        try:
-            file = reader.arrow_file(reader.open(url))
-        except storage.Unreachable:
-            return None  # Hadoop may still read it as text.
-        if file:
+        if file := reader.arrow_file(reader.open(url)):
             from hadoop_gpu.formats.typed.decoded import types_in
 
             return types_in(file)

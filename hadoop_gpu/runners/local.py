@@ -14,6 +14,7 @@ from hadoop_gpu.runners.base import WHOLE_FILES, Counts, Runner
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.runners.sampling import choose_cuts
+from hadoop_gpu.runners.site import open_site
 from hadoop_gpu.storage.base import FileWriter
 from hadoop_gpu.wsp.executor import Executor, open_executor
 from hadoop_gpu.wsp.resident import NeedsText, Resident
@@ -29,7 +30,7 @@ class LocalRunner(Runner):
     def __init__(
         self, inputs: Sequence[str], given: Mapping[str, str], console: Console, output: str | None = None
     ) -> None:
-        super().__init__(inputs, storage.load_configuration(), given, console, output)
+        super().__init__(inputs, open_site(), given, console, output)
 
     def use_files(self, files: list[storage.FileStatus]) -> None:
         super().use_files(files)

@@ -63,6 +63,9 @@ class OutputFolder:
                 self._take_lock(self._temporary)
                 self.files.rename(self._mark(owners[0]), self._mark(self._token))
                 self._remove_lock(owners[0])
+                if self._owners() != [self._token]:  # An object store renames by copying, for every rival.
+                    self.files.delete(self._mark(self._token))
+                    raise Error(f"cannot resume {self.name}: another run is writing it")
             else:
                 self._install(self._temporary, self._draft)
         except Error:

@@ -16,7 +16,6 @@ from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.in_memory import ArrayRunner
 from hadoop_gpu.settings import OWN_BYTES, Settings
 from hadoop_gpu.storage.streams import read_fully
-from hadoop_gpu.storage.urls import split_url
 
 _REMOTE_READERS = 16
 FindIds = Callable[[Choice], Sequence[int]]
@@ -63,20 +62,14 @@ def _look_at_tops(
 ) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
-    reader, out_of_reach = InputReader(settings, dict(configuration), takes_rows, 1), set()
-
+    reader = InputReader(settings, dict(configuration), takes_rows, 1)
     first = first_file(settings)
     goes_by_position = takes_rows and len(files) > 2 and first and not first.names
 
     def look(file: storage.FileStatus) -> None:
-        name, place = display_name(file.url), split_url(file.url)[:2]
-        if not file.size or place in out_of_reach:
+        if not file.size:
             return
-        try:
-            opened = reader.open(file.url)
-        except storage.Unreachable:
-            out_of_reach.add(place)
-            return
+        name, opened = display_name(file.url), reader.open(file.url)
         if takes_rows and signatures.form_of(opened.top) in signatures.BINARY:
             if goes_by_position and (table := reader.binary_table(file.url)):
                 reader.follow(name, table.choice)

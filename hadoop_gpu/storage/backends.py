@@ -7,12 +7,13 @@ from hadoop_gpu.storage.urls import split_url
 
 
 def file_system(url: str, conf: Configuration) -> FileSystem:
-    """Raises `Unreachable` where no Python client gets through."""
-    scheme = split_url(url)[0]
-    if scheme in ("", "file"):
+    """Raises `Unreachable` where no Python client gets through, and Hadoop's Java client is not to be had."""
+    if split_url(url)[0] in ("", "file"):
         return LocalFileSystem(conf)
-    if scheme in ("hdfs", "webhdfs", "swebhdfs"):
-        from hadoop_gpu.storage.connecting import connect
+    from hadoop_gpu.storage.connecting import connect
+    from hadoop_gpu.storage.fallback import WithJava, java_instead
 
-        return connect(url, conf)
-    raise Unreachable(f"cannot reach {url}: Python has no client for {scheme}: urls")
+    try:
+        return WithJava(connect(url, conf), conf)
+    except Unreachable as cause:
+        return java_instead(url, conf, cause)

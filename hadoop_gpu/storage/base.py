@@ -17,7 +17,7 @@ _FEW_FILES = 2
 
 
 class Unreachable(Error):
-    """Python cannot get at this data from here, though Hadoop's Java client may."""
+    """The client or codec at hand cannot get at this data, though another may."""
 
 
 class FileStatus(NamedTuple):
@@ -25,7 +25,7 @@ class FileStatus(NamedTuple):
     size: int
     block_size: int
     is_dir: bool
-    # In the file system's own unit; 0 where it is not known.
+    # A time in the file system's own unit, or an object store's tag as a number; 0 where it is not known.
     modified: int = 0
 
 
@@ -34,6 +34,7 @@ class RandomAccessFile(ABC):
 
     # The operating system's, if it is a local file.
     descriptor = -1
+    is_through_java = False
 
     def __init__(self, url: str, size: int) -> None:
         self.url = url

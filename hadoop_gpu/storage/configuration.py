@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Configuration = Mapping[str, str]
 
 _SITE_FILES = ("core-site.xml", "hdfs-site.xml", "yarn-site.xml", "mapred-site.xml", "resource-types.xml")
+_PACKAGED_FOLDER = "/etc/hadoop/conf"
 _XINCLUDE = "{http://www.w3.org/2001/XInclude}"
 _MAX_DEPTH = 20
 
@@ -43,7 +44,10 @@ def load_configuration(conf_dir: str | None = None) -> dict[str, str]:
 def folder_in(home: str) -> str | None:
     """Where that Hadoop keeps its settings. A packaged one keeps them outside its home."""
     in_home = [os.path.join(home, name) for name in ("etc/hadoop", "libexec/etc/hadoop", "conf")]
-    return next(filter(os.path.isdir, [*in_home, "/etc/hadoop/conf"]), None)
+    folders = list(filter(os.path.isdir, [*in_home, _PACKAGED_FOLDER]))
+    # A Cloudera parcel has an etc/hadoop that holds only templates.
+    filled = [folder for folder in folders if os.path.exists(os.path.join(folder, _SITE_FILES[0]))]
+    return next(iter(filled or folders), None)
 
 
 def _configuration_folder() -> str | None:
@@ -63,13 +67,6 @@ def integer_setting(conf: Configuration, name: str, default: int) -> int:
         return int(text, 16 if "0x" in text.lower() else 10) if text else default
     except ValueError:
         raise Error(f"{name} must be a whole number, not {text!r}") from None
-
-
-def size_setting(conf: Configuration, name: str, default: int) -> int:
-    """Reads a number of bytes, which may end in k, m, g or t."""
-    text = (conf.get(name) or "").strip()
-    power = "kmgt".find(text[-1:].lower() or "?") + 1
-    return integer_setting({name: text[:-1] if power else text}, name, default) << 10 * power
 
 
 def _parse(path: str) -> Element:

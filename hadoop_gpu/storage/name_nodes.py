@@ -15,6 +15,7 @@ _GENERAL_SETTINGS = (
     "dfs.client.use.datanode.hostname",
     "dfs.data.transfer.protection",
     "dfs.http.policy",
+    "fs.permissions.umask-mode",
     "hadoop.rpc.protection",
     "hadoop.security.authentication",
     "hadoop.security.key.provider.path",

@@ -9,11 +9,15 @@ from typing import Any
 from hadoop_gpu.storage.base import RandomAccessFile, Unreachable
 from hadoop_gpu.storage.configuration import Configuration, login_name
 from hadoop_gpu.storage.name_nodes import addresses, client_settings, is_highly_available, user_name
+from hadoop_gpu.storage.permissions import new_modes
 from hadoop_gpu.storage.remote import Entry, RemoteFileSystem, path_of
 from hadoop_gpu.storage.urls import name_of, split_url
 
 _CONNECT_SECONDS = 10
-_UNREACHABLE = r"(?i)sasl|gssapi|kerberos|authenticat|invalidtoken|standby|unsupported|connection refused"
+_ATTEMPTS = "dfs.client.failover.max.attempts"
+_REMOTE = r'(?:Fatal)?RPCError\("[\w.$]*?(\w+)", "(.*?)(?:\\n|"\)$)'
+# What a NameNode says of the client or of itself, and not of the path.
+_NOT_FINAL = r"(?i)sasl|gssapi|kerberos|authenticat|invalidtoken|standby|retriable|unsupported"
 
 
 class NativeHdfs(RemoteFileSystem):
@@ -25,12 +29,16 @@ class NativeHdfs(RemoteFileSystem):
         _require_a_listener(name_nodes)
         if user_name(conf) != login_name():
             os.environ["HADOOP_USER_NAME"] = user_name(conf)  # the library takes it from nowhere else
-        # The usual 15 attempts take minutes, and callers have Hadoop's own client to fall back on.
-        settings = {"dfs.client.failover.max.attempts": "5", **client_settings(authority, conf)}
+        settings, self._modes = client_settings(authority, conf), new_modes(conf)
         target = authority if is_highly_available(authority, conf) else name_nodes[0]
         with self.reporting("reach", root):
+            # The site's attempts outlast a failover, and take minutes where this client can never get through.
+            few = {_ATTEMPTS: str(2 * len(name_nodes))}
+            hdfs_native.Client(f"hdfs://{target}", settings | few).get_file_info("/")
             self._client = hdfs_native.Client(f"hdfs://{target}", settings)
-        self._write_options = hdfs_native.WriteOptions(overwrite=False, create_parent=True)
+        self._write_options = hdfs_native.WriteOptions(
+            permission=self._modes.file, overwrite=False, create_parent=True
+        )
 
     def _status(self, path: str) -> Entry | None:
         try:
@@ -45,10 +53,16 @@ class NativeHdfs(RemoteFileSystem):
         return _NativeFile(url, self._client.read(path_of(url)), self)
 
     def _create(self, path: str) -> Any:
-        return self._client.create(path, self._write_options)
+        try:
+            return self._client.create(path, self._write_options)
+        except Exception as error:
+            # It fails on a key or an erasure code only after the NameNode has made the file.
+            if re.match("OperationFailed|Unsupported", str(error)) or isinstance(error, NotImplementedError):
+                self._client.delete(path, recursive=False)
+            raise
 
     def _make_folders(self, path: str) -> None:
-        self._client.mkdirs(path, create_parent=True)
+        self._client.mkdirs(path, self._modes.folder, create_parent=True)
 
     def _rename(self, source: str, target: str) -> None:
         self._client.rename(source, target, overwrite=False)
@@ -57,12 +71,17 @@ class NativeHdfs(RemoteFileSystem):
         self._client.delete(path, recursive=True)
 
     def _describe(self, error: Exception) -> str:
-        remote = re.match(r'(?:Fatal)?RPCError\("[\w.$]*?(\w+)", "(.*?)(?:\\n|"\)$)', str(error))
+        remote = re.match(_REMOTE, str(error))
         return f"{remote[2]} ({remote[1]})".replace('\\"', '"') if remote else str(error)
 
     def _is_unreachable(self, error: Exception) -> bool:
-        # What follows a slash is a path, which may hold any word.
-        return bool(re.search(_UNREACHABLE, self._describe(error).partition("/")[0]))
+        """Whatever is not the NameNode's answer about a path may be this library's own shortcoming."""
+        if remote := re.match(_REMOTE, str(error)):
+            # What follows a slash is a path, which may hold any word.
+            return bool(re.search(_NOT_FINAL, f"{remote[1]} {remote[2].partition('/')[0]}"))
+        return not isinstance(
+            error, FileNotFoundError | FileExistsError | IsADirectoryError | PermissionError
+        )
 
 
 class _NativeFile(RandomAccessFile):

@@ -1,4 +1,4 @@
-"""What the HDFS clients share: urls become paths, and a library's exceptions become `Error`s."""
+"""What the clients of other file systems share: urls become paths, and a library's exceptions become `Error`s."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Entry(NamedTuple):
     size: int
     block_size: int
     is_dir: bool
-    modified_ms: int
+    modified: int
 
 
 class RemoteFileSystem(FileSystem):
@@ -30,7 +30,7 @@ class RemoteFileSystem(FileSystem):
     def list(self, url: str) -> list[FileStatus]:
         with self.reporting("list", url):
             if not self._existing(url).is_dir:
-                raise OSError("it is not a folder")
+                raise Error("it is not a folder")
             entries = sorted(self._list(path_of(url)))
         return [FileStatus(child_url(url, entry.name), *entry[1:]) for entry in entries]
 
@@ -38,7 +38,7 @@ class RemoteFileSystem(FileSystem):
         with self.reporting("read", url):
             entry = self._existing(url)
             if entry.is_dir:
-                raise OSError("it is a folder")
+                raise Error("it is a folder")
             return self._open(url, entry.size)
 
     def create(self, url: str) -> AbstractContextManager[FileWriter]:
@@ -69,7 +69,7 @@ class RemoteFileSystem(FileSystem):
     def rename(self, src: str, dst: str) -> None:
         with self.reporting(f"rename {src} to", dst):
             if split_url(src)[:2] != split_url(dst)[:2]:
-                raise OSError("they are on different file systems")
+                raise Error("they are on different file systems")
             self._require_absent(dst)
             self._rename(path_of(src), path_of(dst))
 
@@ -84,17 +84,19 @@ class RemoteFileSystem(FileSystem):
         except Exception as error:
             # The server's Java trace follows the first line.
             cause = self._describe(error).strip().partition("\n")[0] or type(error).__name__
-            kind = Unreachable if self._is_unreachable(error) else Error
+            is_own = isinstance(error, Error)
+            is_unreachable = isinstance(error, Unreachable) if is_own else self._is_unreachable(error)
+            kind = Unreachable if is_unreachable else Error
             raise kind(f"cannot {action} {url}: {cause}") from error
 
     def _existing(self, url: str) -> Entry:
         if (entry := self._status(path_of(url))) is None:
-            raise OSError("it does not exist")
+            raise Error("it does not exist")
         return entry
 
     def _require_absent(self, url: str) -> None:
         if self._status(path_of(url)) is not None:
-            raise OSError("it already exists")
+            raise Error("it already exists")
 
     def _describe(self, error: Exception) -> str:
         return str(error)

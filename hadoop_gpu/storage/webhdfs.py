@@ -7,6 +7,7 @@ from typing import Any
 from hadoop_gpu.storage.base import RandomAccessFile
 from hadoop_gpu.storage.configuration import Configuration
 from hadoop_gpu.storage.name_nodes import addresses, user_name, web_addresses_behind
+from hadoop_gpu.storage.permissions import new_modes
 from hadoop_gpu.storage.remote import Entry, RemoteFileSystem, path_of
 from hadoop_gpu.storage.urls import split_url
 
@@ -40,6 +41,7 @@ class WebHdfs(RemoteFileSystem):
         )
         # Paths are absolute already, and the client's own method takes "#LATEST" in a name for an order.
         self._client.resolve = str
+        self._modes = new_modes(conf)
 
     def _status(self, path: str) -> Entry | None:
         try:
@@ -56,10 +58,10 @@ class WebHdfs(RemoteFileSystem):
         return _WebFile(url, size, self._client, self)
 
     def _create(self, path: str) -> Any:
-        return _Upload(self._client, path)
+        return _Upload(self._client, path, f"{self._modes.file:o}")
 
     def _make_folders(self, path: str) -> None:
-        self._client.makedirs(path)
+        self._client.makedirs(path, f"{self._modes.folder:o}")
 
     def _rename(self, source: str, target: str) -> None:
         # The public method would move the source into a target that is a folder.
@@ -106,12 +108,12 @@ class _Upload:
     The client's own writer queues without limit, and keeps the caller's buffers instead of copying them.
     """
 
-    def __init__(self, client: Any, path: str) -> None:
+    def __init__(self, client: Any, path: str, mode: str) -> None:
         import tempfile
 
-        client.write(path, b"", overwrite=False)
+        client.write(path, b"", overwrite=False, permission=mode)
         self._client = client
-        self._path = path
+        self._path, self._mode = path, mode
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
 
     def write(self, data: Any) -> None:
@@ -121,7 +123,7 @@ class _Upload:
         with self._spool:
             if self._spool.tell():
                 self._spool.seek(0)
-                self._client.write(self._path, self._spool, overwrite=True)
+                self._client.write(self._path, self._spool, overwrite=True, permission=self._mode)
 
 
 def _entry(status: dict[str, Any]) -> Entry:

@@ -18,15 +18,14 @@ from hadoop_gpu.formats.pieces import InputReader, Piece, converted, display_nam
 from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
 from hadoop_gpu.settings import ENCODINGS
-from hadoop_gpu.storage import layouts
-from hadoop_gpu.storage.local import replace_file
+from hadoop_gpu.storage import java_source, layouts
 from hadoop_gpu.storage.streams import reader_of
 from hadoop_gpu.storage.urls import parent_url
 
 BLOCK_FORMAT, DIRECT_FORMAT = "hadoop_gpu.BlockInputFormat", "hadoop_gpu.DirectInputFormat"
 TEXT_FORMAT = "org.apache.hadoop.mapred.TextInputFormat"
 LINE_FORMAT = "hadoop_gpu.LineInputFormat"
-_KEY = re.compile(rb"(head|block|bytes|range|ask|wait) (-?\d{1,19}) (\d{1,19}) (\d{1,19}) (\S+)")
+_KEY = re.compile(rb"(head|block|bytes|range|files) (-?\d{1,19}) (\d{1,19}) (\d{1,19}) (\S+)")
 _checked_folders: set[str] = set()
 
 
@@ -50,9 +49,10 @@ def parse_key(key: bytes) -> FrameKey:
 
 
 def direct(reader: InputReader, split: storage.Split, counters: Counter[str]) -> Iterator[Piece]:
-    counters["splits read directly"] += 1
     check_place(reader, split.url)
-    return reader.split(split)
+    opened = reader.open(split.url)
+    counters["splits read through Java" if opened.file.is_through_java else "splits read directly"] += 1
+    yield from reader.split(split, opened)
 
 
 def check_place(reader: InputReader, url: str) -> None:
@@ -81,8 +81,8 @@ def framed(
                 counters["splits that could not be read directly"] += 1
         if key.kind == "range":
             yield from direct(reader, storage.Split(key.url, key.offset, key.size), counters)
-        elif key.kind == "ask":
-            _answer(reader, key.url, os.fsdecode(bytes(value).partition(b"\n")[0]))
+        elif key.kind == "files":
+            java_source.use_parent(bytes(value).decode())
         elif key.kind == "bytes":
             named = None if key.size else storage.codec_of(key.url)
             yield from reader.stream(name, reader_of(_rest_of_file(name, value, frames)), named)
@@ -141,13 +141,3 @@ def _sample(reader: InputReader, head: bytes, offset: int, block: bytes | bytear
     if offset != 0 and not whole:
         reader.settings = reader.settings._replace(header="false", title_rows=0)
     return max(bytes(block), whole, key=len) if offset == 0 else whole + block
-
-
-def _answer(reader: InputReader, url: str, path: str) -> None:
-    try:
-        with storage.file_system(url, reader.configuration).open(url) as file:
-            file.read_into(0, memoryview(bytearray(min(file.size, 1))))
-        answer = "direct"
-    except Error:
-        answer = "blocks"
-    replace_file(path, answer.encode())

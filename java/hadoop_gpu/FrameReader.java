@@ -2,11 +2,8 @@ package hadoop_gpu;
 
 import java.io.IOException;
 import java.io.InputStream;
-import java.net.URI;
 import java.nio.charset.StandardCharsets;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import org.apache.hadoop.io.BytesWritable;
 import org.apache.hadoop.io.Text;
 import org.apache.hadoop.io.compress.CompressionCodecFactory;
@@ -25,8 +22,8 @@ import org.apache.hadoop.mapred.Reporter;
  * bytes OFFSET DONE   more of a whole file that is not plain text; an empty value ends it. DONE is 1 if the codec
  *                     that its name has was applied
  * range START LENGTH  no value: the task reads that split itself
- * ask START LENGTH    can the task read this file system? See {@link Question}
- * wait 0 0            padding, sent while there is no answer; writing it fails if the task has died
+ * files 0 0           the address of a {@link FileServer}, for what the task cannot reach by itself; sent once,
+ *                     before the first file that is not local
  * </pre>
  */
 final class FrameReader implements RecordReader<Text, BytesWritable> {
@@ -37,11 +34,10 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
     private final boolean offersRanges;
     private final Reporter reporter;
     private final CompressionCodecFactory codecs;
-    private final Map<URI, Boolean> taskCanRead = new HashMap<>();
     private final long totalBytes;
     private long finishedBytes;
     private int finishedSplits;
-    private Question question;
+    private FileServer server;
     private Piece piece;
     private Blocks blocks;
 
@@ -73,28 +69,17 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
     }
 
     private String beginPiece(FileSplit split, BytesWritable value) throws IOException {
+        if (server == null && !"file".equals(split.getPath().toUri().getScheme())) {
+            server = new FileServer(job);
+            byte[] address = server.address().getBytes(StandardCharsets.US_ASCII);
+            value.set(address, 0, address.length);
+            return "files 0 0";
+        }
         piece = new Piece(job, split, codecs);
         if (offersRanges && piece.isBestReadByTask()) {
-            String range = split.getStart() + " " + split.getLength();
-            URI fileSystem = split.getPath().getFileSystem(job).getUri();
-            if (!"file".equals(fileSystem.getScheme()) && !taskCanRead.containsKey(fileSystem)) {
-                if (question == null) {
-                    question = new Question();
-                    question.writeTo(value);
-                    return "ask " + range;
-                }
-                if (!question.awaitAnswer()) {
-                    Question.writePadding(value);
-                    return "wait 0 0";
-                }
-                taskCanRead.put(fileSystem, question.taskReadsDirectly());
-                close();
-            }
-            if (taskCanRead.getOrDefault(fileSystem, true)) {
-                value.setSize(0);
-                finish(split);
-                return "range " + range;
-            }
+            value.setSize(0);
+            finish(split);
+            return "range " + split.getStart() + " " + split.getLength();
         }
         piece.requireUndamaged(reporter);
         try (InputStream head = piece.openFromTop()) {
@@ -128,7 +113,7 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
     }
 
     private void finish(FileSplit split) throws IOException {
-        close();
+        closeBlocks();
         finishedSplits++;
         finishedBytes += split.getLength();
     }
@@ -169,12 +154,16 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
         return totalBytes == 0 ? 1 : (float) getPos() / totalBytes;
     }
 
+    /** Hadoop calls this once the task has ended. */
     @Override
     public void close() throws IOException {
-        if (question != null) {
-            question.close();
-            question = null;
+        if (server != null) {
+            server.close();
         }
+        closeBlocks();
+    }
+
+    private void closeBlocks() throws IOException {
         if (blocks != null) {
             blocks.close();
             blocks = null;

@@ -46,7 +46,7 @@ final class Piece {
     }
 
     /** Hadoop 3.5 ignores a suffix's case and 3.3 does not. Tasks must get the same from both. */
-    private static CompressionCodec codecOf(Path path, CompressionCodecFactory codecs) {
+    static CompressionCodec codecOf(Path path, CompressionCodecFactory codecs) {
         return codecs.getCodec(new Path("/" + path.getName().toLowerCase(Locale.ROOT)));
     }
 

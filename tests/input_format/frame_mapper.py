@@ -1,21 +1,10 @@
-"""A Streaming mapper that saves its frames: frame_mapper.py FOLDER ANSWER. ANSWER may be `die`."""
+"""A Streaming mapper that saves its frames: frame_mapper.py FOLDER."""
 
 import os
 import sys
-import time
 
 
-def reply(value, answer):
-    if answer == "die":
-        os._exit(3)
-    path = value.partition(b"\n")[0].decode()
-    time.sleep(0.8)
-    with open(path + ".new", "w") as file:
-        file.write(answer)
-    os.rename(path + ".new", path)
-
-
-def main(folder, answer):
+def main(folder):
     source = sys.stdin.buffer
     with open(os.path.join(folder, os.environ["mapreduce_task_partition"]), "wb") as saved:  # noqa: SIM112
         while first := source.read(1):
@@ -23,8 +12,6 @@ def main(folder, answer):
             while not key.endswith(b"\t"):
                 key += source.read(1)
             value = source.read(int(key.split()[3]))
-            if key.startswith(b"ask "):
-                reply(value, answer)
             saved.write(key + value + source.read(1))
 
 

@@ -3,8 +3,6 @@
 import os
 import socket
 
-from frame_mapper import reply
-
 from hadoop_gpu.pipes import codec
 
 
@@ -26,8 +24,6 @@ def main():
             elif isinstance(event, codec.MapItems):
                 for key, value in zip(*event, strict=True):
                     frames.append(key + b"\t" + value + b"\n")
-                    if key.startswith(b"ask "):
-                        reply(value, settings["test.answer"])
             elif isinstance(event, codec.Close):
                 with open(f"{settings['test.frames']}/{settings['mapreduce.task.partition']}", "wb") as saved:
                     saved.writelines(frames)

@@ -22,9 +22,9 @@ from hadoop_gpu.runners.base import Counts, DryRun, Runner
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.profiles import SHUFFLED_BYTES, JobProfile
+from hadoop_gpu.runners.site import open_site
 from hadoop_gpu.runners.submit import bundle, commands, options, results, shuffling
 from hadoop_gpu.runners.submit.client import Client, Command, Counters
-from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.runners.submit.environment import stage_environment
 from hadoop_gpu.runners.submit.inputs import Inputs
 from hadoop_gpu.runners.submit.kernels import compile_kernels
@@ -40,7 +40,7 @@ from hadoop_gpu.settings import (
     TASK_BYTES,
 )
 from hadoop_gpu.storage.configuration import integer_setting
-from hadoop_gpu.storage.java_files import JavaFileSystem
+from hadoop_gpu.storage.java_source import java_file_system
 from hadoop_gpu.storage.urls import split_url
 from hadoop_gpu.task import setting_rules, shuffle
 from hadoop_gpu.task.host import as_pairs
@@ -59,10 +59,7 @@ class HadoopRunner(Runner):
         output: str | None = None,
     ) -> None:
         self.hadoop, self._protocol = find_hadoop(), protocol
-        flags = [f"-D{name}={value}" for name, value in _for_hadoop(given).items()]
-        self._java_files = JavaFileSystem(self.hadoop.command("hadoop", "fs", *flags), probable_cause)
-        self._unreachable: set[tuple[str, ...]] = set()
-        site = storage.load_configuration(self.hadoop.conf_dir) if self.hadoop.conf_dir else {}
+        site = open_site(self.hadoop.conf_dir)
         super().__init__(inputs, site, given, console, output)
         self._on_cluster = not options.is_local(self.configuration)
         self._route = "direct" if self.settings.route == "auto" else self.settings.route
@@ -75,10 +72,7 @@ class HadoopRunner(Runner):
     def follow_input(self) -> bool:
         if has_changed := super().follow_input():
             self._inputs.forget_copies()
-        # An object store may keep its times only to the second.
-        if is_unsure := bool(self._unreachable):
-            self.use_files(self.files)
-        return has_changed or is_unsure
+        return has_changed
 
     def profiles(self) -> list[JobProfile]:
         return self._profiles
@@ -92,21 +86,16 @@ class HadoopRunner(Runner):
     def rehearse(self) -> None:
         self._staging.rehearsal = []
 
-    def file_system(self, url: str) -> storage.FileSystem:
-        if split_url(url)[:2] not in self._unreachable:
-            try:
-                return super().file_system(url)
-            except storage.Unreachable:
-                self._unreachable.add(split_url(url)[:2])
-        return self._java_files
-
     @contextlib.contextmanager
     def reading(self, url: str) -> Iterator[Read]:
         with contextlib.ExitStack() as stack:
             try:
                 read = stack.enter_context(super().reading(url))
-            except storage.Unreachable:
-                read = stack.enter_context(self._java_files.decompressed(url)).read
+            except storage.Unreachable:  # Hadoop may have the codec.
+                java = java_file_system(url, self.configuration)
+                if not (decompressed := stack.enter_context(java.decompressed(url))):
+                    raise
+                read = decompressed
             yield read
 
     def collect(self, job: BoundJob) -> tuple[collecting.Collected, Counts]:

@@ -1,0 +1,128 @@
+"""Every format is read and written where only Java reaches, and gives what a local run on local files gives."""
+
+import bz2
+import gzip
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from commands import status_of
+from storage_fixtures import HADOOP, S3, VIEWFS, Store
+from support import JOBS, as_csv
+from typed_tables import DECIMALS, random_rows, save
+
+import hadoop_gpu as hg
+from hadoop_gpu.storage.compression import compress
+from hadoop_gpu.task.job_files import load_job
+
+pytest_plugins = ["cluster_fixtures", "storage_fixtures"]
+SITE = pytest.mark.site
+OUTPUTS = {
+    "parquet": ["--format", "parquet", "--partition-by", "year"],
+    "csv": [],
+    "tsv.gz": ["--format", "tsv", "--compress", "gzip"],
+    "jsonl.zst": ["--format", "jsonl", "--compress", "zstd"],
+}
+HOSTS = ("local", "streaming", "pipes")
+
+
+def cases(*in_ci, others=((),)):
+    """Each store, host and other parameter. Those that are not named are too slow for CI."""
+    every = [(store, on, *more) for store in ("viewfs", "s3") for on in HOSTS for more in others]
+    return [pytest.param(*case, marks=HADOOP if case in in_ci else SITE) for case in every]
+
+
+def local_contents(folder):
+    return Store("file:/", {}, {}).contents(f"file:{folder}")
+
+
+def make_tables(folder):
+    for number, suffix in enumerate(["csv", "jsonl", "parquet", "orc", "avro", "csv.gz", "jsonl.zst"]):
+        (inner := folder / f"year={2020 + number}").mkdir(parents=True)
+        rows = [row for row in random_rows(number, 300) if row["word"] not in ("\x01", "")]
+        plain = save(rows, inner / f"t é.{suffix.partition('.')[0]}")
+        plain.rename(packed := inner / f"t é.{suffix}").write_bytes(
+            compress(packed.name, packed.read_bytes())
+        )
+    return ["run", JOBS / "typed_summary.py", "--schema", DECIMALS, "--reducers", 2, "--split-size", 20_000]
+
+
+@pytest.mark.parametrize(
+    ("store", "on", "output"),
+    cases(
+        ("viewfs", "local", "tsv.gz"), ("viewfs", "pipes", "parquet"), others=[(name,) for name in OUTPUTS]
+    ),
+    indirect=["store"],
+)
+def test_typed_tables(store, on, output, tmp_path):
+    words = [*make_tables(tmp_path / "data/in"), *OUTPUTS[output]]
+    store.put(tmp_path / "data")
+    assert status_of(*words[:2], tmp_path / "data/in", *words[2:], "-o", tmp_path / "expected") == 0
+    places = [f"{store.root}/in", "-o", f"{store.root}/out", "--on", on, *store.flags]
+    assert status_of(*words[:2], *places, *words[2:]) == 0
+    assert store.contents(f"{store.root}/out") == local_contents(tmp_path / "expected")
+
+
+def make_points(folder):
+    """`hadoop fs -text` would take the first two for a SequenceFile and for Avro."""
+    folder.mkdir(parents=True)
+    parts = np.random.default_rng(0).normal(size=(5, 500, 2))
+    (folder / "a.csv").write_text("SEQN,y\n" + as_csv(parts[0]))
+    (folder / "b.csv.bz2").write_bytes(bz2.compress(f"SEQN,y\n{as_csv(parts[1])}".encode()))
+    np.save(folder / "c.npy", parts[2])
+    np.save(folder / "d.npy", np.asfortranarray(parts[3]))
+    pq.write_table(
+        pa.table({"SEQN": parts[4, :, 0], "y": parts[4, :, 1]}), folder / "e.parquet", row_group_size=99
+    )
+
+
+@pytest.mark.parametrize(("store", "on"), cases(("viewfs", "local")), indirect=["store"])
+def test_k_means_and_its_saved_model(store, on, tmp_path):
+    make_points(tmp_path / "data/in")
+    (start := tmp_path / "start.csv").write_text("0,0\n1,1\n")
+    store.put(tmp_path / "data")
+    for root, flags in ((tmp_path / "data", []), (store.root, ["--on", on, *store.flags])):
+        options = ["--columns", "SEQN,y", "--init", start, "--max-iter", 1]
+        assert status_of("kmeans", f"{root}/in", "-o", f"{root}/model", *options, *flags) == 0
+        assert status_of("label", f"{root}/model", f"{root}/in", "-o", f"{root}/labels", *flags) == 0
+    model, labels = (store.contents(f"{store.root}/{name}") for name in ("model", "labels"))
+    assert model["centers.csv"] == (tmp_path / "data/model/centers.csv").read_bytes()
+    lines = b"".join(labels.values()).splitlines()
+    assert (
+        len(lines) == 2500
+        and lines == b"".join(local_contents(tmp_path / "data/labels").values()).splitlines()
+    )
+
+
+@pytest.mark.parametrize(("store", "on"), cases(("viewfs", "streaming")), indirect=["store"])
+def test_text(store, on, tmp_path, capsys):
+    (folder := tmp_path / "data/in").mkdir(parents=True)
+    text = "".join(f"w{number % 97} é\n" for number in range(5000))
+    (folder / "a [1],b").write_text(text)
+    (folder / "b.gz").write_bytes(gzip.compress(text.encode()))
+    (folder / "c").write_bytes(text.encode("utf-16"))
+    store.put(tmp_path / "data")
+    words = ["run", "wordcount", "--reducers", 2]
+    assert status_of(*words[:2], folder, *words[2:], "-o", tmp_path / "expected") == 0
+    places = [f"{store.root}/in", "-o", f"{store.root}/out", "--on", on, *store.flags]
+    assert status_of(*words[:2], *places, *words[2:]) == 0
+    assert store.contents(f"{store.root}/out") == local_contents(tmp_path / "expected")
+    assert on == "local" or "splits read through Java: 2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("store", [VIEWFS, S3], indirect=True)
+def test_a_dataset_sees_a_file_that_was_rewritten_at_once(store):
+    def put(number):
+        store.files.delete(url)
+        with store.files.create(url) as file:
+            file.write(b"n,m\n%d,x\n" % number)
+
+    url, job = f"{store.root}/t.csv", load_job(str(JOBS / "typed_total.py"))
+    put(0)
+    with hg.Dataset(url, device="cpu", settings=store.settings) as data:
+        for number in range(1, 4):
+            before = store.files.stamps([url])
+            put(number)
+            assert store.files.stamps([url]) != before
+            assert data.run(job).columns["n"].tolist() == [number]
