@@ -5,7 +5,7 @@ ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${BASE_IMAGE} AS runtime
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends openjdk-17-jre-headless python3 \
+    && apt-get install --yes --no-install-recommends libgssapi-krb5-2 openjdk-17-jre-headless python3 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 hadoop \
     && install --directory --owner hadoop --group hadoop --mode 700 /data /opt/hadoop_gpu
@@ -28,7 +28,10 @@ USER hadoop
 WORKDIR /home/hadoop
 ENV HADOOP_GPU_CLUSTER=/data \
     HADOOP_HOME=/opt/hadoop_gpu/hadoop \
-    HADOOP_CONF_DIR=/data/conf
+    HADOOP_CONF_DIR=/data/conf \
+    KRB5_CONFIG=/data/kerberos/krb5.conf \
+    KRB5_CLIENT_KTNAME=FILE:/data/kerberos/owner.keytab \
+    KRB5CCNAME=MEMORY:hadoop_gpu
 VOLUME /data
 HEALTHCHECK --interval=10s --timeout=30s --start-period=5m CMD ["hadoop-gpu", "cluster", "status"]
 CMD ["hadoop-gpu", "cluster", "up", "--foreground", "--all-interfaces"]

@@ -4,17 +4,19 @@ PYTEST_DONT_REWRITE, so that it may be imported as well.
 """
 
 import contextlib
+import json
 import os
 import random
 import socket
 import tempfile
+import urllib.request
 
 import pytest
 from support import QUICK_JVM
 
 from hadoop_gpu.pseudo_cluster import Cluster
 from hadoop_gpu.pseudo_cluster.distribution import chosen_version, pinned_home
-from hadoop_gpu.pseudo_cluster.home_layout import LIBRARY_FOLDER
+from hadoop_gpu.pseudo_cluster.home_layout import jars_in
 
 # Tests use the same jars under LocalJobRunner, which does verify their bytecode.
 UNVERIFIED = f"{QUICK_JVM} -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
@@ -33,9 +35,17 @@ def free_base_port(count=40):
             return base
 
 
+def ask(cluster, role, path):
+    """A daemon's JSON, for the cluster's owner."""
+    url = f"{cluster.web_pages[role]}/{path}{'&' if '?' in path else '?'}key={cluster.page_key}"
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(urllib.request.Request(url, headers={"Accept": "application/json"})) as reply:
+        return json.load(reply)
+
+
 def quick_containers(home):
     """A JVM uses the home's class archive only if its class path starts with the home's jars."""
-    archive = f"-XX:SharedArchiveFile={home}/lib/classes.jsa -cp {home}/{LIBRARY_FOLDER}/*:$CLASSPATH"
+    archive = f"-XX:SharedArchiveFile={home}/lib/classes.jsa -cp {':'.join(jars_in(home))}:$CLASSPATH"
     options = f"{UNVERIFIED} {archive}"
     return {
         "mapreduce.admin.map.child.java.opts": options,

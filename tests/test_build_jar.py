@@ -8,16 +8,17 @@ import pytest
 pytestmark = [pytest.mark.hadoop, pytest.mark.slow]
 
 tool = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tools/build_jar.py")))
+SOURCES, JAR = next(iter(tool.JARS.items()))
 
 
 @pytest.fixture(scope="module")
 def fresh():
-    return tool.build(tool.SOURCES)
+    return tool.build(SOURCES)
 
 
 def test_the_committed_jar_matches_its_source_and_runs_on_java_8(fresh):
-    assert tool.difference(tool.JAR, fresh) is None
-    with zipfile.ZipFile(tool.JAR) as jar:
+    assert tool.difference(JAR, fresh) is None
+    with zipfile.ZipFile(JAR) as jar:
         assert {jar.read(name)[7] for name in jar.namelist() if name.endswith(".class")} == {52}
 
 

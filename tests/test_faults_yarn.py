@@ -1,11 +1,10 @@
 """Faults on real HDFS and YARN with two nodes. Each job meets several, as a job takes long to start."""
 
-import json
 import os
 import subprocess
-import urllib.request
 
 import pytest
+from cluster_fixtures import ask
 from faults import LINES, TEXT, Gated, answer, kill, own_scratch, processes_of
 from submitting import LENGTHS, counters, fetch_parts, names_in, new_url, wait_for
 from support import cli
@@ -26,23 +25,17 @@ def containers(cluster, node=None):
     return {pid for n in nodes for pid in processes_of(f"{cluster.folder}/nodes/{n}/local/usercache")}
 
 
-def ask(url):
-    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with without_proxy.open(urllib.request.Request(url, headers={"Accept": "application/json"})) as reply:
-        return json.load(reply)
-
-
 def application(cluster, run):
     name = run.job_id.replace("job", "application")
-    return ask(f"{cluster.web_pages['resourcemanager']}/ws/v1/cluster/apps/{name}")["app"]
+    return ask(cluster, "resourcemanager", f"ws/v1/cluster/apps/{name}")["app"]
 
 
 def map_attempts(cluster, run):
     """How each map task's attempts ended, by Hadoop's own history."""
-    tasks = f"{cluster.web_pages['historyserver']}/ws/v1/history/mapreduce/jobs/{run.job_id}/tasks"
+    tasks = f"ws/v1/history/mapreduce/jobs/{run.job_id}/tasks"
     found = [
-        ask(f"{tasks}/{task['id']}/attempts")["taskAttempts"]["taskAttempt"]
-        for task in ask(f"{tasks}?type=m")["tasks"]["task"]
+        ask(cluster, "historyserver", f"{tasks}/{task['id']}/attempts")["taskAttempts"]["taskAttempt"]
+        for task in ask(cluster, "historyserver", f"{tasks}?type=m")["tasks"]["task"]
     ]
     return [each if isinstance(each, list) else [each] for each in found]  # A lone one comes bare.
 
@@ -88,7 +81,7 @@ def test_a_node_is_lost_and_a_streaming_task_on_the_other_is_killed(cluster, env
     subprocess.run(put, env=os.environ | env, check=True)
     flags = ["--on", "streaming", TASK_FOR_EACH_FILE, TWO_COPIES, "-Dmapreduce.map.speculative=false"]
     # A node has room for two tasks. By default the master calls a dead node for three minutes.
-    memory = ask(f"{cluster.web_pages['resourcemanager']}/ws/v1/cluster/metrics")["clusterMetrics"]["totalMB"]
+    memory = ask(cluster, "resourcemanager", "ws/v1/cluster/metrics")["clusterMetrics"]["totalMB"]
     flags += [
         f"-Dmapreduce.map.memory.mb={memory // 5}",
         "-Dyarn.client.nodemanager-connect.max-wait-ms=1000",

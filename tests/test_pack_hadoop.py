@@ -18,13 +18,13 @@ def test_the_trimmed_home_runs_hdfs_and_a_job_on_its_own_jre(tmp_path, monkeypat
     cluster = Cluster(tmp_path / "data")
     try:
         cluster._up_hdfs_alone(str(home), base_port=free_base_port())
-        assert list(cluster.status().pids) == ["namenode", "datanode-1"]
+        assert list(cluster.status().pids) == ["kdc", "namenode", "datanode-1"]
         for name, value in cluster.env.items():
             monkeypatch.setenv(name, value)
         subprocess.run(["hadoop", "fs", "-put", "-", "/in"], input=b"b\t1\na\t2\n", check=True)
         job = ["mapred", "streaming", "-input", "/in", "-output", "/out", "-mapper", "cat", "-reducer", "cat"]
         subprocess.run(job, check=True)
-        url = f"{cluster.web_pages['namenode']}/webhdfs/v1/out/part-00000?op=OPEN"
+        url = f"{cluster.web_pages['namenode']}/webhdfs/v1/out/part-00000?op=OPEN&key={cluster.page_key}"
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
             assert response.read() == b"a\t2\nb\t1\n"
     finally:

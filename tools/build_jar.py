@@ -1,4 +1,4 @@
-"""Builds hadoop_gpu/task/hadoop-gpu.jar from java/, so that users need no JDK. --check only compares."""
+"""Builds the package's jars from java/ and java-cluster/, so that users need no JDK. --check only compares."""
 
 import argparse
 import hashlib
@@ -11,10 +11,14 @@ from pathlib import Path
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.pseudo_cluster.distribution import java_home_for, pinned_home
+from hadoop_gpu.pseudo_cluster.home_layout import TOOLS_FOLDER
+from hadoop_gpu.runners.installation import STREAMING_LINK
 
 ROOT = Path(__file__).resolve().parents[1]
-SOURCES = ROOT / "java"
-JAR = ROOT / "hadoop_gpu/task/hadoop-gpu.jar"
+JARS = {
+    ROOT / "java": ROOT / "hadoop_gpu/task/hadoop-gpu.jar",
+    ROOT / "java-cluster": ROOT / "hadoop_gpu/pseudo_cluster/hadoop-gpu-cluster.jar",
+}
 MANIFEST = "META-INF/MANIFEST.MF"
 OLDEST_HADOOP = "3.3.4"  # what links against it links against the later ones
 OPTIONS = ("--release", "8", "-encoding", "UTF-8", "-proc:none", "-Xlint:-options")
@@ -26,13 +30,15 @@ def build(sources: Path) -> dict[str, bytes]:
     if not javac.exists():
         raise Error(f"building the jar needs a JDK, and there is no {javac}; set JAVA_HOME to one")
     files = sorted(sources.rglob("*.java"))
-    classpath = _output(Path(pinned_home(OLDEST_HADOOP), "bin/hadoop"), "classpath", "--glob")
+    home = Path(pinned_home(OLDEST_HADOOP))
+    classpath = _output(home / "bin/hadoop", "classpath", "--glob") + f":{home / TOOLS_FOLDER}/*"
     with tempfile.TemporaryDirectory() as folder:
         _output(javac, *OPTIONS, "-classpath", classpath, "-d", folder, *files)
         classes = {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*.class")}
     source_texts = {str(path.relative_to(sources)): path.read_text("utf-8").encode() for path in files}
     manifest = {
         "Manifest-Version": "1.0",
+        "Class-Path": STREAMING_LINK,
         "Created-By": _output(javac, "-version"),
         "Source-Digest": _digest(source_texts),
         "Class-Digest": _digest(classes),
@@ -90,14 +96,15 @@ def main() -> None:
         "--check", action="store_true", help="fail unless the committed jar matches the source"
     )
     check = parser.parse_args().check
-    try:
-        entries = build(SOURCES)
-    except Error as error:
-        sys.exit(str(error))
-    if not check:
-        JAR.write_bytes(pack(entries))
-    elif problem := difference(JAR, entries):
-        sys.exit(f"{JAR.relative_to(ROOT)} {problem}; run tools/build_jar.py and commit the result")
+    for sources, jar in JARS.items():
+        try:
+            entries = build(sources)
+        except Error as error:
+            sys.exit(str(error))
+        if not check:
+            jar.write_bytes(pack(entries))
+        elif problem := difference(jar, entries):
+            sys.exit(f"{jar.relative_to(ROOT)} {problem}; run tools/build_jar.py and commit the result")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         "--all-interfaces",
         action="store_true",
         default=None,
-        help="listen on every interface, with no authentication: for containers only",
+        help="listen on every interface, as a container needs",
     )
     up.add_argument("--foreground", action="store_true", help="stay until interrupted, then stop the daemons")
 
@@ -126,4 +126,4 @@ def _env(args: argparse.Namespace) -> int:
 def _print_addresses(cluster: Cluster) -> None:
     print(f"{'HDFS':<22}{cluster.hdfs_url}")
     for name, url in cluster.web_pages.items():
-        print(f"{name + ' page':<22}{url}")
+        print(f"{name + ' page':<22}{url}/?key={cluster.page_key}")

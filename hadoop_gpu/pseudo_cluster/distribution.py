@@ -46,6 +46,7 @@ _ARTIFACTS = (
 _NO_DEPENDENCIES = (
     "<exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>"
 )
+_NO_JUNIT = _NO_DEPENDENCIES.replace("*", "junit")
 
 
 def chosen_version() -> str:
@@ -78,7 +79,7 @@ def pinned_home(version: str | None = None) -> str:
     return home
 
 
-def _install(version: str, pom: str, files: dict[str, str], home: str) -> None:
+def _install(version: str, pom: str, files: dict[str, bytes], home: str) -> None:
     maven = shutil.which("mvn")
     if maven is None:
         raise Error(
@@ -89,7 +90,7 @@ def _install(version: str, pom: str, files: dict[str, str], home: str) -> None:
     partial = f"{home}.partial"
     shutil.rmtree(partial, ignore_errors=True)
     try:
-        _write_files(partial, {"pom.xml": pom, **files})
+        _write_files(partial, {"pom.xml": pom.encode(), **files})
         _resolve_jars(maven, version, partial)
         _arrange_jars(partial)
         os.rename(partial, home)
@@ -104,6 +105,7 @@ def _install(version: str, pom: str, files: dict[str, str], home: str) -> None:
 def _pom(version: str) -> str:
     dependencies = [_dependency(artifact, version) for artifact in _ARTIFACTS]
     dependencies += [
+        _dependency("hadoop-minikdc", version, _NO_JUNIT),
         _dependency("hadoop-hdfs", version, f"<classifier>tests</classifier>{_NO_DEPENDENCIES}"),
         _dependency("hadoop-streaming", RELEASES[version].streaming_version, _NO_DEPENDENCIES),
     ]
@@ -121,13 +123,13 @@ def _dependency(artifact: str, version: str, more: str = "") -> str:
     )
 
 
-def _write_files(home: str, files: dict[str, str]) -> None:
-    for name, text in files.items():
+def _write_files(home: str, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
         path = os.path.join(home, name)
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "w", encoding="utf-8") as file:
-            file.write(text)
-        if text.startswith("#!"):
+        with open(path, "wb") as file:
+            file.write(content)
+        if content.startswith(b"#!"):
             os.chmod(path, 0o755)
 
 
@@ -168,3 +170,5 @@ def _arrange_jars(home: str) -> None:
         pages = [name for name in jar.namelist() if name.startswith("webapps/")]
         jar.extractall(os.path.join(home, WEB_PAGES_FOLDER), pages)
     os.remove(tests)
+    # Only the Kerby jars behind it are wanted. Its own logging settings would hide those of a configuration folder.
+    os.remove(*glob.glob(f"{libraries}/hadoop-minikdc-*.jar"))

@@ -1,11 +1,14 @@
 """The scripts and settings that turn a folder of Apache's jars into a small, relocatable HADOOP_HOME."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from xml.etree import ElementTree
 
 LIBRARY_FOLDER = "share/hadoop/common/lib"
 TOOLS_FOLDER = "share/hadoop/tools/lib"
 ARCHIVE_CLASSES = "libexec/archive-classes"
+# It holds the classes of java-cluster/. One of them replaces Hadoop's own, so it comes first on every class path.
+CLUSTER_JAR = "share/hadoop/hadoop-gpu-cluster.jar"
 
 # Classes are under org.apache.hadoop.
 _COMMANDS = {
@@ -47,7 +50,7 @@ export HADOOP_CONF_DIR=${HADOOP_CONF_DIR:-$home/etc/hadoop}
 
 # The jars come first because the JVM uses its class archive only if the class path starts with them.
 # The default settings come last, to supply a log4j.properties where the chosen folder has none.
-classpath="$home/@LIBRARY_FOLDER@/*:$HADOOP_CONF_DIR"
+classpath="@JARS@:$HADOOP_CONF_DIR"
 if [[ $HADOOP_CLASSPATH && $HADOOP_USER_CLASSPATH_FIRST ]]; then
   classpath=$HADOOP_CLASSPATH:$classpath
 elif [[ $HADOOP_CLASSPATH ]]; then
@@ -113,7 +116,7 @@ echo record >input
 HADOOP_OPTS=-XX:DumpLoadedClassList=classes "$home/bin/mapred" streaming -D "hadoop.tmp.dir=$work/tmp" \
   -files input#side -input input -output output -mapper cat -reducer cat 2>log || { cat log >&2; exit 1; }
 "${JAVA_HOME:+$JAVA_HOME/bin/}java" -Xshare:dump -XX:SharedClassListFile=classes \
-  "-XX:SharedArchiveFile=$home/lib/classes.$$" -cp "$home/@LIBRARY_FOLDER@/*" >log 2>&1 ||
+  "-XX:SharedArchiveFile=$home/lib/classes.$$" -cp "@JARS@" >log 2>&1 ||
   { cat log >&2; exit 1; }
 mv "$home/lib/classes.$$" "$home/lib/classes.jsa"
 """
@@ -139,9 +142,13 @@ LOCAL_RUNNER_SETTINGS = {
 }
 
 
-def home_files() -> dict[str, str]:
-    """Returns the text of every file but the jars, by path. Those that start with #! are programs."""
-    return {
+def jars_in(home: str) -> list[str]:
+    return [f"{home}/{CLUSTER_JAR}", f"{home}/{LIBRARY_FOLDER}/*"]
+
+
+def home_files() -> dict[str, bytes]:
+    """Returns every file but Apache's jars, by path. Those that start with #! are programs."""
+    texts = {
         **{f"bin/{program}": _launcher(program) for program in _COMMANDS},
         ARCHIVE_CLASSES: _with_folders(_ARCHIVE_CLASSES),
         "etc/hadoop/core-site.xml": site_xml({"fs.defaultFS": "file:///"}),
@@ -149,6 +156,8 @@ def home_files() -> dict[str, str]:
         "etc/hadoop/log4j.properties": LOG4J_PROPERTIES,
         "etc/logging/log4j.properties": LOG4J_PROPERTIES,
     }
+    jar = Path(__file__).with_name(Path(CLUSTER_JAR).name).read_bytes()
+    return {CLUSTER_JAR: jar} | {path: text.encode() for path, text in texts.items()}
 
 
 def site_xml(settings: Mapping[str, str]) -> str:
@@ -169,4 +178,4 @@ def _launcher(program: str) -> str:
 
 
 def _with_folders(script: str) -> str:
-    return script.replace("@LIBRARY_FOLDER@", LIBRARY_FOLDER).replace("@TOOLS_FOLDER@", TOOLS_FOLDER)
+    return script.replace("@JARS@", ":".join(jars_in("$home"))).replace("@TOOLS_FOLDER@", TOOLS_FOLDER)

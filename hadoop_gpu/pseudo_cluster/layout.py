@@ -47,6 +47,11 @@ class Daemon:
         return f"{self.role}-{self.node}" if self.node else self.role
 
 
+KDC = Daemon("kdc")
+# The first group of ports is full, so it has the last of the first node's.
+_KDC_OFFSET = 2 * PORTS_PER_GROUP - 1
+
+
 @dataclass(frozen=True)
 class ClusterLayout:
     folder: str
@@ -58,16 +63,22 @@ class ClusterLayout:
     with_yarn: bool = True
     settings: dict[str, str] = dataclasses.field(default_factory=dict)
 
+    @property
+    def bind_host(self) -> str:
+        return "0.0.0.0" if self.all_interfaces else "127.0.0.1"
+
     def daemons(self) -> list[Daemon]:
         """In the order of starting."""
         nodes = range(1, self.nodes + 1)
-        daemons = [Daemon("namenode"), *(Daemon("datanode", node) for node in nodes)]
+        daemons = [KDC, Daemon("namenode"), *(Daemon("datanode", node) for node in nodes)]
         if self.with_yarn:
             daemons += [Daemon("historyserver"), Daemon("resourcemanager")]
             daemons += [Daemon("nodemanager", node) for node in nodes]
         return daemons
 
     def ports(self, daemon: Daemon) -> dict[str, int]:
+        if daemon == KDC:
+            return {"tickets": self.base_port + _KDC_OFFSET}
         first = self.base_port + PORTS_PER_GROUP * daemon.node
         table = _NODE_PORTS if daemon.node else _MASTER_PORTS
         return {use: first + offset for offset, (role, use) in enumerate(table) if role == daemon.role}

@@ -7,14 +7,14 @@ import glob
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.pseudo_cluster import probes, processes
+from hadoop_gpu.pseudo_cluster import probes, processes, security
 from hadoop_gpu.pseudo_cluster.distribution import chosen_version, pinned_home
 from hadoop_gpu.pseudo_cluster.home_layout import TOOLS_FOLDER
-from hadoop_gpu.pseudo_cluster.layout import PLAN_FILE, PORTS_PER_GROUP, ClusterLayout, Daemon, load_plan
+from hadoop_gpu.pseudo_cluster.layout import KDC, PLAN_FILE, PORTS_PER_GROUP, ClusterLayout, Daemon, load_plan
 from hadoop_gpu.pseudo_cluster.settings import write_configuration, write_programs
 
 _START_SECONDS = 300
@@ -99,7 +99,7 @@ class Cluster:
             "HADOOP_STREAMING_JAR": jars[0],
             "HADOOP_GPU_CLUSTER": self.folder,
             "PATH": os.pathsep.join([programs, *others]),
-        }
+        } | security.client_variables(plan)
 
     @property
     def hdfs_url(self) -> str:
@@ -112,7 +112,13 @@ class Cluster:
     @property
     def web_pages(self) -> dict[str, str]:
         plan = self._plan()
-        return {daemon.name: plan.web_url(daemon.role) for daemon in plan.daemons() if not daemon.node}
+        masters = [daemon for daemon in plan.daemons() if not daemon.node and daemon != KDC]
+        return {daemon.name: plan.web_url(daemon.role) for daemon in masters}
+
+    @property
+    def page_key(self) -> str:
+        """With `?key=` and this in its address, a page lets its owner in without Kerberos."""
+        return security.page_key(self._plan())
 
     def _plan(self) -> ClusterLayout:
         plan = load_plan(self.folder)
@@ -125,19 +131,26 @@ class Cluster:
         with self._locked():
             plan = _next_plan(self.folder, {name: c for name, c in choices.items() if c is not None})
             running = _running(plan)
+            if running and KDC not in running:  # The others' tickets would be void under a new one.
+                processes.stop(plan, running)
+                running, home = [], pinned_home(plan.version) if plan.with_yarn else plan.home
+                plan = dataclasses.replace(plan, home=home)
             missing = [daemon for daemon in plan.daemons() if daemon not in running]
             probes.check_ports_are_free(plan, missing)
             plan.save()
             for name in ("logs", "pids", "tmp"):
                 os.makedirs(plan.path(name), exist_ok=True)
+            security.write_secrets(plan)
             write_configuration(plan)
             write_programs(plan)
-            if not os.path.exists(plan.path("namenode", "current")):
-                processes.format_namenode(plan)
             try:
                 for daemon in missing:
+                    if daemon.role == "namenode" and not os.path.exists(plan.path("namenode", "current")):
+                        processes.format_namenode(plan)
                     processes.start(plan, daemon)
-                _wait_until_ready(plan)
+                    if daemon == KDC:
+                        _wait_for(plan, [KDC], lambda: probes.silent_port(plan, [KDC]))
+                _wait_for(plan, plan.daemons(), lambda: probes.obstacle(plan))
                 probes.make_home_directory(plan)
             except BaseException:
                 processes.stop(plan, missing)
@@ -220,13 +233,13 @@ def _check_path(path: str, remedy: str) -> None:
         raise Error(f"YARN cannot work with the {unusable[0]!r} in {path}; {remedy}")
 
 
-def _wait_until_ready(plan: ClusterLayout) -> None:
+def _wait_for(plan: ClusterLayout, daemons: list[Daemon], find_obstacle: Callable[[], str | None]) -> None:
     deadline = time.monotonic() + _START_SECONDS
     while True:
-        for daemon in plan.daemons():
+        for daemon in daemons:
             if not processes.running_pid(plan, daemon):
                 raise Error(f"{daemon.name} exited: {processes.cause_of_exit(plan, daemon)}")
-        obstacle = probes.obstacle(plan)
+        obstacle = find_obstacle()
         if obstacle is None:
             return
         if time.monotonic() > deadline:

@@ -4,14 +4,13 @@ import errno
 import http.client
 import json
 import socket
-import urllib.parse
 import urllib.request
 from collections.abc import Sequence
 from typing import Any
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.pseudo_cluster import security
 from hadoop_gpu.pseudo_cluster.layout import ClusterLayout, Daemon
-from hadoop_gpu.pseudo_cluster.settings import bind_host
 
 _TIMEOUT_SECONDS = 10
 _NO_ANSWER = (OSError, http.client.HTTPException, ValueError, LookupError)
@@ -23,7 +22,7 @@ def check_ports_are_free(plan: ClusterLayout, daemons: Sequence[Daemon]) -> None
             with socket.socket() as probe:
                 probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 try:
-                    probe.bind(("" if use == "shuffle" else bind_host(plan), port))
+                    probe.bind(("" if use == "shuffle" else plan.bind_host, port))
                 except OSError as error:
                     reason = "is taken" if error.errno == errno.EADDRINUSE else f"is unusable ({error})"
                     raise Error(
@@ -31,16 +30,21 @@ def check_ports_are_free(plan: ClusterLayout, daemons: Sequence[Daemon]) -> None
                     ) from error
 
 
-def obstacle(plan: ClusterLayout) -> str | None:
-    """Says why a job could not run now, given that every daemon's process is alive."""
-    for daemon in plan.daemons():
+def silent_port(plan: ClusterLayout, daemons: Sequence[Daemon]) -> str | None:
+    for daemon in daemons:
         for port in plan.ports(daemon).values():
             try:
                 socket.create_connection(("127.0.0.1", port), _TIMEOUT_SECONDS).close()
             except OSError:
                 return f"{daemon.name} is not listening on port {port}"
+    return None
+
+
+def obstacle(plan: ClusterLayout) -> str | None:
+    """Says why a job could not run now, given that every daemon's process is alive."""
     try:
-        return _hdfs_obstacle(plan) or (_yarn_obstacle(plan) if plan.with_yarn else None)
+        found = silent_port(plan, plan.daemons()) or _hdfs_obstacle(plan)
+        return found or (_yarn_obstacle(plan) if plan.with_yarn else None)
     except _NO_ANSWER as error:
         return f"the daemons do not answer ({error})"
 
@@ -48,16 +52,14 @@ def obstacle(plan: ClusterLayout) -> str | None:
 def make_home_directory(plan: ClusterLayout) -> None:
     """Relative HDFS paths need it."""
     try:
-        root = _request(f"{plan.web_url('namenode')}/webhdfs/v1/?op=GETFILESTATUS")
-        user = urllib.parse.quote(root["FileStatus"]["owner"])
-        _request(f"{plan.web_url('namenode')}/webhdfs/v1/user/{user}?op=MKDIRS&user.name={user}", "PUT")
+        _request(plan, "namenode", f"webhdfs/v1/user/{security.owner()}?op=MKDIRS", "PUT")
     except _NO_ANSWER as error:
         raise Error(f"cannot make a home directory in HDFS: {error}") from error
 
 
 def _hdfs_obstacle(plan: ClusterLayout) -> str | None:
     query = "jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState"
-    state = _request(f"{plan.web_url('namenode')}/{query}")["beans"][0]
+    state = _request(plan, "namenode", query)["beans"][0]
     if state["NumLiveDataNodes"] < plan.nodes:
         return f"{state['NumLiveDataNodes']} of {plan.nodes} DataNodes have joined HDFS"
     if state["FSState"] != "Operational":
@@ -66,13 +68,14 @@ def _hdfs_obstacle(plan: ClusterLayout) -> str | None:
 
 
 def _yarn_obstacle(plan: ClusterLayout) -> str | None:
-    metrics = _request(f"{plan.web_url('resourcemanager')}/ws/v1/cluster/metrics")["clusterMetrics"]
+    metrics = _request(plan, "resourcemanager", "ws/v1/cluster/metrics")["clusterMetrics"]
     if metrics["activeNodes"] < plan.nodes:
         return f"{metrics['activeNodes']} of {plan.nodes} NodeManagers have joined YARN and are healthy"
     return None
 
 
-def _request(url: str, method: str = "GET") -> Any:
+def _request(plan: ClusterLayout, role: str, path: str, method: str = "GET") -> Any:
+    url = f"{plan.web_url(role)}/{path}{'&' if '?' in path else '?'}key={security.page_key(plan)}"
     without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     request = urllib.request.Request(url, method=method, headers={"Accept": "application/json"})
     with without_proxy.open(request, timeout=_TIMEOUT_SECONDS) as response:

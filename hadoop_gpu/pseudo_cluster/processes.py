@@ -16,10 +16,12 @@ from collections.abc import Sequence
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.pseudo_cluster.distribution import WEB_PAGES_FOLDER, java_home_for
-from hadoop_gpu.pseudo_cluster.layout import ClusterLayout, Daemon
+from hadoop_gpu.pseudo_cluster.layout import KDC, ClusterLayout, Daemon
+from hadoop_gpu.pseudo_cluster.security import kdc_arguments
 from hadoop_gpu.pseudo_cluster.settings import DAEMON_LOG4J_FILE
 
 _MAIN_CLASSES = {
+    "kdc": "hadoop_gpu.cluster.Kdc",
     "namenode": "org.apache.hadoop.hdfs.server.namenode.NameNode",
     "datanode": "org.apache.hadoop.hdfs.server.datanode.DataNode",
     "resourcemanager": "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager",
@@ -48,7 +50,8 @@ def running_pid(plan: ClusterLayout, daemon: Daemon) -> int | None:
 def start(plan: ClusterLayout, daemon: Daemon) -> None:
     with open(_pid_path(plan, daemon), "w") as pid_file:
         fcntl.flock(pid_file, fcntl.LOCK_EX)
-        process = _launch(plan, daemon, inherited=[pid_file.fileno()])
+        arguments = kdc_arguments(plan) if daemon == KDC else []
+        process = _launch(plan, daemon, *arguments, inherited=[pid_file.fileno()])
         pid_file.write(f"{process.pid}\n")
     # Leaves no zombie if this process outlives the daemon.
     threading.Thread(target=process.wait, daemon=True).start()
@@ -120,7 +123,7 @@ def _environment(plan: ClusterLayout, daemon: Daemon) -> dict[str, str]:
         options.append("-XX:TieredStopAtLevel=1")
     # The variables of the user's own Hadoop must not lead these daemons to its settings or its data.
     inherited = {
-        name: value for name, value in os.environ.items() if not name.startswith(("HADOOP_", "YARN_"))
+        name: value for name, value in os.environ.items() if not name.startswith(("HADOOP_", "YARN_", "KRB5"))
     }
     return inherited | {
         "JAVA_HOME": java_home_for(plan.version),

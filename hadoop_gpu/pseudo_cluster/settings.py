@@ -6,10 +6,11 @@ import shlex
 import sys
 
 from hadoop_gpu.folders import PACKAGE
+from hadoop_gpu.pseudo_cluster import security
 from hadoop_gpu.pseudo_cluster.home_layout import (
-    LIBRARY_FOLDER,
     LOCAL_RUNNER_SETTINGS,
     LOG4J_PROPERTIES,
+    jars_in,
     site_xml,
 )
 from hadoop_gpu.pseudo_cluster.layout import ClusterLayout, Daemon
@@ -41,12 +42,14 @@ log4j.appender.file.layout.ConversionPattern=%d{ISO8601} %p %c{2}: %m%n
 def write_configuration(plan: ClusterLayout) -> None:
     common = _hdfs(plan) | (_yarn(plan) | _mapreduce(plan) if plan.with_yarn else LOCAL_RUNNER_SETTINGS)
     for node in range(plan.nodes + 1):
-        settings = common | (_node(plan, node) if node else {}) | plan.settings
+        settings = common | security.settings(plan) | (_node(plan, node) if node else {}) | plan.settings
+        settings |= security.container_options(plan, settings)
         sites: dict[str, dict[str, str]] = {file: {} for _, file in _SITE_FILES}
         for name, value in settings.items():
             sites[next(file for prefix, file in _SITE_FILES if name.startswith(prefix))][name] = value
         files = {file: site_xml(site) for file, site in sites.items()}
         files |= {"log4j.properties": LOG4J_PROPERTIES, DAEMON_LOG4J_FILE: _DAEMON_LOG4J}
+        files["hadoop-env.sh"] = security.hadoop_env(plan)
 
         os.makedirs(plan.conf_dir(node), exist_ok=True)
         for file, text in files.items():
@@ -68,10 +71,6 @@ def write_programs(plan: ClusterLayout) -> None:
     os.chmod(path, 0o755)
 
 
-def bind_host(plan: ClusterLayout) -> str:
-    return "0.0.0.0" if plan.all_interfaces else "127.0.0.1"
-
-
 def _hdfs(plan: ClusterLayout) -> dict[str, str]:
     return {
         "fs.defaultFS": f"hdfs://{plan.address('namenode', 'rpc')}",
@@ -80,8 +79,8 @@ def _hdfs(plan: ClusterLayout) -> dict[str, str]:
         "hadoop.service.shutdown.timeout": "15s",
         "dfs.namenode.name.dir": f"file://{plan.path('namenode')}",
         "dfs.namenode.http-address": plan.address("namenode", "web"),
-        "dfs.namenode.rpc-bind-host": bind_host(plan),
-        "dfs.namenode.http-bind-host": bind_host(plan),
+        "dfs.namenode.rpc-bind-host": plan.bind_host,
+        "dfs.namenode.http-bind-host": plan.bind_host,
         "dfs.namenode.safemode.extension": "0",
         "dfs.namenode.fs-limits.min-block-size": "512",
         "dfs.replication": "1",
@@ -96,7 +95,7 @@ def _yarn(plan: ClusterLayout) -> dict[str, str]:
     cores = str(max(os.cpu_count() or 1, 4))
     return {
         "yarn.resourcemanager.hostname": "localhost",
-        "yarn.resourcemanager.bind-host": bind_host(plan),
+        "yarn.resourcemanager.bind-host": plan.bind_host,
         "yarn.resourcemanager.address": plan.address("resourcemanager", "rpc"),
         "yarn.resourcemanager.webapp.address": plan.address("resourcemanager", "web"),
         "yarn.resourcemanager.scheduler.address": plan.address("resourcemanager", "scheduler"),
@@ -107,7 +106,7 @@ def _yarn(plan: ClusterLayout) -> dict[str, str]:
         "yarn.resourcemanager.connect.max-wait.ms": "30000",
         "yarn.nodemanager.resourcemanager.connect.max-wait.ms": "300000",
         "yarn.nodemanager.hostname": "localhost",
-        "yarn.nodemanager.bind-host": bind_host(plan),
+        "yarn.nodemanager.bind-host": plan.bind_host,
         "yarn.nodemanager.aux-services": "mapreduce_shuffle",
         "yarn.nodemanager.env-whitelist": "JAVA_HOME,HADOOP_CONF_DIR,PATH,LANG,TZ,CUDA_VISIBLE_DEVICES",
         # The whitelist cannot pass PATH on, as a container's shell has set its own by then.
@@ -133,7 +132,7 @@ def _mapreduce(plan: ClusterLayout) -> dict[str, str]:
     return {
         "mapreduce.framework.name": "yarn",
         "mapreduce.application.classpath": _container_classpath(plan),
-        "mapreduce.jobhistory.bind-host": bind_host(plan),
+        "mapreduce.jobhistory.bind-host": plan.bind_host,
         "mapreduce.jobhistory.address": plan.address("historyserver", "rpc"),
         "mapreduce.jobhistory.webapp.address": plan.address("historyserver", "web"),
         "mapreduce.jobhistory.admin.address": plan.address("historyserver", "admin"),
@@ -152,9 +151,9 @@ def _node(plan: ClusterLayout, node: int) -> dict[str, str]:
     return {
         "dfs.datanode.hostname": "localhost",
         "dfs.datanode.data.dir": f"file://{plan.path('nodes', str(node), 'blocks')}",
-        "dfs.datanode.address": f"{bind_host(plan)}:{datanode['data']}",
-        "dfs.datanode.http.address": f"{bind_host(plan)}:{datanode['web']}",
-        "dfs.datanode.ipc.address": f"{bind_host(plan)}:{datanode['rpc']}",
+        "dfs.datanode.address": f"{plan.bind_host}:{datanode['data']}",
+        "dfs.datanode.http.address": f"{plan.bind_host}:{datanode['web']}",
+        "dfs.datanode.ipc.address": f"{plan.bind_host}:{datanode['rpc']}",
         "yarn.nodemanager.address": plan.address("nodemanager", "rpc", node),
         "yarn.nodemanager.webapp.address": plan.address("nodemanager", "web", node),
         "yarn.nodemanager.localizer.address": plan.address("nodemanager", "localizer", node),
@@ -171,7 +170,7 @@ def _task_path(plan: ClusterLayout) -> str:
 
 
 def _container_classpath(plan: ClusterLayout) -> str:
-    return f"{plan.conf_dir()},{plan.home}/{LIBRARY_FOLDER}/*"
+    return ",".join([plan.conf_dir(), *jars_in(plan.home)])
 
 
 def _task_memory_mb(nodes: int) -> int:

@@ -1,0 +1,129 @@
+"""Closes a cluster with Kerberos. Its daemons and its owner log in from one keytab in its private folder."""
+
+import os
+import pwd
+import re
+import secrets
+
+from hadoop_gpu.pseudo_cluster.layout import KDC, ClusterLayout
+from hadoop_gpu.storage.local import replace_file
+
+REALM = "HADOOP-GPU.LOCALHOST"
+TICKET_SECONDS = "kdc.ticket.seconds"
+_FOLDER = "kerberos"
+# What each daemon calls the settings for its principal and its keytab.
+_LOGINS = {
+    "dfs.namenode.kerberos.principal": "dfs.namenode.keytab.file",
+    "dfs.datanode.kerberos.principal": "dfs.datanode.keytab.file",
+    "yarn.resourcemanager.principal": "yarn.resourcemanager.keytab",
+    "yarn.nodemanager.principal": "yarn.nodemanager.keytab",
+    "mapreduce.jobhistory.principal": "mapreduce.jobhistory.keytab",
+}
+_WEB_LOGINS = {
+    "hadoop.http.authentication.kerberos.principal": "hadoop.http.authentication.kerberos.keytab",
+    "dfs.web.authentication.kerberos.principal": "dfs.web.authentication.kerberos.keytab",
+}
+_CONTAINER_OPTIONS = (
+    "yarn.app.mapreduce.am.admin-command-opts",
+    "mapreduce.admin.map.child.java.opts",
+    "mapreduce.admin.reduce.child.java.opts",
+)
+
+
+def owner() -> str:
+    """The account's name, without the characters that a principal cannot have."""
+    return re.sub(r"[^\w.-]", "_", pwd.getpwuid(os.geteuid()).pw_name, flags=re.ASCII)
+
+
+def write_secrets(plan: ClusterLayout) -> None:
+    os.chmod(plan.folder, 0o700)
+    os.makedirs(plan.path(_FOLDER), mode=0o700, exist_ok=True)
+    for name in ("kdc.secret", "cookies.secret", "pages.key"):
+        if not os.path.exists(path := plan.path(_FOLDER, name)):
+            replace_file(path, secrets.token_hex(24).encode())
+    replace_file(
+        plan.path(_FOLDER, "krb5.conf"), krb5_conf(f"127.0.0.1:{plan.ports(KDC)['tickets']}").encode()
+    )
+
+
+def krb5_conf(kdc_address: str) -> str:
+    return f"""\
+[libdefaults]
+  default_realm = {REALM}
+  dns_canonicalize_hostname = false
+  dns_lookup_kdc = false
+  dns_lookup_realm = false
+  qualify_shortname = ""
+  rdns = false
+  udp_preference_limit = 1
+[realms]
+  {REALM} = {{
+    kdc = {kdc_address}
+  }}
+"""
+
+
+def kdc_arguments(plan: ClusterLayout) -> list[str]:
+    return [
+        *(plan.path(_FOLDER, "kdc.secret"), REALM, plan.bind_host, str(plan.ports(KDC)["tickets"])),
+        plan.settings.get(TICKET_SECONDS, "86400"),
+        *(f"{owner()}/localhost", plan.path(_FOLDER, "owner.keytab")),
+        *("HTTP/localhost", plan.path(_FOLDER, "web.keytab")),
+    ]
+
+
+def page_key(plan: ClusterLayout) -> str:
+    with open(plan.path(_FOLDER, "pages.key")) as file:
+        return file.read()
+
+
+def client_variables(plan: ClusterLayout) -> dict[str, str]:
+    """MIT's library gets and renews tickets from the keytab by itself, and leaves the user's own tickets alone."""
+    return {
+        "KRB5_CONFIG": plan.path(_FOLDER, "krb5.conf"),
+        "KRB5_CLIENT_KTNAME": f"FILE:{plan.path(_FOLDER, 'owner.keytab')}",
+        "KRB5CCNAME": "MEMORY:hadoop_gpu",
+    }
+
+
+def hadoop_env(plan: ClusterLayout) -> str:
+    """The same for Java. The folder's path and the owner's name have no character that needs quoting."""
+    return f"""\
+HADOOP_OPTS="$HADOOP_OPTS {_java_option(plan)}"
+# A task has its job's tokens instead.
+if [[ -z $HADOOP_TOKEN_FILE_LOCATION ]]; then
+  export KRB5PRINCIPAL={owner()}/localhost@{REALM} KRB5KEYTAB={plan.path(_FOLDER, "owner.keytab")}
+  unset KRB5CCNAME
+fi
+"""
+
+
+def settings(plan: ClusterLayout) -> dict[str, str]:
+    found = {
+        "hadoop.security.authentication": "kerberos",
+        "hadoop.http.filter.initializers": "org.apache.hadoop.security.AuthenticationFilterInitializer",
+        "hadoop.http.authentication.type": "hadoop_gpu.cluster.KeyOrKerberos",
+        "hadoop.http.authentication.key.file": plan.path(_FOLDER, "pages.key"),
+        "hadoop.http.authentication.signature.secret.file": plan.path(_FOLDER, "cookies.secret"),
+        "dfs.block.access.token.enable": "true",
+        "dfs.data.transfer.protection": "authentication",
+        # Otherwise a DataNode wants root's ports or a certificate. Its port for blocks proves itself through SASL.
+        "ignore.secure.ports.for.testing": "true",
+        # An application master's page listens on every interface. It then answers only the ResourceManager's proxy.
+        "yarn.resourcemanager.application-https.policy": "LENIENT",
+        "yarn.app.mapreduce.am.webapp.https.enabled": "true",
+        "yarn.app.mapreduce.am.webapp.https.client.auth": "true",
+    }
+    for logins, name, keytab in ((_LOGINS, owner(), "owner.keytab"), (_WEB_LOGINS, "HTTP", "web.keytab")):
+        found |= dict.fromkeys(logins, f"{name}/localhost@{REALM}")
+        found |= dict.fromkeys(logins.values(), plan.path(_FOLDER, keytab))
+    return found
+
+
+def container_options(plan: ClusterLayout, given: dict[str, str]) -> dict[str, str]:
+    """A container's JVM does not start unless it can name the realm."""
+    return {name: f"{given.get(name, '')} {_java_option(plan)}".strip() for name in _CONTAINER_OPTIONS}
+
+
+def _java_option(plan: ClusterLayout) -> str:
+    return f"-Djava.security.krb5.conf={plan.path(_FOLDER, 'krb5.conf')}"
