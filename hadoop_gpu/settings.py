@@ -14,6 +14,7 @@ RECORD_DELIMITER = "textinputformat.record.delimiter"
 FIRST_FILE_COLUMNS, TASK_BYTES = "hadoop_gpu._first.file.columns", "hadoop_gpu._task.bytes"
 ENCODINGS, INPUT_ORDER = "hadoop_gpu._encodings", "hadoop_gpu._input.order"
 FILES_ARE_WHOLE = "hadoop_gpu._whole.files"
+ENCODED_DELIMITER, PROBED_HOSTS = "hadoop_gpu._record.delimiter", "hadoop_gpu._probe.hosts"
 # As the value of `encoding`: a file is taken as it is, whatever its first bytes look like.
 OWN_BYTES = "bytes"
 MAX_BATCH_BYTES = 1 << 30
@@ -163,6 +164,8 @@ NAMES = tuple(PREFIX + name for name in _READERS)
 # The others are read by the InputFormat, by storage and by the pydoop bridge.
 _KNOWN = (
     *NAMES,
+    ENCODED_DELIMITER,
+    PROBED_HOSTS,
     "hadoop_gpu.block.bytes",
     TASK_BYTES,
     INPUT_ORDER,

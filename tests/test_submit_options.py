@@ -1,11 +1,16 @@
 """The containers that a job asks YARN for, and the cause that is picked from a failed job's log."""
 
+import re
+import subprocess
+
 import pytest
 from support import cli, read_parts
 
+from hadoop_gpu.pseudo_cluster.java import find_java_home
 from hadoop_gpu.runners.submit import options
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.runners.submit.options import plan_on_yarn
+from hadoop_gpu.runners.submit.staging import as_uri
 from hadoop_gpu.settings import Settings
 from hadoop_gpu.task.job_files import load_job
 
@@ -13,8 +18,8 @@ GPUS = {"yarn.resource-types": "yarn.io/fpga, yarn.io/gpu"}
 GPU_REQUEST = "mapreduce.map.resource.yarn.io/gpu"
 
 
-def plan(site, given=None, device="auto"):
-    return plan_on_yarn("direct", Settings(device=device), site | (given or {}), given or {})
+def plan(site, given=None, device="auto", final=()):
+    return plan_on_yarn("direct", Settings(device=device), site, given or {}, final)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +41,44 @@ def test_threads_and_heap_follow_what_the_user_gave():
     site = {"mapreduce.map.java.opts": "-Xmx3g -Dsite=1"}
     chosen = plan(site, {"mapreduce.map.cpu.vcores": "12", "mapreduce.task.io.sort.mb": "500"})
     assert chosen.threads == 12
-    assert chosen.options["mapreduce.map.java.opts"] == "-Xmx3g -Dsite=1 -Xmx868m"
+    assert chosen.options["mapreduce.map.java.opts"] == "-Dsite=1 -Xmx868m"
+
+
+@pytest.mark.hadoop
+@pytest.mark.parametrize("name", ["mapreduce.map.java.opts", "mapreduce.admin.map.child.java.opts"])
+def test_a_tasks_jvm_starts_whatever_heap_the_site_chose(name):
+    site = {name: "-Xms1g -Xmn600m -Xmx3g -Dsite=-Xms"}
+    own = plan(site).options["mapreduce.map.java.opts"]
+    words = f"{site.get('mapreduce.admin.map.child.java.opts', '')} {own}".split()
+    said = subprocess.check_output(
+        [f"{find_java_home(8)}/bin/java", *words, "-XX:+PrintFlagsFinal", "-version"]
+    )
+    assert re.search(rb"MaxHeapSize +:?= 419430400\b", said) and b"[warning]" not in said
+    assert "-Dsite=-Xms" in words
+
+
+def test_containers_are_planned_around_final_settings():
+    site = {
+        options.SORT_BUFFER: "1024",
+        "mapreduce.map.cpu.vcores": "2",
+        "mapreduce.reduce.memory.mb": "1024",
+    }
+    chosen = plan(site, {options.SORT_BUFFER: "8"}, final=site)
+    assert chosen.threads == 2 and chosen.options.items() >= site.items()
+    assert chosen.options["mapreduce.map.java.opts"] == "-Xmx1392m"
+    assert chosen.options["mapreduce.map.memory.mb"] == "3040"
+
+
+def test_reducers_that_take_a_gpu_wait_for_every_map():
+    assert (
+        options.maps_first({options.REDUCE_GPUS: "1"})["mapreduce.job.reduce.slowstart.completedmaps"] == "1"
+    )
+    assert options.maps_first({options.REDUCE_GPUS: "0", options.MAP_GPUS: "1"}) == {}
+
+
+def test_an_azure_url_keeps_its_authority():
+    url = "abfss://box@account.dfs.core.windows.net/my env@1#2.tar"
+    assert as_uri(url) == "abfss://box@account.dfs.core.windows.net/my%20env%401%232.tar"
 
 
 def test_the_innermost_telling_exception_is_the_cause():
@@ -48,12 +90,10 @@ def test_the_innermost_telling_exception_is_the_cause():
     assert probable_cause(log) == "Permission denied"
 
 
-def test_with_no_cause_in_the_log_the_task_logs_are_named():
-    log = [
-        "INFO mapreduce.Job: Job job_17_0004 failed with state FAILED due to: Task failed task_17_0004_m_000000",
-        'Exception in thread "main" java.io.IOException: Job failed!',
-    ]
-    assert probable_cause(log).endswith("see `yarn logs -applicationId application_17_0004`")
+def test_hadoops_summary_beats_only_messages_that_tell_nothing():
+    log = ["Error: java.io.IOException: Broken pipe"]
+    assert probable_cause(log, "Task failed") == "Task failed"
+    assert probable_cause([*log, "java.io.IOException: Bad block"], "Task failed") == "Bad block"
 
 
 @pytest.mark.hadoop

@@ -55,13 +55,6 @@ def test_with_an_old_driver_auto_takes_the_cpu_and_counts_it(old_driver):
     assert "reporter:counter:hadoop_gpu,tasks with no usable gpu,1" in done.stderr
 
 
-def test_doctor_sees_an_old_driver(old_driver):
-    report = cli("doctor", env=old_driver, check=False).stdout.decode()
-    assert re.search(
-        r"failed  GPU kernel: the driver, which supports CUDA 12\.2.*\n.*update the driver", report
-    )
-
-
 def test_tasks_spread_over_the_devices(old_driver, tmp_path):
     # As under YARN: no home, and a temporary folder for each container.
     env = {"PATH": os.environ["PATH"], "HOME": "/home/", "CONTAINER_ID": "container_1"} | old_driver
@@ -172,6 +165,23 @@ def test_a_python_that_cannot_start_does_not_hang_pipes(write, tmp_path):
     flags = ["-o", tmp_path / "out", "--on", "pipes", "--python", shutil.which("false"), "--device", "cpu"]
     done = cli("run", LENGTHS, write("a\n"), *flags, check=False, timeout=200)
     assert "Python 3.11 or later is missing" in done.stderr
+
+
+@pytest.mark.hadoop
+def test_doctor_reports_a_worker_whose_python_crashes(old_driver, write):
+    python = write(f'#!/bin/sh\nMOCK_ABORTS=1 exec {sys.executable} "$@"\n', "bin/python")
+    smi = write("#!/bin/sh\necho 'Mock 0, 535.1'; echo 'Mock 1, 535.1'\n", "bin/nvidia-smi")
+    subprocess.run(["chmod", "+x", python, smi], check=True)
+    env = old_driver | {"PATH": os.path.dirname(smi) + os.pathsep + os.environ["PATH"]}
+    report = cli("doctor", "--on", "pipes", "--python", python, env=env, check=False).stdout.decode()
+    here, worker = report.split("Worker ")
+    assert "ok      GPU: Mock 0, Mock 1" in here
+    assert re.search(
+        r"failed  GPU kernel: the driver, which supports CUDA 12\.2.*\n.*update the driver", here
+    )
+    assert "ok      NVIDIA driver: for CUDA 12.2" in worker
+    assert f"failed  Toolkit: {python} ended with signal ABRT" in worker
+    assert "ok      GPU and driver: Mock 0, 535.1; Mock 1, 535.1" in worker
 
 
 @pytest.mark.hadoop

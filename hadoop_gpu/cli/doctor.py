@@ -1,18 +1,17 @@
 """`hadoop-gpu doctor`: checks this machine and Hadoop's settings and, on request, the workers."""
 
 import argparse
-import json
-import os
-import tempfile
+import sys
+from collections.abc import Sequence
 
 from hadoop_gpu.cli.common import add_command, add_setting_flags, at_least, read_settings
 from hadoop_gpu.cli.flags import RUNNER_FLAGS
 from hadoop_gpu.errors import Error
-from hadoop_gpu.task.checks import FAILED, Check, check_machine
+from hadoop_gpu.task.checks import FAILED, Check, check_hdfs_client, check_machine
 
 _EXAMPLES = """\
   hadoop-gpu doctor
-  hadoop-gpu doctor --on streaming --tasks 50"""
+  hadoop-gpu doctor --on streaming --python /opt/python/bin/python3"""
 
 
 def add_parser(commands: argparse._SubParsersAction) -> None:
@@ -29,7 +28,7 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
         "--tasks",
         type=at_least(1),
         metavar="N",
-        help="tasks that YARN spreads over the workers (default: 4)",
+        help="tasks that YARN spreads over the workers (default: two for each node)",
     )
     add_setting_flags(parser, {flag: RUNNER_FLAGS[flag] for flag in ("--python", "--env")})
     parser.set_defaults(run=_run)
@@ -41,39 +40,35 @@ def _run(options: argparse.Namespace) -> int:
     settings = read_settings(options)
     if options.tasks and options.on == "local":
         raise Error("--tasks is for checking the workers; add --on streaming or --on pipes")
-    healthy = _show("This machine", [*check_machine(), *check_hadoop(settings, options.on != "local")])
+    here = [*check_machine(), check_hdfs_client(), *check_hadoop(settings, options.on != "local")]
+    healthy = _show("This machine", here)
     if options.on != "local":
-        try:
-            workers = _check_workers(options.on, options.tasks or 4, settings)
-        except Error as error:
-            workers = {"(any)": [Check("A job", FAILED, str(error))]}
-        healthy = all(
-            [healthy, *(_show(f"Worker {name}", checks) for name, checks in sorted(workers.items()))]
-        )
+        healthy &= _check_workers(options.on, options.tasks, settings)
     return 0 if healthy else 1
 
 
-def _check_workers(protocol: str, tasks: int, settings: dict[str, str]) -> dict[str, list[Check]]:
-    from hadoop_gpu.runners.console import Console
-    from hadoop_gpu.runners.submit.runner import HadoopRunner
+def _check_workers(protocol: str, tasks: int | None, settings: dict[str, str]) -> bool:
+    from hadoop_gpu.runners.submit.probing import list_hosts, probe_workers
 
-    with tempfile.TemporaryDirectory() as folder:
-        with open(os.path.join(folder, "tasks"), "wb") as file:
-            file.write(b"\n" * tasks)
-        # Hadoop's client tells why an attempt failed only if another follows.
-        own = {"hadoop_gpu.split.bytes": "1", "hadoop_gpu.route": "lines", "mapreduce.map.maxattempts": "2"}
-        runner = HadoopRunner(protocol, [file.name], own | settings, Console(verbose=True))
-        try:
-            reports = map(json.loads, runner.check_workers())
-            return {name: [Check(*check) for check in checks] for name, checks in reports}
-        finally:
-            runner.close()
+    try:
+        hosts = list_hosts(settings)
+    except Error as error:
+        return _show("The probe job", [Check("Nodes", FAILED, str(error))])
+    nodes, overall = probe_workers(protocol, tasks or 2 * len(hosts) or 1, hosts, settings)
+    alike: dict[tuple[Check, ...], list[str]] = {}
+    for name, checks in sorted(nodes.items()):
+        alike.setdefault(tuple(checks), []).append(name)
+    shown = [
+        _show(f"Worker{'s' * (len(names) > 1)} {', '.join(names)}", each) for each, names in alike.items()
+    ]
+    return _show("The probe job", overall) and all(shown)
 
 
-def _show(title: str, checks: list[Check]) -> bool:
+def _show(title: str, checks: Sequence[Check]) -> bool:
     print(title)
     for check in checks:
         print(f"  {check.state:<8}{check.subject}: {check.finding}")
         if check.remedy:
             print(f"  {'':<8}-> {check.remedy}")
+    sys.stdout.flush()  # A job's progress comes between the sections.
     return all(check.state != FAILED for check in checks)

@@ -12,7 +12,7 @@ from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import Error
 from hadoop_gpu.task import GLOBALS_FILE, setting_rules
 from hadoop_gpu.task.failure import fail_task
-from hadoop_gpu.task.host import Host, take_stdout
+from hadoop_gpu.task.host import take_stdout
 
 if TYPE_CHECKING:
     from hadoop_gpu.plan.job import Job
@@ -43,10 +43,7 @@ def _run_streaming(kind: str, arguments: list[str], job: Job | None, output: int
 
     reference, overrides, plan = _read_arguments(arguments, job)
     configuration = StreamingConfiguration(overrides)
-    if not (task_job := _task_job(job, reference, plan, configuration, kind == "map")):
-        sys.stdin.buffer.read()
-        _report_checks(StreamingHost(output, configuration, kind))
-        return
+    task_job = _task_job(job, reference, plan, configuration, kind == "map")
     from hadoop_gpu.streaming import host
 
     (host.run_map if kind == "map" else host.run_reduce)(
@@ -63,14 +60,14 @@ def _run_pipes(arguments: list[str], job: Job | None) -> None:
         settings, task = connection.handshake()
         reference, overrides, plan = _read_arguments(arguments, job)
         configuration = settings | overrides
-        if task_job := _task_job(job, reference, plan, configuration, isinstance(task, codec.RunMap)):
+        if job or reference:
+            task_job = _task_job(job, reference, plan, configuration, isinstance(task, codec.RunMap))
             from hadoop_gpu.pipes import host
 
             host.run(task_job, configuration, connection, task)
-        else:
+        else:  # A task of `doctor`, whose launcher has already reported.
             for _ in connection.batches():
                 pass
-            _report_checks(connection)
         connection.finish()
     except BaseException as error:
         fail_task(error)  # While the socket is open, or Hadoop would kill the task before it has reported.
@@ -115,8 +112,7 @@ def _task_job(
     plan: list[Any] | None,
     configuration: Mapping[str, str],
     is_map: bool,
-) -> TaskJob | None:
-    """There is none if the task is to check its machine."""
+) -> TaskJob:
     is_combiner = not is_map and configuration.get("mapreduce.task.ismap") == "true"
     if configuration.get("hadoop_gpu.device", "auto") in MAY_USE_GPU and not is_combiner:
         from hadoop_gpu.devices.driver import start_opening
@@ -124,8 +120,6 @@ def _task_job(
 
         keep_to_allowed()
         start_opening()
-    if not job and not reference:
-        return None
     from hadoop_gpu.plan.steps import from_json
     from hadoop_gpu.task.task_job import TaskJob
 
@@ -146,11 +140,3 @@ def _load(reference: str) -> Job:
         with open(path, "rb") as file:
             restore(job._functions, file)
     return job
-
-
-def _report_checks(host: Host) -> None:
-    import json
-
-    from hadoop_gpu.task.checks import check_machine
-
-    host.emit([(b"checks", json.dumps([os.uname().nodename, check_machine()]).encode())])

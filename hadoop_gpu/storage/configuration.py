@@ -22,11 +22,21 @@ _MAX_DEPTH = 20
 
 def load_configuration(conf_dir: str | None = None) -> dict[str, str]:
     """Returns the site's settings with variables expanded. Hadoop's built-in defaults are not among them."""
+    settings, _ = _read_folder(conf_dir)
+    return {name: _expand(value, settings, (name,)) for name, value in settings.items()}
+
+
+def final_names(conf_dir: str | None = None) -> set[str]:
+    """The site's settings that a job cannot override."""
+    return _read_folder(conf_dir)[1]
+
+
+def _read_folder(conf_dir: str | None) -> tuple[dict[str, str], set[str]]:
     if conf_dir is not None and not os.path.isdir(conf_dir):
         raise Error(f"Hadoop's configuration folder {conf_dir} does not exist")
     folder = conf_dir or _configuration_folder()
     if folder is None:
-        return {}
+        return {}, set()
     from hadoop_gpu.storage.older_names import CURRENT_NAMES
 
     settings: dict[str, str] = {}
@@ -38,7 +48,7 @@ def load_configuration(conf_dir: str | None = None) -> dict[str, str]:
                 settings[name] = value
             if is_final:
                 finals.add(name)
-    return {name: _expand(value, settings, (name,)) for name, value in settings.items()}
+    return settings, finals
 
 
 def folder_in(home: str) -> str | None:

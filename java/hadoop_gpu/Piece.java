@@ -4,6 +4,7 @@ import java.io.FilterInputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
+import java.util.Base64;
 import java.util.Locale;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FileSystem;
@@ -83,8 +84,7 @@ final class Piece {
 
     Blocks openBlocks() throws IOException {
         int blockBytes = blockBytes();
-        String setting = recordDelimiter();
-        byte[] delimiter = setting.isEmpty() ? null : setting.getBytes(StandardCharsets.UTF_8);
+        byte[] delimiter = delimiterBytes().length == 0 ? null : delimiterBytes();
         Terminators terminators = new Terminators(delimiter);
         if (codec != null && !isWholeFile()) {
             return new LineBlocks(job, split, delimiter, blockBytes);
@@ -103,7 +103,15 @@ final class Piece {
     }
 
     String recordDelimiter() {
-        return job.get("textinputformat.record.delimiter", "");
+        return new String(delimiterBytes(), StandardCharsets.UTF_8);
+    }
+
+    /** The toolkit's submitter encodes it, since a job's settings are XML, which has no control characters. */
+    private byte[] delimiterBytes() {
+        String encoded = job.get("hadoop_gpu._record.delimiter");
+        return encoded != null
+                ? Base64.getDecoder().decode(encoded)
+                : job.get("textinputformat.record.delimiter", "").getBytes(StandardCharsets.UTF_8);
     }
 
     /** In a file that is still being written, what looks like the last record may be half of one. */

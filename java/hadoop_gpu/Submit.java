@@ -10,6 +10,7 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.mapred.JobConf;
 import org.apache.hadoop.mapred.pipes.Submitter;
+import org.apache.hadoop.mapreduce.Cluster;
 import org.apache.hadoop.mapreduce.Counter;
 import org.apache.hadoop.mapreduce.CounterGroup;
 import org.apache.hadoop.mapreduce.Counters;
@@ -17,13 +18,15 @@ import org.apache.hadoop.mapreduce.Job;
 import org.apache.hadoop.mapreduce.JobStatus;
 import org.apache.hadoop.mapreduce.MRJobConfig;
 import org.apache.hadoop.mapreduce.TaskCompletionEvent;
+import org.apache.hadoop.mapreduce.TaskTrackerInfo;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.util.GenericOptionsParser;
 
 /**
  * Submits a Streaming or Pipes job, and tells what Hadoop's API says of it, which Hadoop's own commands only log.
  *
- * <p>The arguments are a mark, then "streaming", "pipes" or "user", then Hadoop's generic options and Streaming's own.
+ * <p>The arguments are a mark, then "streaming" or "pipes", then Hadoop's generic options and Streaming's own. With
+ * "user" or "nodes" in place of the protocol, it only names those.
  * Each event is a line on stderr: the mark, a kind, and url-encoded fields.
  */
 public final class Submit {
@@ -50,6 +53,11 @@ public final class Submit {
         String[] rest = new GenericOptionsParser(settings, words).getRemainingArgs();
         if (action.equals("user")) {
             tell("user", UserGroupInformation.getCurrentUser().getShortUserName());
+            return true;
+        }
+        if (action.equals("nodes")) {
+            TaskTrackerInfo[] nodes = new Cluster(settings).getActiveTaskTrackers();
+            tell("nodes", Arrays.stream(nodes).map(TaskTrackerInfo::getTaskTrackerName).toArray());
             return true;
         }
         JobConf described = action.equals("pipes") ? forPipes(settings) : StreamingJob.describe(settings, rest);

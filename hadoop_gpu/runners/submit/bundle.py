@@ -12,6 +12,7 @@ import sys
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,9 @@ def write_job(
     """With no job, the tasks check their machines instead."""
     settings = dict(settings)
     with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+        if not job:
+            version = f"submitters_python={sys.version_info.major}.{sys.version_info.minor}\n"
+            archive.writestr("probe.sh", version + Path(__file__).with_name("probe.sh").read_text())
         declared = job.declared if job else None
         reference = _add_code(archive, declared) if declared else None
         if declared and code_folder(job):

@@ -9,17 +9,15 @@ import subprocess
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import IO, NamedTuple
-from urllib.parse import unquote_plus
 
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import Hadoop
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
+from hadoop_gpu.runners.submit.events import event_in
 from hadoop_gpu.runners.submit.staging import note_job
 
 # By group, and then by name.
 Counters = dict[str, dict[str, int]]
-# Starts each event. It differs from run to run, so that nothing that a job prints can pass for one.
-MARK = f"[{os.urandom(4).hex()}]"
 _KEPT_LINES = 5000
 # LocalJobRunner has no API for a task's status. It is only ever shown.
 _STATUS = re.compile(r"LocalJobRunner.*?: (\d+ MB done)")
@@ -42,11 +40,6 @@ class Command(NamedTuple):
     def __str__(self) -> str:
         variables = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
         return " ".join(["cd", shlex.quote(self.folder), "&&", *variables, shlex.join(self.words)])
-
-
-def event_in(line: str) -> list[str]:
-    """Its kind and its fields, or nothing for a line of the log."""
-    return list(map(unquote_plus, event.split(" "))) if (event := line.partition(f"{MARK} ")[2]) else []
 
 
 class Client:

@@ -8,7 +8,8 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.pseudo_cluster.home_layout import site_xml
 from hadoop_gpu.runners.installation import STREAMING_LINK, Hadoop
 from hadoop_gpu.runners.submit import bundle
-from hadoop_gpu.runners.submit.client import MARK, Command
+from hadoop_gpu.runners.submit.client import Command
+from hadoop_gpu.runners.submit.events import client_words
 from hadoop_gpu.runners.submit.shuffling import OUTPUT_FORMAT
 from hadoop_gpu.storage.java_files import UTF8_LOCALE
 from hadoop_gpu.task.routes import LINE_FORMAT
@@ -66,10 +67,6 @@ def pipes_command(hadoop: Hadoop, job: Submission, program: str, is_local: bool)
         *_generic(job._replace(given=job.given | own), options),
     ]
     return Command([*words, *_inputs_in_a_file(job.folder, job.inputs)], job.folder, environment)
-
-
-def client_words(hadoop: Hadoop, jar: str, action: str) -> list[str]:
-    return hadoop.command("hadoop", "jar", jar, "hadoop_gpu.Submit", MARK, action)
 
 
 def _generic(job: Submission, options: dict[str, str]) -> list[str]:

@@ -21,6 +21,10 @@ _KNOWN = (
         r"capability required is more than the supported max|InvalidResourceRequestException",
         "no node can hold the containers asked for; lower mapreduce.map.memory.mb or mapreduce.map.cpu.vcores with -D",
     ),
+    (
+        r"Client cannot authenticate via|Failed to find any Kerberos tgt",
+        "Hadoop found no valid Kerberos ticket; run `kinit`",
+    ),
     (r"No space left on device|Disk quota exceeded", "a disk is full"),
     (
         r"Could not find any valid local directory",

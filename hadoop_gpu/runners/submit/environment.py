@@ -5,13 +5,12 @@ import importlib.util
 import os
 import sys
 from collections.abc import Mapping
-from urllib.parse import quote
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.pieces import display_name
 from hadoop_gpu.runners.console import Console
-from hadoop_gpu.runners.submit.staging import Staging
+from hadoop_gpu.runners.submit.staging import Staging, as_uri
 
 _SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 
@@ -32,12 +31,12 @@ def stage_environment(
         if not staging.file_system(url).status(url):
             raise Error(f"the environment {chosen} does not exist")
         if not storage.local_path(url):
-            return quote(url, safe=":/")
+            return as_uri(url)
         os.symlink(display_name(url), path)
     if not staging.is_remote:
         return f"file:{path}"
     target = f"{staging.make_folder('environment')}/environment{suffix}"
-    return quote(staging.upload(f"file:{path}", target), safe=":/")
+    return as_uri(staging.upload(f"file:{path}", target))
 
 
 def _pack(path: str) -> None:

@@ -14,6 +14,17 @@ report() {
   fi
 }
 
+# One that is too old or broken could not report that. Without site packages, asking takes milliseconds.
+is_usable() {
+  "$1" -S -c 'import sys; sys.exit(sys.version_info < (3, 11) and "it is version " + sys.version.split()[0])' </dev/null >&2
+}
+
+give_up() {
+  # Pipes waits for ever for a child that never connects.
+  [[ $1 != pipes ]] || : <>"/dev/tcp/127.0.0.1/$(printenv mapreduce.pipes.command.port || printenv mapreduce_pipes_command_port)"
+  exit 1
+}
+
 if [[ $1 == report ]]; then
   report
   exit
@@ -25,17 +36,12 @@ export HADOOP_GPU_REPORTER=$PWD/hadoop-gpu-launch PYTHONPATH=$PWD/hadoop-gpu-too
 if [[ ! -O $HOME ]]; then
   export CUDA_CACHE_PATH=${CUDA_CACHE_PATH:-$PWD/cuda-cache} NUMBA_CACHE_DIR=${NUMBA_CACHE_DIR:-$PWD/numba-cache}
 fi
+[[ ! -f hadoop-gpu-job/probe.sh ]] || source hadoop-gpu-job/probe.sh
 for python in "${pythons[@]}"; do
-  # One that is too old or broken could not report that. Without site packages, asking takes milliseconds.
-  if "$python" -S -c 'import sys; sys.exit(sys.version_info < (3, 11))' </dev/null >&2; then
-    exec "$python" -P -m hadoop_gpu "$1"
-  fi
+  is_usable "$python" && exec "$python" -P -m hadoop_gpu "$1"
 done
 
 problem="on $HOSTNAME: Python 3.11 or later is missing (tried ${pythons[*]}); name one with --python, or ship one with --env"
 echo "hadoop-gpu: $problem" >&2
 report <<<"$problem"
-# Pipes waits for ever for a child that never connects.
-port=$(printenv mapreduce.pipes.command.port || printenv mapreduce_pipes_command_port)
-[[ $1 != pipes ]] || : <>"/dev/tcp/127.0.0.1/$port"
-exit 1
+give_up "$1"

@@ -1,6 +1,7 @@
 """Hadoop's settings for a job of ours: few, large tasks in containers that fit them."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from hadoop_gpu.plan.steps import Plan
@@ -10,6 +11,7 @@ from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.task import routes
 
 GPU_RESOURCE = "yarn.io/gpu"
+MAP_GPUS, REDUCE_GPUS = (f"mapreduce.{phase}.resource.{GPU_RESOURCE}" for phase in ("map", "reduce"))
 LOCAL_SLOTS, SORT_BUFFER = "mapreduce.local.map.tasks.maximum", "mapreduce.task.io.sort.mb"
 # A task's JVM under YARN, with the usual sort buffer in it.
 HEAP_MB, _BUFFER_MB = 400, 32
@@ -23,6 +25,8 @@ _CLUSTER_TASK_BYTES = {"direct": 4 << 30, "blocks": 2 << 30, "lines": 512 << 20}
 _SMALLEST_LOCAL_TASK = {"direct": 256 << 20, "blocks": 256 << 20, "lines": 64 << 20}
 _CLUSTER_REDUCER_BYTES, _MOST_USUAL_REDUCERS = 2 << 30, 999
 _MAP_MEMORY, _REDUCE_MEMORY, _MAP_CORES = 2048, 1536, 4
+# A JVM will not start, or has no room for lasting objects, if one of these is too large for its -Xmx.
+_HEAP_SIZE = re.compile(r"(?<!\S)(-Xm[snx]|-XX:(Initial|Min|Max)HeapSize=|-XX:(Max)?NewSize=)\w+\s*")
 
 
 class TaskSizing(NamedTuple):
@@ -92,30 +96,61 @@ def usual_reducers(protocol: str, load: Load, settings: Settings, on_cluster: bo
 
 
 def plan_on_yarn(
-    route: str, settings: Settings, configuration: Mapping[str, str], given: Mapping[str, str]
+    route: str,
+    settings: Settings,
+    site: Mapping[str, str],
+    given: Mapping[str, str],
+    final: Collection[str] = (),
 ) -> TaskSizing:
+    """`final` names the site's settings that no job can override."""
+    fixed = {name: site[name] for name in final if name in site}
+    configuration, decided = {**site, **given, **fixed}, {**given, **fixed}
     most_memory = integer_setting(configuration, "yarn.scheduler.maximum-allocation-mb", 8192)
     most_cores = integer_setting(configuration, "yarn.scheduler.maximum-allocation-vcores", 4)
     if (node_cores := integer_setting(configuration, "yarn.nodemanager.resource.cpu-vcores", 0)) > 1:
         # Where YARN counts cores, a task as wide as the only node would wait for its own master to end.
         most_cores = min(most_cores, node_cores - 1)
-    cores = integer_setting(given, "mapreduce.map.cpu.vcores", min(_MAP_CORES, most_cores))
+    cores = integer_setting(decided, "mapreduce.map.cpu.vcores", min(_MAP_CORES, most_cores))
     options = _common(poll_ms=250) | {
         "mapreduce.map.cpu.vcores": str(cores),
         "mapreduce.job.ubertask.enable": "false",
     }
-    for phase, memory in (("map", _MAP_MEMORY), ("reduce", _REDUCE_MEMORY)):
+    more_heap = integer_setting(decided, SORT_BUFFER, _BUFFER_MB) - _BUFFER_MB
+    # Whoever chooses a buffer for one job chooses its container too.
+    more_memory = max(more_heap, 0) if SORT_BUFFER in fixed else 0
+    for phase, memory, heap in (
+        ("map", _MAP_MEMORY + more_memory, HEAP_MB + more_heap),
+        ("reduce", _REDUCE_MEMORY, HEAP_MB),
+    ):
         name = f"mapreduce.{phase}.memory.mb"
         options[name] = str(min(max(integer_setting(configuration, name, 0), memory), most_memory))
-        # The container's limit covers the JVM and Python together. The last -Xmx wins.
-        heap = HEAP_MB + (integer_setting(given, SORT_BUFFER, _BUFFER_MB) - _BUFFER_MB) * (phase == "map")
-        site = configuration.get(f"mapreduce.{phase}.java.opts") or configuration.get(
-            "mapred.child.java.opts", ""
-        )
-        options[f"mapreduce.{phase}.java.opts"] = f"{site} -Xmx{heap}m".strip()
+        options[f"mapreduce.{phase}.java.opts"] = _java_options(configuration, phase, heap)
     if settings.device != "cpu" and offers_gpus(configuration):
-        options[f"mapreduce.map.resource.{GPU_RESOURCE}"] = "1"
-    return TaskSizing(_CLUSTER_TASK_BYTES[route], cores, options)
+        options[MAP_GPUS] = "1"
+    return TaskSizing(_CLUSTER_TASK_BYTES[route], cores, {n: fixed.get(n, v) for n, v in options.items()})
+
+
+def maps_first(configuration: Mapping[str, str]) -> dict[str, str]:
+    """Hadoop's scheduler does not count GPUs, so it would let reducers hold those that maps are waiting for."""
+    if not integer_setting(configuration, REDUCE_GPUS, 0):
+        return {}
+    return {
+        "mapreduce.job.reduce.slowstart.completedmaps": "1",
+        # A map that must run again, as after the loss of a node, would otherwise wait five minutes.
+        "mapreduce.job.reducer.unconditional-preempt.delay.sec": "20",
+    }
+
+
+def _java_options(configuration: Mapping[str, str], phase: str, heap_mb: int) -> str:
+    """The site's, but with a small heap, as the container's limit covers the JVM and Python together."""
+    site = configuration.get(f"mapreduce.{phase}.java.opts") or configuration.get(
+        "mapred.child.java.opts", ""
+    )
+    words = [_HEAP_SIZE.sub("", site).strip(), f"-Xmx{heap_mb}m"]
+    # The administrator's options come first on the command line, where the last of a kind wins.
+    if _HEAP_SIZE.search(configuration.get(f"mapreduce.admin.{phase}.child.java.opts", "")):
+        words += [f"-Xms{heap_mb // 4}m", f"-Xmn{heap_mb // 8}m"]
+    return " ".join(filter(None, words))
 
 
 def _common(poll_ms: int) -> dict[str, str]:

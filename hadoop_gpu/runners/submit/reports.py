@@ -21,11 +21,11 @@ class Reports:
         self._file_system, self.folder = file_system, folder
 
     def is_hopeless(self) -> bool:
-        return any(report.startswith(PERMANENT) for report in self._read())
+        return any(report.startswith(PERMANENT) for report in self.read())
 
     def failure(self, cause: str, originals: Mapping[str, str], code_folder: str) -> Error:
         """The one error to show, with staged files under the names that the user knows. `cause` is Hadoop's."""
-        found = [report for report in self._read() if not _ORPHANED.search(report)]
+        found = [report for report in self.read() if not _ORPHANED.search(report)]
         if not found:
             return Error(f"the Hadoop job failed: {cause}")
         facts: dict[str, str] = {}
@@ -42,7 +42,7 @@ class Reports:
         kind = BadRecordError if ": bad record in " in report else Error
         return kind(f"a task failed {report.removeprefix(PERMANENT).rstrip()}")
 
-    def _read(self) -> list[str]:
+    def read(self, most: int | None = _MAX_READ) -> list[str]:
         urls = [
             file.url
             for file in self._file_system(self.folder).list(self.folder)
@@ -50,4 +50,4 @@ class Reports:
             and not name_of(file.url).startswith(("_", "."))
             and not file.url.endswith((".draft", "._COPYING_"))
         ]
-        return [self._file_system(url).read_bytes(url).decode(errors="replace") for url in urls[:_MAX_READ]]
+        return [self._file_system(url).read_bytes(url).decode(errors="replace") for url in urls[:most]]

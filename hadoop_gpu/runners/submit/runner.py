@@ -1,5 +1,6 @@
 """Runs each job as a Hadoop job."""
 
+import base64
 import contextlib
 import functools
 import itertools
@@ -13,6 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.devices.sizing import usable_cores
+from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.pieces import Read, display_name
 from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.plan.bound import BoundJob
@@ -31,6 +33,7 @@ from hadoop_gpu.runners.submit.kernels import compile_kernels
 from hadoop_gpu.runners.submit.reports import Reports
 from hadoop_gpu.runners.submit.staging import Staging, copy_file
 from hadoop_gpu.settings import (
+    ENCODED_DELIMITER,
     ENCODINGS,
     FILES_ARE_WHOLE,
     FIRST_FILE_COLUMNS,
@@ -39,11 +42,11 @@ from hadoop_gpu.settings import (
     RECORD_DELIMITER,
     TASK_BYTES,
 )
-from hadoop_gpu.storage.configuration import integer_setting
+from hadoop_gpu.storage.configuration import final_names, integer_setting
 from hadoop_gpu.storage.java_source import java_file_system
-from hadoop_gpu.storage.urls import split_url
+from hadoop_gpu.storage.urls import name_of, split_url
 from hadoop_gpu.task import setting_rules, shuffle
-from hadoop_gpu.task.host import as_pairs
+from hadoop_gpu.task.probe import SAMPLE
 from hadoop_gpu.wsp.executor import Executor, open_executor
 
 _TASK_COUNTERS = "org.apache.hadoop.mapreduce.TaskCounter"
@@ -59,8 +62,13 @@ class HadoopRunner(Runner):
         output: str | None = None,
     ) -> None:
         self.hadoop, self._protocol = find_hadoop(), protocol
-        site = open_site(self.hadoop.conf_dir)
-        super().__init__(inputs, site, given, console, output)
+        self._site, self._final = open_site(self.hadoop.conf_dir), final_names(self.hadoop.conf_dir)
+        super().__init__(inputs, self._site, given, console, output)
+        for name, value in given.items():
+            if name in self._final and value != self._site[name]:
+                console.warn(
+                    f"tasks will ignore -D {name}, which the site has made final as {self._site[name]}"
+                )
         self._on_cluster = not options.is_local(self.configuration)
         self._route = "direct" if self.settings.route == "auto" else self.settings.route
         self._staging = Staging(self.file_system, self.configuration, self._on_cluster, self.settings.staging)
@@ -122,39 +130,51 @@ class HadoopRunner(Runner):
         )
         is_rehearsal = self._staging.rehearsal is not None
         with contextlib.nullcontext(folder.url) if is_rehearsal else folder.writing_parts() as work:
-            written, counters = self._submit(job, None if is_copied else work, reducers, self.given)
+            written, counters = self._submit(
+                job, self._new_reports(), None if is_copied else work, reducers, self.given
+            )
             if is_copied:
                 folder.files.make_folders(work)
                 for name, part in results.list_parts(self.file_system, written).items():
                     copy_file(self.file_system, part, f"{work}/{name}")
             return results.count(self, job.plan, counters)
 
-    def check_workers(self) -> list[bytes]:
-        """Runs a task for each split that reports on its machine."""
-        parts, _ = self._read_back(None, 0)
-        return [value for part in parts for _, value in as_pairs(part)]
+    def probe(self) -> tuple[list[str], str | None]:
+        """Runs a task for each line of the input. Returns their reports, and why the job failed if it did."""
+        reports, failure = self._new_reports(), None
+        with self.file_system(reports.folder).create(f"{reports.folder}/_sample") as file:
+            file.write(SAMPLE)
+        try:
+            self._submit(None, reports, None, 0, self.given)
+        except Error as error:
+            failure = str(error)
+        return reports.read(most=None), failure
 
     def close(self) -> None:
         self._remove()
 
-    def _read_back(self, job: BoundJob | None, reducers: int) -> tuple[list[bytes], Counters]:
+    def _read_back(self, job: BoundJob, reducers: int) -> tuple[list[bytes], Counters]:
         """Runs a job whose output is for this process alone, and so is plain whatever the settings."""
         given = {name: value for name, value in self.given.items() if not setting_rules.shapes_parts(name)}
-        output, counters = self._submit(job, None, reducers, given | {setting_rules.COMPRESS: "false"})
+        given[setting_rules.COMPRESS] = "false"
+        output, counters = self._submit(job, self._new_reports(), None, reducers, given)
         return results.take_parts(self.file_system, output), counters
+
+    def _new_reports(self) -> Reports:
+        return Reports(self.file_system, self._staging.make_folder(f"job-{next(self._numbers)}"))
 
     def _submit(
         self,
         job: BoundJob | None,
+        reports: Reports,
         output: str | None,
         reducers: int,
         given: Mapping[str, str],
     ) -> tuple[str, Counters]:
         """Returns the output's url and the counters. `given` stands for the user's settings."""
-        name = f"job-{next(self._numbers)}"
-        folder = os.path.join(self._staging.local, name)
+        folder = os.path.join(self._staging.local, name_of(reports.folder))
         plan = job.plan if job else None
-        sizing, reports = self._sizing(plan), Reports(self.file_system, self._staging.make_folder(name))
+        sizing = self._sizing(plan)
         own = {"hadoop_gpu.threads": str(self.settings.threads or sizing.threads)}
         if self._protocol == "streaming" and not self._on_cluster:
             sizing.options.update(options.reduce_locally(reducers, usable_cores()))
@@ -199,7 +219,7 @@ class HadoopRunner(Runner):
                 "YARN's check of virtual memory is on, and will kill any task that uses CUDA; "
                 "an administrator must set yarn.nodemanager.vmem-check-enabled=false"
             )
-        return options.plan_on_yarn(self._route, self.settings, self.configuration, self.given)
+        return options.plan_on_yarn(self._route, self.settings, self._site, self.given, self._final)
 
     def _leaves_java_idle(self, load: options.Load) -> bool:
         """Whether the tasks are sure to read for themselves, and to hand over only totals."""
@@ -245,10 +265,14 @@ class HadoopRunner(Runner):
         if self.settings.quotes == quoting.MULTI_LINE:
             defaults[FILES_ARE_WHOLE] = "true"
         defaults |= setting_rules.overrides_of_site(self.configuration)
-        if not self._on_cluster:
+        if delimiter := self.settings.record_delimiter:
+            defaults[ENCODED_DELIMITER] = base64.b64encode(delimiter).decode()
+        if self._on_cluster:
+            defaults |= options.maps_first(self.configuration | defaults | self.given)
+        else:
             defaults["mapreduce.cluster.local.dir"] = f"{folder}/local"
             defaults["mapreduce.jobtracker.staging.root.dir"] = f"{folder}/staging"
-        input_format = options.INPUT_FORMATS[self._route]
+        input_format = options.INPUT_FORMATS[self._route] if plan else "hadoop_gpu.ProbeSplits"
         given = _for_hadoop(given) | {"mapreduce.job.reduces": str(reducers)}
         texts = [output, *given.values(), *(file.url for file in self.files)]
         submission = commands.Submission(
@@ -285,5 +309,5 @@ def _for_hadoop(given: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in given.items()
-        if name not in NAMES and not name.startswith(PARAMETER_PREFIX)
+        if name not in (*NAMES, RECORD_DELIMITER) and not name.startswith(PARAMETER_PREFIX)
     }

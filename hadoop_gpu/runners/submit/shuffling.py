@@ -61,10 +61,8 @@ def arrange(
             ["reduce.output", *["map.output", "reduce.input"] * (not is_text)] if reducers else ["map.output"]
         )
         chosen |= {f"stream.{name}": "rawbytes" for name in binary}
-    if (
-        gpus := sizing.options.get(f"mapreduce.map.resource.{options.GPU_RESOURCE}")
-    ) and not plan.shuffles_totals:
-        chosen[f"mapreduce.reduce.resource.{options.GPU_RESOURCE}"] = gpus
+    if options.MAP_GPUS in sizing.options and not plan.shuffles_totals:
+        chosen[options.REDUCE_GPUS] = sizing.options[options.MAP_GPUS]
     return job, own, chosen
 
 

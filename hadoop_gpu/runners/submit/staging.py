@@ -11,11 +11,12 @@ import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from typing import IO
+from urllib.parse import quote
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.folders import is_private
-from hadoop_gpu.storage.configuration import login_name
+from hadoop_gpu.runners.submit.login import short_name
 from hadoop_gpu.storage.urls import default_file_system, split_url
 
 _COPY_BYTES = 8 << 20
@@ -32,13 +33,13 @@ class Staging:
         self, file_system: FileSystems, configuration: Mapping[str, str], on_cluster: bool, chosen: str
     ) -> None:
         self.file_system = file_system
+        default, parent = default_file_system(configuration).rstrip("/"), chosen
+        if not chosen and on_cluster and not default.startswith("file:"):
+            parent = f"{default}/user/{short_name(configuration)}/.hadoop-gpu"
         self.local = tempfile.mkdtemp(prefix=_PREFIX, dir=_plain_folder())
         self.shared = f"file:{self.local}/shared"
-        default = default_file_system(configuration).rstrip("/")
-        user = os.environ.get("HADOOP_USER_NAME") or login_name()
-        if chosen or (on_cluster and not default.startswith("file:")):
-            parent = storage.qualify(chosen or f"{default}/user/{user}/.hadoop-gpu", configuration)
-            self.shared = f"{parent}/run-{os.urandom(8).hex()}"
+        if parent:
+            self.shared = f"{storage.qualify(parent, configuration)}/run-{os.urandom(8).hex()}"
         self.is_remote = storage.local_path(self.shared) is None
         # In a dry run, the commands that would have prepared the cluster's folder.
         self.rehearsal: list[str] | None = None
@@ -123,6 +124,12 @@ class Staging:
             for url in urls:
                 self.file_system(url).delete(url)
             shutil.rmtree(folder)
+
+
+def as_uri(url: str) -> str:
+    """For Hadoop's distributed cache. The authority stays as it is, since Azure's has a literal `@`."""
+    path = split_url(url)[2]
+    return url.removesuffix(path) + quote(path)
 
 
 def note_job(folder: str, job_folder: str) -> None:
