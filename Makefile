@@ -66,7 +66,7 @@ java:
 
 # A test would fetch what it needs, but two Mavens must not fill one local repository at once.
 hadoop: java
-	@$(PYTHON) -c 'from hadoop_gpu.pseudo_cluster.distribution import RELEASES, pinned_home; list(map(pinned_home, RELEASES))'
+	@$(PYTHON) -c 'from hadoop_gpu.pseudo_cluster.distribution import pinned_home; pinned_home("3.5.0"); pinned_home("3.3.4")'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -15,10 +15,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from support import JOBS, as_csv, cli, read_parts
 
 from hadoop_gpu import storage
+from hadoop_gpu.pseudo_cluster.distribution import RELEASES
 
+# CI has no time to download more than the oldest and the newest.
+VERSIONS = [pytest.param(each, marks=[pytest.mark.site] * (each == "3.4.2")) for each in RELEASES]
 LENGTHS = JOBS / "line_lengths.py"
 AWKWARD = "a b,c 'd' \"e\" $f ${x} é世"
 BLOCK_BYTES = 64 << 10

@@ -4,9 +4,10 @@ import subprocess
 import sys
 
 import pytest
+from submitting import VERSIONS
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.pseudo_cluster.distribution import RELEASES, pinned_home
+from hadoop_gpu.pseudo_cluster.distribution import pinned_home
 from hadoop_gpu.pseudo_cluster.home_layout import site_xml
 
 
@@ -40,7 +41,7 @@ def launch(home, program, *args, **variables):
 
 def test_an_unknown_version_lists_the_pinned_ones(monkeypatch):
     monkeypatch.setenv("HADOOP_GPU_HADOOP_VERSION", "2.7.1")
-    with pytest.raises(Error, match=r"2\.7\.1 is not pinned; choose one of 3\.5\.0, 3\.3\.4"):
+    with pytest.raises(Error, match=r"2\.7\.1 is not pinned; choose one of 3\.5\.0, 3\.4\.2, 3\.3\.4"):
         pinned_home()
 
 
@@ -86,7 +87,7 @@ def test_concurrent_callers_download_once(tmp_path):
 
 
 @pytest.mark.hadoop
-@pytest.mark.parametrize("version", RELEASES)
+@pytest.mark.parametrize("version", VERSIONS)
 def test_streaming_runs_under_the_local_job_runner(tmp_path, version):
     home = pinned_home(version)
     assert launch(home, "hadoop", "version").stdout.startswith(f"Hadoop {version}\n")

@@ -10,8 +10,9 @@ import zlib
 import pytest
 from frames import JAR, PROGRAMS, content, of_kind, parse_frames, records, run_streaming
 from packed_files import hadoop_snappy
+from submitting import VERSIONS
 
-from hadoop_gpu.pseudo_cluster.distribution import RELEASES, java_home_for, pinned_home
+from hadoop_gpu.pseudo_cluster.distribution import java_home_for, pinned_home
 from hadoop_gpu.storage import list_inputs
 
 pytestmark = [pytest.mark.hadoop, pytest.mark.slow]
@@ -25,7 +26,7 @@ ODD_NAMES = [
 ]
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(scope="module", params=VERSIONS)
 def version(request):
     return request.param
 

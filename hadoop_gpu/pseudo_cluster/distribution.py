@@ -26,7 +26,8 @@ DEFAULT_VERSION = "3.5.0"
 RELEASES = {
     # Not every Maven mirror has hadoop-streaming 3.5.0. It is one small jar, and 3.4.2 runs on 3.5.0.
     "3.5.0": Release(streaming_version="3.4.2", minimum_java=17),
-    "3.3.4": Release(streaming_version="3.3.4", minimum_java=11),
+    "3.4.2": Release(streaming_version="3.4.2", minimum_java=8),
+    "3.3.4": Release(streaming_version="3.3.4", minimum_java=8),
 }
 WEB_PAGES_FOLDER = "share/hadoop/hdfs"
 
@@ -105,6 +106,8 @@ def _install(version: str, pom: str, files: dict[str, bytes], home: str) -> None
 def _pom(version: str) -> str:
     dependencies = [_dependency(artifact, version) for artifact in _ARTIFACTS]
     dependencies += [
+        # Hadoop's LZ4 codec needs it, and leaves it to be provided.
+        _dependency("lz4-java", "1.10.4", group="at.yawk.lz4"),
         _dependency("hadoop-minikdc", version, _NO_JUNIT),
         _dependency("hadoop-hdfs", version, f"<classifier>tests</classifier>{_NO_DEPENDENCIES}"),
         _dependency("hadoop-streaming", RELEASES[version].streaming_version, _NO_DEPENDENCIES),
@@ -116,9 +119,9 @@ def _pom(version: str) -> str:
     )
 
 
-def _dependency(artifact: str, version: str, more: str = "") -> str:
+def _dependency(artifact: str, version: str, more: str = "", group: str = "org.apache.hadoop") -> str:
     return (
-        f"<dependency><groupId>org.apache.hadoop</groupId><artifactId>{artifact}</artifactId>"
+        f"<dependency><groupId>{group}</groupId><artifactId>{artifact}</artifactId>"
         f"<version>{version}</version>{more}</dependency>\n"
     )
 

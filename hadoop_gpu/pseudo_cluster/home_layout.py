@@ -9,6 +9,8 @@ TOOLS_FOLDER = "share/hadoop/tools/lib"
 ARCHIVE_CLASSES = "libexec/archive-classes"
 # It holds the classes of java-cluster/. One of them replaces Hadoop's own, so it comes first on every class path.
 CLUSTER_JAR = "share/hadoop/hadoop-gpu-cluster.jar"
+# Java 8 has no modules, and would refuse the option.
+OPEN_MODULES = "-XX:+IgnoreUnrecognizedVMOptions --add-opens=java.base/java.lang=ALL-UNNAMED"
 
 # Classes are under org.apache.hadoop.
 _COMMANDS = {
@@ -82,7 +84,7 @@ else
 fi
 
 options=(
-  --add-opens=java.base/java.lang=ALL-UNNAMED
+  @OPEN_MODULES@
   -XX:-UsePerfData
   -Djava.net.preferIPv4Stack=true
   "-Dhadoop.home.dir=$home"
@@ -174,7 +176,7 @@ def _launcher(program: str) -> str:
     commands = _COMMANDS[program]
     cases = "\n".join(f"  {name}) main=org.apache.hadoop.{main} ;;" for name, main in commands.items())
     script = _LAUNCHER.replace("@CASES@", cases).replace("@COMMANDS@", "|".join(commands))
-    return _with_folders(script.replace("@PROGRAM@", program))
+    return _with_folders(script.replace("@PROGRAM@", program).replace("@OPEN_MODULES@", OPEN_MODULES))
 
 
 def _with_folders(script: str) -> str:

@@ -10,6 +10,7 @@ from hadoop_gpu.pseudo_cluster import security
 from hadoop_gpu.pseudo_cluster.home_layout import (
     LOCAL_RUNNER_SETTINGS,
     LOG4J_PROPERTIES,
+    OPEN_MODULES,
     jars_in,
     site_xml,
 )
@@ -141,7 +142,7 @@ def _mapreduce(plan: ClusterLayout) -> dict[str, str]:
         "mapreduce.job.reduce.slowstart.completedmaps": "1",
         "yarn.app.mapreduce.am.resource.mb": str(_MASTER_MB),
         "yarn.app.mapreduce.am.command-opts": "-Xmx256m -XX:+UseSerialGC -XX:TieredStopAtLevel=1",
-        "yarn.app.mapreduce.am.admin-command-opts": "--add-opens=java.base/java.lang=ALL-UNNAMED",
+        "yarn.app.mapreduce.am.admin-command-opts": OPEN_MODULES,
         "yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": "100",
     }
 
