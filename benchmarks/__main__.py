@@ -25,6 +25,7 @@ from benchmarks import (
     tables,
     tasks,
     tuning,
+    yarn,
 )
 from benchmarks.measuring import Bench
 from benchmarks.workload import Workload
@@ -42,6 +43,7 @@ SECTIONS = {
     "java": hadoop.against_java,
     "java-many": hadoop.many_centres,
     "routes": hadoop.routes,
+    "yarn": yarn.counted_gpu,
     "plain": hadoop.plain_mapper,
     "duckdb": keyed.against_duckdb,
     "everyday": everyday.against_duckdb,

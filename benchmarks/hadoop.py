@@ -3,9 +3,11 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
 from hadoop_gpu.devices.sizing import usable_cores
@@ -23,7 +25,7 @@ def _output(folder: Path) -> str:
     return "".join(part.read_text() for part in folder.glob("part-*"))
 
 
-def _ours(bench: Bench, source: str, units: int, protocol: str, *flags: str) -> float:
+def kmeans_step(bench: Bench, source: str, units: int, protocol: str, *flags: str) -> float:
     output = bench.new_path()
     words = ["run", "kmeans", source, "-o", output, "--param", f"centers={bench.workload.centers}"]
     seconds, _ = timed([*TOOLKIT, *words, "--on", protocol, "--device", bench.device, *flags])
@@ -63,7 +65,7 @@ def _against_tuned_java(
     ours = {
         protocol: bench.median(
             f"hadoop-gpu run kmeans --on {protocol}",
-            functools.partial(_ours, bench, source, _JAVA_UNITS, protocol),
+            functools.partial(kmeans_step, bench, source, _JAVA_UNITS, protocol),
         )
         for protocol in _PROTOCOLS
     }
@@ -101,15 +103,22 @@ def many_centres(bench: Bench) -> None:
 
 
 @contextlib.contextmanager
-def _on_hdfs(bench: Bench, source: Path) -> Iterator[str]:
+def cluster_here(bench: Bench, **choices: object) -> Iterator[Cluster]:
+    """Runs a pseudo-cluster from the Hadoop in use, which may be a packed one, for this process's commands."""
     cluster = Cluster(bench.new_path())
     try:
-        cluster._up_hdfs_alone(find_hadoop().home, base_port=23400)
-        url = f"{cluster.hdfs_url}/points.csv"
-        timed(find_hadoop().command("hadoop", "fs", "-Ddfs.replication=1", "-put", str(source), url))
-        yield url
+        cluster._up(home=os.path.abspath(find_hadoop().home), base_port=23400, **choices)
+        with mock.patch.dict(os.environ, cluster.env):
+            yield cluster
     finally:
         cluster.down()
+
+
+@contextlib.contextmanager
+def _on_hdfs(bench: Bench, source: Path) -> Iterator[str]:
+    with cluster_here(bench, with_yarn=False) as cluster:
+        timed(["hadoop", "fs", "-put", source, "/points.csv"])
+        yield f"{cluster.hdfs_url}/points.csv"
 
 
 def _plain_python(bench: Bench, url: str, size: int) -> float:
@@ -142,7 +151,7 @@ def routes(bench: Bench) -> None:
                     str(size),
                     f"-Dhadoop_gpu.threads={usable_cores()}",
                 ]
-                once = functools.partial(_ours, bench, url, _UNITS, protocol, *flags)
+                once = functools.partial(kmeans_step, bench, url, _UNITS, protocol, *flags)
                 seconds = bench.median(
                     f"{protocol}, {route}", once, 1 if route == "lines" else None, warm_up=False
                 )

@@ -4,12 +4,10 @@ PYTEST_DONT_REWRITE, so that it may be imported as well.
 """
 
 import contextlib
-import json
 import os
 import random
 import socket
 import tempfile
-import urllib.request
 
 import pytest
 from support import QUICK_JVM
@@ -33,14 +31,6 @@ def free_base_port(count=40):
                 with socket.socket() as probe:
                     probe.bind(("", port))
             return base
-
-
-def ask(cluster, role, path):
-    """A daemon's JSON, for the cluster's owner."""
-    url = f"{cluster.web_pages[role]}/{path}{'&' if '?' in path else '?'}key={cluster.page_key}"
-    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with without_proxy.open(urllib.request.Request(url, headers={"Accept": "application/json"})) as reply:
-        return json.load(reply)
 
 
 def quick_containers(home):

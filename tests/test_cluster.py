@@ -19,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from cluster_fixtures import ask, free_base_port, running_cluster
+from cluster_fixtures import free_base_port, running_cluster
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
@@ -136,7 +136,7 @@ def assert_the_owner_sees_the_jobs_page(cluster):
     )
     page = cluster.web_pages["resourcemanager"]
     assert answer(f"{page}/?key={cluster.page_key}", opener=browser)[0] == 200
-    (application,) = ask(cluster, "resourcemanager", "ws/v1/cluster/apps?states=RUNNING")["apps"]["app"]
+    (application,) = cluster.ask("resourcemanager", "ws/v1/cluster/apps?states=RUNNING")["apps"]["app"]
     status, text = answer(application["trackingUrl"], opener=browser)
     assert status == 200 and application["id"].replace("application", "job") in text
 

@@ -4,7 +4,6 @@ import os
 import subprocess
 
 import pytest
-from cluster_fixtures import ask
 from faults import LINES, TEXT, Gated, answer, kill, own_scratch, processes_of
 from submitting import LENGTHS, counters, fetch_parts, names_in, new_url, wait_for
 from support import cli
@@ -27,15 +26,15 @@ def containers(cluster, node=None):
 
 def application(cluster, run):
     name = run.job_id.replace("job", "application")
-    return ask(cluster, "resourcemanager", f"ws/v1/cluster/apps/{name}")["app"]
+    return cluster.ask("resourcemanager", f"ws/v1/cluster/apps/{name}")["app"]
 
 
 def map_attempts(cluster, run):
     """How each map task's attempts ended, by Hadoop's own history."""
     tasks = f"ws/v1/history/mapreduce/jobs/{run.job_id}/tasks"
     found = [
-        ask(cluster, "historyserver", f"{tasks}/{task['id']}/attempts")["taskAttempts"]["taskAttempt"]
-        for task in ask(cluster, "historyserver", f"{tasks}?type=m")["tasks"]["task"]
+        cluster.ask("historyserver", f"{tasks}/{task['id']}/attempts")["taskAttempts"]["taskAttempt"]
+        for task in cluster.ask("historyserver", f"{tasks}?type=m")["tasks"]["task"]
     ]
     return [each if isinstance(each, list) else [each] for each in found]  # A lone one comes bare.
 
@@ -81,7 +80,7 @@ def test_a_node_is_lost_and_a_streaming_task_on_the_other_is_killed(cluster, env
     subprocess.run(put, env=os.environ | env, check=True)
     flags = ["--on", "streaming", TASK_FOR_EACH_FILE, TWO_COPIES, "-Dmapreduce.map.speculative=false"]
     # A node has room for two tasks. By default the master calls a dead node for three minutes.
-    memory = ask(cluster, "resourcemanager", "ws/v1/cluster/metrics")["clusterMetrics"]["totalMB"]
+    memory = cluster.ask("resourcemanager", "ws/v1/cluster/metrics")["clusterMetrics"]["totalMB"]
     flags += [
         f"-Dmapreduce.map.memory.mb={memory // 5}",
         "-Dyarn.client.nodemanager-connect.max-wait-ms=1000",
@@ -95,8 +94,8 @@ def test_a_node_is_lost_and_a_streaming_task_on_the_other_is_killed(cluster, env
     killed, _ = tasks - containers(cluster, lost)
     # This one's records are counted before its output goes with the node.
     run.release(finished)
-    reported = f"{application(cluster, run)['trackingUrl']}ws/v1/mapreduce/jobs/{run.job_id}"
-    wait_for(lambda: ask(reported)["job"]["mapsCompleted"])
+    reported = f"proxy/{application(cluster, run)['id']}/ws/v1/mapreduce/jobs/{run.job_id}"
+    wait_for(lambda: cluster.ask("resourcemanager", reported)["job"]["mapsCompleted"])
     daemons = cluster.status().pids
     try:
         kill([daemons[f"nodemanager-{lost}"], daemons[f"datanode-{lost}"]])

@@ -1,6 +1,6 @@
 """Packs Hadoop and a trimmed JRE for a GPU host that has no Java and no network.
 
-The archive runs jobs under LocalJobRunner, `hadoop fs`, and HDFS with WebHDFS, but not YARN. It suits
+The archive runs `hadoop fs`, jobs under LocalJobRunner, and the daemons of HDFS and YARN with Kerberos. It suits
 hosts with this machine's processor and a C library at least as new. On the host:
 
     mkdir DIR && tar -xf hadoop.tar.xz -C DIR
@@ -22,7 +22,7 @@ from pathlib import Path
 from hadoop_gpu.errors import Error
 from hadoop_gpu.pseudo_cluster.distribution import DEFAULT_VERSION, java_home_for, pinned_home
 
-LIMIT_BYTES = 50_000_000
+LIMIT_BYTES = 60_000_000
 JAVA_MODULES = (
     "java.base",
     "java.compiler",
@@ -36,38 +36,28 @@ JAVA_MODULES = (
     "java.security.sasl",
     "java.sql",
     "java.xml",
+    "jdk.crypto.ec",
     "jdk.management",
     "jdk.security.auth",
+    "jdk.security.jgss",
     "jdk.unsupported",
 )
 LEFT_OUT = (
     # The class archive fits only the place where it was made.
     "classes.jsa",
-    # YARN's daemons, and what only they use.
-    "hadoop-yarn-server-*",
-    "hadoop-mapreduce-client-app-*",
-    "hadoop-mapreduce-client-hs-*",
-    "hadoop-mapreduce-client-shuffle-*",
-    "hadoop-registry-*",
+    # Federation, failover and other file systems.
     "HikariCP-*",
     "caffeine-*",
     "codemodel-*",
+    "curator-client-*",
     "ehcache-*",
     "fst-*",
-    "guava-*",
-    "guice-*",
     "jline-*",
     "jna-*",
+    "jsch-*",
     "jsonschema2pojo-*",
     "mssql-*",
-    "org.eclipse.persistence.*",
-    "*websocket*",
-    # Failover, security and other file systems.
-    "bc*-jdk*",
-    "curator-*",
-    "jsch-*",
     "nimbus-*",
-    "zookeeper-*",
     # Scripts and styles of the web pages.
     "bootstrap-*",
     "*.gz",
@@ -89,7 +79,6 @@ def pack(archive: Path) -> None:
 
 def assemble(home: Path) -> None:
     shutil.copytree(pinned_home(DEFAULT_VERSION), home, ignore=shutil.ignore_patterns(*LEFT_OUT))
-    (home / "bin/yarn").unlink()
     link_jre(home / "jre")
     for jar in list(home.glob("share/**/*.jar")):
         store_uncompressed(jar)

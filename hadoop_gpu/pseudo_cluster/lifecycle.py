@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.pseudo_cluster import probes, processes, security
@@ -55,10 +56,6 @@ class Cluster:
             settings=None if settings is None else dict(settings),
             all_interfaces=all_interfaces,
         )
-
-    def _up_hdfs_alone(self, home: str, *, base_port: int | None = None) -> None:
-        """For benchmarks: HDFS from a packed home, with jobs under LocalJobRunner."""
-        self._up(home=os.path.abspath(home), base_port=base_port, with_yarn=False)
 
     def down(self) -> bool:
         """Ends the daemons and keeps the data. Returns whether any was running."""
@@ -120,6 +117,10 @@ class Cluster:
         """With `?key=` and this in its address, a page lets its owner in without Kerberos."""
         return security.page_key(self._plan())
 
+    def ask(self, role: str, path: str) -> Any:
+        """Returns the JSON from one of a daemon's REST addresses."""
+        return probes.request(self._plan(), role, path)
+
     def _plan(self) -> ClusterLayout:
         plan = load_plan(self.folder)
         if plan is None:
@@ -133,8 +134,7 @@ class Cluster:
             running = _running(plan)
             if running and KDC not in running:  # The others' tickets would be void under a new one.
                 processes.stop(plan, running)
-                running, home = [], pinned_home(plan.version) if plan.with_yarn else plan.home
-                plan = dataclasses.replace(plan, home=home)
+                running, plan = [], dataclasses.replace(plan, home=pinned_home(plan.version))
             missing = [daemon for daemon in plan.daemons() if daemon not in running]
             probes.check_ports_are_free(plan, missing)
             plan.save()

@@ -52,14 +52,14 @@ def obstacle(plan: ClusterLayout) -> str | None:
 def make_home_directory(plan: ClusterLayout) -> None:
     """Relative HDFS paths need it."""
     try:
-        _request(plan, "namenode", f"webhdfs/v1/user/{security.owner()}?op=MKDIRS", "PUT")
+        request(plan, "namenode", f"webhdfs/v1/user/{security.owner()}?op=MKDIRS", "PUT")
     except _NO_ANSWER as error:
         raise Error(f"cannot make a home directory in HDFS: {error}") from error
 
 
 def _hdfs_obstacle(plan: ClusterLayout) -> str | None:
     query = "jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState"
-    state = _request(plan, "namenode", query)["beans"][0]
+    state = request(plan, "namenode", query)["beans"][0]
     if state["NumLiveDataNodes"] < plan.nodes:
         return f"{state['NumLiveDataNodes']} of {plan.nodes} DataNodes have joined HDFS"
     if state["FSState"] != "Operational":
@@ -68,15 +68,15 @@ def _hdfs_obstacle(plan: ClusterLayout) -> str | None:
 
 
 def _yarn_obstacle(plan: ClusterLayout) -> str | None:
-    metrics = _request(plan, "resourcemanager", "ws/v1/cluster/metrics")["clusterMetrics"]
+    metrics = request(plan, "resourcemanager", "ws/v1/cluster/metrics")["clusterMetrics"]
     if metrics["activeNodes"] < plan.nodes:
         return f"{metrics['activeNodes']} of {plan.nodes} NodeManagers have joined YARN and are healthy"
     return None
 
 
-def _request(plan: ClusterLayout, role: str, path: str, method: str = "GET") -> Any:
+def request(plan: ClusterLayout, role: str, path: str, method: str = "GET") -> Any:
     url = f"{plan.web_url(role)}/{path}{'&' if '?' in path else '?'}key={security.page_key(plan)}"
     without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    request = urllib.request.Request(url, method=method, headers={"Accept": "application/json"})
-    with without_proxy.open(request, timeout=_TIMEOUT_SECONDS) as response:
+    asked = urllib.request.Request(url, method=method, headers={"Accept": "application/json"})
+    with without_proxy.open(asked, timeout=_TIMEOUT_SECONDS) as response:
         return json.load(response)
