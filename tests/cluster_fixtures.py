@@ -20,6 +20,8 @@ from hadoop_gpu.pseudo_cluster.home_layout import jars_in
 UNVERIFIED = f"{QUICK_JVM} -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 # YARN waits ten minutes for a silent node by default.
 QUICK_LOSS = {"yarn.nm.liveness-monitor.expiry-interval-ms": "10000"}
+# By the url of their HDFS.
+RUNNING = {}
 
 
 def free_base_port(count=40):
@@ -60,6 +62,7 @@ def running_cluster(*, nodes=1, version=None, settings=None):
                     version=version,
                     settings=quick_containers(home) | (settings or {}),
                 )
+            RUNNING[started.hdfs_url] = started
             yield started
         finally:
             started.down()

@@ -3,23 +3,28 @@
 import bz2
 import gzip
 import importlib.util
+import json
 import os
 import re
 import shutil
 import subprocess
 import sysconfig
 import time
+import urllib.error
+import urllib.request
 import uuid
 import venv
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 import numpy as np
 import pytest
+from cluster_fixtures import RUNNING
 from support import JOBS, as_csv, cli, read_parts
 
-from hadoop_gpu import storage
 from hadoop_gpu.pseudo_cluster.distribution import RELEASES
+from hadoop_gpu.storage.urls import split_url
 
 # CI has no time to download more than the oldest and the newest.
 VERSIONS = [pytest.param(each, marks=[pytest.mark.site] * (each == "3.4.2")) for each in RELEASES]
@@ -69,16 +74,29 @@ def upload(cluster, path):
     return url
 
 
+def _web_request(url, operation):
+    """Through WebHDFS with the owner's key, since this process has no cluster's Kerberos settings."""
+    scheme, authority, path = split_url(url)
+    cluster = RUNNING[f"{scheme}://{authority}"]
+    address = f"{cluster.web_pages['namenode']}/webhdfs/v1{quote(path)}?op={operation}&key={cluster.page_key}"
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as reply:
+        return reply.read()
+
+
 def names_in(url):
-    files = storage.file_system(url, {})
-    return [entry.url.rpartition("/")[2] for entry in files.list(url)] if files.status(url) else []
+    try:
+        listing = json.loads(_web_request(url, "LISTSTATUS"))
+    except urllib.error.HTTPError as error:
+        if error.code != 404:
+            raise
+        return []
+    return [entry["pathSuffix"] for entry in listing["FileStatuses"]["FileStatus"]]
 
 
 def fetch_parts(url):
     names = names_in(url)
     assert "_SUCCESS" in names
-    parts = [name for name in names if name.startswith("part-")]
-    return {name: storage.file_system(url, {}).read_bytes(f"{url}/{name}") for name in parts}
+    return {name: _web_request(f"{url}/{name}", "OPEN") for name in names if name.startswith("part-")}
 
 
 def counters(done):

@@ -195,8 +195,9 @@ def test_workers_without_python_are_named_in_one_line(cluster, write):
     assert f"on {socket.gethostname()}: Python 3.11 or later is missing (tried /no/python)" in line
 
 
-def test_ctrl_c_kills_the_job_and_leaves_nothing(cluster, write, tmp_path):
+def test_ctrl_c_kills_the_job_and_leaves_nothing_on_a_silent_site(cluster, write, tmp_path):
     mark, output, env = tmp_path / "mark", new_url(cluster), os.environ | cluster.env
+    env["HADOOP_OPTS"] += " -Dhadoop.root.logger=OFF,console"
     words = ["run", f"{JOBS}/observing.py:waits", write("a\n"), "-o", output, "--param", f"mark={mark}"]
     with subprocess.Popen(
         [*COMMAND, *words, "--on", "streaming", *ON_CPU],
@@ -228,7 +229,8 @@ def test_doctor_checks_the_workers(cluster, tmp_path):
     here, worker = done.stdout.decode().split(f"Worker {socket.gethostname()}\n")
     assert "failed" not in here and "ok      Virtual memory: YARN does not check it" in here
     assert f"at {python}" in worker
-    assert "container_" not in re.search(r"Kernel cache: .*", worker)[0]
+    assert "Kernel cache: /" in worker  # Not the container's own, which would start with a dot.
+    assert "warning Read route: through the task's JVM" in worker and "ok      Reach" in worker
     assert re.search(r"failed  NumPy: No module named 'numpy'\n +-> pip install numpy, or ship", worker)
 
 
