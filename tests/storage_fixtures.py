@@ -13,13 +13,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from cluster_fixtures import UNVERIFIED
 from submitting import wait_for
 
 from hadoop_gpu import storage
 from hadoop_gpu.folders import cache_folder
-from hadoop_gpu.pseudo_cluster.distribution import chosen_version
+from hadoop_gpu.pseudo_cluster.distribution import (
+    WEB_PAGES_FOLDER,
+    chosen_version,
+    java_home_for,
+    pinned_home,
+)
+from hadoop_gpu.pseudo_cluster.home_layout import LIBRARY_FOLDER
 from hadoop_gpu.runners.site import open_site
-from hadoop_gpu.storage.connecting import CLIENT
 
 HADOOP = [pytest.mark.hadoop, pytest.mark.slow]
 VIEWFS, S3 = pytest.param("viewfs", marks=HADOOP), pytest.param("s3", marks=pytest.mark.site)
@@ -27,6 +33,10 @@ ON_CLUSTER = [pytest.mark.cluster, pytest.mark.slow]
 ATOMIC = ["local", *(pytest.param(kind, marks=ON_CLUSTER) for kind in ("hdfs-native", "webhdfs", "java"))]
 EVERY = [*ATOMIC, VIEWFS, S3]
 KEY, SECRET = "test-key", "test-secret"
+
+
+def on_cluster(test):
+    return pytest.mark.cluster(pytest.mark.slow(test))
 
 
 class Store(NamedTuple):
@@ -74,13 +84,52 @@ def store(request, monkeypatch):
         found = Store(f"file:{request.getfixturevalue('tmp_path')}", {}, {})
     elif request.param in ("viewfs", "s3"):
         found = request.getfixturevalue(request.param)
-    else:
+    elif request.param == "webhdfs":
+        found = Store(f"webhdfs://{request.getfixturevalue('open_hdfs').web}", {}, {})
+    else:  # Python's WebHDFS client has no Kerberos.
         cluster = request.getfixturevalue("cluster")
-        root = cluster.webhdfs_url if request.param == "webhdfs" else cluster.hdfs_url
-        found = Store(root, {CLIENT: request.param}, cluster.env)
+        found = Store(cluster.webhdfs_url if request.param == "java" else cluster.hdfs_url, {}, cluster.env)
     for name, value in found.env.items():
         monkeypatch.setenv(name, value)
     return found._replace(root=f"{found.root}/{uuid.uuid4()}")
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+class OpenHdfs(NamedTuple):
+    folder: Path
+    rpc: str
+    web: str
+
+
+@pytest.fixture(scope="session")
+def open_hdfs(tmp_path_factory):
+    """See OpenHdfs.java."""
+    folder, home = tmp_path_factory.mktemp("hdfs"), pinned_home()
+    class_path = f"{home}/{LIBRARY_FOLDER}/*:{home}/{WEB_PAGES_FOLDER}:{home}/etc/logging"
+    command = [f"{java_home_for(chosen_version())}/bin/java", *UNVERIFIED.split(), "-cp", class_path]
+    command += [
+        "--add-opens=java.base/java.lang=ALL-UNNAMED",
+        Path(__file__).with_name("OpenHdfs.java"),
+        folder,
+    ]
+    with (
+        open(folder / "log", "w") as log,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+        ) as server,
+    ):
+        try:
+            ports = next((line.split()[1:] for line in server.stdout if line.startswith("ports ")), None)
+            assert ports, (folder / "log").read_text()[-3000:]
+            yield OpenHdfs(folder, *(f"127.0.0.1:{port}" for port in ports))
+        finally:
+            server.kill()
 
 
 @pytest.fixture(scope="session")

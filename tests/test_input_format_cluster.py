@@ -11,6 +11,7 @@ import uuid
 import pytest
 from frames import JAR, PROGRAMS, content, of_kind, parse_frames, run_streaming
 
+from hadoop_gpu.runners.site import open_site
 from hadoop_gpu.storage import file_system
 
 pytest_plugins = ["cluster_fixtures"]
@@ -23,10 +24,12 @@ ONE_TASK = {"hadoop_gpu._task.bytes": "1g", "hadoop_gpu.block.bytes": "200k"}
 @pytest.fixture(scope="module")
 def folder(cluster):
     url = f"{cluster.hdfs_url}/{uuid.uuid4()}"
-    for name, data in {"a é,1": DATA, "b": b"second\n", "c.gz": gzip.compress(b"third\n")}.items():
-        with file_system(url, {}).create(f"{url}/{name}") as file:
-            file.write(data)
-    return url
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in cluster.env.items():
+            patch.setenv(name, value)
+        for name, data in {"a é,1": DATA, "b": b"second\n", "c.gz": gzip.compress(b"third\n")}.items():
+            file_system(url, open_site()).write_bytes(f"{url}/{name}", data)
+        yield url
 
 
 def outline(frames):
@@ -48,7 +51,7 @@ def test_a_task_on_yarn_is_lent_the_file_systems_once(cluster, folder, tmp_path)
 
 
 def test_frames_travel_bare_through_pipes(cluster, folder, tmp_path):
-    files, job = file_system(folder, {}), f"{folder}-job"
+    files, job = file_system(folder, open_site()), f"{folder}-job"
     with files.create(f"{job}/program") as program:
         program.write(f"#!/bin/bash\nexec {sys.executable} {PROGRAMS}/frame_pipes.py\n".encode())
     settings = ONE_TASK | {

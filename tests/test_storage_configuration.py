@@ -76,3 +76,12 @@ def test_where_the_folder_is_looked_for(tmp_path, monkeypatch):
         assert load_configuration() == {"from": place.partition("/")[0]}
         monkeypatch.setenv(variable, "")
     assert load_configuration() == {}
+
+
+def test_a_parcels_folder_of_templates_is_passed_over(tmp_path, monkeypatch):
+    write_site(tmp_path / "parcel/etc/hadoop/conf.empty/core-site.xml", {})
+    write_site(tmp_path / "deployed/core-site.xml", {"fs.defaultFS": "hdfs://name"})
+    monkeypatch.setattr("hadoop_gpu.storage.configuration._PACKAGED_FOLDER", str(tmp_path / "deployed"))
+    monkeypatch.delenv("HADOOP_CONF_DIR", raising=False)
+    monkeypatch.setenv("HADOOP_HOME", str(tmp_path / "parcel"))
+    assert load_configuration() == {"fs.defaultFS": "hdfs://name"}

@@ -1,22 +1,19 @@
 import http.server
-import os
-import socket
 import sys
 import threading
 import uuid
 
 import pytest
+from storage_fixtures import on_cluster
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.storage import Unreachable, connecting, file_system, java_source, load_configuration, qualify
+from hadoop_gpu.storage import Unreachable, connecting, file_system, java_source, qualify
 from hadoop_gpu.storage.connecting import CLIENT
 from hadoop_gpu.storage.name_nodes import addresses, web_addresses_behind
+from hadoop_gpu.storage.permissions import UMASK, new_modes
 
-pytest_plugins = ["cluster_fixtures"]
-
-
-def on_cluster(test):
-    return pytest.mark.cluster(pytest.mark.slow(test))
+pytest_plugins = ["storage_fixtures"]
+each_client = pytest.mark.parametrize("root", ["hdfs://{0.rpc}", "webhdfs://{0.web}"])
 
 
 class LookupsOnly:
@@ -34,13 +31,6 @@ def fresh_connections(monkeypatch):
     monkeypatch.setenv("HADOOP_USER_NAME", "")
     monkeypatch.delenv("HADOOP_USER_NAME")
     monkeypatch.delenv("HADOOP_HOME", raising=False)
-
-
-@pytest.fixture
-def closed_port():
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
 def test_addresses_come_from_the_settings():
@@ -87,15 +77,17 @@ def test_a_refused_login_is_unreachable():
 
 
 @on_cluster
-def test_hdfs_urls_fall_back_on_the_configured_web_address(cluster, monkeypatch):
-    conf = LookupsOnly(load_configuration(cluster.env["HADOOP_CONF_DIR"]))
+def test_hdfs_urls_fall_back_on_the_configured_web_address(open_hdfs, monkeypatch):
+    conf = LookupsOnly(
+        {"fs.defaultFS": f"hdfs://{open_hdfs.rpc}", "dfs.namenode.http-address": open_hdfs.web}
+    )
     url = qualify(f"hdfs:///{uuid.uuid4()}", conf)
-    native = file_system(url, conf)
-    assert url.startswith(cluster.hdfs_url) and file_system(url, conf) is native
+    native = connecting.connect(url, conf)
+    assert url.startswith(f"hdfs://{open_hdfs.rpc}/") and connecting.connect(url, conf) is native
     native.make_folder(url)
     connecting._connected.clear()
     monkeypatch.setitem(sys.modules, "hdfs_native", None)
-    web = file_system(url, conf)
+    web = connecting.connect(url, conf)
     assert (type(native).__name__, type(web).__name__) == ("NativeHdfs", "WebHdfs")
     assert web.status(url) == native.status(url)
 
@@ -104,31 +96,45 @@ def test_hdfs_urls_fall_back_on_the_configured_web_address(cluster, monkeypatch)
 @pytest.mark.parametrize(
     ("scheme", "client"), [("hdfs", "hdfs-native"), ("hdfs", "webhdfs"), ("webhdfs", "")]
 )
-def test_a_name_service_passes_over_a_dead_name_node(cluster, closed_port, scheme, client):
+def test_a_name_service_passes_over_a_dead_name_node(open_hdfs, closed_port, scheme, client):
     conf = {
         CLIENT: client,
         "dfs.ha.namenodes.pair": "dead,live",
         "dfs.namenode.rpc-address.pair.dead": closed_port,
         "dfs.namenode.http-address.pair.dead": closed_port,
-        "dfs.namenode.rpc-address.pair.live": cluster.hdfs_url.removeprefix("hdfs://"),
-        "dfs.namenode.http-address.pair.live": cluster.webhdfs_url.removeprefix("webhdfs://"),
+        "dfs.namenode.rpc-address.pair.live": open_hdfs.rpc,
+        "dfs.namenode.http-address.pair.live": open_hdfs.web,
     }
     name = uuid.uuid4()
     files = file_system(f"{scheme}://pair/", LookupsOnly(conf))
     with files.create(f"{scheme}://pair/{name}") as file:
         file.write(b"data")
-    view = memoryview(bytearray(4))
-    with files.open(f"{scheme}://pair/{name}") as file:
-        file.read_into(0, view)
-    assert view == b"data"
-    assert file_system(cluster.hdfs_url, {}).status(f"{cluster.hdfs_url}/{name}").size == 4
+    assert files.read_bytes(f"{scheme}://pair/{name}") == b"data"
+    assert file_system(url := f"hdfs://{open_hdfs.rpc}/{name}", {}).status(url).size == 4
 
 
 @on_cluster
-@pytest.mark.parametrize("address", ["hdfs_url", "webhdfs_url"])
-def test_a_task_acts_as_the_jobs_owner(cluster, address):
-    url = f"{getattr(cluster, address)}/{os.getpid()}-forbidden"
+@each_client
+def test_a_task_acts_as_the_jobs_owner(open_hdfs, root):
+    url = f"{root.format(open_hdfs)}/forbidden"
     files = file_system(url, {"mapreduce.job.user.name": "guest"})
     with pytest.raises(Error, match="Permission denied: user=guest") as failure:
         files.make_folder(url)
     assert failure.type is Error and "\\n" not in str(failure.value)
+
+
+@on_cluster
+@each_client
+@pytest.mark.parametrize(("umask", "modes"), [("077", ["700", "600"]), ("u=rwx,g=rwx,o=rx", ["775", "664"])])
+def test_writes_follow_the_umask(open_hdfs, root, umask, modes):
+    files, folder = file_system(root := root.format(open_hdfs), {UMASK: umask}), f"/{uuid.uuid4()}"
+    files.make_folder(root + folder)
+    with files.create(f"{root}{folder}/file") as file:
+        file.write(b"data")
+    web = connecting.connect(f"webhdfs://{open_hdfs.web}", {})._client
+    assert [web.status(path)["permission"] for path in (folder, f"{folder}/file")] == modes
+
+
+def test_a_bad_umask_is_named():
+    with pytest.raises(Error, match=f"{UMASK} must be like .* not '27'"):
+        new_modes({UMASK: "27"})

@@ -1,7 +1,11 @@
 """Every format is read and written where only Java reaches, and gives what a local run on local files gives."""
 
+import base64
 import bz2
 import gzip
+import random
+import subprocess
+import time
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +13,11 @@ import pyarrow.parquet as pq
 import pytest
 from commands import status_of
 from storage_fixtures import HADOOP, S3, VIEWFS, Store
-from support import JOBS, as_csv
+from support import COMMAND, JOBS, as_csv, cli
 from typed_tables import DECIMALS, random_rows, save
 
 import hadoop_gpu as hg
+from hadoop_gpu.storage import load_configuration
 from hadoop_gpu.storage.compression import compress
 from hadoop_gpu.task.job_files import load_job
 
@@ -25,6 +30,7 @@ OUTPUTS = {
     "jsonl.zst": ["--format", "jsonl", "--compress", "zstd"],
 }
 HOSTS = ("local", "streaming", "pipes")
+CLASS_PATH = "mapreduce.application.classpath"
 
 
 def cases(*in_ci, others=((),)):
@@ -126,3 +132,64 @@ def test_a_dataset_sees_a_file_that_was_rewritten_at_once(store):
             put(number)
             assert store.files.stamps([url]) != before
             assert data.run(job).columns["n"].tolist() == [number]
+
+
+def peak_megabytes(*words):
+    """Runs `hadoop-gpu`, and returns the most that its own process held."""
+    with subprocess.Popen([*COMMAND, *map(str, words)], stderr=subprocess.PIPE, text=True) as process:
+        peak = 0
+        while process.poll() is None:
+            with open(f"/proc/{process.pid}/status") as status:
+                peak = max([peak, *(int(line.split()[1]) for line in status if line.startswith("VmHWM"))])
+            time.sleep(0.05)
+        assert process.returncode == 0, process.stderr.read()
+    return peak >> 10
+
+
+@SITE
+@pytest.mark.parametrize("store", ["viewfs", "s3"], indirect=True)
+@pytest.mark.parametrize("on", HOSTS)
+def test_files_are_larger_than_the_memory_of_python_and_java(store, on, monkeypatch):
+    """Every JVM has a small heap, and each file holds 1 GB."""
+    lines = base64.encodebytes(random.Random(0).randbytes(57 * 100_000))
+    copies = 10**9 // len(lines)
+    for name, data in {"a": lines, "b.gz": gzip.compress(lines, 1)}.items():
+        with store.files.create(f"{store.root}/in/{name}") as file:
+            for _ in range(copies):
+                file.write(data)
+    numbers = pa.table({"n": np.random.default_rng(0).integers(1 << 30, size=1 << 20)})
+    with (
+        store.files.create(f"{store.root}/t.parquet") as file,
+        pq.ParquetWriter(file, numbers.schema, compression="none", use_dictionary=False) as writer,
+    ):
+        for _ in range(120):
+            writer.write_table(numbers)
+    monkeypatch.setenv("HADOOP_CLIENT_OPTS", "-Xmx400m")
+    flags = ["--on", on, "--device", "cpu", "--threads", 2, "-Dhadoop_gpu.memory.bytes=128m", *store.flags]
+    flags += ["-Dhadoop_gpu.resident.bytes=0"]
+    grep = ["grep", f"{store.root}/in", "--param", "pattern=", "-o", f"{store.root}/copy"]
+    total = [JOBS / "typed_total.py", f"{store.root}/t.parquet", "-o", f"{store.root}/total"]
+    assert max(peak_megabytes("run", *words, *flags) for words in (grep, total)) < 800
+    assert sum(entry.size for entry in store.files.list(f"{store.root}/copy")) == 2 * copies * len(lines)
+    assert store.contents(f"{store.root}/total")["part-00000.csv"] == b"n\n%d\n" % (
+        120 * numbers["n"].to_numpy().sum()
+    )
+
+
+@SITE
+@pytest.mark.parametrize("store", ["viewfs", "s3", "java"], indirect=True)
+@pytest.mark.parametrize("on", ["streaming", "pipes"])
+def test_typed_tables_on_yarn(store, cluster, on, tmp_path):
+    """For "java", the tasks read WebHDFS under Kerberos, with nothing but the job's tokens."""
+    words = [*make_tables(tmp_path / "data/in"), *OUTPUTS["parquet"], "--device", "cpu"]
+    store.put(tmp_path / "data")
+    cli(*words[:2], tmp_path / "data/in", *words[2:], "-o", tmp_path / "expected")
+    flags = ["--on", on, *store.flags]
+    if jars := store.env.get("HADOOP_CLASSPATH"):
+        for container in ("yarn.app.mapreduce.am", "mapreduce.map", "mapreduce.reduce"):
+            flags.append(f"-D{container}.env.AWS_EC2_METADATA_DISABLED=true")
+        usual = load_configuration(cluster.env["HADOOP_CONF_DIR"])[CLASS_PATH]
+        flags.append(f"-D{CLASS_PATH}={usual},{jars.replace(':', ',')}")
+    done = cli(*words[:2], f"{store.root}/in", *words[2:], "-o", f"{store.root}/out", *flags, env=cluster.env)
+    assert store.contents(f"{store.root}/out") == local_contents(tmp_path / "expected")
+    assert "splits read through Java" in done.stderr and "splits read directly" not in done.stderr

@@ -213,8 +213,7 @@ class Runner(ABC):
             )
 
     def write_file(self, url: str, data: bytes) -> None:
-        with self.file_system(url).create(url) as file:
-            file.write(data)
+        self.file_system(url).write_bytes(url, data)
 
     @abstractmethod
     def collect(self, job: BoundJob) -> tuple[Collected, Counts]: ...

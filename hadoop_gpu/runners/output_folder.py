@@ -97,8 +97,7 @@ class OutputFolder:
     def finish(self) -> None:
         """At every step, the folder is marked either as unfinished or as complete."""
         self.files.delete(f"{self.url}/{UNFINISHED}")
-        with self.files.create(f"{self.url}/{SUCCESS}"):
-            pass
+        self.files.write_bytes(f"{self.url}/{SUCCESS}", b"")
         self.remove_claim()
 
     def remove_claim(self) -> None:

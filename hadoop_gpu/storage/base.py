@@ -105,6 +105,10 @@ class FileSystem(ABC):
     def create(self, url: str) -> AbstractContextManager[FileWriter]:
         """Creates a file and its missing parents. Fails if the file exists."""
 
+    def write_bytes(self, url: str, data: bytes) -> None:
+        with self.create(url) as file:
+            file.write(data)
+
     @abstractmethod
     def make_folder(self, url: str) -> None:
         """Creates a folder and its missing parents. Fails if the folder exists."""

@@ -41,6 +41,15 @@ class WithJava(FileSystem):
         with contextlib.ExitStack() as stack:
             yield self._either(url, lambda files: stack.enter_context(files.create(url)))
 
+    def write_bytes(self, url: str, data: bytes) -> None:
+        """Unlike a stream, these can be written again if the client breaks off."""
+        try:
+            super().write_bytes(url, data)
+        except Unreachable as cause:
+            java = java_instead(url, self._conf, cause)
+            java.delete(url)
+            java.write_bytes(url, data)
+
     def make_folder(self, url: str) -> None:
         self._either(url, lambda files: files.make_folder(url))
 

@@ -54,10 +54,15 @@ class NativeHdfs(RemoteFileSystem):
 
     def _create(self, path: str) -> Any:
         try:
-            return self._client.create(path, self._write_options)
+            writer = self._client.create(path, self._write_options)
+            # Only an erasure-coded file refuses a number of copies. The library does not say which code it has.
+            if self._client.get_file_info(path).replication > 1 or self._client.set_replication(path, 1):
+                return writer
+            writer.close()
+            raise Unreachable("hdfs-native would write wrong parity for some erasure codes")
         except Exception as error:
-            # It fails on a key or an erasure code only after the NameNode has made the file.
-            if re.match("OperationFailed|Unsupported", str(error)) or isinstance(error, NotImplementedError):
+            # The NameNode may have made the file, as when only its encryption key could not be had.
+            if self._is_unreachable(error) and not re.match(_REMOTE, str(error)):
                 self._client.delete(path, recursive=False)
             raise
 

@@ -38,6 +38,7 @@ import org.apache.hadoop.io.compress.CompressionCodecFactory;
  */
 final class FileSession implements Closeable {
     private static final int MAX_BYTES = 16 << 20;
+    private static final int MAX_CAUSES = 20;
 
     private final FileServer server;
     private final DataInputStream in;
@@ -228,14 +229,20 @@ final class FileSession implements Closeable {
         return bytes.length;
     }
 
+    /** On one line: what Hadoop says, and the deepest cause if that adds to it. */
     private static String describe(Throwable error) {
-        Throwable telling = error;
-        while (telling.getCause() != null
-                && (telling.getMessage() == null || telling.getMessage().equals(telling.getCause().toString()))) {
-            telling = telling.getCause();
+        Throwable root = error;
+        for (int depth = 0; root.getCause() != null && depth < MAX_CAUSES; depth++) {
+            root = root.getCause();
         }
-        String text = String.valueOf(telling.getMessage()).trim().split("\n", 2)[0];
-        return telling.getClass() == IOException.class ? text : text + " (" + telling.getClass().getSimpleName() + ")";
+        String outer = firstLine(error);
+        String inner = firstLine(root);
+        String text = outer.contains(inner) ? outer : outer.isEmpty() ? inner : outer + ": " + inner;
+        return root.getClass() == IOException.class ? text : text + " (" + root.getClass().getSimpleName() + ")";
+    }
+
+    private static String firstLine(Throwable error) {
+        return error.getMessage() == null ? "" : error.getMessage().trim().split("\n", 2)[0];
     }
 
     private void stopReading() {

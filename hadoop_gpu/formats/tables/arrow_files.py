@@ -63,6 +63,10 @@ class ArrowFile(ABC):
     def source(self) -> Any:
         return pa.OSFile(self.path) if self.path else _File(self.size, self.read)
 
+    def buffered_source(self) -> Any:
+        """For a library that reads a few bytes at a time, each of which would be a request to an object store."""
+        return io.BufferedReader(_File(self.size, self.read), 64 << 10)
+
     @abstractmethod
     def _open(self) -> None: ...
 

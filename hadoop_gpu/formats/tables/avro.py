@@ -31,7 +31,7 @@ class AvroFile(ArrowFile):
     form = signatures.AVRO
 
     def _open(self) -> None:
-        schema = fastavro.reader(source := self.source()).writer_schema
+        schema = fastavro.reader(source := self.buffered_source()).writer_schema
         self._header = self._fetch(0, source.tell())
         if not isinstance(record := _arrow_type(schema, {}), pa.StructType):
             raise OSError("its items are not records")
