@@ -20,7 +20,7 @@ from hadoop_gpu.pseudo_cluster.layout import KDC, ClusterLayout, Daemon
 from hadoop_gpu.pseudo_cluster.security import kdc_arguments
 from hadoop_gpu.pseudo_cluster.settings import DAEMON_LOG4J_FILE
 
-_MAIN_CLASSES = {
+MAIN_CLASSES = {
     "kdc": "hadoop_gpu.cluster.Kdc",
     "namenode": "org.apache.hadoop.hdfs.server.namenode.NameNode",
     "datanode": "org.apache.hadoop.hdfs.server.datanode.DataNode",
@@ -98,7 +98,7 @@ def _launch(
         os.replace(log, f"{log}.1")
     with open(log, "ab") as output:
         return subprocess.Popen(
-            [os.path.join(plan.home, "bin", "hadoop"), _MAIN_CLASSES[daemon.role], *args],
+            [os.path.join(plan.home, "bin", "hadoop"), MAIN_CLASSES[daemon.role], *args],
             cwd=plan.folder,
             env=_environment(plan, daemon),
             stdin=subprocess.DEVNULL,

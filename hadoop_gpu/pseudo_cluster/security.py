@@ -12,14 +12,14 @@ REALM = "HADOOP-GPU.LOCALHOST"
 TICKET_SECONDS = "kdc.ticket.seconds"
 _FOLDER = "kerberos"
 # What each daemon calls the settings for its principal and its keytab.
-_LOGINS = {
+LOGINS = {
     "dfs.namenode.kerberos.principal": "dfs.namenode.keytab.file",
     "dfs.datanode.kerberos.principal": "dfs.datanode.keytab.file",
     "yarn.resourcemanager.principal": "yarn.resourcemanager.keytab",
     "yarn.nodemanager.principal": "yarn.nodemanager.keytab",
     "mapreduce.jobhistory.principal": "mapreduce.jobhistory.keytab",
 }
-_WEB_LOGINS = {
+WEB_LOGINS = {
     "hadoop.http.authentication.kerberos.principal": "hadoop.http.authentication.kerberos.keytab",
     "dfs.web.authentication.kerberos.principal": "dfs.web.authentication.kerberos.keytab",
 }
@@ -114,7 +114,7 @@ def settings(plan: ClusterLayout) -> dict[str, str]:
         "yarn.app.mapreduce.am.webapp.https.enabled": "true",
         "yarn.app.mapreduce.am.webapp.https.client.auth": "true",
     }
-    for logins, name, keytab in ((_LOGINS, owner(), "owner.keytab"), (_WEB_LOGINS, "HTTP", "web.keytab")):
+    for logins, name, keytab in ((LOGINS, owner(), "owner.keytab"), (WEB_LOGINS, "HTTP", "web.keytab")):
         found |= dict.fromkeys(logins, f"{name}/localhost@{REALM}")
         found |= dict.fromkeys(logins.values(), plan.path(_FOLDER, keytab))
     return found

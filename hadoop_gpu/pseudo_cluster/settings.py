@@ -40,18 +40,23 @@ log4j.appender.file.layout.ConversionPattern=%d{ISO8601} %p %c{2}: %m%n
 """
 
 
+def site_files(settings: dict[str, str]) -> dict[str, str]:
+    """Returns the text of a configuration folder's files, by name."""
+    sites: dict[str, dict[str, str]] = {file: {} for _, file in _SITE_FILES}
+    for name, value in settings.items():
+        sites[next(file for prefix, file in _SITE_FILES if name.startswith(prefix))][name] = value
+    return {file: site_xml(site) for file, site in sites.items()} | {"log4j.properties": LOG4J_PROPERTIES}
+
+
 def write_configuration(plan: ClusterLayout) -> None:
     common = _hdfs(plan) | (_yarn(plan) | _mapreduce(plan) if plan.with_yarn else LOCAL_RUNNER_SETTINGS)
     for node in range(plan.nodes + 1):
         settings = common | security.settings(plan) | (_node(plan, node) if node else {}) | plan.settings
         settings |= security.container_options(plan, settings)
-        sites: dict[str, dict[str, str]] = {file: {} for _, file in _SITE_FILES}
-        for name, value in settings.items():
-            sites[next(file for prefix, file in _SITE_FILES if name.startswith(prefix))][name] = value
-        files = {file: site_xml(site) for file, site in sites.items()}
-        files |= {"log4j.properties": LOG4J_PROPERTIES, DAEMON_LOG4J_FILE: _DAEMON_LOG4J}
-        files["hadoop-env.sh"] = security.hadoop_env(plan)
-
+        files = site_files(settings) | {
+            DAEMON_LOG4J_FILE: _DAEMON_LOG4J,
+            "hadoop-env.sh": security.hadoop_env(plan),
+        }
         os.makedirs(plan.conf_dir(node), exist_ok=True)
         for file, text in files.items():
             # A repeated `up` may run beside a client that is reading them.
