@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
 
-_RUNS, _SEED, _UNITS = 50, 1, 0.1
+# A run under Streaming takes about ten times as long as a local one.
+_RUNS_OF_EACH, _SEED, _UNITS = {"local": 44, "streaming": 16}, 1, 0.1
 _PATIENCE_SECONDS = 600
 RIGHT, FAILED, WRONG = "right", "clear failure", "wrong"
 
@@ -67,7 +68,7 @@ def _kmeans_cases(bench: Bench) -> list[Case]:
 
 
 def random_kills(bench: Bench) -> None:
-    """50 runs with SIGKILL for a task or the driver at a random moment."""
+    """180 runs with SIGKILL for a task or the driver at a random moment."""
     cases, chance = _cases(bench), random.Random(_SEED)
     (scratch := bench.new_path()).mkdir()
     windows = {}
@@ -77,8 +78,8 @@ def random_kills(bench: Bench) -> None:
             assert _attempt(bench, case, scratch, "nobody", 0)[0] == RIGHT, case.name
             windows[case.name, "driver"] = windows[case.name, "task"] = time.monotonic() - started
     outcomes, kills = Counter[str](), Counter[str]()
-    for number in range(_RUNS):
-        case = cases[number % len(cases)]
+    runs = [case for case in cases for _ in range(_RUNS_OF_EACH[case.name.rpartition(" ")[2]])]
+    for case in chance.sample(runs, len(runs)):
         victim = chance.choice(["driver", "task"]) if "streaming" in case.words else "driver"
         share = chance.random()
         while True:
