@@ -14,6 +14,10 @@ PERMANENT = "permanent\n"
 # Follows that mark on a line of its own, with the facts as JSON, if the job can start again.
 START_AGAIN = "start again with "
 PARENT_GONE = "Hadoop has gone away"
+NOT_LOGGED_IN, RUN_KINIT = (
+    "Client cannot authenticate via",
+    "Hadoop found no valid Kerberos ticket; run `kinit`",
+)
 # Bytecode from the shipped zip file keeps the name that it was compiled under, which is not its __file__.
 _TOOLKIT = os.path.dirname(os.path.dirname(sys._getframe().f_code.co_filename)) + os.sep
 
@@ -23,7 +27,9 @@ def describe(error: BaseException) -> str:
         # The call that the message names is only the first to have noticed.
         return f"a kernel crashed on the GPU; look for an index out of bounds or a trap in the job: {error}"
     if isinstance(error, Error):
-        return str(error)
+        # A task has tokens in place of a ticket.
+        needs_ticket = NOT_LOGGED_IN in str(error) and "HADOOP_TOKEN_FILE_LOCATION" not in os.environ
+        return f"{RUN_KINIT} ({error})" if needs_ticket else str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         path = error.filename2 or error.filename
         return f"cannot write {path or 'a file'}: {error.strerror}; TMPDIR says where temporary files go"

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from hadoop_gpu.task.failure import NOT_LOGGED_IN, RUN_KINIT
+
 _KNOWN = (
     (
         r"beyond (the )?'?virtual'? memory limit",
@@ -21,10 +23,7 @@ _KNOWN = (
         r"capability required is more than the supported max|InvalidResourceRequestException",
         "no node can hold the containers asked for; lower mapreduce.map.memory.mb or mapreduce.map.cpu.vcores with -D",
     ),
-    (
-        r"Client cannot authenticate via|Failed to find any Kerberos tgt",
-        "Hadoop found no valid Kerberos ticket; run `kinit`",
-    ),
+    (f"{NOT_LOGGED_IN}|No valid credentials provided", RUN_KINIT),
     (r"No space left on device|Disk quota exceeded", "a disk is full"),
     (
         r"Could not find any valid local directory",

@@ -37,7 +37,7 @@ def list_hosts(given: Mapping[str, str]) -> list[str]:
         return []
     if not (nodes := ask(hadoop, "nodes", {**_IMPATIENT, **given})):
         raise Error("YARN has no running node; `yarn node -list -all` shows their states")
-    return sorted({node.rpartition(":")[0] for node in nodes})
+    return sorted({node.removeprefix("tracker_").rpartition(":")[0] for node in nodes})
 
 
 def probe_workers(

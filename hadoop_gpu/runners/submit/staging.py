@@ -18,6 +18,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.folders import is_private
 from hadoop_gpu.runners.submit.login import short_name
 from hadoop_gpu.storage.urls import default_file_system, split_url
+from hadoop_gpu.task.failure import NOT_LOGGED_IN
 
 _COPY_BYTES = 8 << 20
 _PREFIX = "hadoop-gpu-"
@@ -60,6 +61,8 @@ class Staging:
             try:
                 self.file_system(url).make_folder(url)
             except Error as error:
+                if NOT_LOGGED_IN in str(error):
+                    raise
                 raise Error(
                     f"{error}; name a folder for temporary files with -D hadoop_gpu.staging=URL"
                 ) from None
