@@ -2,6 +2,7 @@
 
 import base64
 import bz2
+import functools
 import gzip
 import random
 import subprocess
@@ -148,9 +149,10 @@ def peak_megabytes(*words):
 
 @SITE
 @pytest.mark.parametrize("store", ["viewfs", "s3"], indirect=True)
-@pytest.mark.parametrize("on", HOSTS)
-def test_files_are_larger_than_the_memory_of_python_and_java(store, on, monkeypatch):
+@pytest.mark.timeout(1800)
+def test_files_are_larger_than_the_memory_of_python_and_java(store, monkeypatch, request):
     """Every JVM has a small heap, and each file holds 1 GB."""
+    request.addfinalizer(functools.partial(store.files.delete, store.root))
     lines = base64.encodebytes(random.Random(0).randbytes(57 * 100_000))
     copies = 10**9 // len(lines)
     for name, data in {"a": lines, "b.gz": gzip.compress(lines, 1)}.items():
@@ -165,15 +167,22 @@ def test_files_are_larger_than_the_memory_of_python_and_java(store, on, monkeypa
         for _ in range(120):
             writer.write_table(numbers)
     monkeypatch.setenv("HADOOP_CLIENT_OPTS", "-Xmx400m")
-    flags = ["--on", on, "--device", "cpu", "--threads", 2, "-Dhadoop_gpu.memory.bytes=128m", *store.flags]
-    flags += ["-Dhadoop_gpu.resident.bytes=0"]
-    grep = ["grep", f"{store.root}/in", "--param", "pattern=", "-o", f"{store.root}/copy"]
-    total = [JOBS / "typed_total.py", f"{store.root}/t.parquet", "-o", f"{store.root}/total"]
-    assert max(peak_megabytes("run", *words, *flags) for words in (grep, total)) < 800
-    assert sum(entry.size for entry in store.files.list(f"{store.root}/copy")) == 2 * copies * len(lines)
-    assert store.contents(f"{store.root}/total")["part-00000.csv"] == b"n\n%d\n" % (
-        120 * numbers["n"].to_numpy().sum()
-    )
+    settings = {"threads": 2, "memory.bytes": "128m", "resident.bytes": 0}
+    flags = [
+        "--device",
+        "cpu",
+        *(f"-Dhadoop_gpu.{name}={value}" for name, value in settings.items()),
+        *store.flags,
+    ]
+    for on in HOSTS:
+        copy, total = f"{store.root}/copy", f"{store.root}/total-{on}"
+        grep = ["grep", f"{store.root}/in", "--param", "pattern=", "-o", copy]
+        for words in (grep, [JOBS / "typed_total.py", f"{store.root}/t.parquet", "-o", total]):
+            assert (peak := peak_megabytes("run", *words, "--on", on, *flags)) < 800
+            print(on, words[0], peak, "MB")
+        assert sum(entry.size for entry in store.files.list(copy)) == 2 * copies * len(lines)
+        assert store.contents(total)["part-00000.csv"] == b"n\n%d\n" % (120 * numbers["n"].to_numpy().sum())
+        store.files.delete(copy)
 
 
 @SITE

@@ -59,7 +59,7 @@ def require_lines(name: str, top: bytes, rows: bool) -> None:
     if (form := form_of(top)) != TEXT:
         raise Error(
             f"{name} is {form}, which cannot be read as a stream of lines. It must be an uncompressed file "
-            "that tasks read themselves: use --route direct, and on HDFS the `hdfs` extra"
+            "that tasks read themselves: use --route direct"
             if rows
             else f"{name} is {form}, which has no lines. Give the job input=hg.Table() or hg.Rows(), or save it as text"
         )

@@ -56,7 +56,8 @@ class NativeHdfs(RemoteFileSystem):
         try:
             writer = self._client.create(path, self._write_options)
             # Only an erasure-coded file refuses a number of copies. The library does not say which code it has.
-            if self._client.get_file_info(path).replication > 1 or self._client.set_replication(path, 1):
+            copies = self._client.get_file_info(path).replication or 1
+            if copies > 1 or self._client.set_replication(path, 1):
                 return writer
             writer.close()
             raise Unreachable("hdfs-native would write wrong parity for some erasure codes")
