@@ -1,5 +1,6 @@
 """HDFS through hdfs-native, which speaks its protocols with no JVM."""
 
+import contextlib
 import os
 import re
 import socket
@@ -30,7 +31,7 @@ class NativeHdfs(RemoteFileSystem):
         if user_name(conf) != login_name():
             os.environ["HADOOP_USER_NAME"] = user_name(conf)  # the library takes it from nowhere else
         settings, self._modes = client_settings(authority, conf), new_modes(conf)
-        target = authority if is_highly_available(authority, conf) else name_nodes[0]
+        target = authority if is_highly_available(authority, conf) else _as_in_token(name_nodes[0])
         with self.reporting("reach", root):
             # The site's attempts outlast a failover, and take minutes where this client can never get through.
             few = {_ATTEMPTS: str(2 * len(name_nodes))}
@@ -116,6 +117,15 @@ def _entry(status: Any) -> Entry:
     return Entry(
         name_of(status.path), status.length, status.blocksize or 0, status.isdir, status.modification_time
     )
+
+
+def _as_in_token(address: str) -> str:
+    """The library finds a task's token by the address as it is spelled, and Hadoop files tokens under IP addresses."""
+    with contextlib.suppress(KeyError, OSError), open(os.environ["HADOOP_TOKEN_FILE_LOCATION"], "rb") as file:
+        tokens, (host, _, port) = file.read(), address.rpartition(":")
+        numeric = (f"{number}:{port}" for number in socket.gethostbyname_ex(host)[2])
+        return next((each for each in numeric if each.encode() in tokens), address)
+    return address
 
 
 def _require_a_listener(name_nodes: list[str]) -> None:
