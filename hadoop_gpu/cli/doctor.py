@@ -53,7 +53,8 @@ def _check_workers(protocol: str, tasks: int | None, settings: dict[str, str]) -
     try:
         hosts = list_hosts(settings)
     except Error as error:
-        return _show("The probe job", [Check("Nodes", FAILED, str(error))])
+        remedy = "jobs need a running ResourceManager, which `yarn node -list` must reach from this shell"
+        return _show("The probe job", [Check("Nodes", FAILED, str(error), remedy)])
     nodes, overall = probe_workers(protocol, tasks or 2 * len(hosts) or 1, hosts, settings)
     alike: dict[tuple[Check, ...], list[str]] = {}
     for name, checks in sorted(nodes.items()):
