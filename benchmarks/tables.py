@@ -31,10 +31,12 @@ _TPCH = {
 }
 _STATIONS = """SELECT 'Station ' || (hash(i) % 413), ((hash(i * 3) % 1999)::INT / 10 - 99.9)::DECIMAL(3,1)
     FROM range({first}, {stop}) t(i)"""
-_GROUPS = """SELECT printf('id%03d', 1 + hash(i) % 100) id1, printf('id%03d', 1 + hash(i * 3 + 1) % 100) id2,
-    printf('id%010d', 1 + hash(i * 5 + 2) % ({rows} // 100)) id3, 1 + hash(i * 7 + 3) % 100 id4,
-    1 + hash(i * 11 + 4) % 100 id5,
-    1 + hash(i * 13 + 5) % ({rows} // 100) id6, 1 + hash(i * 17 + 6) % 5 v1, 1 + hash(i * 19 + 7) % 15 v2,
+_GROUPS = """SELECT printf('id%03d', 1 + (hash(i) % 100)::INT) id1,
+    printf('id%03d', 1 + (hash(i * 3 + 1) % 100)::INT) id2,
+    printf('id%010d', 1 + (hash(i * 5 + 2) % ({rows} // 100)::UINT64)::INT) id3,
+    1 + (hash(i * 7 + 3) % 100)::INT id4, 1 + (hash(i * 11 + 4) % 100)::INT id5,
+    1 + (hash(i * 13 + 5) % ({rows} // 100)::UINT64)::INT id6,
+    1 + (hash(i * 17 + 6) % 5)::INT v1, 1 + (hash(i * 19 + 7) % 15)::INT v2,
     (hash(i * 23 + 8) % 100000000)::INT / 1e6 v3 FROM range({first}, {stop}) t(i)"""
 _GROUP_COLUMNS = (
     "id1: VARCHAR, id2: VARCHAR, id3: VARCHAR, id4: INT, id5: INT, id6: INT, v1: INT, v2: INT, v3: DOUBLE"
