@@ -6,12 +6,14 @@ import subprocess
 import pytest
 from support import cli, read_parts
 
+from hadoop_gpu.errors import Error
 from hadoop_gpu.pseudo_cluster.java import find_java_home
 from hadoop_gpu.runners.submit import options
 from hadoop_gpu.runners.submit.diagnosis import probable_cause
 from hadoop_gpu.runners.submit.options import plan_on_yarn
 from hadoop_gpu.runners.submit.staging import as_uri
 from hadoop_gpu.settings import Settings
+from hadoop_gpu.task.failure import describe
 from hadoop_gpu.task.job_files import load_job
 
 GPUS = {"yarn.resource-types": "yarn.io/fpga, yarn.io/gpu"}
@@ -88,6 +90,12 @@ def test_the_innermost_telling_exception_is_the_cause():
         "Caused by: java.io.IOException: org.apache.hadoop.security.AccessControlException: Permission denied",
     ]
     assert probable_cause(log) == "Permission denied"
+
+
+def test_a_full_hdfs_is_named_whoever_was_writing():
+    text = "File /a could only be written to 0 of the 1 minReplication nodes. There are 2 datanode(s) running"
+    assert probable_cause([f"Error: java.io.IOException: {text}"]).startswith("HDFS is full")
+    assert describe(Error(text)).startswith("HDFS is full")
 
 
 def test_hadoops_summary_beats_only_messages_that_tell_nothing():

@@ -18,6 +18,7 @@ NOT_LOGGED_IN, RUN_KINIT = (
     "Client cannot authenticate via",
     "Hadoop found no valid Kerberos ticket; run `kinit`",
 )
+NO_ROOM_FOR_A_BLOCK, HDFS_IS_FULL = "minReplication nodes", "HDFS is full, or too few of its DataNodes work"
 # Bytecode from the shipped zip file keeps the name that it was compiled under, which is not its __file__.
 _TOOLKIT = os.path.dirname(os.path.dirname(sys._getframe().f_code.co_filename)) + os.sep
 
@@ -29,7 +30,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, Error):
         # A task has tokens in place of a ticket.
         needs_ticket = NOT_LOGGED_IN in str(error) and "HADOOP_TOKEN_FILE_LOCATION" not in os.environ
-        return f"{RUN_KINIT} ({error})" if needs_ticket else str(error)
+        cause = RUN_KINIT if needs_ticket else HDFS_IS_FULL if NO_ROOM_FOR_A_BLOCK in str(error) else None
+        return f"{cause} ({error})" if cause else str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         path = error.filename2 or error.filename
         return f"cannot write {path or 'a file'}: {error.strerror}; TMPDIR says where temporary files go"

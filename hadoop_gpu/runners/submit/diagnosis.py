@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from hadoop_gpu.task.failure import NOT_LOGGED_IN, RUN_KINIT
+from hadoop_gpu.task.failure import HDFS_IS_FULL, NO_ROOM_FOR_A_BLOCK, NOT_LOGGED_IN, RUN_KINIT
 
 _KNOWN = (
     (
@@ -24,6 +24,7 @@ _KNOWN = (
         "no node can hold the containers asked for; lower mapreduce.map.memory.mb or mapreduce.map.cpu.vcores with -D",
     ),
     (f"{NOT_LOGGED_IN}|No valid credentials provided", RUN_KINIT),
+    (NO_ROOM_FOR_A_BLOCK, HDFS_IS_FULL),
     (r"No space left on device|Disk quota exceeded", "a disk is full"),
     (
         r"Could not find any valid local directory",
