@@ -7,6 +7,7 @@ import gzip
 import random
 import subprocess
 import time
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -24,20 +25,21 @@ from hadoop_gpu.task.job_files import load_job
 
 pytest_plugins = ["cluster_fixtures", "storage_fixtures"]
 SITE = pytest.mark.site
-OUTPUTS = {
-    "parquet": ["--format", "parquet", "--partition-by", "year"],
-    "csv": [],
-    "tsv.gz": ["--format", "tsv", "--compress", "gzip"],
-    "jsonl.zst": ["--format", "jsonl", "--compress", "zstd"],
+PARQUET = ["--format", "parquet", "--partition-by", "year"]
+TEXT_OUTPUTS = {
+    "local": ["--format", "tsv", "--compress", "gzip"],
+    "streaming": ["--format", "jsonl", "--compress", "zstd"],
+    "pipes": ["--format", "csv", "--compress", "snappy"],
 }
 HOSTS = ("local", "streaming", "pipes")
 CLASS_PATH = "mapreduce.application.classpath"
 
 
-def cases(*in_ci, others=((),)):
-    """Each store, host and other parameter. Those that are not named are too slow for CI."""
-    every = [(store, on, *more) for store in ("viewfs", "s3") for on in HOSTS for more in others]
-    return [pytest.param(*case, marks=HADOOP if case in in_ci else SITE) for case in every]
+def cases(*in_ci):
+    """Each store and host. Only ViewFS on the hosts that are named is quick enough for CI."""
+    marks = {("viewfs", on): HADOOP for on in in_ci}
+    every = [pytest.param(*case, marks=marks.get(case, SITE)) for case in product(("viewfs", "s3"), HOSTS)]
+    return pytest.mark.parametrize(("store", "on"), every, indirect=["store"])
 
 
 def local_contents(folder):
@@ -55,15 +57,10 @@ def make_tables(folder):
     return ["run", JOBS / "typed_summary.py", "--schema", DECIMALS, "--reducers", 2, "--split-size", 20_000]
 
 
-@pytest.mark.parametrize(
-    ("store", "on", "output"),
-    cases(
-        ("viewfs", "local", "tsv.gz"), ("viewfs", "pipes", "parquet"), others=[(name,) for name in OUTPUTS]
-    ),
-    indirect=["store"],
-)
+@cases("local")
+@pytest.mark.parametrize("output", ["parquet", pytest.param("text", marks=SITE)])
 def test_typed_tables(store, on, output, tmp_path):
-    words = [*make_tables(tmp_path / "data/in"), *OUTPUTS[output]]
+    words = [*make_tables(tmp_path / "data/in"), *(PARQUET if output == "parquet" else TEXT_OUTPUTS[on])]
     store.put(tmp_path / "data")
     assert status_of(*words[:2], tmp_path / "data/in", *words[2:], "-o", tmp_path / "expected") == 0
     places = [f"{store.root}/in", "-o", f"{store.root}/out", "--on", on, *store.flags]
@@ -84,7 +81,7 @@ def make_points(folder):
     )
 
 
-@pytest.mark.parametrize(("store", "on"), cases(("viewfs", "local")), indirect=["store"])
+@cases("local")
 def test_k_means_and_its_saved_model(store, on, tmp_path):
     make_points(tmp_path / "data/in")
     (start := tmp_path / "start.csv").write_text("0,0\n1,1\n")
@@ -102,7 +99,7 @@ def test_k_means_and_its_saved_model(store, on, tmp_path):
     )
 
 
-@pytest.mark.parametrize(("store", "on"), cases(("viewfs", "streaming")), indirect=["store"])
+@cases("pipes")
 def test_text(store, on, tmp_path, capsys):
     (folder := tmp_path / "data/in").mkdir(parents=True)
     text = "".join(f"w{number % 97} é\n" for number in range(5000))
@@ -178,8 +175,9 @@ def test_files_are_larger_than_the_memory_of_python_and_java(store, monkeypatch,
         copy, total = f"{store.root}/copy", f"{store.root}/total-{on}"
         grep = ["grep", f"{store.root}/in", "--param", "pattern=", "-o", copy]
         for words in (grep, [JOBS / "typed_total.py", f"{store.root}/t.parquet", "-o", total]):
-            assert (peak := peak_megabytes("run", *words, "--on", on, *flags)) < 800
+            peak = peak_megabytes("run", *words, "--on", on, *flags)
             print(on, words[0], peak, "MB")
+            assert peak < 800
         assert sum(entry.size for entry in store.files.list(copy)) == 2 * copies * len(lines)
         assert store.contents(total)["part-00000.csv"] == b"n\n%d\n" % (120 * numbers["n"].to_numpy().sum())
         store.files.delete(copy)
@@ -190,7 +188,7 @@ def test_files_are_larger_than_the_memory_of_python_and_java(store, monkeypatch,
 @pytest.mark.parametrize("on", ["streaming", "pipes"])
 def test_typed_tables_on_yarn(store, cluster, on, tmp_path):
     """For "java", the tasks read WebHDFS under Kerberos, with nothing but the job's tokens."""
-    words = [*make_tables(tmp_path / "data/in"), *OUTPUTS["parquet"], "--device", "cpu"]
+    words = [*make_tables(tmp_path / "data/in"), *PARQUET, "--device", "cpu"]
     store.put(tmp_path / "data")
     cli(*words[:2], tmp_path / "data/in", *words[2:], "-o", tmp_path / "expected")
     flags = ["--on", on, *store.flags]

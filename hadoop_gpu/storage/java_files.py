@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import struct
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.storage.base import RandomAccessFile
+from hadoop_gpu.storage.java_server import CALLS_AT_ONCE, JavaServer
 from hadoop_gpu.storage.remote import Entry, RemoteFileSystem
 from hadoop_gpu.storage.streams import Read
 from hadoop_gpu.storage.urls import split_url
-
-if TYPE_CHECKING:
-    from hadoop_gpu.storage.java_server import JavaServer
 
 # Under an ASCII locale, a JVM turns the other characters of its arguments and variables into question marks.
 UTF8_LOCALE = "C.UTF-8"
@@ -24,6 +23,7 @@ UTF8_LOCALE = "C.UTF-8"
 _READ_BYTES, _WRITE_BYTES = 4 << 20, 256 << 10
 _ENTRY = struct.Struct(">qqq?I")
 _USUAL_BLOCK_BYTES = 128 << 20
+_Result = TypeVar("_Result")
 _NO_CONNECTOR = r"\((ClassNotFoundException|NoClassDefFoundError|UnsupportedFileSystemException)\)$"
 
 
@@ -48,6 +48,12 @@ class JavaFileSystem(RemoteFileSystem):
                 connection = stack.enter_context(contextlib.closing(self.server.connect()))
                 has_codec = connection.call("decompress", url)
             yield read if has_codec else None
+
+    def existing(self, urls: Sequence[str]) -> set[str]:
+        return set().union(*_side_by_side(super().existing, urls))
+
+    def move_into(self, urls: Sequence[str], folder: str) -> None:
+        _side_by_side(functools.partial(super().move_into, folder=folder), urls)
 
     def _status(self, path: str) -> Entry | None:
         return next(_entries(self._call("status", path)), None)
@@ -118,6 +124,14 @@ class _Upload:
     def close(self) -> None:
         with contextlib.closing(self._connection):
             self._connection.call("end", self._url)
+
+
+def _side_by_side(action: Callable[[Sequence[str]], _Result], urls: Sequence[str]) -> list[_Result]:
+    """An object store is slow to answer each request, and to copy each file that it renames."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
+        return list(pool.map(action, ([url] for url in urls)))
 
 
 def _entries(data: bytes) -> Iterator[Entry]:

@@ -14,7 +14,7 @@ from typing import Any
 from hadoop_gpu.errors import Error
 
 # Java keeps a buffer for each, so this bounds its memory.
-_CALLS_AT_ONCE = 8
+CALLS_AT_ONCE = 8
 _REPLY = struct.Struct(">?I")
 
 
@@ -69,7 +69,7 @@ class Connection:
 class JavaServer:
     def __init__(self, address: str = "") -> None:
         self._address = address
-        self._turns = threading.Semaphore(_CALLS_AT_ONCE)
+        self._turns = threading.Semaphore(CALLS_AT_ONCE)
         # By process and address, since a fork must not speak on its parent's connections.
         self._idle: dict[tuple[int, str], list[Connection]] = {}
 
