@@ -59,7 +59,7 @@ def sales(site, tmp_path_factory):
         duckdb.execute(f"COPY ({rows}) TO '{folder}/in/{part}.parquet'")
     run(site, "hadoop", "fs", "-put", folder / "in", url)
     expected = duckdb.sql(
-        f"SELECT shop, count(*), sum(price) FROM '{folder}/in/*' GROUP BY 1 ORDER BY 1"
+        f"SELECT shop, count(*), sum(price) FROM '{folder}/in/*.parquet' GROUP BY 1 ORDER BY 1"
     ).fetchall()
 
     def check(output):

@@ -97,8 +97,8 @@ class Site:
         ):
             self.administer(first, "fs", *words)
         # The history server would make the folders above its own too private.
-        self.administer(first, "fs", "-mkdir", "-p", staging := "/tmp/hadoop-yarn/staging")
-        self.administer(first, "fs", "-chmod", "1777", staging)
+        self.administer(first, "fs", "-mkdir", "-p", "/tmp/hadoop-yarn/staging/history")
+        self.administer(first, "fs", "-chmod", "1777", "/tmp/hadoop-yarn/staging")
         self.start(first, "historyserver")
         self._wait_for_ports(first, 10020)
 
