@@ -46,7 +46,7 @@ def local_contents(folder):
     return Store("file:/", {}, {}).contents(f"file:{folder}")
 
 
-def make_tables(folder):
+def make_tables(folder, split="20k"):
     for number, suffix in enumerate(["csv", "jsonl", "parquet", "orc", "avro", "csv.gz", "jsonl.zst"]):
         (inner := folder / f"year={2020 + number}").mkdir(parents=True)
         rows = [row for row in random_rows(number, 300) if row["word"] not in ("\x01", "")]
@@ -54,7 +54,7 @@ def make_tables(folder):
         plain.rename(packed := inner / f"t é.{suffix}").write_bytes(
             compress(packed.name, packed.read_bytes())
         )
-    return ["run", JOBS / "typed_summary.py", "--schema", DECIMALS, "--reducers", 2, "--split-size", 20_000]
+    return ["run", JOBS / "typed_summary.py", "--schema", DECIMALS, "--reducers", 2, "--split-size", split]
 
 
 @cases("local")
@@ -188,7 +188,7 @@ def test_files_are_larger_than_the_memory_of_python_and_java(store, monkeypatch,
 @pytest.mark.parametrize("on", ["streaming", "pipes"])
 def test_typed_tables_on_yarn(store, cluster, on, tmp_path):
     """For "java", the tasks read WebHDFS under Kerberos, with nothing but the job's tokens."""
-    words = [*make_tables(tmp_path / "data/in"), *PARQUET, "--device", "cpu"]
+    words = [*make_tables(tmp_path / "data/in", "1m"), *PARQUET, "--device", "cpu"]
     store.put(tmp_path / "data")
     cli(*words[:2], tmp_path / "data/in", *words[2:], "-o", tmp_path / "expected")
     flags = ["--on", on, *store.flags]
