@@ -48,6 +48,7 @@ test-gpu: .venv/installed-dev java
 	$(BIN)/pytest -m gpu
 
 test-site: .venv/installed-dev hadoop
+	@tools/install-system-packages site
 	$(BIN)/pytest -m site
 
 lint: .venv/installed-dev hadoop

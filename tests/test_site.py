@@ -1,4 +1,4 @@
-"""Jobs and faults on a site with Kerberos, two NameNodes and two workers. A site that is up already is used and left up."""
+"""Jobs and faults on a site with Kerberos, two NameNodes and two workers. A site that is up is left up."""
 
 import subprocess
 import sys
@@ -55,7 +55,7 @@ def sales(site, tmp_path_factory):
     (folder / "job.py").write_text(JOB)
     (folder / "in").mkdir()
     for part in range(2):
-        rows = f"SELECT 'shop ' || hash(i, {part}) % 500 shop, (i % 9973 / 100)::DECIMAL(9,2) price FROM range(200000) t(i)"
+        rows = f"SELECT 's' || hash(i, {part}) % 500 shop, (i % 9973 / 100)::DEC(9,2) price FROM range(200000) t(i)"
         duckdb.execute(f"COPY ({rows}) TO '{folder}/in/{part}.parquet'")
     run(site, "hadoop", "fs", "-put", folder / "in", url)
     expected = duckdb.sql(

@@ -32,6 +32,13 @@ CLASSES = MAIN_CLASSES | {
     "zkfc": "org.apache.hadoop.hdfs.tools.DFSZKFailoverController",
     "haadmin": "org.apache.hadoop.hdfs.tools.DFSHAAdmin",
 }
+# The daemons that a fault may end.
+_ROLES = {
+    "master1": ("namenode", "zkfc", "resourcemanager"),
+    "master2": ("namenode", "zkfc"),
+    "worker1": ("datanode", "nodemanager"),
+    "worker2": ("datanode", "nodemanager"),
+}
 _WORKERS_PACKAGES = ("numpy", "llvmlite", "hdfs-native", "pyarrow")
 _KDC_PORT, _DISK_SIZE, _PATIENCE_SECONDS = 1088, "2g", 600
 _JVM = "-Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dzookeeper.admin.enableServer=false"
@@ -104,11 +111,7 @@ class Site:
 
     def mend(self) -> None:
         """Starts what a fault has ended, and waits until all machines are at work."""
-        roles = dict.fromkeys(MASTERS, ("namenode", "zkfc")) | dict.fromkeys(
-            WORKERS, ("datanode", "nodemanager")
-        )
-        roles[MASTERS[0]] += ("resourcemanager",)
-        for name, own in roles.items():
+        for name, own in _ROLES.items():
             self[name].set_link("up")
             self.disk(name).joinpath("filler").unlink(missing_ok=True)
             for role in own:
