@@ -41,6 +41,12 @@ DIRECT_BUT_FOR_CODECS = {
     "splits read as blocks": 2,
     "splits that could not be read directly": 2,
 }
+# Python's WebHDFS client has no Kerberos.
+THROUGH_JAVA = {
+    "splits read through Java": 2,
+    "splits read as blocks": 2,
+    "splits that could not be read directly": 2,
+}
 ONE_ATTEMPT = ["-Dmapreduce.map.maxattempts=1"]
 
 
@@ -66,7 +72,7 @@ def _nothing_is_left_behind(cluster, tmp_path_factory, monkeypatch):
 @pytest.mark.parametrize(
     ("protocol", "route", "spelling", "splits"),
     [
-        ("streaming", "direct", "webhdfs", DIRECT_BUT_FOR_CODECS),
+        ("streaming", "direct", "webhdfs", THROUGH_JAVA),
         ("streaming", "blocks", "hdfs:///", {"splits read as blocks": 4}),
         ("streaming", "lines", "hdfs:///", {"splits read as lines": 4}),
         ("pipes", "direct", "hdfs:///", DIRECT_BUT_FOR_CODECS),
