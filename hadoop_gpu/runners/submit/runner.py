@@ -262,6 +262,9 @@ class HadoopRunner(Runner):
         defaults |= self.split_settings(sizing.task_bytes)
         defaults[TASK_BYTES] = str(self.task_bytes(sizing.task_bytes))
         defaults["hadoop_gpu._input.order"] = "true"
+        if not all(storage.local_path(file.url) for file in self.files):
+            # The usual stream of Hadoop 3.5 reads further ahead than a task's heap holds, and then hangs.
+            defaults["fs.s3a.input.stream.type"] = "classic"
         if self.settings.quotes == quoting.MULTI_LINE:
             defaults[FILES_ARE_WHOLE] = "true"
         defaults |= setting_rules.overrides_of_site(self.configuration)
