@@ -8,6 +8,7 @@ import duckdb
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
+from submitting import counters
 
 from tools.site.faults import FAULTS, run_with_fault
 from tools.site.lifecycle import WORKERS, Site
@@ -50,7 +51,7 @@ def site():
 
 @pytest.fixture(scope="module")
 def sales(site, tmp_path_factory):
-    """A job's words, and what checks its output. Tasks can read Parquet only on the direct route."""
+    """A job's words, and what checks its output."""
     folder, url = tmp_path_factory.mktemp("sales"), f"hdfs:///user/submitter/{uuid.uuid4()}"
     (folder / "job.py").write_text(JOB)
     (folder / "in").mkdir()
@@ -67,8 +68,7 @@ def sales(site, tmp_path_factory):
         assert (copy / "_SUCCESS").exists()
         assert duckdb.sql(f"SELECT * FROM '{copy}/*.parquet' ORDER BY 1").fetchall() == expected
 
-    words = ["run", folder / "job.py", url, "--format", "parquet", "--split-size", "1m"]
-    return [*words, "-D", "hadoop_gpu.hdfs.client=hdfs-native"], check
+    return ["run", folder / "job.py", url, "--format", "parquet", "--split-size", "1m"], check
 
 
 def new_output():
@@ -103,7 +103,8 @@ def test_kmeans_agrees_with_scikit_learn(site, protocol, tmp_path):
 @pytest.mark.parametrize("protocol", ["streaming", "pipes"])
 def test_tasks_read_parquet_directly_with_the_jobs_token(site, sales, protocol):
     words, check = sales
-    run(site, *toolkit(site, *words, "-o", output := new_output(), "--on", protocol))
+    done = run(site, *toolkit(site, *words, "-o", output := new_output(), "--on", protocol))
+    assert counters(done) == {"records on cpu": 400_000, "splits read directly": 2}
     check(output)
 
 
@@ -119,7 +120,6 @@ def test_a_fault_ends_in_the_right_answer_or_a_clear_failure(site, sales, fault)
     words, check = sales
     command = toolkit(site, *words, "-o", output := new_output(), "--on", "streaming")
     status, said, has_struck = run_with_fault(site, command, fault, 15)
-    print(said)
     assert has_struck
     if status:
         assert {"a full HDFS": "full", "an expired ticket": "kinit"}[fault] in said.splitlines()[-1]

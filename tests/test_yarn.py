@@ -74,9 +74,9 @@ def _nothing_is_left_behind(cluster, tmp_path_factory, monkeypatch):
     [
         ("streaming", "direct", "webhdfs", THROUGH_JAVA),
         ("streaming", "blocks", "hdfs:///", {"splits read as blocks": 4}),
-        ("streaming", "lines", "hdfs:///", {"splits read as lines": 4}),
+        pytest.param("streaming", "lines", "hdfs:///", {"splits read as lines": 4}, marks=pytest.mark.site),
         ("pipes", "direct", "hdfs:///", DIRECT_BUT_FOR_CODECS),
-        ("pipes", "blocks", "webhdfs", {"splits read as blocks": 4}),
+        pytest.param("pipes", "blocks", "webhdfs", {"splits read as blocks": 4}, marks=pytest.mark.site),
         ("pipes", "lines", "hdfs:///", {"splits read as lines": 4}),
     ],
 )
@@ -158,7 +158,7 @@ def test_a_hand_written_command_finds_the_toolkit(cluster, write):
     assert b"".join(fetch_parts(output).values()) == b"a\t1\nb\t2\n"
 
 
-@pytest.mark.parametrize("protocol", ["streaming", "pipes"])
+@pytest.mark.parametrize("protocol", [pytest.param("streaming", marks=pytest.mark.site), "pipes"])
 def test_a_busy_task_outlives_the_timeout(cluster, write, tmp_path, protocol):
     flags = ["-Dmapreduce.task.timeout=10000", "-Dmapreduce.task.timeout.check-interval-ms=200", *MAP_ONLY]
     # The timeout also covers the start of the JVM and of Python, which takes seconds on a loaded machine.

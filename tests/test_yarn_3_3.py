@@ -15,7 +15,7 @@ from support import JOBS, cli
 
 from hadoop_gpu.pseudo_cluster.distribution import java_home_for
 
-pytestmark = [pytest.mark.hadoop, pytest.mark.cluster, pytest.mark.slow]
+pytestmark = [pytest.mark.hadoop, pytest.mark.site, pytest.mark.slow]
 needs_pydoop = pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydoop builds only up to Python 3.11")
 SETTINGS = {
     "yarn.resource-types": "yarn.io/gpu",

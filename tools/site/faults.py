@@ -1,7 +1,6 @@
 """Faults that strike the site while a job runs. `Site.mend` undoes each of them."""
 
 import contextlib
-import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -30,9 +29,9 @@ def _lose_the_masters_node(site: Site, active: str) -> bool:
 
 def _fill_hdfs(site: Site, active: str) -> bool:
     for disk in map(site.disk, WORKERS):
-        room = os.statvfs(disk)
-        with open(disk / "filler", "wb") as filler, contextlib.suppress(OSError):
-            os.posix_fallocate(filler.fileno(), 0, max(room.f_bavail - 16, 1) * room.f_frsize)
+        with open(disk / "filler", "wb", buffering=0) as filler, contextlib.suppress(OSError):
+            while True:
+                filler.write(bytes(16 << 20))
     return True
 
 
