@@ -15,6 +15,8 @@ from hadoop_gpu.storage.remote import Entry, RemoteFileSystem, path_of
 from hadoop_gpu.storage.urls import name_of, split_url
 
 _CONNECT_SECONDS = 10
+# A larger range needs fresh memory each time, and a stream of packets has threads queue for the interpreter's lock.
+_RANGE_BYTES = 2 << 20
 _ATTEMPTS = "dfs.client.failover.max.attempts"
 _REMOTE = r'(?:Fatal)?RPCError\("[\w.$]*?(\w+)", "(.*?)(?:\\n|"\)$)'
 # What a NameNode says of the client or of itself, and not of the path.
@@ -98,16 +100,13 @@ class _NativeFile(RandomAccessFile):
         self._files = files
 
     def _read_some(self, offset: int, view: memoryview) -> int:
-        wanted = min(len(view), self.size - offset)  # the library panics past the end
+        wanted = min(len(view), self.size - offset, _RANGE_BYTES)  # the library panics past the end
         if wanted <= 0:
             return 0
-        filled = 0
         with self._files.reporting("read", self.url):
-            # read_range takes three times as long: it gathers the packets in fresh memory, and copies that.
-            for packet in self._reader.read_range_stream(offset, wanted):
-                view[filled : filled + len(packet)] = packet
-                filled += len(packet)
-        return filled
+            data = self._reader.read_range(offset, wanted)
+        view[: len(data)] = data
+        return len(data)
 
     def close(self) -> None:
         self._reader.close()
