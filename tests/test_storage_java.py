@@ -119,17 +119,18 @@ def test_a_mount_table_under_hdfs_urls_is_followed(open_hdfs, tmp_path):
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """Stands before a NameNode. It drops connections until a time, or the one reply to a request with some bytes."""
+    """Stands before a NameNode. It drops connections until a time, or one reply, or ignores the first connections."""
 
     daemon_threads, block_on_close = True, False
-    down_until, loses_reply_to = 0, None
+    down_until, loses_reply_to, silent_connections = 0, None, 0
 
     def __init__(self, address):
         super().__init__(("127.0.0.1", 0), None)
+        self.connections = 0
         self.target = ("127.0.0.1", int(address.partition(":")[2]))
 
     def finish_request(self, client, _):
-        is_doomed = False
+        is_doomed, self.connections = False, (number := self.connections) + 1
         with contextlib.suppress(OSError), socket.create_connection(self.target) as name_node:
             while True:
                 source = select.select([client, name_node], [], [])[0][0]
@@ -138,7 +139,8 @@ class Relay(socketserver.ThreadingTCPServer):
                     return
                 if self.loses_reply_to and self.loses_reply_to in data:
                     is_doomed, self.loses_reply_to = True, None
-                (name_node if source is client else client).sendall(data)
+                if number >= self.silent_connections:
+                    (name_node if source is client else client).sendall(data)
 
 
 @pytest.fixture
@@ -166,6 +168,15 @@ def test_the_native_client_outlasts_a_failover(relay):
     url = write(files, f"hdfs://pair/{uuid.uuid4()}")
     relay.down_until = time.monotonic() + 15
     assert files.read_bytes(url) == b"a b a\n" and time.monotonic() > relay.down_until
+
+
+@pytest.mark.site
+def test_java_takes_over_from_a_client_whose_name_node_falls_silent(relay):
+    files = file_system("hdfs://pair/", open_site() | relay.conf | {"dfs.client.socket-timeout": "3000"})
+    url = write(files, f"hdfs://pair/{uuid.uuid4()}")
+    relay.silent_connections = relay.connections
+    files.rename(url, f"{url}.moved")
+    assert files.read_bytes(f"{url}.moved") == b"a b a\n" and relay.connections > relay.silent_connections
 
 
 @pytest.mark.site

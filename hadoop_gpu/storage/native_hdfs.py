@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from hadoop_gpu.storage.base import RandomAccessFile, Unreachable
-from hadoop_gpu.storage.configuration import Configuration, login_name
+from hadoop_gpu.storage.configuration import Configuration, integer_setting, login_name
+from hadoop_gpu.storage.deadlines import Deadline
 from hadoop_gpu.storage.name_nodes import addresses, client_settings, is_highly_available, user_name
 from hadoop_gpu.storage.permissions import new_modes
 from hadoop_gpu.storage.remote import Entry, RemoteFileSystem, path_of
@@ -34,10 +35,13 @@ class NativeHdfs(RemoteFileSystem):
             os.environ["HADOOP_USER_NAME"] = user_name(conf)  # the library takes it from nowhere else
         settings, self._modes = client_settings(authority, conf), new_modes(conf)
         target = authority if is_highly_available(authority, conf) else _as_in_token(name_nodes[0])
+        self.in_time = Deadline(
+            integer_setting(conf, "dfs.client.socket-timeout", 60_000) / 1000 or None
+        ).call
         with self.reporting("reach", root):
             # The site's attempts outlast a failover, and take minutes where this client can never get through.
             few = {_ATTEMPTS: str(2 * len(name_nodes))}
-            hdfs_native.Client(f"hdfs://{target}", settings | few).get_file_info("/")
+            self.in_time(hdfs_native.Client(f"hdfs://{target}", settings | few).get_file_info, "/")
             self._client = hdfs_native.Client(f"hdfs://{target}", settings)
         self._write_options = hdfs_native.WriteOptions(
             permission=self._modes.file, overwrite=False, create_parent=True
@@ -45,23 +49,24 @@ class NativeHdfs(RemoteFileSystem):
 
     def _status(self, path: str) -> Entry | None:
         try:
-            return _entry(self._client.get_file_info(path))
+            return _entry(self.in_time(self._client.get_file_info, path))
         except FileNotFoundError:
             return None
 
     def _list(self, path: str) -> Iterable[Entry]:
-        return map(_entry, self._client.list_status(path))
+        return self.in_time(lambda: list(map(_entry, self._client.list_status(path))))
 
     def _open(self, url: str, size: int) -> RandomAccessFile:
-        return _NativeFile(url, self._client.read(path_of(url)), self)
+        return _NativeFile(url, self.in_time(self._client.read, path_of(url)), self)
 
     def _create(self, path: str) -> Any:
+        self._require_an_answer()
         try:
             writer = self._client.create(path, self._write_options)
             # Only an erasure-coded file refuses a number of copies. The library does not say which code it has.
             copies = self._client.get_file_info(path).replication or 1
             if copies > 1 or self._client.set_replication(path, 1):
-                return writer
+                return _NativeWriter(writer, self)
             writer.close()
             raise Unreachable("hdfs-native would write wrong parity for some erasure codes")
         except Exception as error:
@@ -71,13 +76,20 @@ class NativeHdfs(RemoteFileSystem):
             raise
 
     def _make_folders(self, path: str) -> None:
+        self._require_an_answer()
         self._client.mkdirs(path, self._modes.folder, create_parent=True)
 
     def _rename(self, source: str, target: str) -> None:
+        self._require_an_answer()
         self._client.rename(source, target, overwrite=False)
 
     def _delete(self, path: str) -> None:
+        self._require_an_answer()
         self._client.delete(path, recursive=True)
+
+    def _require_an_answer(self) -> None:
+        """A change itself cannot be abandoned, as it might be made long after."""
+        self._status("/")
 
     def _describe(self, error: Exception) -> str:
         remote = re.match(_REMOTE, str(error))
@@ -104,12 +116,24 @@ class _NativeFile(RandomAccessFile):
         if wanted <= 0:
             return 0
         with self._files.reporting("read", self.url):
-            data = self._reader.read_range(offset, wanted)
+            data = self._files.in_time(self._reader.read_range, offset, wanted)
         view[: len(data)] = data
         return len(data)
 
     def close(self) -> None:
         self._reader.close()
+
+
+class _NativeWriter:
+    def __init__(self, writer: Any, files: NativeHdfs) -> None:
+        self._writer, self._files = writer, files
+
+    def write(self, data: Any) -> None:
+        for start in range(0, len(view := memoryview(data).cast("B")), 8 * _RANGE_BYTES):
+            self._files.in_time(self._writer.write, view[start : start + 8 * _RANGE_BYTES])
+
+    def close(self) -> None:
+        self._files.in_time(self._writer.close)
 
 
 def _entry(status: Any) -> Entry:
