@@ -193,7 +193,7 @@ def test_the_environment_does_not_change_while_the_driver_starts():
     script = """
         import os, sys, time
         from hadoop_gpu.devices import driver
-        def slow_start(self):
+        def slow_start(self, passed_over):
             time.sleep(1)
             print("ADDED" in os.environ, "numpy" in sys.modules)
             raise driver.DeviceError("none")

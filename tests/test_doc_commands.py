@@ -92,7 +92,7 @@ def test_every_command_that_needs_no_hadoop_runs(write, tmp_path):
         words for name, text in PAGES.items() if name != "tutorial.md" for words in commands_in(text)
     ):
         is_local = words[0] in ("run", "kmeans", "label", "schema") or "--devices" in words
-        if is_local and "--on" not in words and words not in done:
+        if is_local and "--on" not in words and "://" not in "".join(words) and words not in done:
             if "-o" in words and (output := tmp_path / words[words.index("-o") + 1]).exists():
                 output.rename(tmp_path / f"earlier-{len(done)}")
             cli(*words, cwd=tmp_path)

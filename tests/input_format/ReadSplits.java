@@ -19,7 +19,7 @@ public class ReadSplits {
         for (String line; (line = cases.readLine()) != null; ) {
             String[] fields = line.split("\t", -1);
             long start = Long.parseLong(fields[1]);
-            FileSplit split = new FileSplit(new Path(fields[0]), start, Long.parseLong(fields[2]), new String[0]);
+            FileSplit split = new FileSplit(new Path("file:" + fields[0]), start, Long.parseLong(fields[2]), new String[0]);
             byte[] delimiter = Base64.getDecoder().decode(fields[4]);
             job.set("hadoop_gpu.block.bytes", fields[3]);
             job.set("textinputformat.record.delimiter", new String(delimiter, StandardCharsets.UTF_8));
