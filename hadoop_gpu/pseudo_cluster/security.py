@@ -78,16 +78,20 @@ def page_key(plan: ClusterLayout) -> str:
 
 
 def client_variables(plan: ClusterLayout) -> dict[str, str]:
-    """MIT's library gets and renews tickets from the keytab by itself, and leaves the user's own tickets alone."""
+    """MIT's library and Hadoop get and renew tickets from the keytab, and leave the user's own tickets alone."""
     return {
         "KRB5_CONFIG": plan.path(_FOLDER, "krb5.conf"),
         "KRB5_CLIENT_KTNAME": f"FILE:{plan.path(_FOLDER, 'owner.keytab')}",
         "KRB5CCNAME": "MEMORY:hadoop_gpu",
+        # These are for a JVM that libhdfs starts, as in pydoop, which reads no hadoop-env.sh.
+        "KRB5PRINCIPAL": f"{owner()}/localhost@{REALM}",
+        "KRB5KEYTAB": plan.path(_FOLDER, "owner.keytab"),
+        "LIBHDFS_OPTS": _java_option(plan),
     }
 
 
 def hadoop_env(plan: ClusterLayout) -> str:
-    """The same for Java. The folder's path and the owner's name have no character that needs quoting."""
+    """The same for Hadoop's scripts. The folder's path and the owner's name have no character that needs quoting."""
     return f"""\
 HADOOP_OPTS="$HADOOP_OPTS {_java_option(plan)}"
 # A task has its job's tokens instead.
@@ -105,6 +109,7 @@ def settings(plan: ClusterLayout) -> dict[str, str]:
         "hadoop.http.authentication.type": "hadoop_gpu.cluster.KeyOrKerberos",
         "hadoop.http.authentication.key.file": plan.path(_FOLDER, "pages.key"),
         "hadoop.http.authentication.signature.secret.file": plan.path(_FOLDER, "cookies.secret"),
+        "yarn.nodemanager.admin-env.LIBHDFS_OPTS": _java_option(plan),
         "dfs.block.access.token.enable": "true",
         "dfs.data.transfer.protection": "authentication",
         # Otherwise a DataNode wants root's ports or a certificate. Its port for blocks proves itself through SASL.
