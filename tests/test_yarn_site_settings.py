@@ -26,7 +26,7 @@ SETTINGS = {
     "mapreduce.job.reduce.slowstart.completedmaps": "0.05",
     "mapreduce.map.java.opts": "-Xms1g -Xmx3g",
     "mapreduce.reduce.java.opts": "-Xms1g -Xmx3g",
-    "hadoop.security.auth_to_local": "RULE:[2:$1](HTTP)\nRULE:[2:$1](.*)s/.*/alice/\nDEFAULT",
+    "hadoop.security.auth_to_local": "RULE:[2:$1](HTTP)\nRULE:[2:$1](.*)s/.*/mapped/\nDEFAULT",
     "hadoop.security.secret-manager.key-generator.algorithm": "HmacSHA256",
     "hadoop.security.secret-manager.key-length": "256",
 }
@@ -48,7 +48,7 @@ def test_more_maps_than_gpus_end_before_a_reducer_takes_one(site, write):
     said = cli("run", "sort", write("".join(lines)), *flags, env=env).stderr
     assert fetch_parts(output) == {"part-00000": "".join(sorted(lines)).encode()}
     assert "tasks will ignore -D mapreduce.task.io.sort.mb, which the site has made final as 512" in said
-    assert "/user/alice/.hadoop-gpu/" in said and "ignored" not in names_in(f"{site.hdfs_url}/user")
+    assert "/user/mapped/.hadoop-gpu/" in said and "ignored" not in names_in(f"{site.hdfs_url}/user")
     job = re.search(r"Submitted (job_\w+)", said)[1]
     tasks = site.ask("historyserver", f"ws/v1/history/mapreduce/jobs/{job}/tasks")["tasks"]["task"]
     maps, reduces = ([task for task in tasks if task["type"] == kind] for kind in ("MAP", "REDUCE"))
@@ -59,8 +59,8 @@ def test_a_killed_job_leaves_nothing_in_the_principals_staging_folder(site, writ
     flags = ["-o", tmp_path / "out", "--on", "streaming", f"--param=centers={write('0', 'c.csv')}"]
     said = cli("run", "kmeans", write("1\nNA\n"), *flags, "--device", "cpu", env=site.env, check=False).stderr
     assert "Killing job_" in said and "bad record" in said
-    assert names_in(f"{site.hdfs_url}/tmp/hadoop-yarn/staging/alice") == [".staging"]
-    assert not names_in(f"{site.hdfs_url}/tmp/hadoop-yarn/staging/alice/.staging")
+    assert names_in(f"{site.hdfs_url}/tmp/hadoop-yarn/staging/mapped") == [".staging"]
+    assert not names_in(f"{site.hdfs_url}/tmp/hadoop-yarn/staging/mapped/.staging")
 
 
 @pytest.mark.parametrize("protocol", ["streaming", "pipes"])
@@ -71,17 +71,19 @@ def test_doctor_reports_a_node_with_no_python(site, protocol):
     assert report.endswith("The probe job\n  ok      Reach: every node reported (1)\n")
 
 
+def without_keytab(site):
+    return {name: value for name, value in site.env.items() if name not in ("KRB5PRINCIPAL", "KRB5KEYTAB")}
+
+
 def test_the_user_is_the_one_in_the_ticket_cache(site, tmp_path, monkeypatch):
     conf = Path(shutil.copytree(site.env["HADOOP_CONF_DIR"], tmp_path / "conf"))
     (conf / "hadoop-env.sh").write_text(f"HADOOP_OPTS=-Djava.security.krb5.conf={site.env['KRB5_CONFIG']}")
     own = {"HADOOP_CONF_DIR": str(conf), "KRB5CCNAME": f"FILE:{tmp_path}/tickets"}
-    for name, value in (site.env | own).items():
+    for name, value in (without_keytab(site) | own).items():
         monkeypatch.setenv(name, value)
     keytabs = Path(site.env["KRB5_CONFIG"]).parent
-    owner = re.search(r"KRB5PRINCIPAL=(\S+)", Path(site.env["HADOOP_CONF_DIR"], "hadoop-env.sh").read_text())[
-        1
-    ]
-    logins = {"alice": [keytabs / "owner.keytab", owner], "HTTP": [keytabs / "web.keytab", "HTTP/localhost"]}
+    owner = site.env["KRB5PRINCIPAL"]
+    logins = {"mapped": [keytabs / "owner.keytab", owner], "HTTP": [keytabs / "web.keytab", "HTTP/localhost"]}
     for _ in range(2):
         for name, login in logins.items():
             subprocess.run(["kinit", "-k", "-t", *login], check=True)
@@ -92,7 +94,7 @@ def test_the_user_is_the_one_in_the_ticket_cache(site, tmp_path, monkeypatch):
 def test_with_no_ticket_kinit_is_named(site, write, tmp_path):
     conf = Path(shutil.copytree(site.env["HADOOP_CONF_DIR"], tmp_path / "conf"))
     (conf / "hadoop-env.sh").write_text(f"HADOOP_OPTS=-Djava.security.krb5.conf={site.env['KRB5_CONFIG']}")
-    env = site.env | {
+    env = without_keytab(site) | {
         "HADOOP_CONF_DIR": str(conf),
         "KRB5CCNAME": f"FILE:{tmp_path}/none",
         "KRB5_CLIENT_KTNAME": "",
