@@ -22,6 +22,13 @@ UNVERIFIED = f"{QUICK_JVM} -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificat
 QUICK_LOSS = {"yarn.nm.liveness-monitor.expiry-interval-ms": "10000"}
 # By the url of their HDFS.
 RUNNING = {}
+ONE_COUNTED_GPU = {
+    "yarn.resource-types": "yarn.io/gpu",
+    "yarn.nodemanager.resource-type.yarn.io/gpu": "1",
+    "yarn.scheduler.capacity.resource-calculator": (
+        "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"
+    ),
+}
 
 
 def free_base_port(count=40):

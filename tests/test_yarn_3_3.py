@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from cluster_fixtures import running_cluster
+from cluster_fixtures import ONE_COUNTED_GPU, running_cluster
 from pydoop_build import HADOOP_VERSION, pydoop_command
 from submitting import ROWS, as_text, counters, fetch_parts, make_points, names_in, new_url, upload, wait_for
 from support import JOBS, cli
@@ -18,12 +18,8 @@ from hadoop_gpu.pseudo_cluster.distribution import java_home_for
 pytestmark = [pytest.mark.hadoop, pytest.mark.site, pytest.mark.slow]
 needs_pydoop = pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydoop builds only up to Python 3.11")
 SETTINGS = {
-    "yarn.resource-types": "yarn.io/gpu",
-    "yarn.nodemanager.resource-type.yarn.io/gpu": "1",
+    **ONE_COUNTED_GPU,
     "yarn.nodemanager.resource.cpu-vcores": "4",
-    "yarn.scheduler.capacity.resource-calculator": (
-        "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"
-    ),
     "yarn.nodemanager.vmem-check-enabled": "true",
     # Otherwise this Hadoop leaves every limit to cgroups, even where there are none.
     "yarn.nodemanager.resource.memory.enforced": "false",

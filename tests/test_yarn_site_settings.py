@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cluster_fixtures import running_cluster
+from cluster_fixtures import ONE_COUNTED_GPU, running_cluster
 from submitting import LENGTHS, fetch_parts, names_in, new_url
 from support import cli
 
@@ -16,13 +16,9 @@ from hadoop_gpu.storage import load_configuration
 
 pytestmark = [pytest.mark.site, pytest.mark.hadoop, pytest.mark.slow]
 SETTINGS = {
-    "yarn.resource-types": "yarn.io/gpu",
-    "yarn.nodemanager.resource-type.yarn.io/gpu": "1",
+    **ONE_COUNTED_GPU,
     "yarn.nodemanager.resource.cpu-vcores": "16",
     "yarn.nodemanager.resource.memory-mb": "16384",
-    "yarn.scheduler.capacity.resource-calculator": (
-        "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"
-    ),
     "mapreduce.job.reduce.slowstart.completedmaps": "0.05",
     "mapreduce.map.java.opts": "-Xms1g -Xmx3g",
     "mapreduce.reduce.java.opts": "-Xms1g -Xmx3g",

@@ -1,11 +1,11 @@
 """Closes a cluster with Kerberos. Its daemons and its owner log in from one keytab in its private folder."""
 
 import os
-import pwd
 import re
 import secrets
 
 from hadoop_gpu.pseudo_cluster.layout import KDC, ClusterLayout
+from hadoop_gpu.storage.configuration import login_name
 from hadoop_gpu.storage.local import replace_file
 
 REALM = "HADOOP-GPU.LOCALHOST"
@@ -32,7 +32,7 @@ _CONTAINER_OPTIONS = (
 
 def owner() -> str:
     """The account's name, without the characters that a principal cannot have."""
-    return re.sub(r"[^\w.-]", "_", pwd.getpwuid(os.geteuid()).pw_name, flags=re.ASCII)
+    return re.sub(r"[^\w.-]", "_", login_name(), flags=re.ASCII)
 
 
 def write_secrets(plan: ClusterLayout) -> None:
@@ -92,11 +92,12 @@ def client_variables(plan: ClusterLayout) -> dict[str, str]:
 
 def hadoop_env(plan: ClusterLayout) -> str:
     """The same for Hadoop's scripts. The folder's path and the owner's name have no character that needs quoting."""
+    variables = client_variables(plan)
     return f"""\
 HADOOP_OPTS="$HADOOP_OPTS {_java_option(plan)}"
 # A task has its job's tokens instead.
 if [[ -z $HADOOP_TOKEN_FILE_LOCATION ]]; then
-  export KRB5PRINCIPAL={owner()}/localhost@{REALM} KRB5KEYTAB={plan.path(_FOLDER, "owner.keytab")}
+  export KRB5PRINCIPAL={variables["KRB5PRINCIPAL"]} KRB5KEYTAB={variables["KRB5KEYTAB"]}
   unset KRB5CCNAME
 fi
 """
