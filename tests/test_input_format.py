@@ -164,7 +164,7 @@ def test_unreadable_files_fail_by_name(read_splits, tmp_path):
     causes = [cause for _, cause in files.values()] + ["longer than 64 MiB", "ends before", "block.bytes"]
     for case, frames, cause in zip(cases, read_splits(cases), causes, strict=True):
         message = frames[-1].value.decode()
-        assert frames[-1].kind == "error" and f"cannot read {case[0]}" in message and cause in message, case
+        assert frames[-1].kind == "error" and f"read file:{case[0]}: " in message and cause in message, case
 
 
 def test_streaming_passes_blocks_unchanged(stream):
