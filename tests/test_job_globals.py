@@ -13,7 +13,7 @@ import numpy as np, hadoop_gpu as hg, beside
 LIMIT, TABLE, LARGE, EARLY = 1, np.array([1, 1]), np.ones(200_000, int), 8 if __name__ == "__main__" else 1
 OPTIONS, COUNTS, LOCK = types.SimpleNamespace(scale=1), collections.Counter(), threading.Lock()
 TALLY, HANDLERS = collections.defaultdict(lambda: 1), {"a": lambda: INDIRECT}
-INDIRECT = 1
+INDIRECT, DRAWS = 1, np.random.default_rng(1)
 
 class Kind(enum.Enum):
     ONE = 1
@@ -39,8 +39,8 @@ def reducer_for(enclosed):
         with LOCK:
             yield "mapped", next(values)
             yield "classes", (Config.scale, CONFIG.twice, Config.limit(), Config.kind is Kind.ONE)
-            yield "objects", (cached(), COUNTS["a"], LARGE[0], TALLY["a"], HANDLERS["a"]())
-            yield "functions", (chosen(), enclosed, default)
+            yield "objects", (cached(), COUNTS["a"], LARGE[0], TALLY["a"], HANDLERS["a"](), HANDLERS["b"]())
+            yield "functions", (chosen(), enclosed, default, DRAWS.random() < 1)
     return report
 
 @hg.mapper(input=hg.Lines(), key=int, value=list[int], reduce=reducer_for(EARLY))
@@ -53,14 +53,14 @@ def helper():
 if __name__ == "__main__":
     LIMIT, TABLE[1], beside.SCALE, Config.scale, CONFIG.own, chosen = 5, 6, 7, 2, 3, new
     OPTIONS.scale, COUNTS["a"], LARGE[0], INDIRECT = 2, 3, 4, 5
+    TALLY["a"], HANDLERS["b"] = 2, lambda: 6
     data = hg.Dataset(sys.argv[1], on="streaming", device="cpu")
     print(data.run(job).values.tolist())
-    for change in (lambda: TALLY.update(a=2), lambda: (TALLY.clear(), globals().update(chosen=lambda: 2))):
-        change()
-        try:
-            data.run(job)
-        except hg.Error as error:
-            print(str(error).split(" since")[0])
+    DRAWS = np.random.default_rng(2)
+    try:
+        data.run(job)
+    except hg.Error as error:
+        print(str(error).split(" since")[0])
 """
 
 
@@ -68,9 +68,8 @@ def test_what_a_program_has_changed_is_sent_or_refused(write):
     write("SCALE = 1\n", "beside.py")
     said = subprocess.check_output([sys.executable, write(PROGRAM, "program.py"), write("a\n")], text=True)
     assert said.splitlines() == [
-        "[b'5,6,7,8', b'2,6,5,True', b'2,3,4,1,5', b'9,8,8']",
-        "`TALLY` has been changed",
-        "`chosen` has been changed",
+        "[b'5,6,7,8', b'2,6,5,True', b'2,3,4,2,5,6', b'9,8,8,True']",
+        "`DRAWS` has been changed",
     ]
 
 

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from hadoop_gpu.cli.flags import TASK_FLAGS, setting
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import Error
-from hadoop_gpu.task import GLOBALS_FILE, setting_rules
+from hadoop_gpu.task import setting_rules
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import take_stdout
 
 if TYPE_CHECKING:
+    from hadoop_gpu.operators.job_code import Functions
     from hadoop_gpu.plan.job import Job
     from hadoop_gpu.task.task_job import TaskJob
 
@@ -123,20 +124,18 @@ def _task_job(
     from hadoop_gpu.plan.steps import from_json
     from hadoop_gpu.task.task_job import TaskJob
 
-    task_job = TaskJob(lambda: job or _load(reference or ""), from_json(plan) if plan else None)
-    if not plan:  # In a hand-written command, Hadoop's own settings are for its author to answer for.
-        own = {name: configuration[name] for name in setting_rules.OF_TABLES if name in configuration}
-        setting_rules.check(own, setting_rules.Use(task_job.plan, under_hadoop=True, writes=True))
+    if plan:
+        return TaskJob(lambda: _load_shipped(reference or ""), from_json(plan))
+    from hadoop_gpu.task.job_files import load_job
+
+    task_job = TaskJob(lambda: job or load_job(reference or ""))
+    # In a hand-written command, Hadoop's own settings are for its author to answer for.
+    own = {name: configuration[name] for name in setting_rules.OF_TABLES if name in configuration}
+    setting_rules.check(own, setting_rules.Use(task_job.plan, under_hadoop=True, writes=True))
     return task_job
 
 
-def _load(reference: str) -> Job:
-    from hadoop_gpu.task.job_files import load_job
+def _load_shipped(reference: str) -> Functions:
+    from hadoop_gpu.task.shipped_jobs import load_shipped
 
-    job, task_file = load_job(reference), os.environ.get(_TASK_VARIABLE)
-    if task_file and os.path.exists(path := os.path.join(os.path.dirname(task_file), GLOBALS_FILE)):
-        from hadoop_gpu.plan.job_globals import restore
-
-        with open(path, "rb") as file:
-            restore(job._functions, file)
-    return job
+    return load_shipped(reference)

@@ -78,15 +78,20 @@ def is_code(value: Any) -> bool:
     return is_wrapper or isinstance(value, ModuleType | type)
 
 
+def is_generator(value: Any) -> bool:
+    import random
+
+    return isinstance(value, random.Random | np.random.Generator | np.random.RandomState)
+
+
 def try_pickling(value: Any) -> Trial:
     import pickle
-    import random
 
     trial = Trial([])
 
     class Pickler(pickle.Pickler):
         def reducer_override(self, each: Any) -> Any:
-            if isinstance(each, random.Random | np.random.Generator | np.random.RandomState):
+            if is_generator(each):
                 trial.holds_resource = True  # Copies of it would all draw the same numbers.
             elif isinstance(each, FunctionType | type):
                 trial.code.append(each)
@@ -116,7 +121,7 @@ def _inside(use: Use, mapper: FunctionType) -> Iterator[Use]:
         if not is_code(value):  # The reducer is an object that can be called.
             parts["__dict__"] = getattr(value, "__dict__", {})
             yield Use((), type(value), user)
-    elif not _is_shipped(value, mapper):
+    elif not _is_own(value, mapper):
         return
     elif isinstance(value, FunctionType):
         user, module = value, _name_in_tasks(value.__globals__.get("__name__"), mapper)
@@ -149,14 +154,14 @@ def _name_in_tasks(module: Any, mapper: FunctionType) -> Any:
     return OWN_MODULE if module == mapper.__globals__.get("__name__") else module
 
 
-def _is_shipped(value: Any, mapper: FunctionType) -> bool:
-    """Only the job's file and the modules beside it travel. An installed package is the worker's own."""
+def _is_own(value: Any, mapper: FunctionType) -> bool:
+    """Whether it is the user's code, and not that of an installed package other than the job's."""
     if isinstance(value, type):
         value = sys.modules.get(value.__module__, mapper)
     path = (value.__globals__ if isinstance(value, FunctionType) else vars(value)).get("__file__") or ""
     folder = (mapper.__globals__.get("__file__") or "").rpartition("/")[0]
-    is_own = references.is_users(value) and getattr(value, "__name__", "") != "hadoop_gpu"
-    return is_own and path.startswith(folder) and "-packages/" not in path[len(folder) :]
+    is_users = references.is_users(value) and getattr(value, "__name__", "") != "hadoop_gpu"
+    return is_users and "-packages/" not in path.removeprefix(folder)
 
 
 def _lacks_a_name(value: Any) -> bool:

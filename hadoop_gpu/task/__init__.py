@@ -2,5 +2,5 @@
 
 # The name under which a job's file is imported.
 JOB_MODULE = "hadoop_gpu_job"
-# Beside a submitted job's code, and trusted as that is: the globals that its submitter had changed.
-GLOBALS_FILE = "globals.pickle"
+# Where Hadoop unpacks the job's zip file, in a task's working folder.
+JOB_FOLDER = "hadoop-gpu-job"

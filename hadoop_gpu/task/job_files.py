@@ -1,4 +1,4 @@
-"""Finds a job from the name that a user gave it, and names it for a worker."""
+"""Finds a job from the name that a user gave it, and such a name for a job."""
 
 import contextlib
 import importlib
@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.plan.job import Job
@@ -24,7 +24,7 @@ def load_job(reference: str) -> Job:
     place, name = reference, ""
     if not os.path.isfile(reference) and ":" in reference:
         place, _, name = reference.rpartition(":")
-    jobs = _jobs_in(_shipped_module(place) or _run_file(place))
+    jobs = _jobs_in(_shipped_module(place) or _named_file(place))
     if name in jobs:
         return jobs[name]
     if not name and len(set(jobs.values())) == 1:
@@ -35,15 +35,32 @@ def load_job(reference: str) -> Job:
 
 
 def locate(job: Job) -> tuple[str | None, str]:
-    """The file to ship, unless the job comes with the toolkit, and the job's reference on a worker."""
-    scope = job._functions.map.__globals__
-    name = next((key for key, value in scope.items() if value is job), None)
-    if name and scope["__name__"].startswith(_TOOLKIT):
-        return None, f"{scope['__name__'].removeprefix(_SHIPPED + '.')}:{name}"
-    path = scope.get("__file__")
+    """The job's file, unless it comes with the toolkit, and its name for a command line."""
+    if name := name_in_toolkit(job):
+        return None, name
+    name, path = _global_name(job), job._functions.map.__globals__.get("__file__")
     if not name or not path or not os.path.isfile(path):
-        raise Error(f"to run under Hadoop, {job._plan.name} must be defined at the top level of a file")
+        raise Error(f"to be named in a command, {job._plan.name} must be defined at the top level of a file")
     return os.path.abspath(path), name
+
+
+def name_in_toolkit(job: Job) -> str | None:
+    """The reference for `load_job`, if the job comes with the toolkit."""
+    module, name = job._functions.map.__globals__.get("__name__", ""), _global_name(job)
+    return f"{module.removeprefix(_SHIPPED + '.')}:{name}" if name and module.startswith(_TOOLKIT) else None
+
+
+def run_file(path: str, code: CodeType, package: str | None = None) -> ModuleType:
+    module = sys.modules[JOB_MODULE] = ModuleType(JOB_MODULE)
+    module.__file__, module.__package__ = path, package
+    sys.path.insert(0, os.path.dirname(path))
+    with _no_standard_input():
+        exec(code, vars(module))
+    return module
+
+
+def _global_name(job: Job) -> str | None:
+    return next((name for name, value in job._functions.map.__globals__.items() if value is job), None)
 
 
 def _shipped_module(name: str) -> ModuleType | None:
@@ -57,7 +74,7 @@ def _shipped_module(name: str) -> ModuleType | None:
         raise
 
 
-def _run_file(path: str) -> ModuleType:
+def _named_file(path: str) -> ModuleType:
     if not os.path.isfile(path):
         import pkgutil
 
@@ -69,12 +86,9 @@ def _run_file(path: str) -> ModuleType:
         source = file.read()
     if b"hadoop_gpu" not in source:
         _refuse_a_script(path, source)
-    module = sys.modules[JOB_MODULE] = ModuleType(JOB_MODULE)
-    module.__file__ = os.path.abspath(path)
-    sys.path.insert(0, os.path.dirname(module.__file__))
-    with _no_standard_input():
-        # Compiled afresh: a .pyc file misses an edit made within the same second.
-        exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
+    # Compiled afresh: a .pyc file misses an edit made within the same second.
+    whole_path = os.path.abspath(path)
+    module = run_file(whole_path, compile(source, whole_path, "exec", dont_inherit=True))
     if not _jobs_in(module):
         _refuse_a_script(path, source)
     return module

@@ -1,6 +1,8 @@
 """The job of one task: a plan that its submitter sent, or else one that the task makes from the job's file."""
 
 from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import cast
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.operators.job_code import Functions, JobCode
@@ -12,11 +14,11 @@ from hadoop_gpu.settings import PARAMETER_PREFIX, Settings
 
 
 class TaskJob:
-    def __init__(self, load: Callable[[], Job], plan: Plan | None = None) -> None:
-        """With a plan, the job is loaded only when one of its functions must be called or compiled."""
+    def __init__(self, load: Callable[[], Job | Functions], plan: Plan | None = None) -> None:
+        """With a plan, `load` gives the job's functions, and only when one must be called or compiled."""
         self._load, self._job = load, None
         if plan is None:
-            self._job = load()
+            self._job = cast(Job, load())
             plan = self._job._plan
             if plan.is_typed:
                 raise Error(
@@ -55,6 +57,6 @@ class TaskJob:
 
     def _code(self, plan: Plan) -> JobCode:
         def functions() -> Functions:
-            return functions_for(self._job or self._load(), plan)
+            return functions_for(self._job or cast(Job, SimpleNamespace(_functions=self._load())), plan)
 
         return code_for(plan, functions)

@@ -19,17 +19,15 @@ import numpy as np
 
 from hadoop_gpu.folders import PACKAGE, cache_folder
 from hadoop_gpu.kernels import cache
-from hadoop_gpu.plan import job_globals
 from hadoop_gpu.plan.bound import BoundJob
-from hadoop_gpu.plan.job import Job
+from hadoop_gpu.runners.submit.shipping import ship_job
 from hadoop_gpu.settings import PARAMETER_PREFIX
 from hadoop_gpu.storage.local import replace_file
-from hadoop_gpu.task import GLOBALS_FILE
-from hadoop_gpu.task.job_files import locate
+from hadoop_gpu.task import JOB_FOLDER
 
 LAUNCHER = "hadoop-gpu-launch"
 TOOLKIT = "hadoop-gpu-toolkit.zip"
-JOB = "hadoop-gpu-job"
+JOB = JOB_FOLDER
 ENVIRONMENT = "hadoop-gpu-env"
 INPUT_FORMAT_JAR = os.path.join(PACKAGE, "task", "hadoop-gpu.jar")
 # The header of a .pyc that Python does not check against its source.
@@ -53,6 +51,8 @@ def toolkit_zip() -> str:
     """The toolkit with its bytecode, for Python to import as it is. It is built once for each version."""
     jobs = importlib.import_module("hadoop_gpu.jobs").__path__[0]
     sources = dict(_sources(PACKAGE, "hadoop_gpu")) | dict(_sources(jobs, "hadoop_gpu/jobs"))
+    # It rebuilds the classes that travel by value, and a worker need not have it.
+    sources |= _sources(importlib.import_module("cloudpickle").__path__[0], "cloudpickle")
     digest = hashlib.sha256(importlib.util.MAGIC_NUMBER + repr(sorted(sources.items())).encode())
     path = os.path.join(cache_folder("toolkit"), f"{digest.hexdigest()[:16]}.zip")
     if not _is_sound(path):
@@ -79,11 +79,7 @@ def write_job(
         if not job:
             version = f"submitters_python={sys.version_info.major}.{sys.version_info.minor}\n"
             archive.writestr("probe.sh", version + Path(__file__).with_name("probe.sh").read_text())
-        declared = job.declared if job else None
-        reference = _add_code(archive, declared) if declared else None
-        if declared and code_folder(job):
-            with archive.open(GLOBALS_FILE, "w", force_zip64=True) as file:
-                job_globals.pack(declared._functions, declared._declared_globals, file)
+        reference = ship_job(archive, "mapper", job.declared) if job and job.declared else None
         for name, value in job.parameters.items() if job else ():
             settings[PARAMETER_PREFIX + name] = _add_parameter(archive, name, value)
         archive.writestr("kernels.zip", pack_kernels(kernels))
@@ -101,8 +97,7 @@ def pack_kernels(kernels: Mapping[str, cache.Code]) -> bytes:
 
 def code_folder(job: BoundJob | None) -> str:
     """Where the job's file and its helpers came from."""
-    path = locate(job.declared)[0] if job and job.declared else None
-    return os.path.dirname(path) if path else ""
+    return os.path.dirname(job.declared._functions.map.__code__.co_filename) if job and job.declared else ""
 
 
 def _is_sound(path: str) -> bool:
@@ -119,24 +114,6 @@ def _sources(folder: str, prefix: str) -> Iterator[tuple[str, bytes]]:
         for path in (os.path.join(parent, name) for name in names if name.endswith(".py")):
             with open(path, "rb") as file:
                 yield f"{prefix}/{os.path.relpath(path, folder)}", file.read()
-
-
-def _add_code(archive: zipfile.ZipFile, job: Job) -> str:
-    path, name = locate(job)
-    if path is None:
-        return name
-    folder = os.path.dirname(path)
-    shipped = {path: os.path.basename(path)}
-    # The modules that were imported from beside the job file.
-    for module_name, module in sys.modules.copy().items():
-        file = vars(module).get("__file__") if module else None
-        relative = module_name.replace(".", "/")
-        for candidate in (f"{relative}.py", f"{relative}/__init__.py"):
-            if file == os.path.join(folder, candidate) and not module_name.startswith("hadoop_gpu."):
-                shipped[file] = candidate
-    for file, relative in shipped.items():
-        archive.write(file, f"code/{relative}")
-    return f"{JOB}/code/{shipped[path]}:{name}"
 
 
 def _add_parameter(archive: zipfile.ZipFile, name: str, value: Any) -> str:
