@@ -10,15 +10,18 @@ import threading
 import time
 import uuid
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from commands import status_of
 from storage_fixtures import VIEWFS, on_cluster
+from submitting import wait_for
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.pseudo_cluster.distribution import pinned_home
 from hadoop_gpu.runners.site import open_site
-from hadoop_gpu.storage import Unreachable, connecting, file_system
-from hadoop_gpu.storage.java_server import Connection
+from hadoop_gpu.storage import Unreachable, connecting, file_system, handover, java_source, native_hdfs
+from hadoop_gpu.storage.java_server import READ_BYTES, Connection
 
 pytest_plugins = ["cluster_fixtures", "storage_fixtures"]
 on_viewfs = pytest.mark.parametrize("store", [VIEWFS], indirect=True)
@@ -42,6 +45,24 @@ def test_the_server_answers_only_those_who_know_its_secret(store):
         Connection(f"{port} {'0' * 32}{secret[32:]}")
     with pytest.raises(ConnectionError, match="another program"):
         Connection(f"{port} {secret[:32]}{'0' * 32}")
+
+
+@on_viewfs
+@pytest.mark.parametrize("can_share", [True, False])
+def test_bytes_come_through_shared_memory_or_else_the_socket(store, can_share, tmp_path, monkeypatch):
+    url = write(store.files, f"{store.root}/a", data := os.urandom(READ_BYTES + 999))
+    view = memoryview(bytearray(len(data)))
+    with contextlib.closing(store.files.server.connect()) as connection:
+        (other := tmp_path / "other").write_bytes(bytes(100))
+        with pytest.raises(Error, match="not the client's memory"):
+            connection.call("share", str(other), b"sign")
+        if not can_share:  # As where Java sees other process numbers.
+            monkeypatch.setattr(os, "getpid", lambda: 0)
+        for offset, count in ((7, READ_BYTES), (READ_BYTES, 999), (len(data), 0)):
+            assert connection.read(url, b"1", offset, view) == count
+            assert view[:count] == data[offset : offset + count]
+        monkeypatch.undo()
+        assert bool(connection._shared) == can_share
 
 
 @on_viewfs
@@ -116,6 +137,65 @@ def test_a_mount_table_under_hdfs_urls_is_followed(open_hdfs, tmp_path):
         f"fs.viewfs.mounttable.127.0.0.1.link./{name}": tmp_path.as_uri(),
     }
     assert file_system(root, conf).read_bytes(f"{root}/{name}/a") == b"mounted"
+
+
+@on_cluster
+@pytest.mark.parametrize("client", ["hdfs-native", "java"])
+def test_a_damaged_block_fails_its_checksum(open_hdfs, client):
+    root, data = f"hdfs://{open_hdfs.rpc}", os.urandom(123_457)
+    url = write(file_system(root, {}), f"{root}/{uuid.uuid4()}", data)
+    for block in (path for path in open_hdfs.folder.rglob("blk_*[0-9]") if path.read_bytes() == data):
+        block.write_bytes(data[:70_000] + bytes([data[70_000] ^ 1]) + data[70_001:])
+    settings = {connecting.CLIENT: client, "dfs.client.retry.window.base": "1"}
+    with pytest.raises(Error, match=r"(?i)checksum|could not obtain block"):
+        file_system(root, open_site() | settings).read_bytes(url)
+
+
+def read_in_a_crowd(file, readers, monkeypatch):
+    """So many threads are in the Python client at once, and each reads a byte."""
+    meeting, read = threading.Barrier(readers, timeout=60), native_hdfs._NativeFile._read_some
+
+    def read_together(*arguments):
+        meeting.wait()
+        return read(*arguments)
+
+    with monkeypatch.context() as patch, ThreadPoolExecutor(readers) as pool:
+        patch.setattr(native_hdfs._NativeFile, "_read_some", read_together)
+        list(pool.map(lambda at: file.read_into(at, memoryview(bytearray(1))), range(readers)))
+
+
+@on_cluster
+def test_java_takes_over_from_many_readers_until_it_fails(open_hdfs, monkeypatch):
+    monkeypatch.setattr(connecting, "_connected", {})
+    monkeypatch.setattr(handover, "MANY_BYTES", 1)
+    monkeypatch.setenv("HADOOP_HOME", pinned_home())
+    files = file_system(root := f"hdfs://{open_hdfs.rpc}", conf := open_site())
+    url = write(files, f"{root}/{uuid.uuid4()}", data := os.urandom(READ_BYTES + 999))
+    state, view = handover.handover_from(files.client), memoryview(bytearray(len(data) - 5))
+    with files.open(url) as file:
+        read_in_a_crowd(file, handover.MANY_READERS - 1, monkeypatch)
+        assert state._bytes_left == 1
+        read_in_a_crowd(file, handover.MANY_READERS, monkeypatch)
+        wait_for(lambda: state.java)
+        with monkeypatch.context() as patch:
+            patch.setattr(native_hdfs._NativeFile, "_read_some", None)
+            file.read_into(5, view)
+        assert view == data[5:] and first_byte_is_through_java(files, url)
+        assert not first_byte_is_through_java(
+            file_system(root, conf | {connecting.CLIENT: "hdfs-native"}), url
+        )
+
+        state.java.server._process.kill()
+        state.java.server._process.wait()
+        monkeypatch.setenv("JAVA_HOME", "/nowhere")
+        file.read_into(0, view)
+        assert view == data[:-5] and not first_byte_is_through_java(files, url)
+
+
+def test_hadoop_is_never_downloaded_only_for_speed(monkeypatch, tmp_path):
+    monkeypatch.delenv("HADOOP_HOME", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert java_source.installed_file_system("hdfs://name/a", open_site()) is None
 
 
 class Relay(socketserver.ThreadingTCPServer):

@@ -60,15 +60,20 @@ def folder_in(home: str) -> str | None:
     return next(iter(filled or folders), None)
 
 
-def _configuration_folder() -> str | None:
+def installed_home() -> str | None:
+    """The Hadoop in HADOOP_HOME, or else the one on PATH."""
     import shutil
 
+    if home := os.environ.get("HADOOP_HOME"):
+        return home
+    command = shutil.which("hadoop")
+    return os.path.dirname(os.path.dirname(os.path.realpath(command))) if command else None
+
+
+def _configuration_folder() -> str | None:
     if folder := os.environ.get("HADOOP_CONF_DIR"):
         return folder
-    if home := os.environ.get("HADOOP_HOME"):
-        return folder_in(home)
-    command = shutil.which("hadoop")
-    return folder_in(os.path.dirname(os.path.dirname(os.path.realpath(command)))) if command else None
+    return folder_in(home) if (home := installed_home()) else None
 
 
 def integer_setting(conf: Configuration, name: str, default: int) -> int:

@@ -6,8 +6,11 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from hadoop_gpu.errors import Error
 from hadoop_gpu.storage.base import FileStatus, FileSystem, FileWriter, RandomAccessFile, Unreachable
 from hadoop_gpu.storage.configuration import Configuration
+from hadoop_gpu.storage.connecting import CLIENT
+from hadoop_gpu.storage.handover import Handover, handover_from
 from hadoop_gpu.storage.java_source import java_file_system
 
 _Result = TypeVar("_Result")
@@ -34,7 +37,8 @@ class WithJava(FileSystem):
 
     def open(self, url: str) -> RandomAccessFile:
         file = self._either(url, lambda files: files.open(url))
-        return file if file.is_through_java else _File(file, self._conf)
+        handover = None if self._conf.get(CLIENT) else handover_from(self.client)
+        return file if file.is_through_java else _File(file, self._conf, handover)
 
     @contextlib.contextmanager
     def create(self, url: str) -> Iterator[FileWriter]:
@@ -77,22 +81,36 @@ class WithJava(FileSystem):
 
 
 class _File(RandomAccessFile):
-    def __init__(self, file: RandomAccessFile, conf: Configuration) -> None:
+    def __init__(self, file: RandomAccessFile, conf: Configuration, handover: Handover | None) -> None:
         super().__init__(file.url, file.size)
-        self._first = self._file = file
-        self._conf = conf
+        self._first, self._conf, self._handover = file, conf, handover
+        self._in_java: RandomAccessFile | None = None
+        self._needs_java = False
+        self.is_through_java = bool(handover and handover.java)
 
     def _read_some(self, offset: int, view: memoryview) -> int:
-        file = self._file
+        if self._in_java and self._needs_java:
+            return self._in_java._read_some(offset, view)
         try:
-            return file._read_some(offset, view)
+            return self._read_quickest(offset, view)
         except Unreachable as cause:
-            if file is not self._first:
-                raise
-            self._file = java_instead(self.url, self._conf, cause).open(self.url)
-            self.is_through_java = True
-        return self._file._read_some(offset, view)
+            self._in_java = java_instead(self.url, self._conf, cause).open(self.url)
+            self._needs_java = self.is_through_java = True
+        return self._in_java._read_some(offset, view)
+
+    def _read_quickest(self, offset: int, view: memoryview) -> int:
+        if not (handover := self._handover):
+            return self._first._read_some(offset, view)
+        if java := handover.java:
+            # Java is only quicker here, so its failure must fail no read.
+            with contextlib.suppress(Error):
+                file = self._in_java = self._in_java or java.open(self.url)
+                if file.size == self.size:
+                    return file._read_some(offset, view)
+            handover.java = None
+        return handover.read(self._first, self._conf, offset, view)
 
     def close(self) -> None:
         self._first.close()
-        self._file.close()
+        if self._in_java:
+            self._in_java.close()

@@ -12,15 +12,14 @@ from typing import Any, TypeVar
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.storage.base import RandomAccessFile
-from hadoop_gpu.storage.java_server import CALLS_AT_ONCE, JavaServer
+from hadoop_gpu.storage.java_server import CALLS_AT_ONCE, READ_BYTES, JavaServer
 from hadoop_gpu.storage.remote import Entry, RemoteFileSystem
 from hadoop_gpu.storage.streams import Read
 from hadoop_gpu.storage.urls import split_url
 
 # Under an ASCII locale, a JVM turns the other characters of its arguments and variables into question marks.
 UTF8_LOCALE = "C.UTF-8"
-# An object store answers each read with one request.
-_READ_BYTES, _WRITE_BYTES = 4 << 20, 256 << 10
+_WRITE_BYTES = 256 << 10
 _ENTRY = struct.Struct(">qqq?I")
 _USUAL_BLOCK_BYTES = 128 << 20
 _Result = TypeVar("_Result")
@@ -41,7 +40,7 @@ class JavaFileSystem(RemoteFileSystem):
 
         def read(count: int) -> bytes:
             with self.reporting("read", url):
-                return connection.call("next", url, count=min(count, _READ_BYTES))
+                return connection.call("next", url, count=min(count, READ_BYTES))
 
         with contextlib.ExitStack() as stack:
             with self.reporting("read", url):
@@ -97,7 +96,7 @@ class _JavaFile(RandomAccessFile):
         self._opening = os.urandom(8).hex().encode()
 
     def _read_some(self, offset: int, view: memoryview) -> int:
-        wanted = min(len(view), self.size - offset, _READ_BYTES)
+        wanted = min(len(view), self.size - offset)
         if wanted <= 0:
             return 0
         with self._files.reporting("read", self.url), self._files.server.borrowed() as connection:

@@ -25,12 +25,13 @@ class JavaProcess(JavaServer):
     def __init__(self, find_hadoop: Callable[[], list[str]], settings: Mapping[str, str]) -> None:
         super().__init__()
         self._find_hadoop, self._settings = find_hadoop, settings
-        self._lock = threading.Lock()
+        # By process, since one may fork while another thread is starting the JVM.
+        self._locks: dict[int, threading.Lock] = {}
         self._process: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
 
     def address(self) -> str:
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
             # A fork cannot ask after its parent's child.
             if self._process is None or (self._owner == os.getpid() and self._process.poll() is not None):
                 try:

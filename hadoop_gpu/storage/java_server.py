@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
 import hmac
+import mmap
 import os
 import socket
 import struct
@@ -12,9 +15,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.storage.copying import copy_into
 
-# Java keeps a buffer for each, so this bounds its memory.
-CALLS_AT_ONCE = 8
+# Each call has a buffer, so these bound the memory. An object store answers each read with one request.
+CALLS_AT_ONCE, READ_BYTES = 16, 4 << 20
+_CLOSE_ON_EXEC = 1
 _REPLY = struct.Struct(">?I")
 
 
@@ -40,12 +45,31 @@ class Connection:
         return self._receive(self._ask(action, url, data, 0, count))
 
     def read(self, url: str, opening: bytes, offset: int, view: memoryview) -> int:
-        length = self._ask("read", url, opening, offset, len(view))
+        shared = self._shared
+        length = self._ask("read", url, opening, offset, min(len(view), READ_BYTES))
+        if shared:
+            return copy_into(view, shared[:length])
         self._receive_into(view[:length])
         return length
 
     def close(self) -> None:
         self._socket.close()
+
+    @functools.cached_property
+    def _shared(self) -> memoryview | None:
+        """Memory that Java reads into. It has no name, and there is none if Java cannot open this process's files."""
+        try:
+            # Conda's Python has no `os.memfd_create`.
+            with open(ctypes.CDLL(None).memfd_create(b"hadoop_gpu", _CLOSE_ON_EXEC), "r+b", 0) as file:
+                file.write(sign := os.urandom(16))
+                file.truncate(READ_BYTES)
+                memory = mmap.mmap(file.fileno(), READ_BYTES)
+                self.call("share", f"/proc/{os.getpid()}/fd/{file.fileno()}", sign)
+        except ConnectionError:
+            raise
+        except (OSError, AttributeError, ValueError, Error):
+            return None
+        return memoryview(memory)
 
     def _ask(self, action: str, url: str, data: Any, offset: int, count: int) -> int:
         fields = (part for field in (action.encode(), url.encode(), data) for part in counted(field))

@@ -9,6 +9,7 @@ from typing import Any
 
 from hadoop_gpu.storage.base import RandomAccessFile, Unreachable
 from hadoop_gpu.storage.configuration import Configuration, integer_setting, login_name
+from hadoop_gpu.storage.copying import copy_into
 from hadoop_gpu.storage.deadlines import Deadline
 from hadoop_gpu.storage.name_nodes import addresses, client_settings, is_highly_available, user_name
 from hadoop_gpu.storage.permissions import new_modes
@@ -16,8 +17,8 @@ from hadoop_gpu.storage.remote import Entry, RemoteFileSystem, path_of
 from hadoop_gpu.storage.urls import name_of, split_url
 
 _CONNECT_SECONDS = 10
-# A larger range needs fresh memory each time, and a stream of packets has threads queue for the interpreter's lock.
-_RANGE_BYTES = 2 << 20
+# The library's stream of packets would have threads queue for the interpreter's lock.
+_RANGE_BYTES, _WRITE_BYTES = 4 << 20, 16 << 20
 _ATTEMPTS = "dfs.client.failover.max.attempts"
 _REMOTE = r'(?:Fatal)?RPCError\("[\w.$]*?(\w+)", "(.*?)(?:\\n|"\)$)'
 # What a NameNode says of the client or of itself, and not of the path.
@@ -28,6 +29,8 @@ class NativeHdfs(RemoteFileSystem):
     def __init__(self, root: str, conf: Configuration) -> None:
         import hdfs_native
 
+        # Once it has freed so large a block, glibc reuses the library's buffers, and does not fault in new ones.
+        bytes(4 * _RANGE_BYTES)
         authority = split_url(root)[1]
         name_nodes = addresses("rpc", authority, conf)
         _require_a_listener(name_nodes)
@@ -117,8 +120,7 @@ class _NativeFile(RandomAccessFile):
             return 0
         with self._files.reporting("read", self.url):
             data = self._files.in_time(self._reader.read_range, offset, wanted)
-        view[: len(data)] = data
-        return len(data)
+        return copy_into(view, data)
 
     def close(self) -> None:
         self._reader.close()
@@ -129,8 +131,8 @@ class _NativeWriter:
         self._writer, self._files = writer, files
 
     def write(self, data: Any) -> None:
-        for start in range(0, len(view := memoryview(data).cast("B")), 8 * _RANGE_BYTES):
-            self._files.in_time(self._writer.write, view[start : start + 8 * _RANGE_BYTES])
+        for start in range(0, len(view := memoryview(data).cast("B")), _WRITE_BYTES):
+            self._files.in_time(self._writer.write, view[start : start + _WRITE_BYTES])
 
     def close(self) -> None:
         self._files.in_time(self._writer.close)

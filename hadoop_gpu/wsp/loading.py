@@ -8,14 +8,14 @@ from collections.abc import Callable, Generator, Iterable
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Array, Device, is_local_file
+from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.formats.pieces import Piece
 
 THREAD_NAME = "hadoop_gpu"
 _PIECES_AHEAD = 2
 _CHUNK_BYTES = 32 << 20
-# More of them only queue for the interpreter's lock. Those of a local file do not need it, and fill the GPU's bus.
-MAX_READERS, _MAX_FILE_READERS = 8, 15
+# So many fill the GPU's bus from a local file.
+MAX_READERS = 15
 
 
 class _Chunk:
@@ -64,9 +64,7 @@ def load_ahead(
             )
             for chunk in under_way[-1]:
                 waiting.put(chunk)
-                if len(readers) < min(
-                    threads, _MAX_FILE_READERS if is_local_file(piece.read) else MAX_READERS
-                ):
+                if len(readers) < min(threads, MAX_READERS):
                     readers.append(threading.Thread(target=read, name=THREAD_NAME, daemon=True))
                     readers[-1].start()
             if len(under_way) > _PIECES_AHEAD * reads_ahead():

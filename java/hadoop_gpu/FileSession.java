@@ -10,6 +10,7 @@ import java.io.InputStream;
 import java.io.OutputStream;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
+import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import org.apache.hadoop.fs.EtagSource;
 import org.apache.hadoop.fs.FSDataInputStream;
@@ -18,6 +19,7 @@ import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Options;
 import org.apache.hadoop.fs.ParentNotDirectoryException;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.StreamCapabilities;
 import org.apache.hadoop.io.IOUtils;
 import org.apache.hadoop.io.MD5Hash;
 import org.apache.hadoop.io.compress.CompressionCodec;
@@ -30,6 +32,8 @@ import org.apache.hadoop.io.compress.CompressionCodecFactory;
  * <pre>
  * status, list       entries: size, block size, version, whether it is a folder, and name. A missing path has none
  * read               up to count bytes from offset. The data names this opening of the file, whose stream is kept
+ * share              the url is the path of {@link SharedMemory}, and the data its sign. From then on, what is read
+ *                    goes there, and only its length is sent
  * decompress, next   opens a file with the codec that its name has, and gives one byte if there is one; its next bytes
  * create, write, end the one file that this connection writes
  * mkdirs, delete
@@ -39,11 +43,13 @@ import org.apache.hadoop.io.compress.CompressionCodecFactory;
 final class FileSession implements Closeable {
     private static final int MAX_BYTES = 16 << 20;
     private static final int MAX_CAUSES = 20;
+    private static final int STEP_BYTES = 128 << 10;
 
     private final FileServer server;
     private final DataInputStream in;
     private final DataOutputStream out;
     private byte[] buffer = new byte[0];
+    private ByteBuffer shared;
     private String opening;
     private InputStream reading;
     private OutputStream writing;
@@ -90,13 +96,19 @@ final class FileSession implements Closeable {
             }
             out.writeBoolean(failed);
             out.writeInt(length);
-            out.write(buffer, 0, length);
+            if (failed || shared == null || !action.equals("read")) {
+                out.write(buffer, 0, length);
+            }
             out.flush();
         }
     }
 
     /** Returns how many bytes of the buffer are the result. */
     private int act(String action, Path path, byte[] data, long offset, int count) throws Throwable {
+        if (action.equals("share")) {
+            shared = SharedMemory.map(path.toString(), data);
+            return 0;
+        }
         FileSystem files = server.fileSystemOf(path);
         switch (action) {
             case "status":
@@ -104,8 +116,7 @@ final class FileSession implements Closeable {
             case "list":
                 return entries(files, files.listStatus(path));
             case "read":
-                seek(files, path, new String(data, StandardCharsets.UTF_8), offset);
-                return next(count);
+                return read(open(files, path, new String(data, StandardCharsets.UTF_8)), offset, count);
             case "decompress":
                 return reply(new byte[decompress(files, path) ? 1 : 0]);
             case "next":
@@ -172,13 +183,31 @@ final class FileSession implements Closeable {
         return tag == null || tag.isEmpty() ? status.getModificationTime() : MD5Hash.digest(tag).halfDigest();
     }
 
-    private void seek(FileSystem files, Path path, String wanted, long offset) throws IOException {
+    private FSDataInputStream open(FileSystem files, Path path, String wanted) throws IOException {
         if (!wanted.equals(opening)) {
             stopReading();
             reading = files.open(path);
             opening = wanted;
         }
-        ((FSDataInputStream) reading).seek(offset);
+        return (FSDataInputStream) reading;
+    }
+
+    private int read(FSDataInputStream file, long offset, int count) throws IOException {
+        if (shared == null) {
+            file.seek(offset);
+            return next(count);
+        }
+        ByteBuffer target = shared.duplicate();
+        target.limit(count);
+        // After a seek, a DataNode sends the whole rest of its block, and the next seek costs the connection.
+        if (file.hasCapability(StreamCapabilities.PREADBYTEBUFFER)) {
+            return Math.max(file.read(offset, target), 0);
+        }
+        file.seek(offset);
+        for (int more; (more = next(Math.min(STEP_BYTES, target.remaining()))) > 0; ) {
+            target.put(buffer, 0, more);
+        }
+        return target.position();
     }
 
     private boolean decompress(FileSystem files, Path path) throws IOException {
