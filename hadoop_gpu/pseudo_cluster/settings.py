@@ -156,6 +156,8 @@ def _node(plan: ClusterLayout, node: int) -> dict[str, str]:
     datanode = plan.ports(Daemon("datanode", node))
     return {
         "dfs.datanode.hostname": "localhost",
+        # Under SASL, this is the size of a DataNode's packets. The default of 4 KiB doubles the cost of reading.
+        "io.file.buffer.size": str(128 << 10),
         "dfs.datanode.data.dir": f"file://{plan.path('nodes', str(node), 'blocks')}",
         "dfs.datanode.address": f"{plan.bind_host}:{datanode['data']}",
         "dfs.datanode.http.address": f"{plan.bind_host}:{datanode['web']}",
