@@ -89,7 +89,9 @@ class _Pass:
         started, executor = time.perf_counter(), self._executor
         reader = InputReader(self._settings, {}, True, executor.piece_bytes(self._job.plan, length))
         outcome = executor.map(self._job, reader.split(Split(f"file:{self.path}", 0, length)))
-        lines = b"".join(bytes(text) for _, text in executor.results(self._job, outcome.runs).lines())
+        lines = b"".join(
+            bytes(text) for _, text in executor.results(self._job, outcome.runs, outcome.tally).lines()
+        )
         return time.perf_counter() - started, _Found(lines.decode(), outcome.records)
 
 

@@ -7,7 +7,7 @@ point `hadoop_gpu.pydoop`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hadoop_gpu.api.dataset import Dataset
-    from hadoop_gpu.api.jobs import Lines, Rows, Table, batch_mapper, mapper
+    from hadoop_gpu.api.jobs import FileName, Lines, Lookup, Rows, Table, batch_mapper, mapper, reducer
     from hadoop_gpu.api.testing import try_job
     from hadoop_gpu.api.text import equal, field, find, is_space, lower, to_float, to_int, upper
     from hadoop_gpu.cli import run_job_file as main
@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 __all__ = [
     "Dataset",
     "Error",
+    "FileName",
     "KMeans",
     "Lines",
+    "Lookup",
     "Rows",
     "Table",
     "batch_mapper",
@@ -33,6 +35,7 @@ __all__ = [
     "main",
     "mapper",
     "nearest",
+    "reducer",
     "to_float",
     "to_int",
     "try_job",
@@ -55,6 +58,9 @@ _HOMES = {
     "Error": "errors.Error",
     "KMeans": "kmeans.estimator.KMeans",
     "Lines": "api.jobs.Lines",
+    "FileName": "api.jobs.FileName",
+    "Lookup": "api.jobs.Lookup",
+    "reducer": "api.jobs.reducer",
     "Rows": "api.jobs.Rows",
     "Table": "api.jobs.Table",
     "batch_mapper": "api.jobs.batch_mapper",

@@ -2,6 +2,8 @@
 
 # CUDA's errors for a bad address, an assertion, a bad stack or instruction, and a trap. Every later call repeats them.
 KERNEL_CRASHES = (700, 710, 714, 715, 716, 717, 718, 719)
+# It starts the name of a fact about the second input of a join.
+SECOND_FACT = "second "
 
 
 class Error(Exception):
@@ -18,6 +20,13 @@ class StartAgain(BadRecordError):
     def __init__(self, message: str, facts: dict[str, str]) -> None:
         super().__init__(message)
         self.facts = facts
+
+    def of_second_input(self) -> "StartAgain":
+        return StartAgain(str(self), {SECOND_FACT + name: value for name, value in self.facts.items()})
+
+
+class TooLarge(Error):
+    """Rows that were to be held whole weigh more than their limit."""
 
 
 class CompileError(Error):

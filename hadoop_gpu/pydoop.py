@@ -29,9 +29,9 @@ def __main__() -> NoReturn:
             raise Error(f"name the job with -D {_JOB}=JOB, a shipped job's name or a file")
         from hadoop_gpu.pipes import host
         from hadoop_gpu.task.job_files import load_job
-        from hadoop_gpu.task.task_job import TaskJob
+        from hadoop_gpu.task.task_job import OwnJob
 
-        job = TaskJob(lambda: load_job(settings[_JOB]))
+        job = OwnJob(load_job(settings[_JOB]))
         host.run(job, settings | _as_stock_pipes(settings, task), connection, task)
         sys.stdout.flush()
         connection.finish()

@@ -49,6 +49,7 @@ class Settings(NamedTuple):
     round_integers: bool = False
     memory_bytes: int = 0
     gpu_bytes: int = 0
+    broadcast_bytes: int | None = None
     gpus: int = 0
     shuffle: str = ""
     values_seed: int | None = None
@@ -150,6 +151,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "round.integers": _switch,
     "memory.bytes": byte_count,
     "gpu.bytes": byte_count,
+    "broadcast.bytes": byte_count,
     "gpus": _count_up_to(64),
     "shuffle": _one_of("text", "blocks"),
     "values.seed": _count,
@@ -173,6 +175,10 @@ _KNOWN = (
     "hadoop_gpu.hdfs.client",
     "hadoop_gpu.job",
 )
+# Those that say how files are read.
+_OF_INPUT = "columns id.column delimiter decimal header title.rows quotes escape schema date.order partitions encoding"
+_OF_INPUT += " keep.totals keep.empty.rows round.integers"
+OF_INPUT = (RECORD_DELIMITER, *(PREFIX + name for name in _OF_INPUT.split()))
 PUBLIC_NAMES = tuple(name for name in _KNOWN if not name.startswith(f"{PREFIX}_"))
 
 

@@ -141,7 +141,6 @@ def test_auto_takes_the_gpu_unless_the_input_is_small(write, tmp_path):
         (["run", LENGTHS, "missing.txt"], "missing.txt does not exist"),
         (["run", LENGTHS, "--param", "scale=big"], "must be of type int, not 'big'"),
         (["run", LENGTHS, "--device", "tpu"], "must be one of 'auto', 'gpu', 'cpu'"),
-        (["run", LENGTHS, "--dry-run"], "needs --on streaming"),
         (["run", "wordcount", "-Dmapreduce.job.reduces=-1"], "from 0 up, not -1"),
         (["run", LENGTHS, "--dev=cpu"], "unrecognized arguments: --dev=cpu"),
         (["kmeans"], "needs -k"),

@@ -58,8 +58,8 @@ def test_a_notebooks_job_runs_under_hadoop_shows_progress_and_names_its_cell(not
         notebook(cell)
     notebook("import hadoop_gpu.runners.console\nhadoop_gpu.runners.console._PATIENCE = 0.5")
     printed, shown = notebook(
-        "data = hg.Dataset('input.csv', on='streaming', device='cpu', verbose=None)\n"
-        "with data._console.running():\n    result = data.run(job)\n"
+        "data = hg.Dataset('input.csv', on='streaming', device='cpu')\n"
+        "result = data.run(job)\n"
         "print(result.values.tolist(), result.interpreted)"
     )
     assert printed == f"[b'{sum(each**3 % 7 * 10 + 2 for each in (1, 10**10, 2))}'] 1\n"

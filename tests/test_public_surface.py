@@ -35,6 +35,7 @@ def arguments(title, function, skipped=0):
             each.POSITIONAL_ONLY: f"{title}({place}: _{default})",
             each.POSITIONAL_OR_KEYWORD: f"{title}({place}: {each.name}{default})",
             each.KEYWORD_ONLY: f"{title}({each.name}{default})",
+            each.VAR_POSITIONAL: f"{title}(*)",
             each.VAR_KEYWORD: f"{title}(**)",
         }[each.kind]
 

@@ -47,9 +47,13 @@ def test_the_only_code_that_the_toolkit_evaluates_is_the_job_file():
         ("runners/submit/bundle.py", "marshal"),
         # An empty function with generated argument names, for Numba to fill.
         ("kernels/compiler/checked/program.py", "exec"),
-        # A job's globals travel beside its code, and are trusted as that is. The first of these only writes.
+        # A job's globals travel beside its code, and are trusted as that is. Only a task reads them.
         ("plan/used_values.py", "pickle"),
-        ("plan/job_globals.py", "pickle"),
+        ("runners/submit/shipping.py", "pickle"),
+        ("runners/submit/job_pickler.py", "cloudpickle"),
+        ("runners/submit/job_pickler.py", "marshal"),
+        ("task/shipped_jobs.py", "pickle"),
+        ("task/shipped_jobs.py", "marshal"),
     }
 
 

@@ -1,25 +1,28 @@
-"""Input files together with the place where jobs over them run."""
+"""Input, with the place where jobs over it run and the steps that are to follow."""
 
 import contextlib
-import functools
+import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from hadoop_gpu import settings
+from hadoop_gpu.api import sources, steps
 from hadoop_gpu.errors import Error
 from hadoop_gpu.plan.bound import BoundJob
-from hadoop_gpu.plan.job import Job, bind
-from hadoop_gpu.runners import survey
-from hadoop_gpu.runners.base import Counts, Runner
+from hadoop_gpu.plan.job import Job
+from hadoop_gpu.runners import collecting, survey
+from hadoop_gpu.runners.base import Counts
+from hadoop_gpu.runners.chains import nodes
+from hadoop_gpu.runners.chains.chain import Chain
+from hadoop_gpu.runners.chains.nodes import Node
 from hadoop_gpu.runners.console import Console
+from hadoop_gpu.runners.source import Source
+from hadoop_gpu.settings import PARAMETER_PREFIX, read_settings
 from hadoop_gpu.task import setting_rules
-from hadoop_gpu.task.setting_rules import Entry, Use
-
-HOSTS = ("local", "streaming", "pipes")
+from hadoop_gpu.task.setting_rules import Entry
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,20 +42,20 @@ class Result:
 
 
 class Dataset:
-    """Files, folders or globs to run jobs over, here or under Hadoop; or, here, a NumPy array of rows.
+    """Files, folders or globs, an Arrow table or a pandas frame, to run jobs over; or, here, a NumPy array of rows.
 
-    `settings` takes what `-D` does. Each `run` sees the input as it is then. Locally, the parsed records of
-    unchanged files stay on the device from one `run` to the next if they fit, until the dataset is closed.
+    `settings` takes what `-D` does. Each run sees the input as it is then. Locally, the parsed records of unchanged
+    files stay on the device from one `run` to the next if they fit, until the dataset is closed.
     """
 
     def __init__(
         self,
-        inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | np.ndarray,
+        inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | np.ndarray | Any,
         *,
         on: str = "local",
         device: str | None = None,
         settings: Mapping[str, Any] | None = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
     ) -> None:
         self._open(inputs, None, on, device, settings, verbose)
 
@@ -77,15 +80,17 @@ class Dataset:
         on: str = "local",
         device: str | None = None,
         settings: Mapping[str, Any] | None = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
         output: str | None = None,
     ) -> None:
         entries = [Entry(name, name, _as_text(value)) for name, value in (settings or {}).items()]
         entries += [Entry("device=", "hadoop_gpu.device", device)] if device else []
-        given = setting_rules.gather(entries)
-        self._host, self._console, self._is_closed, self._is_still = on, Console(verbose), False, False
-        self._find_ids: survey.FindIds | None = None
-        self._runner = _make_runner(on, inputs, names, given, self._console, output)
+        self._console = Console(verbose)
+        self._source = sources.open_source(
+            on, inputs, names, setting_rules.gather(entries), self._console, output
+        )
+        self._runner = self._source.runner
+        self._node: Node = self._source
 
     def __enter__(self) -> Self:
         return self
@@ -94,131 +99,112 @@ class Dataset:
         self.close()
 
     def close(self) -> None:
-        self._is_closed = True
-        self._runner.close()
+        """The result of a step holds nothing of its own, and leaves its inputs open."""
+        if self._node is self._source:
+            self._source.close()
 
     @property
     def columns(self) -> list[str]:
-        """The columns that a `Rows` record holds: their names, or their numbers where there is no header."""
-        self._follow_input()
+        """The columns that a `Rows` record holds, by name or else by number; or those that the last step gives."""
+        if self._node is not self._source or self._runner.has_only_tables:
+            return self._chain().labels()
+        self._source.follow_input()
         return self._table.choice.labels() if self._table else []
+
+    def map(self, job: Job, /, **parameters: Any) -> "Dataset":
+        """Returns the job's output. Like `join` and `sort`, it runs nothing yet."""
+        given = {name: each._node if isinstance(each, Dataset) else each for name, each in parameters.items()}
+        return self._then(steps.mapped(self._node, job, given))
+
+    def join(
+        self,
+        other: "Dataset",
+        by: str | Sequence[str] | Mapping[str, str],
+        how: str = "inner",
+        suffix: str = "_right",
+    ) -> "Dataset":
+        """`by` names the key's columns, or maps the left's to the right's. A right name that clashes gets `suffix`."""
+        if not isinstance(other, Dataset):
+            raise Error(f"join takes a Dataset, not a {type(other).__name__}; pass hg.Dataset(...) of it")
+        return self._then(steps.joined(self._node, other._node, by, how, suffix))
+
+    def sort(self, *by: str | Sequence[str], limit: int | None = None) -> "Dataset":
+        """A name that starts with "-" sorts in descending order. Nulls come last."""
+        return self._then(steps.sorted_by(self._node, by, limit))
 
     def run(self, job: Job, /, **parameters: Any) -> Result:
         """Returns the job's keys, their values and what it counted, all in memory."""
-        if self._is_closed:
-            raise Error("this Dataset is closed")
-        self._follow_input()
-        (keys, values, columns), summary = self._runner.until_settled(
-            lambda: self._runner.collect(self._prepare(job, parameters, is_read_back=True))
-        )
-        return Result(keys, values, *summary, columns)
+        with self.map(job, **parameters)._running() as chain:
+            plan, blocks, counts = chain.blocks()
+            keys, values, columns = collecting.collect(plan, blocks)
+        return Result(keys, values, *counts, columns)
+
+    def to_arrow(self) -> Any:
+        """Returns the rows as a `pyarrow.Table`."""
+        with self._running() as chain:
+            return collecting.as_arrow(*chain.blocks()[:2])
+
+    def write(
+        self,
+        output: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        compress: str | None = None,
+        partition_by: str | Sequence[str] | None = None,
+    ) -> Result:
+        """Writes the rows to a new folder, as `hadoop-gpu run` would. The result has only what the steps counted."""
+        by = partition_by if isinstance(partition_by, str | None) else ",".join(partition_by)
+        choices = {"format": format, "compress": compress, "partition.by": by}
+        given = {f"hadoop_gpu.{name}": value for name, value in choices.items() if value}
+        read_settings(given)
+        with self._running() as chain:
+            counts = chain.write(os.fspath(output), given)
+        return Result(np.zeros(0, object), np.zeros(0, object), *counts, {})
+
+    def explain(self) -> str:
+        """Describes the stages that `write` or `to_arrow` would run."""
+        return self._chain().explain()
+
+    def _then(self, node: Node) -> "Dataset":
+        later = copy.copy(self)
+        later._node = node
+        return later
+
+    def _chain(self) -> Chain:
+        for source in (node for node in nodes.in_order(self._node) if isinstance(node, Source)):
+            source.follow_input()
+        return Chain(self._node)
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[Chain]:
+        with self._console.running():
+            yield self._chain()
 
     def _hold_still(self, find_ids: survey.FindIds | None = None) -> None:
         """For K-means, whose passes must all see one input. `Runner.changed_file` then names any change."""
-        for name in self._runner.given:
-            if name.startswith(settings.PARAMETER_PREFIX):
-                raise Error(f"K-means has no parameters, so it cannot honour {name}; use its own options")
-        self._is_still, self._find_ids = True, find_ids
+        for name in self._source.parameters:
+            raise Error(
+                f"K-means has no parameters, so it cannot honour {PARAMETER_PREFIX}{name}; use its own options"
+            )
+        self._source.is_still, self._source.find_ids = True, find_ids
         self._runner.watch_input()
 
-    def _follow_input(self) -> None:
-        if not self._is_still and self._runner.follow_input():
-            vars(self).pop("_table", None)
-
-    def _check_settings(self, job: Job, writes: bool) -> None:
-        setting_rules.check(self._runner.given, Use(job._plan, self._host != "local", writes))
+    def _of_job(self, job: Job, parameters: Mapping[str, Any] = {}) -> Chain:
+        """Over the files as they were last listed."""
+        return Chain(steps.mapped(self._node, job, parameters))
 
     def _write(self, job: Job, parameters: Mapping[str, Any], output: str, reducers: int) -> Counts:
-        self._check_settings(job, writes=True)
-        self._runner.output_folder(output).require_absent()
-        self._check_reducers(job, reducers)
-        return self._runner.until_settled(
-            lambda: self._runner.write(self._prepare(job, parameters), output, reducers)
-        )
+        return self._of_job(job, parameters).write(output, reducers=reducers)
 
-    @staticmethod
-    def _check_reducers(job: Job, reducers: int) -> None:
-        if reducers < 0:
-            raise Error(f"mapreduce.job.reduces must be a whole number from 0 up, not {reducers}")
-        if reducers and job._plan.order == "input":
-            raise Error(f"{job._plan.name} keeps the input's order, so it can have no reducers")
-        if reducers > 1 and job._plan.grouping is not None and not job._plan.grouping.key:
-            raise Error(f"{job._plan.name} has no key and gives one row, so it can have only one reducer")
+    def _prepare(self, job: Job, parameters: Mapping[str, Any]) -> BoundJob:
+        return self._of_job(job, parameters).last_job()
 
-    def _prepare(self, job: Job, parameters: Mapping[str, Any], is_read_back: bool = False) -> BoundJob:
-        require_job(job)
-        self._check_settings(job, writes=False)
-        prefix, runner = settings.PARAMETER_PREFIX, self._runner
-        from_settings = {
-            name.removeprefix(prefix): text for name, text in runner.given.items() if name.startswith(prefix)
-        }
-        names, is_json = None, False
-        if job._plan.takes_rows and self._table:
-            choice = self._table.choice
-            names, is_json = choice.layout().names, bool(self._table.text and self._table.text.json_cells)
-            runner.settings = runner.settings._replace(first_file_columns=choice.for_other_files())
-        table = None
-        if job._plan.takes_table:
-            from hadoop_gpu.runners.table_survey import survey_table
-
-            runner.settings = runner.settings._replace(first_file_columns="")
-            table = survey_table(runner, job._plan.read.schema)
-        given = from_settings | dict(parameters)
-        bound = bind(
-            job, given, names, runner.settings, table=table, facts=runner.facts, is_read_back=is_read_back
-        )
-        return bound.with_plan(bound.plan._replace(read=bound.plan.read._replace(is_json=is_json)))
-
-    @functools.cached_property
+    @property
     def _table(self) -> survey.Survey | None:
-        return survey.first_table(self._runner, self._find_ids)
-
-
-def require_job(job: object) -> None:
-    if not isinstance(job, Job):
-        raise Error(f"{job!r} is not a job; decorate it with @hg.mapper or @hg.batch_mapper")
+        return self._source.table
 
 
 def _as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return os.fsdecode(value)
     return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
-
-
-def _make_runner(
-    on: str,
-    inputs: Any,
-    names: Sequence[str] | None,
-    given: dict[str, str],
-    console: Console,
-    output: str | None,
-) -> Runner:
-    if on not in HOSTS:
-        raise Error(f"a job runs on one of {', '.join(HOSTS)}, not on {on!r}")
-    if isinstance(inputs, np.ndarray):
-        if on != "local":
-            raise Error(
-                f"an array in memory can only be used locally; to run on {on}, save it as a .npy file"
-            )
-        from hadoop_gpu.runners.in_memory import ArrayRunner
-
-        return ArrayRunner(inputs, names, given, console)
-    paths = _as_paths(inputs)
-    if on == "local":
-        from hadoop_gpu.runners.local import LocalRunner
-
-        return LocalRunner(paths, given, console, output)
-    from hadoop_gpu.runners.submit.runner import HadoopRunner
-
-    return HadoopRunner(on, paths, given, console, output)
-
-
-def _as_paths(inputs: Any) -> list[str]:
-    if isinstance(inputs, str | os.PathLike):
-        return [os.fspath(inputs)]
-    if getattr(inputs, "ndim", 1) == 1:  # A data frame would give the names of its columns.
-        with contextlib.suppress(TypeError):
-            return list(map(os.fspath, inputs))
-    raise Error(
-        "a Dataset takes a path, a list of paths or a NumPy array; pass other rows through np.asarray"
-    )

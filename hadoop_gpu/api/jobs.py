@@ -17,7 +17,8 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.operators.aggregates import OWN, Aggregate
 from hadoop_gpu.operators.job_code import Functions
 from hadoop_gpu.operators.mapper import MapStep
-from hadoop_gpu.plan.job import Job
+from hadoop_gpu.operators.named.layout import Grouping
+from hadoop_gpu.plan.job import Job, Reducer
 from hadoop_gpu.plan.steps import Plan, Read, Write
 
 _MAX_COUNTERS = 40
@@ -35,7 +36,9 @@ _REFUSED_FLOATS = {"sum": "infinite", "min": "nan", "max": "nan"}
 NAMED: Any = type("Named", (), {"__repr__": lambda self: "named fields"})()
 Key = type | str | Sequence[str] | None
 Combine = str | Callable[[Any, Any], Any] | Mapping[str, Any] | None
-Reduce = Callable[[Any, Any], Iterable[tuple[Any, Any]]] | None
+Reduce = Callable[[Any, Any], Iterable[tuple[Any, Any]]] | Reducer | None
+_OF_MAPPER = "mapper", ("record", "out"), "key, value"
+_OF_REDUCER = "reducer", ("key", "rows", "out"), "name=value"
 
 
 class Lines:
@@ -67,6 +70,23 @@ class Table:
         self._read = Read("table", schema=schema or "")
 
 
+class Lookup:
+    """The default of a parameter that is a table, keyed by these columns. It has `get`, `in`, `[]` and `len`.
+
+    A key of several columns is a tuple. `schema` is as for a `Table`.
+    """
+
+    def __init__(self, *key: str | Sequence[str], schema: str | None = None) -> None:
+        if not all(map(named_jobs.are_names, key)) or not any(key):
+            raise Error('a Lookup takes the names of its key\'s columns, as in hg.Lookup("id")')
+        parse_schema(schema or "")
+        self._key, self._schema = [name for each in key for name in named_jobs.names_in(each)], schema or ""
+
+
+class FileName:
+    """The default of a parameter that takes the path or url of each record's file, as a `str`."""
+
+
 def mapper(
     *,
     input: Lines | Rows | Table,
@@ -74,11 +94,12 @@ def mapper(
     value: Any = NAMED,
     combine: Combine = None,
     reduce: Reduce = None,
+    sort: str | Sequence[str] | None = None,
     order: str = "key",
     counters: Sequence[str] = (),
 ) -> Callable[[Callable[..., None]], Job]:
     """Makes a job of `function(record, out, parameter...)`, which is compiled and run for each record."""
-    return functools.partial(_declare, "compiled", input, key, value, combine, reduce, order, counters)
+    return functools.partial(_declare, "compiled", input, key, value, combine, reduce, sort, order, counters)
 
 
 def batch_mapper(
@@ -88,27 +109,28 @@ def batch_mapper(
     value: Any = NAMED,
     combine: Combine = None,
     reduce: Reduce = None,
+    sort: str | Sequence[str] | None = None,
     order: str = "key",
     counters: Sequence[str] = (),
 ) -> Callable[[Callable[..., None]], Job]:
     """Makes a job of `function(batch, out, parameter...)`, ordinary Python that gets arrays on the device."""
-    return functools.partial(_declare, "batch", input, key, value, combine, reduce, order, counters)
+    return functools.partial(_declare, "batch", input, key, value, combine, reduce, sort, order, counters)
 
 
 def _declare(
-    kind: str, input: Any, key: Any, value: Any, combine: Combine, reduce: Reduce, order: str, counters: Sequence[str],
-    function: Any,
+    kind: str, input: Any, key: Any, value: Any, combine: Combine, reduce: Reduce, sort: Any, order: str,
+    counters: Sequence[str], function: Any,
 ) -> Job:  # fmt: skip
-    if not isinstance(function, FunctionType):
-        raise Error(f"a mapper must be a plain Python function, not {type(function).__name__}")
-    name, code = function.__name__, function.__code__
+    name = _name_of(function, "mapper")
     of_output = (
-        named_jobs.problem_with(key, combine, reduce, order)
+        named_jobs.problem_with(key, combine, reduce, order, sort)
         if value is NAMED
-        else _problem_with_pairs(key, value, combine, reduce, order)
+        else _problem_with_pairs(key, value, combine, reduce, order, sort)
     )
-    if problem := _problem_with_function(function) or _problem_with(input, order, counters) or of_output:
-        raise Error(f"{code.co_filename}:{code.co_firstlineno}: {name}: {problem}")
+    _refuse(
+        function,
+        _problem_with_function(function, _OF_MAPPER) or _problem_with(input, order, counters) or of_output,
+    )
     step = MapStep(
         kind,
         ROW if isinstance(input, Rows) else BYTES,
@@ -118,10 +140,11 @@ def _declare(
         tuple(counters),
     )
     if value is NAMED:
-        grouping, combiners = named_jobs.grouping_of(key, combine)
-        order = order if key else "key" if combine else "input"
+        grouping, combiners = named_jobs.grouping_of(key, combine, sort)
+        order = order if key else "key" if combine or reduce else "total" if sort else "input"
         plan = Plan(name, input._read, step._replace(fields=()), (), order, False, Write(), grouping=grouping)
         job = Job(plan, Functions(function, combiners))
+        job._reducer = reduce.for_mapper(plan) if isinstance(reduce, Reducer) else None
     else:
         values, how = _TYPES[value], combine if isinstance(combine, str) else OWN
         step = step._replace(
@@ -132,12 +155,41 @@ def _declare(
             name, input._read, step, aggregates, order, reduce is not None, Write(allows_tabs=value is None)
         )
         job = Job(plan, Functions(function, None if isinstance(combine, str) else combine, reduce))
-    if kind == "compiled" and "Path" in dict(job._plan.parameters).values():
-        raise Error(f"{name}: compiled code cannot open a Path; use an array, or a batch mapper")
     return job
 
 
-def _problem_with_pairs(key: Any, value: Any, combine: Combine, reduce: Reduce, order: str) -> str | None:
+def reducer(function: Any = None, /, *, counters: Sequence[str] = ()) -> Any:
+    """Makes a reducer of `function(key, rows, out, parameter...)`, which is compiled and run for each key."""
+    if function is None:
+        return functools.partial(reducer, counters=counters)
+    name = _name_of(function, "reducer")
+    _refuse(
+        function, _problem_with_function(function, _OF_REDUCER) or _problem_with(Table(), "key", counters)
+    )
+    step = MapStep("compiled", BYTES, BYTES, None, "", tuple(counters), fields=(), key_columns=())
+    return Reducer(
+        Plan(name, Read("table"), step, (), "input", False, Write(), grouping=Grouping()), Functions(function)
+    )
+
+
+def _name_of(function: Any, role: str) -> str:
+    if not isinstance(function, FunctionType):
+        raise Error(f"a {role} must be a plain Python function, not {type(function).__name__}")
+    return function.__name__
+
+
+def _refuse(function: FunctionType, problem: str | None) -> None:
+    if problem:
+        raise Error(
+            f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}: {function.__name__}: {problem}"
+        )
+
+
+def _problem_with_pairs(
+    key: Any, value: Any, combine: Combine, reduce: Reduce, order: str, sort: Any
+) -> str | None:
+    if sort or isinstance(reduce, Reducer):
+        return "sort and @hg.reducer are for named fields, so the job must declare no `value`"
     if key not in (int, bytes):
         return "key must be int or bytes; to group by named fields, declare no `value`"
     if value not in list(_TYPES):
@@ -165,19 +217,20 @@ def _problem_with(input: Any, order: str, counters: Sequence[str]) -> str | None
     return None
 
 
-def _problem_with_function(function: FunctionType) -> str | None:
+def _problem_with_function(function: FunctionType, form: tuple[str, tuple[str, ...], str]) -> str | None:
+    role, arguments, emitted = form
     if inspect.isgeneratorfunction(function):
-        return "a mapper cannot yield; call out.emit(key, value)"
-    if not 2 <= function.__code__.co_argcount == len(inspect.signature(function).parameters):
-        return "a mapper takes (record, out) and then its parameters, with no * or **"
-    if _only_returns(function):
-        return "what a mapper returns is dropped; call out.emit(key, value)"
+        return f"a {role} cannot yield; call out.emit({emitted})"
+    if not len(arguments) <= function.__code__.co_argcount == len(inspect.signature(function).parameters):
+        return f"a {role} takes ({', '.join(arguments)}) and then its parameters, with no * or **"
+    if _only_returns(function, function.__code__.co_varnames[len(arguments) - 1]):
+        return f"what a {role} returns is dropped; call out.emit({emitted})"
     return None
 
 
-def _only_returns(function: FunctionType) -> bool:
+def _only_returns(function: FunctionType, out: str) -> bool:
     """Whether it returns a value, and never names its output."""
-    steps, out = list(dis.get_instructions(function)), function.__code__.co_varnames[1]
+    steps = list(dis.get_instructions(function))
     names = {
         name for step in steps for name in (step.argval if type(step.argval) is tuple else [step.argval])
     }

@@ -6,14 +6,25 @@ from typing import Any
 
 from hadoop_gpu.kernels.datatypes import BIGINT
 from hadoop_gpu.operators.aggregates import OWN
-from hadoop_gpu.operators.named.layout import HOWS, Combined, Grouping, parts_of
+from hadoop_gpu.operators.named.layout import HOWS, Combined, Grouping, Order, parts_of
+from hadoop_gpu.plan.job import Reducer
 
 # Each ranked field has a number of one byte.
 _MOST_RESULTS = 250
 
 
-def _names(key: Any) -> Any:
+def names_in(key: Any) -> Any:
     return [key] if isinstance(key, str) else key or []
+
+
+def are_names(given: Any) -> bool:
+    return isinstance(names_in(given), list | tuple) and all(
+        isinstance(name, str) for name in names_in(given)
+    )
+
+
+def order_of(names: Any) -> tuple[Order, ...]:
+    return tuple(Order(name.removeprefix("-"), name.startswith("-")) for name in names_in(names))
 
 
 def _entries(combine: Any) -> list[tuple[Any, Any]]:
@@ -22,10 +33,10 @@ def _entries(combine: Any) -> list[tuple[Any, Any]]:
     ]
 
 
-def problem_with(key: Any, combine: Any, reduce: Any, order: str) -> str | None:
+def problem_with(key: Any, combine: Any, reduce: Any, order: str, sort: Any) -> str | None:
     if key in (int, bytes):
         return "a job whose key is int or bytes emits pairs, and must declare its `value` too"
-    if not isinstance(_names(key), list | tuple) or not all(isinstance(name, str) for name in _names(key)):
+    if not are_names(key):
         return 'key must be a list of field names, such as ["carrier", "month"]'
     if not isinstance(combine, Mapping | None) or len(combine or ()) > _MOST_RESULTS:
         return (
@@ -39,21 +50,27 @@ def problem_with(key: Any, combine: Any, reduce: Any, order: str) -> str | None:
             return (
                 f"{entry[1]!r} is not an aggregate; they are {', '.join(HOWS)}, or a function of two values"
             )
-    if len({*_names(key), *(combine or ())}) < len(_names(key)) + len(combine or ()):
+    if len({*names_in(key), *(combine or ())}) < len(names_in(key)) + len(combine or ()):
         return "the names in key and combine must all differ, since each is a column of the output"
-    if reduce is not None:
-        return "`reduce` takes pairs, so the job must declare its `key` and `value` types"
-    return (
-        "rows that keep the input's order cannot have a key or be combined"
-        if order == "input" and (key or combine)
-        else None
-    )
+    if not are_names(sort):
+        return 'sort must be a list of field names, such as ["time"], or ["-time"] for descending order'
+    if reduce is not None and not isinstance(reduce, Reducer):
+        return "a reducer of named fields needs @hg.reducer; a plain one takes pairs, whose `key` and `value` are types"
+    if combine and (sort or reduce):
+        return (
+            "combine gives one row for each key, so it goes with neither sort nor reduce; add a second step"
+        )
+    if reduce and not (key or sort):
+        return "a job that has a reducer needs a key, or else a sort"
+    if order == "input" and (key or combine or sort):
+        return "rows that keep the input's order cannot have a key, or be combined or sorted"
+    return None
 
 
-def grouping_of(key: Any, combine: Any) -> tuple[Grouping, tuple[tuple[str, FunctionType], ...]]:
+def grouping_of(key: Any, combine: Any, sort: Any) -> tuple[Grouping, tuple[tuple[str, FunctionType], ...]]:
     """Also returns the job's own combiners, each after the name of its aggregate."""
     combined, functions = [], []
     for name, (field, how) in _entries(combine):
         combined.append(Combined(name, "" if how == "size" else field, how if isinstance(how, str) else OWN))
         functions += [] if isinstance(how, str) else [(parts_of(combined[-1], BIGINT)[0].name, how)]
-    return Grouping(tuple(_names(key)), tuple(combined)), tuple(functions)
+    return Grouping(tuple(names_in(key)), tuple(combined), order_of(sort)), tuple(functions)

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu import storage
-from hadoop_gpu.api.dataset import require_job
+from hadoop_gpu.api.steps import mapped, require_job
 from hadoop_gpu.errors import Error
-from hadoop_gpu.formats.pieces import InputReader, Piece, Source, data_start
+from hadoop_gpu.formats import pieces
+from hadoop_gpu.formats.pieces import InputReader, Piece, data_start
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
-from hadoop_gpu.plan.job import Job, bind
+from hadoop_gpu.plan.job import Job
 from hadoop_gpu.runners.base import WHOLE_FILES
-from hadoop_gpu.runners.collecting import Collected
+from hadoop_gpu.runners.chains.chain import Chain
+from hadoop_gpu.runners.collecting import collect
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.local import LocalRunner
-from hadoop_gpu.runners.table_survey import survey_table
+from hadoop_gpu.runners.source import Source
 
 _NAME = "the records"
 _TEXT = str | bytes | bytearray | memoryview
@@ -35,9 +37,10 @@ def try_job(job: Job, records: Iterable[Any], /, *, device: str = "cpu", **param
         raise Error(f"records must be a list of lines or rows, not {kind}")
     records = list(records)
     if job._plan.takes_table:
-        from hadoop_gpu.api.rows_in_memory import DictRunner
+        from hadoop_gpu.api.rows_in_memory import TableRunner, table_of_dicts
 
-        return _try(DictRunner(records, {"hadoop_gpu.device": device}), job, parameters)
+        runner = TableRunner(_NAME, table_of_dicts(records), {"hadoop_gpu.device": device}, Console(False))
+        return _try(runner, job, parameters)
     lines = [_as_line(record, number) for number, record in enumerate(records, 1)]
     given = {"hadoop_gpu.device": device, "hadoop_gpu.header": "false", "hadoop_gpu.keep.totals": "true"}
     if job._plan.takes_rows and lines and not any(isinstance(record, _TEXT) for record in records):
@@ -51,14 +54,11 @@ def try_job(job: Job, records: Iterable[Any], /, *, device: str = "cpu", **param
 
 
 def _try(runner: LocalRunner, job: Job, parameters: Mapping[str, Any]) -> list[Any]:
-    def attempt() -> Collected:
-        table = survey_table(runner, job._plan.read.schema) if job._plan.takes_table else None
-        return runner.collect(
-            bind(job, parameters, None, runner.settings, table=table, facts=runner.facts, is_read_back=True)
-        )[0]
-
     with contextlib.closing(runner):
-        keys, values, columns = runner.until_settled(attempt)
+        source = Source(runner, "local", _NAME)
+        source.table = None  # Rows of numbers have no names.
+        plan, blocks, _ = Chain(mapped(source, job, parameters)).blocks()
+        keys, values, columns = collect(plan, blocks)
     if job._plan.grouping is None:
         return list(zip(keys.tolist(), values.tolist(), strict=True))
     return [
@@ -78,7 +78,7 @@ class _LineRunner(LocalRunner):
         return [storage.FileStatus(_NAME, len(self._text), WHOLE_FILES, False)]
 
     def pieces(self, reader: InputReader, split: storage.Split) -> Iterator[Piece]:
-        source, start = Source(_NAME), 0
+        source, start = pieces.Source(_NAME), 0
         if reader.rows:
             head = self._text[: self._text.find(b"\n", HEAD_BYTES) + 1 or None]
             source = reader.source(_NAME, head)

@@ -74,7 +74,7 @@ def add_dataset_arguments(parser: argparse.ArgumentParser, with_parameters: bool
         "-o", "--output", required=True, metavar="OUT", help="a folder that does not exist yet"
     )
     parser.add_argument(
-        "--dry-run", action="store_true", help="print the Hadoop command instead of running it"
+        "--dry-run", action="store_true", help="show the stages and the Hadoop command, and run nothing"
     )
     parser.add_argument(
         "--profile", action="store_true", help="print each phase's time and bytes, and the bottleneck"
@@ -115,7 +115,8 @@ def read_settings(options: argparse.Namespace) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def open_dataset(options: argparse.Namespace) -> Iterator[Dataset]:
+def open_dataset(options: argparse.Namespace, explains: bool = False) -> Iterator[Dataset]:
+    """With `explains`, the caller has something to show in a dry run that submits nothing."""
     settings = read_settings(options)
     device = settings.get("hadoop_gpu.device", "auto")
     if (
@@ -133,7 +134,7 @@ def open_dataset(options: argparse.Namespace) -> Iterator[Dataset]:
     with Dataset._for_output(
         options.inputs, options.output, on=options.on, settings=settings, verbose=not options.quiet
     ) as dataset:
-        if options.dry_run:
+        if options.dry_run and not (explains and options.on == "local"):
             dataset._runner.rehearse()
         try:
             yield dataset

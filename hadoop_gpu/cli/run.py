@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import sys
 from typing import TYPE_CHECKING
 
 from hadoop_gpu.cli import tune
@@ -35,7 +36,11 @@ def _run(options: argparse.Namespace) -> int:
 
     if options.tune:
         tune.apply(options, job())
-    with open_dataset(options) as dataset:
+    with open_dataset(options, explains=True) as dataset:
+        if options.dry_run:  # Under Hadoop, standard output is for the commands alone.
+            print(dataset._of_job(job()).explain(), file=sys.stdout if options.on == "local" else sys.stderr)
+            if options.on == "local":
+                return 0
         summary = dataset._write(job(), {}, options.output, dataset._runner.default_reducers(job()._plan))
         if not summary.records:
             dataset._console.warn("the input holds no usable records")

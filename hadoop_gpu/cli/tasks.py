@@ -15,7 +15,6 @@ from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import take_stdout
 
 if TYPE_CHECKING:
-    from hadoop_gpu.operators.job_code import Functions
     from hadoop_gpu.plan.job import Job
     from hadoop_gpu.task.task_job import TaskJob
 
@@ -61,7 +60,7 @@ def _run_pipes(arguments: list[str], job: Job | None) -> None:
         settings, task = connection.handshake()
         reference, overrides, plan = _read_arguments(arguments, job)
         configuration = settings | overrides
-        if job or reference:
+        if job or reference or plan:
             task_job = _task_job(job, reference, plan, configuration, isinstance(task, codec.RunMap))
             from hadoop_gpu.pipes import host
 
@@ -76,14 +75,14 @@ def _run_pipes(arguments: list[str], job: Job | None) -> None:
 
 def _read_arguments(
     arguments: list[str], job: Job | None
-) -> tuple[str | None, dict[str, str], list[Any] | None]:
+) -> tuple[str | None, dict[str, str], dict[str, Any] | None]:
     """Returns the job's reference, the settings, and the plan if one was sent."""
     if not arguments and not job and _TASK_VARIABLE in os.environ:
         import json
 
         with open(os.environ[_TASK_VARIABLE]) as file:
             task = json.load(file)
-        return task["job"], task["settings"], task["plan"]
+        return None, task["settings"], task if "plan" in task else None
     names, entries, words = [], [], iter(arguments)
     for word in words:
         flag, joined, value = ("-D", word[2:], word[2:]) if word.startswith("-D") else word.partition("=")
@@ -110,7 +109,7 @@ def entry_of(flag: str, text: str) -> setting_rules.Entry:
 def _task_job(
     job: Job | None,
     reference: str | None,
-    plan: list[Any] | None,
+    plan: dict[str, Any] | None,
     configuration: Mapping[str, str],
     is_map: bool,
 ) -> TaskJob:
@@ -121,21 +120,14 @@ def _task_job(
 
         keep_to_allowed()
         start_opening()
-    from hadoop_gpu.plan.steps import from_json
-    from hadoop_gpu.task.task_job import TaskJob
+    from hadoop_gpu.task.task_job import OwnJob, SentJob
 
     if plan:
-        return TaskJob(lambda: _load_shipped(reference or ""), from_json(plan))
+        return SentJob(plan)
     from hadoop_gpu.task.job_files import load_job
 
-    task_job = TaskJob(lambda: job or load_job(reference or ""))
+    task_job = OwnJob(job or load_job(reference or ""))
     # In a hand-written command, Hadoop's own settings are for its author to answer for.
     own = {name: configuration[name] for name in setting_rules.OF_TABLES if name in configuration}
     setting_rules.check(own, setting_rules.Use(task_job.plan, under_hadoop=True, writes=True))
     return task_job
-
-
-def _load_shipped(reference: str) -> Functions:
-    from hadoop_gpu.task.shipped_jobs import load_shipped
-
-    return load_shipped(reference)

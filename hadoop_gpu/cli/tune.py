@@ -105,7 +105,7 @@ def _advise(
         bound = data._prepare(
             job, {"centers": _some_centres(data, clusters(data.columns))} if clusters else {}
         )
-        data._check_reducers(job, data._runner.default_reducers(job._plan))
+        data._of_job(job).check_reducers(data._runner.default_reducers(job._plan))
         model = calibrate(data._runner, options.on, job, bound, afresh)
     return advise(imagine(model, what_if) if what_if else model, model)
 

@@ -46,6 +46,13 @@ def arrow_type(type: str) -> Any:
     return pa.decimal128(*datatypes.digits_of(type)) if datatypes.is_decimal(type) else _TYPES[type]
 
 
+def plain_type(type: str) -> Any:
+    """As other libraries give it, with offsets of 32 bits."""
+    if item := datatypes.item_of(type):
+        return pa.list_(plain_type(item))
+    return {STRING: pa.string(), BINARY: pa.binary()}.get(type) or arrow_type(type)
+
+
 def is_uuid(kind: Any) -> bool:
     return getattr(kind, "extension_name", "") == "arrow.uuid"
 

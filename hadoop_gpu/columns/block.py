@@ -142,6 +142,12 @@ def upload(device: Device, blocks: Sequence[Block]) -> Batch:
     )
 
 
+def moved(rows: Batch | Block, device: Device) -> Batch:
+    if isinstance(rows, Batch):
+        return rows if rows.device is device else upload(device, [download(rows)])
+    return upload(device, [rows.part(0, len(rows))])
+
+
 def upload_column(device: Device, parts: Sequence[Stored]) -> Column:
     def joined(buffers: Sequence[np.ndarray]) -> Array:
         whole, at = device.empty((sum(map(len, buffers)), *buffers[0].shape[1:]), buffers[0].dtype), 0

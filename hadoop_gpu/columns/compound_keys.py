@@ -3,9 +3,10 @@
 An integer is a byte for its sign and length, and then only the bytes that it needs. A float is an integer that sorts
 alike, and a long decimal two integers. Text has its bytes 0 and 1 escaped, and ends in 0. UTF-8 never has the byte that
 stands for a null, but other bytes may, so they follow a byte 1. The last field of an open key is stored as it is.
+A field that sorts in descending order follows a byte 1, with its bits inverted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from hadoop_gpu.columns.schema import storage_of
 from hadoop_gpu.columns.types import BYTES
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.kernels import datatypes
+from hadoop_gpu.kernels.hashing import float_as_key
 from hadoop_gpu.kernels.language import (
-    INFINITY_BITS,
     SIGN_BIT,
     Bytes,
     Int64s,
@@ -30,7 +31,7 @@ from hadoop_gpu.kernels.language import (
 
 _INTEGER, _FLOAT, _LONG, _TEXT, _BINARY = range(5)
 _NULL, _ZERO, _ESCAPE, _INTEGER_BYTES = 0xFF, 0x80, 1, 9
-_NAN_BITS = INFINITY_BITS | 1 << 51
+_DESCENDING = 8
 
 
 def _kind(type: str) -> int:
@@ -39,13 +40,16 @@ def _kind(type: str) -> int:
 
 
 def pack(
-    device: Device, count: int, columns: Sequence[Column], types: Sequence[str], is_open: bool
-) -> Column:
+    device: Device, count: int, columns: Sequence[Column], types: Sequence[str], is_open: bool,
+    descending: Container[int] = (),
+) -> Column:  # fmt: skip
+    """`descending` has the places of such fields. A key that has any is not open, and cannot be unpacked."""
     if not columns:
         return Column(BYTES, device.zeros((count, 2), np.int64))
     if is_open and tuple(types) == (datatypes.STRING,) and columns[0].valid is None:
         return columns[0]
-    given = directory_of(columns), device.from_host(np.array(list(map(_kind, types)))), len(types), count
+    kinds = [_kind(type) + _DESCENDING * (place in descending) for place, type in enumerate(types)]
+    given = directory_of(columns), device.from_host(np.array(kinds)), len(types), count
     device.launch(_bound_sizes, count, *given, sizes := device.empty(count, np.int64))
     offsets = arrays.offsets_of(sizes)
     text = device.empty(offsets.item(count), np.uint8)
@@ -68,8 +72,10 @@ def unpack(keys: Column, types: Sequence[str], is_open: bool) -> tuple[list[Colu
 
 def split(keys: Column, types: Sequence[str]) -> tuple[Column, Column]:
     """Cuts keys that are not open after their first fields."""
-    rest, front = unpack(keys, types, False)[1], Column.empty(keys.device, BYTES, len(keys), keys.owners)
-    keys.device.launch(_shorten, len(keys), keys.cells, rest.cells, len(keys), front.cells)
+    device, count = keys.device, len(keys)
+    front, rest = (Column.empty(device, BYTES, count, keys.owners) for _ in range(2))
+    kinds = device.from_host(np.array([*map(_kind, types), 0]))
+    device.launch(_split, count, keys.cells, count, kinds, len(types), front.cells, rest.cells)
     return front, rest
 
 
@@ -77,11 +83,11 @@ def _bound_sizes(directory: Int64s, kinds: Int64s, fields: int, count: int, size
     for row in range(first_thread(), count, thread_count()):
         size = 0
         for field in range(fields):
-            is_text = kinds[field] >= _TEXT
-            size += (
+            kind = kinds[field] & ~_DESCENDING
+            size += (kinds[field] >= _DESCENDING) + (
                 2 * longs_at(directory[2 * field])[2 * row + 1] + 2
-                if is_text
-                else _INTEGER_BYTES << (kinds[field] == _LONG)
+                if kind >= _TEXT
+                else _INTEGER_BYTES << (kind == _LONG)
             )
         sizes[row] = size
 
@@ -132,11 +138,15 @@ def _pack(
     for row in range(first_thread(), count, thread_count()):
         at = base + offsets[row]
         for field in range(fields):
-            cells, valid, kind = longs_at(directory[2 * field]), directory[2 * field + 1], kinds[field]
+            cells, valid = longs_at(directory[2 * field]), directory[2 * field + 1]
             if valid and not bytes_at(valid)[row]:
                 bytes_at(at)[0] = _NULL
                 at += 1
-            elif kind >= _TEXT:
+                continue
+            kind, is_descending = kinds[field] & ~_DESCENDING, kinds[field] >= _DESCENDING
+            bytes_at(at)[0] = _ESCAPE
+            start = at = at + is_descending
+            if kind >= _TEXT:
                 bytes_at(at)[0] = _ESCAPE
                 at = _put_text(
                     at + (kind == _BINARY),
@@ -146,13 +156,12 @@ def _pack(
                 )
             elif kind == _LONG:
                 at = _put_integer(_put_integer(at, cells[2 * row + 1]), cells[2 * row] ^ SIGN_BIT)
-            elif kind == _FLOAT:  # Both zeros are one key, and so are all NaNs.
-                size = cells[row] & ~SIGN_BIT
-                at = _put_integer(
-                    at, _NAN_BITS if size > INFINITY_BITS else _flip_negative(cells[row]) if size else 0
-                )
             else:
-                at = _put_integer(at, cells[row])
+                at = _put_integer(
+                    at, _flip_negative(float_as_key(cells[row])) if kind == _FLOAT else cells[row]
+                )
+            for address in range(start, at if is_descending else start):
+                bytes_at(address)[0] = 255 - bytes_at(address)[0]
         views[2 * row], views[2 * row + 1] = base + offsets[row], at - base - offsets[row]
 
 
@@ -182,9 +191,21 @@ def _unpack(views: Int64s, count: int, kind: int, is_raw: int, cells: Int64s, va
         views[2 * row], views[2 * row + 1] = at, end - at
 
 
-def _shorten(keys: Int64s, rest: Int64s, count: int, front: Int64s) -> None:
+def _split(keys: Int64s, count: int, kinds: Int64s, fields: int, front: Int64s, rest: Int64s) -> None:
     for row in range(first_thread(), count, thread_count()):
-        front[2 * row], front[2 * row + 1] = keys[2 * row], keys[2 * row + 1] - rest[2 * row + 1]
+        start = at = keys[2 * row]
+        for field in range(fields):
+            if bytes_at(at)[0] == _NULL:
+                at += 1
+            elif kinds[field] >= _TEXT:
+                while bytes_at(at)[0]:
+                    at += 1
+                at += 1
+            else:
+                for _ in range(1 + (kinds[field] == _LONG)):
+                    at = _take_integer(at)[1]
+        front[2 * row], front[2 * row + 1] = start, at - start
+        rest[2 * row], rest[2 * row + 1] = at, start + keys[2 * row + 1] - at
 
 
-KERNELS = (_bound_sizes, _pack, _unpack, _shorten)
+KERNELS = (_bound_sizes, _pack, _unpack, _split)

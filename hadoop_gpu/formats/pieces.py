@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hadoop_gpu import storage
-from hadoop_gpu.devices.base import ReaderFrom
+from hadoop_gpu.columns.batch import Batch
+from hadoop_gpu.devices.base import Device, ReaderFrom
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.boundaries import BOM, MAX_RECORD_BYTES, Boundaries, record_too_long, whole_records
@@ -38,6 +39,8 @@ class Source(NamedTuple):
     lines_skipped: int = 0
     # What the pieces were converted from, if they were. They are then in UTF-8, while their offsets are the file's.
     encoding: str = ""
+    # The file's own name, if `name` says more.
+    file: str = ""
 
 
 class Decoded(NamedTuple):
@@ -49,6 +52,14 @@ class Decoded(NamedTuple):
     buffers: tuple[tuple[int, int], ...]
     # Words the place of one of the rows.
     place: Callable[[int], str]
+
+
+class HeldRows(NamedTuple):
+    """Rows that an earlier stage has given. Their piece has one byte, which means nothing."""
+
+    count: int  # type: ignore[assignment]
+    weight: int
+    load: Callable[[Device], Batch]
 
 
 class Piece(NamedTuple):
@@ -63,6 +74,7 @@ class Piece(NamedTuple):
     decoded: Decoded | None = None
     # If this is set, the piece only stands for those that it gives, which take long enough to be made side by side.
     pending: "Iterator[Piece] | None" = None
+    held: HeldRows | None = None
 
 
 def display_name(url: str) -> str:

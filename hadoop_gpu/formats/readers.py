@@ -11,9 +11,9 @@ import numpy as np
 from hadoop_gpu.columns import strings
 from hadoop_gpu.columns.batch import ID, RECORD, Batch, Column
 from hadoop_gpu.columns.types import FLOAT, INT, Type
-from hadoop_gpu.devices.base import Array, Kernel
+from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.formats.bad_records import BadRecord, in_text
-from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.formats.pieces import HeldRows, Piece
 from hadoop_gpu.formats.records import find_records
 from hadoop_gpu.formats.tables import (
     binary,
@@ -59,6 +59,19 @@ def kernels(takes_rows: bool, has_ids: bool) -> list[Kernel]:
         *ids.KERNELS * has_ids,
     ]
     return [strings.locating_kernel(4), *of_rows * takes_rows]
+
+
+class Given(Reader):
+    """The step that takes these rows has no function, so none of them can be bad."""
+
+    def __init__(self, rows: HeldRows, device: Device) -> None:
+        self._batch, self.count = rows.load(device), rows.count
+
+    def batches(self, budget: int, skips: bool) -> Iterator[tuple[Parsed, range]]:
+        yield Parsed(self._batch), range(self.count)
+
+    def bad(self, index: int) -> BadRecord:
+        raise AssertionError("a projection has failed on a row")
 
 
 class TextLines(Reader):

@@ -25,7 +25,8 @@ SHIPPED_VARIABLE = "HADOOP_GPU_KERNELS"
 # Every file, within this folder, that decides what a kernel compiles to and that no kernel's own hash covers.
 _CHECKED = "bytecode calls complex_numbers emitter floats gamma integers kinds library numpy_numbers operators outputs"
 _CHECKED += " program sequences steps translation tuples writer decimals moments objects rows strings"
-_CALLED = "datatypes dates faults numbers packed reductions text unicode wide"
+_CHECKED += " groups lookups"
+_CALLED = "datatypes dates faults hashing numbers packed reductions text unicode wide"
 _BACK_ENDS = "binding cpu cuda gpu_intrinsics intrinsics linker scores tensor_scores"
 COMPILER_MODULES = (
     *_CALLED.split(),

@@ -73,6 +73,7 @@ LONG_TEXT = _reason(MemoryError, "the record makes more new text than compiled c
 LONG_DECIMAL = _reason(
     OverflowError, "compiled code cannot give this Decimal's digits (floats divide faster)"
 )
+MISSING_KEY = _reason(KeyError, "the key is not there; test it with `in`, or use `get`")
 # Python may finish a record on which compiled code stopped for one of these reasons.
 FOR_INTERPRETER = (
     LONG_INTEGER, FLOAT_OVERFLOW, COMPLEX_POWER, ROUNDING, WRONG_TYPE, NAN_IDENTITY, BUFFER_IN_USE, OVERLAP,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.kernels import reductions
+from hadoop_gpu.kernels import reductions, references
 
 _CASTS = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
 
@@ -155,6 +155,8 @@ def as_python(value: Any) -> Any:
     """A record, a parameter or a global, as the job's function gets it."""
     if type(value) is bytes:
         return Text(value)
+    if type(value) is references.GlobalTable:
+        return value.value
     if type(value) is np.ndarray:
         return value.view(Items)
     return next((new for old, new in _STAND_INS.items() if old is value), value)

@@ -17,6 +17,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from hadoop_gpu.kernels import faults
+from hadoop_gpu.kernels.datatypes import Fields
 
 # NumPy 2.5 dropped it, and numba-cuda 0.30 still looks it up, for a batch mapper's own kernels too.
 if not hasattr(np, "row_stack"):
@@ -290,7 +291,7 @@ class Unpack(NamedTuple):
     then its shape, and any other value its words in a table. The simulator knows only arrays and numbers.
     """
 
-    kinds: tuple[tuple[str, int], ...]
+    kinds: tuple[tuple[Any, int], ...]
 
     def __call__(self, words: Any) -> tuple[Any, ...]:
         values: list[Any] = []
@@ -309,6 +310,32 @@ class RowAt(NamedTuple):
     """Called with a directory of columns and a row's number, gives that row to job code. It is only ever compiled."""
 
     columns: tuple[tuple[str, str], ...]
+
+
+class GroupAt(NamedTuple):
+    """Called with a directory of columns and the bounds of a group, gives its key and its rows to job code.
+
+    The key's columns are the first `key_width`. It is only ever compiled.
+    """
+
+    columns: tuple[tuple[str, str], ...]
+    key_width: int
+
+
+class TableShape(NamedTuple):
+    """What compiled code knows of a table that it looks keys up in. It is a kind for `Unpack`, and takes one word.
+
+    A lookup gives rows. A "dict" has columns for its values, and a "set" has only its key. Each value, or each item of
+    a "dict of tuples", has a column for each type that it takes, whose name starts with its number.
+    """
+
+    columns: Fields
+    key: tuple[str, ...]
+    form: str = "lookup"
+    # The names of the columns that were not read.
+    others: tuple[str, ...] = ()
+    # Whether a key is a tuple, even if it has one part.
+    has_tuple_keys: bool = False
 
 
 class LowestScores(NamedTuple):

@@ -23,6 +23,7 @@ _HARMLESS_METHODS = {
     "__annotate_func__",
 }
 MISSING = object()
+GLOBAL_TABLE = "global "
 _LOAD_GLOBAL = opcode.opmap["LOAD_GLOBAL"]
 _CONSTANTS = (
     type(None),
@@ -40,6 +41,18 @@ _CONSTANTS = (
 )
 # Numba embeds a larger array by its address, which means nothing to the next process.
 MAX_CONSTANT_BYTES = 1_000_000
+
+
+class GlobalTable:
+    """In a snapshot, it stands for a dict or a set. Compiled code gets `table` as a further parameter."""
+
+    def __init__(self, number: int, value: Any, table: Any) -> None:
+        self.parameter, self.value, self.table = f"{GLOBAL_TABLE}{number}", value, table
+
+
+def tables_of(snapshot: FunctionType) -> dict[str, Any]:
+    """By the names of their parameters."""
+    return {each.parameter: each.table for each in getattr(snapshot, "tables", ())}
 
 
 def _module_name(value: Any) -> str:
@@ -130,7 +143,8 @@ def used_attributes(function: FunctionType) -> tuple[str, ...]:
 def members(module: ModuleType, attributes: tuple[str, ...]) -> dict[str, Any]:
     names = vars(module) if is_library(module) else dir(module)  # NumPy would import parts of itself.
     found = {name: getattr(module, name) for name in attributes if name in names}
-    return {name: value for name, value in found.items() if not isinstance(value, list | dict | set)}
+    mutable = list | dict | set if is_library(module) else list
+    return {name: value for name, value in found.items() if not isinstance(value, mutable)}
 
 
 def member(holder: Any, name: str) -> Any:
@@ -200,6 +214,8 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
         ):
             note(value.dtype, value.shape)
             digest.update(value.tobytes())
+        elif isinstance(value, GlobalTable):
+            note(value.parameter)
         elif isinstance(value, CodeType):
             note(value.co_code, value.co_exceptiontable, value.co_names, value.co_argcount, value.co_varnames)
             note(value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags, value.co_freevars)
@@ -224,8 +240,8 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
         else:
             raise CompileError(
                 f"{user.__code__.co_filename}:{_line_using(user, name)}: {user.__name__} uses `{name}`, a "
-                f"{type(value).__name__}, which cannot be compiled in. Use a number, a tuple or a NumPy array "
-                "under 1 MB, or pass it as a parameter."
+                f"{type(value).__name__}, which cannot be compiled in. Use a number, a tuple, a NumPy array "
+                "under 1 MB, or a dict or set of plain values whose keys have one type; or pass it as a parameter."
             )
 
     def visit_definition(value: Any, user: FunctionType) -> None:

@@ -10,10 +10,26 @@ import numpy as np
 
 from hadoop_gpu.kernels import references
 
+# A smaller frozenset is compiled in, as a tuple is.
+_LEAST_HASHED = 64
 
-def frozen(function: Any) -> FunctionType:
-    """What is compiled and what is hashed for the cache are both this copy, so they cannot differ."""
-    return copied(function, lambda value: np.array(value, order="C") if _is_small_array(value) else value)
+
+def frozen(function: Any, as_table: Callable[[Any], Any] = lambda value: None) -> FunctionType:
+    """What is compiled and what is hashed for the cache are both this copy, so they cannot differ.
+
+    `as_table` takes a dict or a set, and gives what compiled code will search, or None.
+    """
+    tables: dict[int, references.GlobalTable] = {}
+
+    def replace(value: Any) -> Any:
+        is_table = type(value) in (dict, set) or (type(value) is frozenset and len(value) >= _LEAST_HASHED)
+        if is_table and id(value) not in tables and (table := as_table(value)):
+            tables[id(value)] = references.GlobalTable(len(tables), value.copy(), table)
+        return np.array(value, order="C") if _is_small_array(value) else tables.get(id(value), value)
+
+    snapshot: Any = copied(function, replace)
+    snapshot.tables = tuple(tables.values())
+    return snapshot  # type: ignore[no-any-return,unused-ignore]
 
 
 def _is_small_array(value: Any) -> bool:

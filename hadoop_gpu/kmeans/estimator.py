@@ -47,7 +47,7 @@ class KMeans:
         on: str = "local",
         device: str | None = None,
         settings: Mapping[str, Any] | None = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
     ) -> None:
         self.n_clusters, self.init, self.max_iter, self.tol = n_clusters, init, max_iter, tol
         self.n_init = n_init
@@ -178,7 +178,8 @@ class KMeans:
             with (
                 Dataset(X, **options)
                 if _is_paths(X)
-                else Dataset._of_array(_as_array(X), _names(X), **options) as data
+                else Dataset._of_array(_as_array(X), _names(X), **options) as data,
+                data._console.running(),
             ):
                 yield Reader(data, features.id_columns if _is_paths(X) else None)
         except DeviceError:

@@ -23,7 +23,7 @@ class Request(NamedTuple):
 def fit_into_folder(reader: Reader, plan: FitOptions, request: Request) -> list[Model]:
     """Returns no models if the folder was complete already."""
     if request.labels:  # Before the passes, and not after them.
-        reader.data._check_settings(passes.label, writes=True)
+        reader.data._of_job(passes.label).check_settings({})
     folder, run = RunFolder(reader, request.output), describe_run(reader, plan, request.labels)
     try:
         progress = folder.open(run, request.resume)

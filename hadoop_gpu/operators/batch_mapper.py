@@ -52,7 +52,9 @@ class BatchMapper(Mapper):
     def map(self, batch: Batch) -> None:
         device, context, records = self._device, self._context, next(iter(batch.columns.values()))
         if self._step.columns is not None:
-            given: Any = batch_tables.TableBatch(python_rows.Columns(self._step), batch)
+            given: Any = batch_tables.TableBatch(
+                python_rows.Columns(self._step.columns, self._step.other_columns), batch
+            )
         elif records.type == BYTES:
             text, bounds = records.owners[0], [device.empty(len(records), np.int32) for _ in range(2)]
             device.launch(_find_bounds, len(records), records.cells, len(records), text.address, *bounds)
@@ -69,7 +71,7 @@ class BatchMapper(Mapper):
                 if ID in batch.columns and self._step.columns is None
                 else given
             )
-            context.code.functions.map(given, out, *context.parameters.values())
+            context.code.functions.map(given, out, *context.arguments(self.file_name))
         finally:
             del _running.centres
 

@@ -18,6 +18,9 @@ from hadoop_gpu.columns.schema import storage_of
 from hadoop_gpu.columns.types import BYTES, INT128, require_same
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.kernels import datatypes, faults
+from hadoop_gpu.kernels.language import TableShape
+from hadoop_gpu.operators.groups import Groups
+from hadoop_gpu.operators.held import HeldTable
 from hadoop_gpu.operators.map_kernel import APPEND, COUNT, COUNTER_CELLS, COUNTERS, PLACE, map_kernel
 from hadoop_gpu.operators.mapper import Failures, MapContext, Mapper, Sink, name_nulls
 
@@ -32,20 +35,31 @@ class _Arguments:
     """A job's parameters on a device."""
 
     def __init__(self, context: MapContext, device: Device) -> None:
-        self._arrays, words = [], []
-        for _, _, value in map(_as_compiled, context.parameters.values()):
-            if isinstance(value, np.ndarray):
-                self._arrays.append(device.adopt(value, value.dtype))
-                value = [self._arrays[-1].address, *value.shape]
-            words += value
-        self.words = device.from_host(np.array(words, np.int64))
+        self._device, self._file_parameter = device, context.step.file_parameter
+        self._each = {name: self._placed(value) for name, value in context.parameters.items()}
+
+    def for_file(self, file_name: str) -> tuple[Array, object]:
+        """Returns their words, and what must be kept for as long as those are used."""
+        each = self._each | ({self._file_parameter: self._placed(file_name)} if self._file_parameter else {})
+        words = [word for own, _ in each.values() for word in own]
+        return self._device.from_host(np.array(words, np.int64)), each
+
+    def _placed(self, given: Any) -> tuple[list[int], object]:
+        value = _as_compiled(given)[2]
+        if isinstance(value, HeldTable):
+            described = value.index(self._device).described([each.name for each in value.shape.columns])
+            return [described[0].address], described
+        if isinstance(value, np.ndarray):
+            array = self._device.adopt(value, value.dtype)
+            return [array.address, *value.shape], array
+        return value, None
 
 
 class CompiledMapper(Mapper):
     def __init__(self, context: MapContext, device: Device, sink: Sink, budget: int) -> None:
         super().__init__(context, device, sink, budget)
         self._kernel = self.kernels(context, device.kind)[0]
-        self._arguments = context.shared(_Arguments, device)
+        self._arguments = functools.lru_cache(1)(context.shared(_Arguments, device).for_file)
         self._width = self._step.value.width if self._step.value and self._step.value != BYTES else 0
         self._pairs_per_record, self._bytes_per_record = 1.0, 0.0
         self._describe = functools.cache(functools.partial(device.describe_fault, self._kernel))
@@ -53,9 +67,14 @@ class CompiledMapper(Mapper):
     @classmethod
     def kernels(cls, context: MapContext, device_kind: str) -> list[Kernel]:
         kinds = parameter_kinds(context.parameters)
-        return [
+        found = [
             context.code.kernel("map", lambda: map_kernel(context.code.functions.map, context.step, kinds))
         ]
+        if any(isinstance(kind, TableShape) for kind, _ in kinds):
+            from hadoop_gpu.operators import key_index
+
+            found += key_index.kernels(device_kind)
+        return found
 
     def map(self, batch: Batch) -> Failures | None:
         statuses, start, failures = self._device.zeros(len(batch), np.int32), 0, list[Failures]()
@@ -101,7 +120,8 @@ class CompiledMapper(Mapper):
     ) -> _Mapped | None:
         """Returns None if a buffer was too small, a failed record left traces or the width was just found."""
         device, step, arena = self._device, self._step, self._device.empty(room, np.uint8)
-        text = sorted((owner for each in records.columns.values() for owner in each.owners), key=len)[-1:]
+        taken = list((records.rows if isinstance(records, Groups) else records).columns.values())
+        text = sorted((owner for each in taken for owner in each.owners), key=len)[-1:]
         notes = device.zeros(COUNTERS + COUNTER_CELLS * len(step.counters) + len(step.fields or ()), np.int64)
         types = {KEY: step.key} | ({VALUE: step.value.with_width(self._width)} if step.value else {})
         types = {field.name: storage_of(field.type) for field in step.fields or ()} or types
@@ -114,14 +134,16 @@ class CompiledMapper(Mapper):
         columns = list(pairs.columns.values())
         for column in columns if step.fields else ():
             column.valid = device.empty(capacity, np.uint8)
-        first = next(iter(records.columns.values()))
-        source = first.cells if step.columns is None else directory_of(list(records.columns.values()))
+        cells = taken[0].cells if step.columns is None else directory_of(taken)
+        source, detail = (
+            (records.bounds.cells, cells) if isinstance(records, Groups) else (cells, taken[0].type.width)
+        )
         target = directory_of(columns) if step.fields else columns[0].cells
         device.launch(
-            self._kernel, len(records), source, len(records), first.type.width,
-            *((text[0].address, text[0].address + len(text[0])) if text else (0, 0)), self._arguments.words, statuses,
-            mode, *places, target, columns[-1].cells, capacity, self._width,
-            arena.address, room, notes,
+            self._kernel, len(records), source, len(records), detail,
+            *((text[0].address, text[0].address + len(text[0])) if text else (0, 0)),
+            self._arguments(self.file_name)[0], statuses, mode, *places, target, columns[-1].cells, capacity,
+            self._width, arena.address, room, notes,
         )  # fmt: skip
         count, size, has_fault, other_width, *counts = notes.to_host().tolist()
         self._has_faults |= bool(has_fault)
@@ -175,7 +197,9 @@ class CompiledMapper(Mapper):
 
         places, causes, given = mapped.places.to_host()[deferred], found[deferred], 0
         rest = records.take(self._device.from_host(deferred))
-        for run in self._context.shared(Interpreter, None).runs(rest, self.counters, self._budget):
+        for run in self._context.shared(Interpreter, None).runs(
+            rest, self.counters, self._budget, self.file_name
+        ):
             if run.failures:
                 failures.append(run.failures._replace(records=start + deferred[run.failures.records]))
                 causes[run.failures.records] = 0
@@ -196,12 +220,14 @@ def _inserted(pairs: Batch, places: np.ndarray, others: Batch) -> Batch:
     return concatenate([pairs, others]).take(pairs.device.from_host(order))
 
 
-def parameter_kinds(parameters: dict[str, Any]) -> tuple[tuple[str, int], ...]:
+def parameter_kinds(parameters: dict[str, Any]) -> tuple[tuple[Any, int], ...]:
     return tuple(_as_compiled(value)[:2] for value in parameters.values())
 
 
-def _as_compiled(value: Any) -> tuple[str, int, Any]:
-    """Returns a parameter's kind for `Unpack`, and then its words or an array."""
+def _as_compiled(value: Any) -> tuple[Any, int, Any]:
+    """Returns a parameter's kind for `Unpack`, and then its words, an array or a table."""
+    if isinstance(value, HeldTable):
+        return value.shape, 0, value
     if isinstance(value, np.ndarray):
         return value.dtype.name.replace("bool", "bool_"), value.ndim, value
     if isinstance(value, bytes):

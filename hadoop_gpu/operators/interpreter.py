@@ -1,15 +1,16 @@
 """Runs a per-record function in the interpreter, which is the reference for what compiled code means."""
 
+import functools
 import operator
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.columns.batch import KEY, RECORD, VALUE, Batch
+from hadoop_gpu.columns.batch import KEY, RECORD, VALUE, Batch, concatenate
 from hadoop_gpu.columns.block import Block, Stored, download_column, upload
 from hadoop_gpu.columns.types import BYTES, INT, require_same
 from hadoop_gpu.devices.base import Device
@@ -18,6 +19,7 @@ from hadoop_gpu.kernels import interpreted, references, snapshots
 from hadoop_gpu.kernels.language import integer
 from hadoop_gpu.kernels.text import spell
 from hadoop_gpu.operators import python_rows
+from hadoop_gpu.operators.groups import Groups
 from hadoop_gpu.operators.mapper import (
     Failures,
     MapContext,
@@ -28,7 +30,7 @@ from hadoop_gpu.operators.mapper import (
     value_check,
 )
 
-_PAIR_BYTES = 128
+_PAIR_BYTES, _MOST_UNPACKED = 128, 1 << 16
 
 
 class Interpreted(NamedTuple):
@@ -42,9 +44,11 @@ class Interpreted(NamedTuple):
 class _Recorder:
     """The job's `out`."""
 
-    def __init__(self, step: MapStep) -> None:
-        self._step = step
+    def __init__(self, step: MapStep, pack: Callable[[list[Sequence[Any]]], Batch]) -> None:
+        self._step, self._pack = step, pack
         self._pairs: list[Sequence[Any]] = []
+        # A reducer may emit more rows for one key than memory holds as Python's values.
+        self._packed: list[Batch] = []
         self._counts: Counter[str] = Counter()
         self._size = 0
 
@@ -72,22 +76,26 @@ class _FieldRecorder(_Recorder):
             raise Error("the job declares no `value`, so it emits named fields, as in out.emit(word=w, n=1)")
         self._pairs.append(values := python_rows.conformed(self._step, given))
         self._size += _PAIR_BYTES + sum(map(sys.getsizeof, values))
+        if len(self._pairs) == _MOST_UNPACKED:
+            self._packed, self._pairs = [*self._packed, self._pack(self._pairs)], []
 
 
 class Interpreter:
     def __init__(self, context: MapContext, device: None) -> None:
         self._context = context
         self._function = snapshots.copied(context.code.functions.map, interpreted.as_python)
-        self._parameters = list(map(interpreted.as_python, context.parameters.values()))
         self._recorder = _Recorder if context.step.fields is None else _FieldRecorder
-        self._columns = python_rows.Columns(context.step)
+        self._columns = python_rows.Columns(context.step.columns or (), context.step.other_columns)
 
-    def runs(self, records: Batch, counters: Counter[str], budget: int) -> Iterator[Interpreted]:
+    def runs(
+        self, records: Batch, counters: Counter[str], budget: int, file_name: str
+    ) -> Iterator[Interpreted]:
         """Takes the records in turn, as many at a time as emit about that many bytes."""
         values, start = self._as_python(records), 0
+        parameters = list(map(interpreted.as_python, self._context.arguments(file_name)))
         while start < len(values):
             with interpreted.decimal_context():
-                run = self._run(records, values, start, counters, budget)
+                run = self._run(records, values, start, parameters, counters, budget)
             yield run
             start = run.records.stop
 
@@ -95,17 +103,31 @@ class Interpreter:
         if (columns := self._context.step.columns) is None:
             (values := download_column(records[RECORD]).to_numpy()).flags.writeable = False
             return values
+        if isinstance(records, Groups):
+            from hadoop_gpu.operators.python_tables import keys_and_rows
+
+            return keys_and_rows(records, self._context.step)
         from hadoop_gpu.columns.arrow import to_python
 
         lists = {each.name: to_python(records[each.name], each.type) for each in columns}
         return [python_rows.Row(self._columns, lists, index) for index in range(len(records))]
 
     @np.errstate(all="ignore")
-    def _run(self, records: Batch, values: Any, start: int, counters: Counter[str], room: int) -> Interpreted:
+    def _run(
+        self,
+        records: Batch,
+        values: Any,
+        start: int,
+        parameters: list[Any],
+        counters: Counter[str],
+        room: int,
+    ) -> Interpreted:
         pairs, counts, failed, reason = list[Sequence[Any]](), list[int](), list[int](), ""
+        batches, pack = list[Batch](), functools.partial(self._as_batch, records.device)
         for index, record in enumerate(map(interpreted.as_python, values[start:]), start):
             try:
-                self._function(record, out := self._recorder(self._context.step), *self._parameters)
+                out = self._recorder(self._context.step, pack)
+                self._function(*record if isinstance(records, Groups) else [record], out, *parameters)
             except Exception as error:
                 if type(error).__name__ == "BdbQuit" or isinstance(error, StartAgain):
                     raise
@@ -117,17 +139,22 @@ class Interpreter:
                     describe_error(error), records.part(index, index + 1), self._context.step
                 )
             else:
+                if out._packed:
+                    batches, pairs = [*batches, *map(pack, filter(None, [pairs])), *out._packed], []
                 pairs += out._pairs
-                counts.append(len(out._pairs))
+                counts.append(len(out._pairs) + sum(map(len, out._packed)))
                 for name, amount in out._counts.items():
                     self._context.count(counters, name, amount)
                 if (room := room - out._size) < 0:
                     break
-        batch = self._as_batch(records.device, list(zip(*pairs, strict=True))) if pairs else None
+        batches += [pack(pairs)] if pairs else []
         failures = Failures(np.array(failed), lambda: reason) if failed else None
-        return Interpreted(slice(start, start + len(counts)), batch, counts, failures)
+        return Interpreted(
+            slice(start, start + len(counts)), concatenate(batches) if batches else None, counts, failures
+        )
 
-    def _as_batch(self, device: Device, columns: list[tuple[Any, ...]]) -> Batch:
+    def _as_batch(self, device: Device, pairs: list[Sequence[Any]]) -> Batch:
+        columns = list(zip(*pairs, strict=True))
         if not (fields := self._context.step.fields):
             return upload(device, [self._as_block(*columns)])
         from hadoop_gpu.columns.arrow import from_python
@@ -157,7 +184,9 @@ class Interpreter:
 class InterpretedMapper(Mapper):
     def map(self, batch: Batch) -> Failures | None:
         failures = []
-        for run in self._context.shared(Interpreter, None).runs(batch, self.counters, self._budget):
+        for run in self._context.shared(Interpreter, None).runs(
+            batch, self.counters, self._budget, self.file_name
+        ):
             if run.pairs:
                 self._sink.add(run.pairs)
             failures += [run.failures] if run.failures else []

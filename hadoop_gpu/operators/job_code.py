@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from hadoop_gpu.devices.base import Kernel
 from hadoop_gpu.kernels.cache import Shipped
 from hadoop_gpu.kernels.references import fingerprint
+from hadoop_gpu.kernels.snapshots import frozen
 
 
 class Functions(NamedTuple):
@@ -18,6 +19,19 @@ class Functions(NamedTuple):
     def combiner(self, aggregate: str) -> Any:
         """A job of named fields has a tuple of them, each after the name of its aggregate."""
         return dict(self.combine)[aggregate] if type(self.combine) is tuple else self.combine
+
+
+def frozen_step(function: FunctionType) -> FunctionType:
+    """Takes a snapshot of a mapper or a reducer. It is always given all its parameters, so it needs no defaults."""
+
+    def as_table(value: Any) -> Any:
+        from hadoop_gpu.operators.python_tables import table_of
+
+        return table_of(value)
+
+    snapshot = frozen(function, as_table)
+    snapshot.__defaults__ = None
+    return snapshot
 
 
 class JobCode:

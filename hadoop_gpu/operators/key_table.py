@@ -1,8 +1,7 @@
 """Turns keys into group numbers, from 0 up, with an open-addressed hash table.
 
-An entry has two words for its key, and one for its group's number plus one. An integer, or a string of up to 14 bytes
-with its length, lies in the two words. A longer string has its length and hash in the first, which is then negative,
-and its address in the second. Any thread may claim either word, so no thread waits, and keys are compared whole.
+`kernels/hashing.py` describes an entry. Any thread may claim either word of its key, so no thread waits, and keys are
+compared whole.
 """
 
 import functools
@@ -14,8 +13,16 @@ from hadoop_gpu.columns import strings
 from hadoop_gpu.columns.batch import Column
 from hadoop_gpu.columns.types import BYTES, Type
 from hadoop_gpu.devices.base import Array, Device, Kernel
+from hadoop_gpu.kernels.hashing import (
+    IN_USE,
+    group_of,
+    home,
+    is_same_key,
+    long_length,
+    words_of_integer,
+    words_of_text,
+)
 from hadoop_gpu.kernels.language import (
-    SIGN_BIT,
     Int32s,
     Int64s,
     atomic_add,
@@ -25,13 +32,8 @@ from hadoop_gpu.kernels.language import (
     shift_left,
     stack_longs,
     thread_count,
-    unsigned_shift_right,
-    wrapping_multiply,
 )
-from hadoop_gpu.kernels.text import compare, seven_bytes
 
-_INLINE_BYTES, _IN_USE = 14, 1 << 56
-_ODD_ONE, _ODD_TWO = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 _GROUPS, _LONG_KEYS = range(2)
 # A GPU reads 32 bytes at a time.
 _ENTRY_WORDS = {"cpu": 3, "gpu": 4}
@@ -42,8 +44,9 @@ _LOOKAHEAD = {"cpu": 32, "gpu": 1}
 _WARMING_ROWS = 2048
 
 
-def kernels(key: Type, device_kind: str) -> list[Kernel]:
-    own = [_numbering_kernel(key.varies, device_kind), _copy_entries, _read_keys]
+def kernels(key: Type, device_kind: str, finds: bool = False) -> list[Kernel]:
+    own = [_numbering_kernel(key.varies, device_kind, True), _copy_entries, _read_keys]
+    own += [_numbering_kernel(key.varies, device_kind, False)] * finds
     own.append(_fill_in_numbers if device_kind == "gpu" else _partitioning_kernel(key.varies))
     return own + [_view_long_keys, _move_long_keys] * key.varies
 
@@ -76,6 +79,21 @@ class KeyTable:
             start = stop
         return groups
 
+    def find(self, keys: Column) -> Array:
+        """Returns each row's group, or -1 for a key that the table does not have."""
+        device, table, count = self._device, self._table, len(keys)
+        kernel, groups = (
+            _numbering_kernel(self._type.varies, device.kind, False),
+            device.empty(count, np.int64),
+        )
+        device.launch(kernel, count, keys.cells, count, table, len(table), groups, 0, 0, 0)
+        return groups
+
+    @property
+    def described(self) -> tuple[int, ...]:
+        """As `kernels/hashing.py` takes it."""
+        return self._table.address, *self._table.shape, self.groups
+
     def keys(self) -> Column:
         """Returns the key of each group."""
         device, table = self._device, self._table
@@ -95,7 +113,7 @@ class KeyTable:
     def _insert(self, keys: Array, groups: Array) -> None:
         device, table, count = self._device, self._table, len(keys)
         long_cells = device.empty(count * self._type.varies, np.int64)
-        kernel = _numbering_kernel(self._type.varies, device.kind)
+        kernel = _numbering_kernel(self._type.varies, device.kind, True)
         device.launch(
             kernel, count, keys, count, table, len(table), groups, long_cells, self._long_count, self._notes
         )
@@ -126,30 +144,11 @@ def partition(keys: Column, count: int) -> tuple[Array, list[int]]:
 
 
 def _words_of_text(views: Any, row: int) -> tuple[int, int]:
-    address, length = views[2 * row], views[2 * row + 1]
-    if length <= _INLINE_BYTES:
-        return length + 1 << 56 | seven_bytes(address, length), _IN_USE | seven_bytes(address + 7, length - 7)
-    state = length
-    for at in range(0, length, 7):
-        state = wrapping_multiply(state ^ seven_bytes(address + at, length - at), _ODD_ONE)
-        state ^= unsigned_shift_right(state, 29)
-    return SIGN_BIT | length << 32 | unsigned_shift_right(state, 32), address
+    return words_of_text(views[2 * row], views[2 * row + 1])
 
 
 def _words_of_integer(values: Any, row: int) -> tuple[int, int]:
-    return _IN_USE | values[row] & _IN_USE - 1, _IN_USE | values[row] >> 56 & 255
-
-
-def _long_length(first: int) -> int:
-    return first >> 32 & 0x7FFFFFFF
-
-
-def _home(first: int, second: int) -> int:
-    state = wrapping_multiply(first, _ODD_ONE)
-    state = wrapping_multiply(
-        state ^ unsigned_shift_right(state, 29) ^ (0 if first < 0 else second), _ODD_TWO
-    )
-    return unsigned_shift_right(wrapping_multiply(state ^ unsigned_shift_right(state, 32), _ODD_ONE), 24)
+    return words_of_integer(values[row])
 
 
 def _find(table: Any, entries: int, words: int, first: int, second: int, slot: int) -> tuple[int, bool]:
@@ -160,20 +159,16 @@ def _find(table: Any, entries: int, words: int, first: int, second: int, slot: i
         if found == 0:
             found = compare_and_swap(table, cell, 0, first)
         if found == 0 or found == first:
-            found, length = table[cell + 1], _long_length(first)
+            found = table[cell + 1]
             if found == 0:
                 found = compare_and_swap(table, cell + 1, 0, second)
-            if (
-                found == 0
-                or found == second
-                or (first < 0 and compare(found, length, second, length, 0) == 0)
-            ):
+            if found == 0 or is_same_key(first, second, found):
                 return cell, found == 0
         slot += 1
 
 
 @functools.cache
-def _numbering_kernel(is_text: bool, device_kind: str) -> Kernel:
+def _numbering_kernel(is_text: bool, device_kind: str, adds: bool) -> Kernel:
     words_of = _words_of_text if is_text else _words_of_integer
     words, step, ahead_words = _ENTRY_WORDS[device_kind], _LOOKAHEAD[device_kind], 3 * _LOOKAHEAD[device_kind]
 
@@ -186,12 +181,15 @@ def _numbering_kernel(is_text: bool, device_kind: str) -> Kernel:
         for base in range(first_thread() * step, count, thread_count() * step):
             for item in range(min(step, count - base)):
                 first, second = words_of(keys, base + item)
-                slot = _home(first, second) & entries - 1
+                slot = home(first, second) & entries - 1
                 ahead[3 * item], ahead[3 * item + 1], ahead[3 * item + 2] = first, second, slot
                 prefetch(table, slot * words)
                 prefetch(table, slot * words + 2)
             for item in range(min(step, count - base)):
                 first, second, slot = ahead[3 * item], ahead[3 * item + 1], ahead[3 * item + 2]
+                if not adds:
+                    groups[base + item] = group_of(table, entries, words, first, second, slot)
+                    continue
                 cell, is_new = _find(table, entries, words, first, second, slot)
                 if is_new:
                     table[cell + 2] = atomic_add(notes, _GROUPS, 1) + 1
@@ -212,7 +210,7 @@ def _partitioning_kernel(is_text: bool) -> Kernel:
     ) -> None:
         for row in range(rows):
             # Tables use the hash's low bits.
-            numbers[row] = (_home(*words_of(keys, row)) >> 28) * count >> 12
+            numbers[row] = (home(*words_of(keys, row)) >> 28) * count >> 12
             bounds[numbers[row] + 2] += 1
         for number in range(count):
             bounds[number + 2] += bounds[number + 1]
@@ -233,7 +231,7 @@ def _copy_entries(old: Int64s, old_entries: int, words: int, table: Int64s, entr
     for cell in range(first_thread() * words, old_entries * words, thread_count() * words):
         first, second = old[cell], old[cell + 1]
         if first:
-            target, _ = _find(table, entries, words, first, second, _home(first, second))
+            target, _ = _find(table, entries, words, first, second, home(first, second))
             table[target + 2] = old[cell + 2]
 
 
@@ -242,9 +240,9 @@ def _read_keys(
 ) -> None:
     for cell in range(first_thread() * words, entries * words, thread_count() * words):
         first, second, group = table[cell], table[cell + 1], table[cell + 2] - 1
-        low = first & _IN_USE - 1 | shift_left(second, 56)
+        low = first & IN_USE - 1 | shift_left(second, 56)
         if first < 0:
-            keys[2 * group], keys[2 * group + 1] = second, _long_length(first)
+            keys[2 * group], keys[2 * group + 1] = second, long_length(first)
         elif first and is_text:
             inline[2 * group], inline[2 * group + 1] = low, second >> 8
             keys[2 * group], keys[2 * group + 1] = base + 16 * group, (first >> 56) - 1
@@ -254,7 +252,7 @@ def _read_keys(
 
 def _view_long_keys(table: Int64s, cells: Int64s, count: int, views: Int64s) -> None:
     for row in range(first_thread(), count, thread_count()):
-        views[2 * row], views[2 * row + 1] = table[cells[row] + 1], _long_length(table[cells[row]])
+        views[2 * row], views[2 * row + 1] = table[cells[row] + 1], long_length(table[cells[row]])
 
 
 def _move_long_keys(table: Int64s, cells: Int64s, count: int, base: int, offsets: Int64s) -> None:

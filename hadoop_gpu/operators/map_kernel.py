@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from hadoop_gpu.columns.types import BYTES, FLOAT
 from hadoop_gpu.kernels.language import (
     Float64s,
+    GroupAt,
     Int32s,
     Int64s,
     NameIndex,
@@ -49,11 +50,25 @@ def _table_row(directory: Any, index: int, columns: int) -> Any:
     return directory, index
 
 
-def _record_finders(step: MapStep) -> tuple[Callable[[Any, int, int], Any], Any]:
-    """Returns what locates a record, and what makes the job's argument of that."""
+def _group(bounds: Any, index: int, directory: int) -> Any:
+    return directory, bounds[2 * index], bounds[2 * index + 1]
+
+
+def _alone(record: Any, out: Any) -> Any:
+    return record, out
+
+
+def _key_and_rows(group: Any, out: Any) -> Any:
+    return group[0], group[1], out
+
+
+def _record_finders(step: MapStep) -> tuple[Callable[[Any, int, int], Any], Any, Callable[[Any, Any], Any]]:
+    """Returns what locates a record, what makes job code's value of that, and what gives the first arguments."""
+    if step.key_columns is not None:
+        return _group, GroupAt(step.columns or (), len(step.key_columns)), _key_and_rows
     if step.columns is not None:
-        return _table_row, RowAt(step.columns)
-    return _line if step.record == BYTES else _row, array_view
+        return _table_row, RowAt(step.columns), _alone
+    return _line if step.record == BYTES else _row, array_view, _alone
 
 
 def _put_text(out: Any, views: Any, value: Any) -> None:
@@ -114,10 +129,10 @@ def _put_words(out: Any, slot: int, words: int, first: int, second: int, is_vali
 
 @functools.lru_cache(maxsize=64)
 def map_kernel(
-    function: FunctionType, step: MapStep, parameter_kinds: tuple[tuple[str, int], ...]
+    function: FunctionType, step: MapStep, parameter_kinds: tuple[tuple[Any, int], ...]
 ) -> FunctionType:
     """For named fields, `keys` is a directory of their columns. The last notes say which of those have nulls."""
-    locate, as_record = _record_finders(step)
+    locate, as_record, with_out = _record_finders(step)
     first_mark = COUNTERS + COUNTER_CELLS * len(step.counters)
     unpack = Unpack(parameter_kinds)
     counter_index = NameIndex(step.counters)
@@ -184,7 +199,7 @@ def map_kernel(
             pairs = cursor[PAIRS]
             size = cursor[TEXT_BYTES]
             record = as_record(*locate(records, index, columns))
-            status = 0 if statuses[index] else raises(function, (record, out) + parameters)  # noqa: RUF005
+            status = 0 if statuses[index] else raises(function, with_out(record, out) + parameters)
             if status:
                 statuses[index], notes[HAS_FAULT], cursor[PAIRS], cursor[TEXT_BYTES] = status, 1, pairs, size
             if mode == COUNT:

@@ -16,6 +16,9 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels.datatypes import MEMBER, Fields, folded
 from hadoop_gpu.kernels.language import NumbersOnly, fail
+from hadoop_gpu.kernels.references import GLOBAL_TABLE
+from hadoop_gpu.operators.groups import Groups
+from hadoop_gpu.operators.held import HeldTable
 from hadoop_gpu.operators.job_code import JobCode
 
 # Starts the name of a fact that gives a field's type.
@@ -23,8 +26,19 @@ FIELD_FACT = "field "
 _Shared = TypeVar("_Shared")
 
 
+class Wiring(NamedTuple):
+    """What a step that has no function does."""
+
+    # For each field: the column that it is taken from, a constant, or None for nulls.
+    sources: tuple[str | int | None, ...]
+    # For a join: the fields that come from its right side, and whether a left row that matches nothing is kept.
+    of_right: tuple[str, ...] = ()
+    keeps_unmatched: bool = False
+
+
 class MapStep(NamedTuple):
-    # "compiled", "interpreted", "batch", "summary", or "none" for records that are pairs already.
+    # "compiled", "interpreted", "batch", "summary", or "none" for records that are pairs already. The steps that have
+    # no function are "projection", "broadcast" and "join".
     kind: str
     record: Type
     key: Type
@@ -41,6 +55,20 @@ class MapStep(NamedTuple):
     finite: tuple[str, ...] = ()
     # Whether the fields' types come from the values emitted so far, and not from the compiler.
     learns_fields: bool = False
+    # It tells this step's facts about fields from those of others.
+    number: int = 0
+    # For a reducer or a join: the columns of its key. A reducer's are its first.
+    key_columns: tuple[str, ...] | None = None
+    wiring: Wiring | None = None
+    # The parameter that takes the name of a record's file.
+    file_parameter: str = ""
+
+    @property
+    def takes_groups(self) -> bool:
+        return self.key_columns is not None and self.kind != "broadcast"
+
+    def field_fact(self, name: str) -> str:
+        return f"{FIELD_FACT}{self.number} {name}"
 
 
 class Sink(Protocol):
@@ -76,6 +104,13 @@ class MapContext:
                 self._shared[make, device] = make(self, device)
             return self._shared[make, device]  # type: ignore[no-any-return,unused-ignore]
 
+    def arguments(self, file_name: str) -> list[Any]:
+        """Returns the parameters as Python takes them."""
+        given = self.shared(_as_python, None)
+        return list(
+            (given | {self.step.file_parameter: file_name} if self.step.file_parameter else given).values()
+        )
+
     def count(self, counters: Counter[str], name: str, amount: int) -> None:
         if name not in self.step.counters:
             raise Error(f"{self.code.name} does not declare the counter {name!r}")
@@ -93,11 +128,22 @@ class MapContext:
             raise Error(f"{self.code.name} emitted {emitted}, which is not what it declares")
 
 
+def _as_python(context: MapContext, device: None) -> dict[str, Any]:
+    found = {name: each for name, each in context.parameters.items() if not name.startswith(GLOBAL_TABLE)}
+    for name in (name for name, each in found.items() if isinstance(each, HeldTable)):
+        from hadoop_gpu.operators.python_tables import PythonLookup
+
+        found[name] = PythonLookup(found[name])
+    return found
+
+
 class Mapper(ABC):
     """One worker's mapper, which hands what the job emits to a sink. It may hold `budget` bytes of that at once."""
 
     # What it holds from one batch to the next.
     state_bytes = 0
+    # That of the batch in hand.
+    file_name = ""
 
     def __init__(self, context: MapContext, device: Device, sink: Sink, budget: int) -> None:
         self._context = context
@@ -133,8 +179,11 @@ def name_nulls(reason: str, record: Batch, step: MapStep) -> str:
     import linecache
     import re
 
+    rows = record.rows_of(0, 1) if isinstance(record, Groups) else record
     nulls = [
-        each for each in step.columns if (valid := record[each.name].valid) is not None and not valid.item(0)
+        each
+        for each in step.columns
+        if (valid := rows[each.name].valid) is not None and not valid.to_host().all()
     ]
     place = re.match(r"(.*):(\d+) raised", reason)
     line = folded(linecache.getline(place[1], int(place[2]))) if place else ""

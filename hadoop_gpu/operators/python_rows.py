@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from hadoop_gpu.columns.batch import Batch
 from hadoop_gpu.errors import Error, StartAgain
 from hadoop_gpu.kernels import datatypes
 from hadoop_gpu.kernels.datatypes import BIGINT, BINARY, BOOLEAN, DOUBLE, MEMBER, VOID, Field, Fields
-from hadoop_gpu.operators.mapper import FIELD_FACT, MapStep
+from hadoop_gpu.operators.mapper import MapStep
 
 
 class NoSuchColumn(Error, AttributeError, KeyError):
@@ -20,8 +21,8 @@ class NoSuchColumn(Error, AttributeError, KeyError):
 class Columns:
     """Finds a table's columns, or a struct's members, by the names that a job gives."""
 
-    def __init__(self, step: MapStep) -> None:
-        self._read, self._others = dict(step.columns or ()), step.other_columns
+    def __init__(self, read: Fields, others: Sequence[str] = (), holder: str = "the table") -> None:
+        self._read, self._others, self._holder = dict(read), others, holder
         self._found: dict[tuple[str, str], Field] = {}
 
     def find(self, prefix: str, name: str) -> Field:
@@ -29,7 +30,7 @@ class Columns:
             inside = [each[len(prefix) :] for each in (*self._read, *self._others) if each.startswith(prefix)]
             members = [each for each in inside if MEMBER not in each]
             try:
-                whole = prefix + members[datatypes.place_of(name, members)]
+                whole = prefix + members[datatypes.place_of(name, members, self._holder)]
             except LookupError as error:
                 raise NoSuchColumn(str(error)) from None
             if whole not in self._read:
@@ -60,6 +61,18 @@ class Row:
 
     def __repr__(self) -> str:
         return repr({Field(name, "").label: values[self.__index] for name, values in self.__values.items()})
+
+
+def describe_row(rows: Batch, fields: Fields) -> str:
+    """Spells those columns of the first row, for a message."""
+    from hadoop_gpu.columns.arrow import to_python
+
+    shown = (each for each in fields if each.type != datatypes.STRUCT)
+    values = {each.label: to_python(rows[each.name].part(0, 1), each.type)[0] for each in shown}
+    return ", ".join(
+        f"{name}={value if not isinstance(value, str) else repr(value)!s:.200}"
+        for name, value in values.items()
+    )
 
 
 def plain(value: Any) -> Any:
@@ -107,7 +120,7 @@ def require_fields(step: MapStep, given: Mapping[str, str]) -> None:
     for name in (name for name, type in wider.items() if not type):
         raise TypeError(f"the field {name} holds {known[name]}, so it cannot also hold {given[name]}")
     if step.learns_fields and any(type != known.get(name) for name, type in wider.items()):
-        facts = {FIELD_FACT + name: str(type) for name, type in wider.items()}
+        facts = {step.field_fact(name): str(type) for name, type in wider.items()}
         raise StartAgain("the types of the job's fields have changed", facts)
 
 

@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from hadoop_gpu.columns import strings
 from hadoop_gpu.columns.batch import Batch
 from hadoop_gpu.columns.block import ROW_OVERHEAD, Block, Stored, download
 from hadoop_gpu.devices.base import Device
-from hadoop_gpu.errors import Error
+from hadoop_gpu.errors import Error, TooLarge
 from hadoop_gpu.operators import sorting
+
+_LAST_PLACE = 1 << 62
 
 
 def weight_of(batch: Batch) -> int:
@@ -30,12 +32,17 @@ def parts_of(batch: Batch, weight: int) -> Iterator[Batch]:
 class RunStore:
     """Any thread may add a run. Runs are given back in the order of their places in the input."""
 
-    def __init__(self, host_bytes: int, device: Device | None = None, device_bytes: int = 0) -> None:
+    def __init__(
+        self, host_bytes: int, device: Device | None = None, device_bytes: int = 0, limit: int = 1 << 62
+    ) -> None:
+        """It raises TooLarge once its runs weigh more than the `limit`."""
+        self._left = limit
         self._room, self._most_at_once = host_bytes, min(max(host_bytes // 4, 1 << 20), 256 << 20)
         self._device, self._device_room = device, device_bytes
         self._batches: list[tuple[int, Batch]] = []
         self._blocks: list[tuple[int, Block]] = []
         self._file: IO[bytes] | None = None
+        self._absorbed: list[RunStore] = []
         self._lock = threading.RLock()
         self.spilled_bytes = 0
 
@@ -43,7 +50,7 @@ class RunStore:
         self.clear()
 
     def clear(self) -> None:
-        self._batches, self._blocks = [], []
+        self._batches, self._blocks, self._absorbed = [], [], []
         if self._file:
             self._file.close()
 
@@ -53,6 +60,7 @@ class RunStore:
             return
         run = run.changed(strings.compact)
         with self._lock:
+            self._take_room(weight_of(run))
             self._batches.append((place, run))
             self._device_room -= weight_of(run)
             if self._device_room < 0:
@@ -60,7 +68,16 @@ class RunStore:
 
     def add_block(self, place: int, run: Block) -> None:
         if len(run):
+            self._take_room(run.weight(len(run)))
             self._blocks.append((place, self.keep(run)))
+
+    def absorb(self, other: "RunStore") -> None:
+        """Takes the other's runs, which come after its own."""
+        for run in other.on_device():
+            self.add(_LAST_PLACE, run)
+        self._blocks += [(_LAST_PLACE, run) for run in ([] if other.on_device() else other.on_host())]
+        other._batches = []
+        self._absorbed.append(other)  # Its spill file must stay open.
 
     def keep(self, run: Block) -> Block:
         """Returns the run itself while there is room for it, and otherwise a copy in the spill file."""
@@ -80,12 +97,18 @@ class RunStore:
             self._leave_device()
         return [run for _, run in sorted(self._blocks, key=lambda entry: entry[0])]
 
+    def _take_room(self, weight: int) -> None:
+        with self._lock:
+            self._left -= weight
+        if self._left < 0:
+            raise TooLarge
+
     def _leave_device(self) -> None:
         self._device_room = 0
         while self._batches:
             place, run = self._batches.pop(0)
             for part in parts_of(run, self._most_at_once):
-                self.add_block(place, download(part))
+                self._blocks.append((place, self.keep(download(part))))
 
     def _spill(self, column: Stored) -> Stored:
         try:
@@ -97,6 +120,16 @@ class RunStore:
             ) from None
         assert data is not None
         return Stored(column.type, data, offsets, valid)
+
+
+class Held(NamedTuple):
+    """A stage's rows, in order. Some may lie in the store's spill file."""
+
+    runs: list[Batch | Block]
+    store: RunStore
+
+    def in_memory(self) -> list[Batch | Block]:
+        return [run.part(0, len(run)) for run in self.runs]
 
 
 class Sink:

@@ -32,10 +32,15 @@ def run(
         if first := next(batches, None):
             phases.run_reduce(job, configuration, connection, itertools.chain([first], batches))
     else:
-        phases.run_map(job, configuration, connection, lambda *given: _route(connection, task, *given))
+        input_format = configuration.get("mapred.input.format.class")
+        if task.java_reader and input_format in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT):
+            route = routes.of_frames(lambda: _frames(connection))
+        else:
+            route = routes.Route(lambda *given: _pieces(connection, task, *given))
+        phases.run_map(job, configuration, connection, route)
 
 
-def _route(
+def _pieces(
     connection: Connection, task: codec.RunMap, reader: InputReader, counters: Counter[str]
 ) -> Iterator[Piece]:
     if not task.java_reader:
@@ -44,8 +49,6 @@ def _route(
     types = next(connection.events)
     assert isinstance(types, codec.InputTypes)
     input_format = reader.configuration.get("mapred.input.format.class", routes.TEXT_FORMAT)
-    if input_format in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT):
-        return routes.framed(reader, _frames(connection), counters, input_format == routes.DIRECT_FORMAT)
     if types.value_class not in _BARE or types.key_class not in (_LONG, *_BARE):
         raise Error(
             f"the job needs text records, but {input_format} gives {types.key_class}, {types.value_class}"
@@ -57,6 +60,7 @@ def _route(
 def _frames(connection: Connection) -> Iterator[routes.Frame]:
     # Only direct frames, which are few and small, can be read ahead. That lets the parent be watched meanwhile.
     ranges: list[routes.Frame] = []
+    next(connection.events)  # The types of the keys and values.
     for keys, values in connection.batches():
         for frame in zip(map(routes.parse_key, keys), values, strict=True):
             if frame[0].kind == "range":

@@ -2,10 +2,10 @@
 
 import functools
 import importlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hadoop_gpu.columns import arrays, strings
+from hadoop_gpu.columns import arrays, compound_keys, strings
 from hadoop_gpu.columns.batch import KEY, VALUE
 from hadoop_gpu.columns.block import Block
 from hadoop_gpu.columns.types import BYTES, FLOAT, TERMS, Type
@@ -13,7 +13,8 @@ from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.formats import pairs, readers, records
 from hadoop_gpu.formats.pieces import InputReader, Piece
 from hadoop_gpu.kernels import cache
-from hadoop_gpu.operators import grouping, key_table, mapper, partitioning, sorting
+from hadoop_gpu.operators import grouping, groups, key_table, mapper, partitioning, sorting
+from hadoop_gpu.operators.chaining import Link
 from hadoop_gpu.operators.job_code import JobCode
 from hadoop_gpu.operators.mapper import MapContext, Mapper
 from hadoop_gpu.operators.runs import RunStore, Sink
@@ -31,6 +32,9 @@ _MAPPERS = {
     "batch": ("batch_mapper", "BatchMapper"),
     "summary": ("summaries", "SummaryMapper"),
     "none": ("mapper", "PassThrough"),
+    "projection": ("projecting", "Projection"),
+    "broadcast": ("joining", "BroadcastJoin"),
+    "join": ("joining", "SortedJoin"),
 }
 
 
@@ -40,6 +44,13 @@ class BoundJob(NamedTuple):
     parameters: dict[str, Any]
     # A task that was sent its plan has none.
     declared: "Job | None" = None
+    # The other steps of its stage. The first of them all takes the input, and the later ones follow the shuffle.
+    before: tuple["BoundJob", ...] = ()
+    after: tuple["BoundJob", ...] = ()
+
+    @property
+    def steps(self) -> tuple["BoundJob", ...]:
+        return *self.before, self, *self.after
 
     def with_plan(self, plan: Plan) -> "BoundJob":
         return self._replace(plan=plan)
@@ -54,6 +65,8 @@ class BoundJob(NamedTuple):
 
     def reader(self, piece: Piece, data: Array) -> readers.Reader:
         plan = self.plan
+        if piece.held:
+            return readers.Given(piece.held, data.device)
         if plan.read.table is not None:
             from hadoop_gpu.formats.typed import reading
 
@@ -85,6 +98,10 @@ class BoundJob(NamedTuple):
         self, store: RunStore, workers: int, budget: int
     ) -> tuple[Callable[[], Sink], Callable[[], None]]:
         """Returns what makes a sink for each worker of a device, and what to call once all of those have finished."""
+        if self.plan.grouping and self.plan.grouping.limit is not None:
+            from hadoop_gpu.operators.limiting import Limiter
+
+            return functools.partial(Limiter, store, self.plan.grouping.limit), lambda: None
         if not self.plan.aggregates:
             return functools.partial(Sink, store, self.plan.order != "input"), lambda: None
         grouper = functools.partial(grouping.Grouper, store, self.plan.aggregates, self.code)
@@ -116,7 +133,7 @@ class BoundJob(NamedTuple):
     def prepare(self, device: Device, record_delimiter: bytes) -> None:
         """Loads the job's own kernels. If the cache had those, it will have the rest, which can wait for their use."""
         kernels, built = self.map_kernels(device.kind, record_delimiter), len(cache.built)
-        device.prepare([kernels[0], *self.code.kernels()])
+        device.prepare([kernels[0], *(kernel for each in self.steps for kernel in each.code.kernels())])
         if len(cache.built) > built:
             device.prepare(kernels)
 
@@ -124,7 +141,7 @@ class BoundJob(NamedTuple):
         """Lists those that batches meet on their way to the sink."""
         if self.plan.read.format == "blocks":
             return self._grouping_kernels(device_kind) or strings.kernels()
-        plan, found = self.plan, self.mapper_class.kernels(self.map_context(), device_kind)
+        plan, found = self.plan, _own_kernels((*self.before, self), device_kind)
         found += [*records.kernels(record_delimiter), *readers.kernels(plan.takes_rows, plan.read.has_ids)]
         found += pairs.reading_kernels(plan.map) if plan.read.format == "pairs" else []
         if plan.read.table is not None:
@@ -139,6 +156,10 @@ class BoundJob(NamedTuple):
             from hadoop_gpu.operators.named import keying
 
             found += [*keying.kernels(plan.layout), *grouping.NULL_KERNELS, *arrays.VALIDITY_KERNELS]
+        if plan.grouping and plan.grouping.limit is not None:
+            from hadoop_gpu.operators import limiting
+
+            found += limiting.KERNELS
         return found + self._grouping_kernels(device_kind)
 
     def result_kernels(self, device_kind: str) -> list[Kernel]:
@@ -146,16 +167,17 @@ class BoundJob(NamedTuple):
         plan = self.plan
         value = plan.aggregates[0].result_type if plan.aggregates else plan.map.value
         found = [*self._grouping_kernels(device_kind), *strings.kernels()]
-        if plan.write.output:
+        if plan.output is not None:
             from hadoop_gpu.formats.typed import writing
             from hadoop_gpu.operators.named import finishing
 
-            found += [*finishing.kernels(plan.layout), *grouping.NULL_KERNELS, *arrays.VALIDITY_KERNELS]
-            found += (
-                []
-                if plan.write.is_read_back
-                else writing.kernels(plan.write.output, plan.layout.output, device_kind)
+            found += [*grouping.NULL_KERNELS, *arrays.VALIDITY_KERNELS]
+            found += finishing.kernels(plan.layout) if plan.grouping is not None else []
+            found += [*_own_kernels(self.after, device_kind), *groups.KERNELS, *finishing.NARROWING] * bool(
+                self.after
             )
+            found += writing.kernels(plan.write.output, plan.output, device_kind) if plan.write.output else []
+            found += [*compound_keys.KERNELS, *sorting.kernels(BYTES, device_kind)] * bool(plan.write.best)
         else:
             found += pairs.writing_kernels(value)
         if plan.order != "input":
@@ -173,3 +195,18 @@ class BoundJob(NamedTuple):
             for kernel in aggregate.kernels(self.code, device_kind)
         ]
         return own and [*own, *key_table.kernels(self.plan.map.key, device_kind)]
+
+
+def _own_kernels(steps: Iterable[BoundJob], device_kind: str) -> list[Kernel]:
+    return [kernel for each in steps for kernel in each.mapper_class.kernels(each.map_context(), device_kind)]
+
+
+def linked(
+    steps: Sequence[tuple[BoundJob, MapContext]], device: Device, sink: mapper.Sink, budget: int, skips: bool
+) -> list[Link]:
+    """Each hands its rows to the next, and the last to the sink."""
+    links: list[Link] = []
+    for job, context in reversed(steps):
+        own = job.mapper_class(context, device, links[0] if links else sink, budget)
+        links.insert(0, Link(job.plan.name, job.plan.map, own, skips))
+    return links

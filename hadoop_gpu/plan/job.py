@@ -1,13 +1,15 @@
 """A job as it was declared, and the planning of one run of it."""
 
+import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from hadoop_gpu.kernels.references import checked, fingerprint
+from hadoop_gpu.errors import Error
+from hadoop_gpu.kernels.references import checked, fingerprint, tables_of
 from hadoop_gpu.kernels.snapshots import frozen
-from hadoop_gpu.operators.job_code import Functions, JobCode
+from hadoop_gpu.operators.job_code import Functions, JobCode, frozen_step
 from hadoop_gpu.plan import job_globals, parameters
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.exactness import is_exact
@@ -21,16 +23,35 @@ if TYPE_CHECKING:
 class Job:
     """A mapper with its declarations. It is made by a decorator, and has nothing public."""
 
+    _reducer: "Reducer | None" = None
+
     def __init__(self, plan: Plan, functions: Functions) -> None:
-        self._functions = functions
-        self._parameters = parameters.declared(functions.map)
+        self._functions, self._original = functions, self
+        self._parameters = parameters.declared(functions.map, 2 + plan.map.takes_groups)
         self.__doc__ = functions.map.__doc__
-        self._plan = plan._replace(
-            parameters=tuple((name, each.kind) for name, each in self._parameters.items())
-        )
+        kinds = {name: each.kind for name, each in self._parameters.items()}
+        if plan.map.kind == "compiled" and "Path" in kinds.values():
+            raise Error(f"{plan.name}: compiled code cannot open a Path; use an array, or a batch mapper")
+        of_file = [name for name, kind in kinds.items() if kind == "FileName"]
+        if len(of_file) > (not plan.map.takes_groups):
+            raise Error(f"{plan.name}: only a mapper can have a FileName, and only one; emit it as a field")
+        step = plan.map._replace(file_parameter="".join(of_file))
+        self._plan = plan._replace(map=step, parameters=tuple(kinds.items()))
         # Nothing runs between the loading of a job's file, or of a shipped job, and its use.
         is_loaded = functions.map.__globals__.get("__name__", "").startswith("hadoop_gpu")
         self._declared_globals = {} if is_loaded else job_globals.record(functions)
+
+
+class Reducer(Job):
+    """A compiled function for each key, which is planned as a step whose records are groups."""
+
+    def for_mapper(self, plan: Plan) -> "Reducer":
+        assert plan.grouping
+        own, counters = copy.copy(self), tuple(dict.fromkeys([*plan.map.counters, *self._plan.map.counters]))
+        own._plan = self._plan._replace(
+            map=self._plan.map._replace(key_columns=plan.grouping.key, counters=counters)
+        )
+        return own
 
 
 def bind(
@@ -41,14 +62,17 @@ def bind(
     *,
     table: "TableSurvey | None" = None,
     facts: Mapping[str, str] = {},
-    is_read_back: bool = False,
 ) -> BoundJob:
     """Plans one run, with the job's globals as they are now.
 
-    `data_names` are those of the columns of `Rows`, and `facts` are what earlier attempts at this run have learnt.
+    `data_names` are those of the columns of `Rows`, and `facts` the types that earlier attempts at this run have seen
+    in its fields.
     """
-    plan = job._plan._replace(write=job._plan.write._replace(is_read_back=is_read_back))
-    step = plan.map._replace(is_checked=settings.checked or plan.is_typed)
+    plan = job._plan
+    has_lookups = "Lookup" in dict(plan.parameters).values()
+    step = plan.map._replace(
+        is_checked=settings.checked or plan.is_typed or has_lookups or bool(plan.map.file_parameter)
+    )
     read = plan.read._replace(rounds_integers=plan.read.rounds_integers or settings.round_integers)
     values = parameters.bind(
         plan.name, job._parameters, given, data_names, settings._replace(round_integers=read.rounds_integers)
@@ -59,9 +83,12 @@ def bind(
     if plan.is_typed:
         from hadoop_gpu.plan.tables import complete
 
-        plan = complete(plan, job._functions, values, table, settings, facts)
-    functions = functions_for(job, plan)
-    return BoundJob(plan, code_for(plan, lambda: functions), values, job)
+        plan = complete(plan, job._functions, values, table, facts)
+    functions = functions_for(job._functions, plan)
+    if tables := tables_of(functions.map):
+        kinds = (*plan.parameters, *((name, "Lookup") for name in tables))
+        plan = plan._replace(parameters=kinds, map=plan.map._replace(is_checked=True))
+    return BoundJob(plan, code_for(plan, lambda: functions), values | tables, job._original)
 
 
 def code_for(plan: Plan, load: Callable[[], Functions]) -> JobCode:
@@ -69,25 +96,29 @@ def code_for(plan: Plan, load: Callable[[], Functions]) -> JobCode:
     if plan.grouping is not None:
         from hadoop_gpu.operators.named.finishing import describe_key
 
-        code.describe_key = functools.partial(describe_key, plan.layout)
+        code.describe_key = lambda keys, row: describe_key(plan.layout, keys, row)
     return code
 
 
-def functions_for(job: Job, plan: Plan) -> Functions:
+def functions_for(declared: Functions, plan: Plan) -> Functions:
     """Those that are compiled are snapshots, which later changes to their globals cannot reach."""
-    function, combine, reduce = job._functions
+    function, combine, reduce = declared
     if type(combine) is tuple:
         combine = tuple((name, _snapshot(each, plan.map.is_checked)) for name, each in combine)
     return Functions(
-        _snapshot(function, plan.map.is_checked) if plan.map.kind == "compiled" else function,
+        _snapshot(function, plan.map.is_checked, frozen_step) if plan.map.kind == "compiled" else function,
         _snapshot(combine, plan.map.is_checked) if isinstance(combine, FunctionType) else combine,
         reduce,
     )
 
 
-def _snapshot(function: FunctionType, is_checked: bool) -> FunctionType:
+def _snapshot(
+    function: FunctionType, is_checked: bool, freeze: Callable[[Any], FunctionType] = frozen
+) -> FunctionType:
     """The same code and globals give the same snapshot, and so the same loaded kernel."""
-    snapshot = frozen(function)
+    snapshot = freeze(function)
+    if tables_of(snapshot):  # Their contents are no part of the fingerprint.
+        return checked(snapshot)  # type: ignore[no-any-return,unused-ignore]
     slot = _slot_for(function, is_checked, fingerprint(snapshot))
     if not slot:
         slot.append(checked(snapshot) if is_checked else snapshot)

@@ -19,11 +19,25 @@ from hadoop_gpu.settings import Settings
 # By the spelling of an annotation. A Path is a file that travels with the job.
 _KINDS = {
     name: name
-    for name in ("bool", "int", "float", "str", "bytes", "Decimal", "date", "datetime", "ndarray", "Path")
+    for name in (
+        "bool",
+        "int",
+        "float",
+        "str",
+        "bytes",
+        "Decimal",
+        "date",
+        "datetime",
+        "ndarray",
+        "Path",
+        "Lookup",
+        "FileName",
+    )
 } | {
     "NDArray": "ndarray",
     "PosixPath": "Path",
 }
+_MARKS = ("Lookup", "FileName")
 _TRUTHS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _REQUIRED = inspect.Parameter.empty
 
@@ -33,21 +47,27 @@ class Parameter(NamedTuple):
     default: Any = _REQUIRED
 
 
-def declared(function: FunctionType) -> dict[str, Parameter]:
+def declared(function: FunctionType, arguments: int) -> dict[str, Parameter]:
+    """Takes how many come before the parameters."""
     found = {}
-    for name, parameter in list(inspect.signature(function).parameters.items())[2:]:
-        hint = type(parameter.default) if parameter.annotation is _REQUIRED else parameter.annotation
+    for name, parameter in list(inspect.signature(function).parameters.items())[arguments:]:
+        is_marked = type(parameter.default).__name__ in _MARKS
+        hint = (
+            type(parameter.default)
+            if parameter.annotation is _REQUIRED or is_marked
+            else parameter.annotation
+        )
         spelling = (
             hint.partition("[")[0].rpartition(".")[2]
             if isinstance(hint, str)
             else getattr(hint, "__name__", "")
         )
         kind = _KINDS.get(spelling)
-        if kind is None:
+        if kind is None or (kind in _MARKS and not is_marked):
             raise Error(
                 f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}: parameter `{name}` needs an "
                 "annotation or a default that is a bool, int, float, str, bytes, Decimal, date, "
-                "datetime, np.ndarray or Path"
+                "datetime, np.ndarray or Path; or the default hg.Lookup(KEY) or hg.FileName()"
             )
         found[name] = Parameter(kind, parameter.default)
     return found
@@ -70,9 +90,13 @@ def bind(
     values = {}
     for name, (kind, default) in parameters.items():
         value = given.get(name, default)
-        if value is _REQUIRED:
+        if kind == "FileName" and given.get(name):
             raise Error(
-                f"{job_name} needs --param {name}={'FILE' if kind in ('ndarray', 'Path') else 'VALUE'}"
+                f"parameter {name} of {job_name} takes the name of each record's file, so it cannot be given"
+            )
+        if value is _REQUIRED or (kind == "Lookup" and name not in given):
+            raise Error(
+                f"{job_name} needs --param {name}={'FILE' if kind in ('ndarray', 'Path', 'Lookup') else 'VALUE'}"
             )
         try:
             is_array = kind == "ndarray"
@@ -114,6 +138,8 @@ def _refuse_rounded(name: str, value: Any, is_long: np.ndarray) -> None:
 
 
 def _convert(kind: str, value: Any) -> Any:
+    if kind in _MARKS:  # A lookup has been read already.
+        return value if kind == "Lookup" else ""
     if kind == "Path":
         from pathlib import Path
 

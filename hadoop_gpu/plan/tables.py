@@ -6,38 +6,39 @@ mentions is read, and the fields' types are those of the values that it has emit
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
+from hadoop_gpu.columns.schema import parse_schema
 from hadoop_gpu.errors import CompileError, Error
-from hadoop_gpu.formats.typed.description import JSON, UNSEEN, ColumnSpec
+from hadoop_gpu.formats.typed.description import DECLARED, INFERRED, JSON, UNSEEN, ColumnSpec, TableSpec
 from hadoop_gpu.formats.typed.inference import Inferred
 from hadoop_gpu.formats.typed.sampling import TableSurvey
-from hadoop_gpu.formats.typed.writing import Output
-from hadoop_gpu.kernels import cache, datatypes, faults, references, snapshots
+from hadoop_gpu.kernels import cache, datatypes, faults, references
 from hadoop_gpu.kernels.datatypes import BIGINT, DATE, MEMBER, STRING, TIMESTAMP, VOID, Field, Fields
 from hadoop_gpu.operators.compiled_mapper import parameter_kinds
-from hadoop_gpu.operators.job_code import Functions
+from hadoop_gpu.operators.job_code import Functions, frozen_step
 from hadoop_gpu.operators.map_kernel import map_kernel
-from hadoop_gpu.operators.mapper import FIELD_FACT
 from hadoop_gpu.operators.named.layout import SUMMING, layout_of
 from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.plan.used_values import roots, walk
-from hadoop_gpu.settings import Settings
 
 # For a column that has shown only nulls, the first of these that the job can use.
 _GUESSES = (BIGINT, STRING, TIMESTAMP, DATE, datatypes.array_of(STRING), datatypes.array_of(BIGINT))
 
 
 def complete(
-    plan: Plan, functions: Functions, parameters: dict[str, Any], survey: TableSurvey | None, settings: Settings,
+    plan: Plan,
+    functions: Functions,
+    parameters: dict[str, Any],
+    survey: TableSurvey | None,
     facts: Mapping[str, str],
-) -> Plan:  # fmt: skip
+) -> Plan:
     inferred = survey.columns if survey else []
-    mentioned = _mentioned(inferred, functions, parameters)
+    named = mentioned(inferred, functions, parameters)
     failures: list[Error] = []
-    has_unseen = any(each.column.origin == UNSEEN for each in mentioned)
+    has_unseen = any(each.column.origin == UNSEEN for each in named)
     for is_compiled in {"compiled": [True], "interpreted": [True, False]}.get(plan.map.kind, [False]):
         for guess in _GUESSES if has_unseen else _GUESSES[:1]:
             columns = [_guessed(each.column, guess) for each in inferred]
@@ -45,25 +46,63 @@ def complete(
                 if is_compiled:
                     read, fields = _ask_compiler(plan, functions, parameters, columns)
                 else:
-                    read = {each.column.name for each in mentioned}
-                    fields = tuple(
-                        Field(fact.removeprefix(FIELD_FACT), type)
-                        for fact, type in facts.items()
-                        if fact.startswith(FIELD_FACT)
+                    read, fields = (
+                        {each.column.name for each in named},
+                        tuple(map(Field._make, facts.items())),
                     )
+                read |= {*(plan.map.key_columns or ())}
                 for each in (each for each in inferred if each.problem and each.column.name in read):
                     raise Error(each.problem)
-                return _with_fields(
-                    _with_columns(plan, survey, columns, read), fields, not is_compiled, settings
-                )
+                return _with_fields(_with_columns(plan, survey, columns, read), fields, not is_compiled)
             except Error as error:
                 failures.append(error)
     if survey and plan.map.kind == "compiled" and all(each.column.origin == UNSEEN for each in inferred):
         # The samples had no rows. Should a task find a value after all, the job starts again with its type.
         unchecked = plan._replace(map=plan.map._replace(kind="interpreted"))
-        return complete(unchecked, functions, parameters, survey, settings, facts)
+        return complete(unchecked, functions, parameters, survey, facts)
     first = failures[0 if plan.map.kind == "compiled" else -1]
-    raise _with_hints(first, mentioned, survey) if isinstance(first, CompileError) else first
+    raise _with_hints(first, named, survey) if isinstance(first, CompileError) else first
+
+
+def survey_of(fields: Fields) -> TableSurvey:
+    """Describes the rows of an earlier step."""
+    return TableSurvey(TableSpec(), [Inferred(ColumnSpec(*each, DECLARED)) for each in fields], True)
+
+
+def fields_of(columns: Sequence[Inferred], guess: str = STRING) -> Fields:
+    """`guess` is the type of a column that has shown only nulls."""
+    return tuple(Field(*_guessed(each.column, guess)[:2]) for each in columns)
+
+
+def with_types(survey: TableSurvey, fields: Fields) -> TableSurvey:
+    """Settles the types of those columns, so that later steps guess no others."""
+    types = dict(fields)
+    settled = [
+        each._replace(column=each.column._replace(type=types[each.column.name], origin=INFERRED))
+        if each.column.name in types
+        else each
+        for each in survey.columns
+    ]
+    return survey._replace(columns=settled)
+
+
+def for_later_step(plan: Plan, survey: TableSurvey) -> TableSurvey:
+    """Checks that the job can take an earlier step's rows. For a reducer, the key's columns are put first."""
+    if not plan.takes_table:
+        raise Error(f"{plan.name} follows another step, so its input must be hg.Table()")
+    if plan.map.file_parameter:
+        raise Error(
+            f"{plan.name} follows another step, so its rows are in no file; let the first job emit the name"
+        )
+    columns = {each.column.name: each for each in survey.columns}
+    for name, type in parse_schema(plan.read.schema):
+        if name in columns and columns[name].column.type != type:
+            raise Error(
+                f"the schema of {plan.name} makes {name} {type}, but an earlier step gives it as "
+                f'{columns[name].column.type}; give the Dataset of its files settings={{"hadoop_gpu.schema": ...}}'
+            )
+    first = [columns.pop(name) for name in plan.map.key_columns or ()]
+    return TableSurvey(TableSpec(), [*first, *columns.values()], True)
 
 
 def _guessed(column: ColumnSpec, guess: str) -> ColumnSpec:
@@ -74,7 +113,7 @@ def _guessed(column: ColumnSpec, guess: str) -> ColumnSpec:
     )
 
 
-def _mentioned(columns: list[Inferred], functions: Functions, parameters: dict[str, Any]) -> list[Inferred]:
+def mentioned(columns: list[Inferred], functions: Functions, parameters: dict[str, Any]) -> list[Inferred]:
     def words(value: Any) -> Iterator[str]:
         value = getattr(value, "__code__", value)
         if isinstance(value, CodeType):
@@ -104,8 +143,9 @@ def _ask_compiler(
     step = plan.map._replace(
         kind="compiled", columns=tuple(Field(*each[:2]) for each in columns) if plan.takes_table else None
     )
-    function = references.checked(snapshots.frozen(functions.map))
-    code = cache.portable(map_kernel(function, step, parameter_kinds(parameters)), "json", survey)[1]
+    function = references.checked(frozen_step(functions.map))
+    kinds = parameter_kinds(parameters | references.tables_of(function))
+    code = cache.portable(map_kernel(function, step, kinds), "json", survey)[1]
     read, emitted = json.loads(code.image)
     types: dict[str, str] = {}
     for place, name, type in sorted(emitted, key=lambda each: each[0]):
@@ -127,13 +167,15 @@ def _with_columns(plan: Plan, survey: TableSurvey | None, columns: list[ColumnSp
     return plan._replace(read=plan.read._replace(table=survey.table._replace(columns=wanted)), map=step)
 
 
-def _with_fields(plan: Plan, fields: Fields, learns: bool, settings: Settings) -> Plan:
+def _with_fields(plan: Plan, fields: Fields, learns: bool) -> Plan:
     if (grouping := plan.grouping) is None:
         return plan
-    needed = dict.fromkeys([*grouping.key, *(each.field for each in grouping.combined if each.field)])
+    needed = dict.fromkeys(
+        [*grouping.key, *(each.field for each in grouping.combined if each.field), *dict(grouping.sort)]
+    )
     for name in (name for name in needed if name not in dict(fields) and (fields or not learns)):
         raise Error(
-            f"{plan.name} emits no field {name!r}, which its key or combine names; it emits: "
+            f"{plan.name} emits no field {name!r}, which its key, sort or combine names; it emits: "
             f"{', '.join(dict(fields)) or 'nothing'}"
         )
     fields = tuple(
@@ -143,21 +185,16 @@ def _with_fields(plan: Plan, fields: Fields, learns: bool, settings: Settings) -
     fields = fields or tuple(Field(name, VOID) for name in needed)
     layout = layout_of(plan.name, fields, grouping)
     finite = tuple(dict.fromkeys(each.field for each in grouping.combined if each.how in SUMMING))
-    output = Output(
-        settings.format or "csv",
-        settings.compress,
-        tuple(filter(None, map(str.strip, settings.partition_by.split(",")))),
-    )
-    if not plan.write.is_read_back and (fields or not learns):
-        output = output.for_fields(plan.name, layout.output)
+    for name in (each.field for each in grouping.sort if datatypes.item_of(layout.type_of(each.field))):
+        raise Error(f"{plan.name} cannot sort by {name}, which is a list")
     step = plan.map._replace(fields=fields, finite=finite, learns_fields=learns)
-    return plan._replace(map=step, aggregates=layout.aggregates, write=plan.write._replace(output=output))
+    return plan._replace(map=step, aggregates=layout.aggregates)
 
 
-def _with_hints(error: Error, mentioned: list[Inferred], survey: TableSurvey | None) -> Error:
+def _with_hints(error: Error, named: list[Inferred], survey: TableSurvey | None) -> Error:
     text, hints = str(error), []
     line = datatypes.folded(text.rpartition("\n")[2])
-    used = [each for each in mentioned if datatypes.folded(each.column.name.split(MEMBER)[-1]) in line]
+    used = [each for each in named if datatypes.folded(each.column.name.split(MEMBER)[-1]) in line]
     for each in used:
         if each.problem:
             return Error(each.problem)
@@ -168,7 +205,12 @@ def _with_hints(error: Error, mentioned: list[Inferred], survey: TableSurvey | N
             )
     if used and not hints and re.search(r"has no `|does not take|is needed here", text):
         types = ", ".join(f"{each.column.label} as {each.column.type}" for each in used)
-        hints.append(f"The input was read with {types}. --schema declares other types.")
+        is_read = survey and survey.table.formats
+        hints.append(
+            f"The input was read with {types}. --schema declares other types."
+            if is_read
+            else f"It gets {types}."
+        )
     elif survey and "has no column" in text and not survey.table.has_header:
         hints.append(
             "The input seems to have no header. Name its columns with --schema, or pass -D hadoop_gpu.header=true."

@@ -1,28 +1,30 @@
 """What the runners have in common."""
 
 import contextlib
+import copy
 import itertools
 import json
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from hadoop_gpu import storage
+from hadoop_gpu.columns.block import Block
 from hadoop_gpu.errors import Error, StartAgain
-from hadoop_gpu.formats.pieces import InputReader, Piece, Read
+from hadoop_gpu.formats.pieces import InputReader, Piece, Read, display_name
 from hadoop_gpu.formats.tables.binary import BinaryTable
 from hadoop_gpu.formats.typed.description import TableSpec
 from hadoop_gpu.kernels.faults import describe_cause
 from hadoop_gpu.operators.mapper import FIELD_FACT
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.steps import Plan
-from hadoop_gpu.runners.collecting import Collected
+from hadoop_gpu.runners.collecting import Collected, collect
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.output_folder import OutputFolder
 from hadoop_gpu.runners.profiles import JobProfile
-from hadoop_gpu.settings import NAMES, read_settings
+from hadoop_gpu.settings import NAMES, OF_INPUT, Settings, read_settings
 from hadoop_gpu.storage.base import Stamp
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.urls import split_url
@@ -31,6 +33,7 @@ from hadoop_gpu.wsp.executor import Executor
 MIN_SPLIT, MAPS = "mapreduce.input.fileinputformat.split.minsize", "mapreduce.job.maps"
 WHOLE_FILES = 1 << 60
 _MANY_INTERPRETED = 100
+_CELL_BYTES, _PACKED = 7, (".parquet", ".orc", ".avro")
 _Result = TypeVar("_Result")
 
 
@@ -40,6 +43,11 @@ class Counts(NamedTuple):
     counters: dict[str, int]
     device: str
     interpreted: int = 0
+
+
+class Input(NamedTuple):
+    runner: "Runner"
+    job: BoundJob
 
 
 class DryRun(Exception):
@@ -75,6 +83,11 @@ def _cause(facts: dict[str, str]) -> str:
 
 
 class Runner(ABC):
+    # The other side of a join, which its next job reads too.
+    second: Input | None = None
+    # Whether its input has named columns, and neither lines nor rows of numbers.
+    has_only_tables = False
+
     def __init__(
         self,
         inputs: Sequence[str],
@@ -109,23 +122,63 @@ class Runner(ABC):
         return files
 
     def until_settled(self, attempt: Callable[[], _Result]) -> _Result:
-        """Makes the attempt again for as long as it ends in new facts. Those that are settings last for later runs."""
+        """Makes the attempt again for as long as it ends in new facts."""
         self.facts = {}
         while True:
             try:
                 return attempt()
             except StartAgain as error:
-                known = self.configuration | self.facts
-                new = {name: value for name, value in error.facts.items() if known.get(name) != value}
-                # A fact that is not a field's type is taken once, or a job could go round for ever.
-                if not any(name not in self.facts or name.startswith(FIELD_FACT) for name in new):
+                if not self.learn(error.facts):
                     raise
-                if not all(name.startswith(FIELD_FACT) for name in new):
-                    self.console.say(f"Starting again: {_cause(new)}")
-                self.facts |= new
-                self.configuration |= {name: value for name, value in new.items() if name in NAMES}
-                learnt = read_settings(self.configuration)
-                self.settings = self.settings._replace(quotes=learnt.quotes, escape=learnt.escape)
+
+    def learn(self, facts: Mapping[str, str]) -> bool:
+        """Returns whether any is worth another attempt. Those that are settings last for later runs."""
+        known = self.configuration | self.facts
+        new = {name: value for name, value in facts.items() if known.get(name) != value}
+        # A fact that is not a field's type is taken once, or a job could go round for ever.
+        if not any(name not in self.facts or name.startswith(FIELD_FACT) for name in new):
+            return False
+        if not all(name.startswith(FIELD_FACT) for name in new):
+            self.console.say(f"Starting again: {_cause(new)}")
+        self.facts |= new
+        self.configuration |= {name: value for name, value in new.items() if name in NAMES}
+        learnt = read_settings(self.configuration)
+        self.settings = self.settings._replace(quotes=learnt.quotes, escape=learnt.escape)
+        return True
+
+    def beside(self, second: Input) -> Self:
+        both = copy.copy(self)
+        both.second = second
+        return both
+
+    @property
+    def settings_here(self) -> Settings:
+        """For work in this process."""
+        return self.settings
+
+    def runs_like(self, other: "Runner") -> bool:
+        """Whether their settings differ only in how files are read."""
+        one, another = ({k: v for k, v in each.given.items() if k not in OF_INPUT} for each in (self, other))
+        return one == another
+
+    def can_read_with(self, other: "Runner") -> bool:
+        """Whether one job can read the files of both."""
+        return True
+
+    def guess_rows(self, columns: int) -> int:
+        """Takes 0 for lines."""
+        is_packed = any(storage.codec_of(file.url) or file.url.endswith(_PACKED) for file in self.files[:100])
+        return self.total_bytes * (4 if is_packed else 1) // (_CELL_BYTES * (columns or 8))
+
+    def can_be_split(self, reader: InputReader, url: str) -> bool:
+        if reader.rows and (
+            reader.arrow_file(reader.open(url)) if reader.table is not None else self.binary_table(url)
+        ):
+            return True
+        opened = reader.open(url)
+        return not opened.is_compressed and reader.can_split(
+            reader.encoding_of(display_name(url), opened.top)
+        )
 
     def use_files(self, files: list[storage.FileStatus]) -> None:
         """Forgets all that was learnt from earlier ones."""
@@ -215,8 +268,22 @@ class Runner(ABC):
     def write_file(self, url: str, data: bytes) -> None:
         self.file_system(url).write_bytes(url, data)
 
+    def collect(self, job: BoundJob) -> tuple[Collected, Counts]:
+        blocks, counts = self.blocks(job)
+        return collect(job.plan, blocks), counts
+
     @abstractmethod
-    def collect(self, job: BoundJob) -> tuple[Collected, Counts]: ...
+    def blocks(self, job: BoundJob) -> tuple[list[Block], Counts]:
+        """Returns the job's output."""
+
+    @abstractmethod
+    def store(
+        self, job: BoundJob, reducers: int, cleaning: contextlib.ExitStack
+    ) -> tuple[tuple["Runner", int], Counts]:
+        """Keeps the job's output until `cleaning` ends. Returns a runner over it, and its number of rows."""
+
+    @abstractmethod
+    def broadcast_bytes(self) -> int: ...
 
     @abstractmethod
     def executor_here(self, job: BoundJob) -> Executor:

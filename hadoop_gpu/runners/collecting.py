@@ -1,7 +1,7 @@
 """A job's output as arrays."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,30 @@ class Collected(NamedTuple):
 
 
 def collect(plan: Plan, blocks: Iterable[Block]) -> Collected:
-    if plan.grouping is None:
+    if plan.output is None:
         return Collected(*_pairs(plan, blocks), {})
     runs = list(blocks)
-    columns = {
-        field.name: _values([run[field.name] for run in runs], field.type) for field in plan.layout.output
-    }
+    columns = {field.name: _values([run[field.name] for run in runs], field.type) for field in plan.output}
     return Collected(np.zeros(0, object), np.zeros(0, object), columns)
+
+
+def as_arrow(plan: Plan, blocks: Iterable[Block]) -> Any:
+    import pyarrow as pa
+
+    from hadoop_gpu.columns import arrow
+
+    if (fields := plan.output) is None:
+        keys, values = _pairs(plan, blocks)
+        columns = {KEY: keys} | ({VALUE: list(values)} if plan.map.value or plan.has_reducer else {})
+        return pa.table(columns)
+    schema, device = pa.schema([(name, arrow.plain_type(type)) for name, type in fields]), CpuDevice()
+    batches = [
+        pa.record_batch(
+            [arrow.to_arrow(upload_column(device, [run[name]]), type) for name, type in fields], schema=schema
+        )
+        for run in blocks
+    ]
+    return pa.Table.from_batches(batches, schema)
 
 
 def _values(parts: list[Stored], type: str) -> np.ndarray:

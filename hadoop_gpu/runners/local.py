@@ -1,15 +1,20 @@
 """Runs a job in this process, with Hadoop's splits, partitions and layout of output."""
 
 import contextlib
+import copy
 import functools
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from hadoop_gpu import profiling, storage
+from hadoop_gpu.columns.block import Block
 from hadoop_gpu.devices.base import Array, Device
+from hadoop_gpu.errors import StartAgain
+from hadoop_gpu.operators.chaining import Tally
+from hadoop_gpu.operators.named.layout import VALUES, column_name
 from hadoop_gpu.operators.partitioning import Partitioner
+from hadoop_gpu.operators.runs import Held
 from hadoop_gpu.plan.bound import BoundJob
-from hadoop_gpu.runners import collecting
 from hadoop_gpu.runners.base import WHOLE_FILES, Counts, Runner
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.profiles import JobProfile
@@ -24,6 +29,7 @@ from hadoop_gpu.wsp.worker_pool import Outcome
 _MOST_NUMBERS_PER_BYTE = 0.5
 # As on a cluster. A task holds its pairs until it ends.
 _TASK_BYTES = 4 << 30
+_OF_DEVICES = ("device", "threads", "batch_bytes", "memory_bytes", "gpu_bytes", "gpus")
 
 
 class LocalRunner(Runner):
@@ -40,24 +46,67 @@ class LocalRunner(Runner):
         )
         self._resident: dict[bool, Resident] = {}
 
-    def collect(self, job: BoundJob) -> tuple[collecting.Collected, Counts]:
-        outcome = self._map_all(job)
-        blocks = self.executor_here(job).results(job, outcome.runs).collected()
-        return collecting.collect(job.plan, blocks), self._count([outcome])
+    def blocks(self, job: BoundJob) -> tuple[list[Block], Counts]:
+        outcome = self._with_second(self._map_all(job))
+        blocks = list(self.executor_here(job).results(job, outcome.runs, outcome.tally).collected())
+        return blocks, self._count([outcome])
+
+    def hold(self, job: BoundJob, limit: int = 1 << 62) -> tuple[Held, Counts]:
+        """Keeps the job's rows on the device if they fit. With no shuffle, it raises TooLarge past the limit."""
+        outcome, executor = (
+            self._with_second(self._map(job, self._splits, limit=limit)),
+            self.executor_here(job),
+        )
+        store, names = outcome.runs, [field.name for field in job.plan.output or ()]
+        if has_shuffle := job.plan.order != "input" or bool(job.after):
+            store = executor.new_store()
+            for _, rows in executor.results(job, outcome.runs, outcome.tally).tables(lambda rows: rows):
+                store.add(0, rows)
+        runs: list[Any] = store.on_device() or store.on_host()
+        runs = [
+            type(run)({name: run[name if has_shuffle else column_name(VALUES, name)] for name in names})
+            for run in runs
+        ]
+        return Held(runs, store), self._count([outcome])
+
+    def store(
+        self, job: BoundJob, reducers: int, cleaning: contextlib.ExitStack
+    ) -> tuple[tuple[Runner, int], Counts]:
+        from hadoop_gpu.runners.held import HeldRunner
+
+        held, counts = self.hold(job)
+        return (HeldRunner(self, held), sum(map(len, held.runs))), counts
+
+    def broadcast_bytes(self) -> int:
+        assert self._executor
+        return self._executor.broadcast_bytes
+
+    def borrow(self, executor: Executor | None) -> None:
+        """Takes over another runner's devices, unless it has its own or asks for others."""
+        if (
+            executor
+            and not self._executor
+            and all(getattr(executor.settings, each) == getattr(self.settings, each) for each in _OF_DEVICES)
+        ):
+            self._executor, self._said = copy.copy(executor), executor.describe()
+            self._executor.settings = self.settings
 
     def write(self, job: BoundJob, output: str, reducers: int) -> Counts:
         tasks = [self._splits] if reducers else _packed(self._splits, self.task_bytes(_TASK_BYTES))
         job, outcomes = job if reducers else job.with_plan(job.plan.map_only()), []
         with self.output_folder(output).writing_parts() as url:
             for task, splits in enumerate(tasks):
-                outcome, executor = self._map(job, splits), self.executor_here(job)
+                outcome, executor = self._with_second(self._map(job, splits)), self.executor_here(job)
                 is_total = job.plan.order == "total" and reducers > 1
                 partitioner = Partitioner(
                     max(reducers, 1),
                     choose_cuts(self, executor, job, reducers) if is_total else None,
                     job.plan.deciding_types,
                 )
-                results, create = executor.results(job, outcome.runs), functools.partial(self._create, url)
+                results, create = (
+                    executor.results(job, outcome.runs, outcome.tally),
+                    functools.partial(self._create, url),
+                )
                 if job.plan.write.output:
                     self.file_system(url).make_folders(url)  # It may get no partition.
                     results.write_tables(partitioner, task, create)
@@ -113,7 +162,8 @@ class LocalRunner(Runner):
     def _map_all(self, job: BoundJob) -> Outcome:
         """From the records that are on the device, if all of them are."""
         executor, outcome = self.executor_here(job), None
-        if job.plan.takes_table:  # Each job reads other columns.
+        # Each job on a table reads other columns, and kept records have lost their files.
+        if job.plan.takes_table or job.steps[0].plan.map.file_parameter:
             return self._map(job, self._splits)
         resident = self._resident.get(job.plan.takes_rows)
         if resident and resident.complete:
@@ -133,7 +183,20 @@ class LocalRunner(Runner):
             return self.settings.resident_bytes
         return min(device.free_bytes() * 2 // 3, device.limit // 4 or 1 << 62)
 
-    def _map(self, job: BoundJob, splits: list[storage.Split], keep: Resident | None = None) -> Outcome:
+    def _with_second(self, outcome: Outcome) -> Outcome:
+        if self.second:
+            runner, job = self.second
+            assert isinstance(runner, LocalRunner)
+            runner.borrow(self._executor)
+            try:
+                outcome.absorb(runner._map(job, runner._splits))
+            except StartAgain as error:
+                raise error.of_second_input() from None
+        return outcome
+
+    def _map(
+        self, job: BoundJob, splits: list[storage.Split], keep: Resident | None = None, limit: int = 1 << 62
+    ) -> Outcome:
         executor, done = self.executor_here(job), 0
         is_compressed = any(storage.codec_of(split.url) for split in splits)
         total = None if is_compressed else sum(split.length for split in splits)
@@ -149,22 +212,20 @@ class LocalRunner(Runner):
 
         reader = job.input_reader(self.settings, self.configuration, executor.piece_bytes(job.plan, total))
         pieces = (piece for split in splits for piece in self.pieces(reader, split))
-        return executor.map(job, pieces, advance, keep, total)
+        return executor.map(job, pieces, advance, keep, total, limit)
 
     def _count(self, outcomes: list[Outcome]) -> Counts:
         assert self._executor
-        counters, interpreted = Counter[str](), Counter[str]()
+        tally, records = Tally(), sum(each.records for each in outcomes)
         for outcome in outcomes:
-            counters.update(outcome.counters)
-            interpreted.update(outcome.interpreted)
-        self.note_interpreted(interpreted.total(), interpreted)
-        records, skipped = sum(each.records for each in outcomes), sum(each.skipped for each in outcomes)
+            tally.add(outcome.tally)
+        self.note_interpreted(tally.interpreted.total(), tally.interpreted)
         used = [kind for kind in ("gpu", "cpu") if any(each.records_by_device[kind] for each in outcomes)]
         if (state := self._executor.describe()) != self._said:
             self._said = state
             self.console.say(f"Went on with {state}")
         device = "+".join(used) or self._executor.device.kind
-        return Counts(records, skipped, dict(counters), device, interpreted.total())
+        return Counts(records, tally.skipped, dict(tally.counters), device, tally.interpreted.total())
 
 
 def _packed(splits: list[storage.Split], task_bytes: int) -> list[list[storage.Split]]:

@@ -27,8 +27,9 @@ def choose_cuts(runner: Runner, executor: Executor, job: BoundJob, reducers: int
     # A bad record is for the job itself to report.
     sampler = executor.with_settings(on_bad_record="skip")
     reader = job.input_reader(runner.settings, runner.configuration, _SAMPLE_BYTES)
-    job = job.with_plan(job.plan._replace(has_reducer=False))
-    runs = sampler.results(job, sampler.map(job, _sample(runner, reader)).runs).blocks()
+    job = job._replace(plan=job.plan._replace(has_reducer=False), after=())
+    outcome = sampler.map(job, _sample(runner, reader))
+    runs = sampler.results(job, outcome.runs, outcome.tally).blocks()
     keys = [run.key(row) for run in runs for row in range(len(run))]
     return tuple(keys[len(keys) * number // reducers] for number in range(1, reducers)) if keys else ()
 
@@ -103,7 +104,7 @@ def _sample(runner: Runner, reader: InputReader) -> Iterator[Piece]:
         starts = range(start, file.size, step)
         start = (start - file.size) % step
         try:
-            if not starts or _can_be_split(runner, reader, file.url):
+            if not starts or runner.can_be_split(reader, file.url):
                 for at in starts:
                     split = storage.Split(file.url, at, min(step, file.size - at))
                     yield from islice(_decoded(runner.pieces(reader, split)), 1)
@@ -114,12 +115,3 @@ def _sample(runner: Runner, reader: InputReader) -> Iterator[Piece]:
             heads += 1
             with runner.reading(file.url) as read:
                 yield from islice(reader.stream(display_name(file.url), read), _HEAD_PIECES)
-
-
-def _can_be_split(runner: Runner, reader: InputReader, url: str) -> bool:
-    if reader.rows and (
-        reader.arrow_file(reader.open(url)) if reader.table is not None else runner.binary_table(url)
-    ):
-        return True
-    opened = reader.open(url)
-    return not opened.is_compressed and reader.can_split(reader.encoding_of(display_name(url), opened.top))

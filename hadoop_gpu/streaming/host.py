@@ -22,9 +22,7 @@ def run_map(job: TaskJob, configuration: Mapping[str, str], host: StreamingHost)
     stdin = _open_stdin()
     input_format = configuration.get("mapred.input.format.class", routes.TEXT_FORMAT)
 
-    def route(reader: InputReader, counters: Counter[str]) -> Iterator[Piece]:
-        if input_format in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT):
-            return routes.framed(reader, read_frames(stdin), counters, input_format == routes.DIRECT_FORMAT)
+    def pieces(reader: InputReader, counters: Counter[str]) -> Iterator[Piece]:
         # Streaming leaves the keys out by default only for the stock class.
         usual = "true" if input_format == routes.TEXT_FORMAT else "false"
         keyed = (
@@ -32,6 +30,8 @@ def run_map(job: TaskJob, configuration: Mapping[str, str], host: StreamingHost)
         )
         return lines(reader, stdin.read, counters, keyed, input_format)
 
+    is_framed = input_format in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT)
+    route = routes.of_frames(lambda: read_frames(stdin)) if is_framed else routes.Route(pieces)
     phases.run_map(job, configuration, host, route)
 
 

@@ -95,7 +95,7 @@ def _named_file(path: str) -> ModuleType:
 
 
 def _jobs_in(module: ModuleType) -> dict[str, Job]:
-    return {key: value for key, value in vars(module).items() if isinstance(value, Job)}
+    return {key: value for key, value in vars(module).items() if type(value) is Job}
 
 
 def _refuse_a_script(path: str, source: bytes) -> None:

@@ -95,9 +95,8 @@ def _past_header(
     ):
         found = _LINE_END.search(first, at)
         at, skipped = found.end() if found else len(first), skipped + 1
-    if url and not keyed:
-        name += f" (the split that starts at byte {split_start})"
-    yield from reader.rest(Source(name, dialect, b"", keyed, skipped), None, first[at:], read)
+    place = f"{name} (the split that starts at byte {split_start})" if url and not keyed else name
+    yield from reader.rest(Source(place, dialect, b"", keyed, skipped, file=name), None, first[at:], read)
 
 
 def _look_at(reader: InputReader, url: str, java_checks: bool, first_lines: bytes, split_start: int) -> _File:

@@ -1,21 +1,25 @@
 """A task's map phase and reduce phase."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 from hadoop_gpu import profiling
 from hadoop_gpu.devices.sizing import usable_cores
-from hadoop_gpu.formats.pieces import InputReader, Piece, Read, Source
+from hadoop_gpu.errors import StartAgain
+from hadoop_gpu.formats.pieces import InputReader, Read, Source
 from hadoop_gpu.formats.readers import peek_names
-from hadoop_gpu.plan.parameters import has_text_table
-from hadoop_gpu.settings import Settings, read_settings, refuse_unknown
-from hadoop_gpu.task import job_counters, shuffle
+from hadoop_gpu.operators.chaining import Tally
+from hadoop_gpu.plan.bound import BoundJob
+from hadoop_gpu.settings import OF_INPUT, Settings, read_settings, refuse_unknown
+from hadoop_gpu.task import job_counters, routes, shuffle
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import COUNTER_GROUP, INTERPRETED_GROUP, Heartbeat, Host
+from hadoop_gpu.task.routes import Route
 from hadoop_gpu.task.task_job import TaskJob
-from hadoop_gpu.wsp.executor import open_executor
+from hadoop_gpu.wsp.executor import Executor, open_executor
+from hadoop_gpu.wsp.worker_pool import Outcome
 
-Route = Callable[[InputReader, Counter[str]], Iterable[Piece]]
 Batches = Iterable[tuple[Sequence[bytes], Sequence[bytes]]]
 # Each thread holds a batch, and a task's memory is bounded.
 _MAX_THREADS, _MEMORY_BYTES = 16, 640 << 20
@@ -26,23 +30,25 @@ def run_map(task_job: TaskJob, configuration: Mapping[str, str], host: Host, rou
     reducers = shuffle.reducers_of(task_job.plan, configuration)
     shuffle.check_map(task_job.plan, reducers, settings, host)
     with Heartbeat(host, configuration, settings.batch_timeout, fail_task) as heartbeat:
-        given = task_job.parameters_in(configuration)
-        job = task_job.bind(given, None, settings)
+        job = task_job.for_mapper(configuration, settings)
         executor = open_executor(job, settings)
         if settings.device in ("auto", "hybrid"):
             host.status(f"running on {executor.describe()}")
-        reader = job.input_reader(settings, configuration, executor.piece_bytes(job.plan))
-        pieces = route(reader, counters)
-        if job.plan.takes_rows and has_text_table(dict(job.plan.parameters), given):
-            # In a hand-written command, no submitter has matched the table's columns with the input's.
-            names, pieces = peek_names(pieces)
-            job = task_job.bind(given, names, settings)
-        if not reducers or settings.shuffle != "blocks":
-            job = job.with_plan(job.plan.map_only())
-        outcome = executor.map(job, pieces, heartbeat.advance)
+        if task_job.second:
+            outcome = _map_both_sides(task_job, job, executor, configuration, route, counters, heartbeat)
+        else:
+            reader = job.input_reader(settings, configuration, executor.piece_bytes(job.plan))
+            pieces = route.pieces(reader, counters)
+            if task_job.needs_names(configuration):
+                # In a hand-written command, no submitter has matched the table's columns with the input's.
+                names, pieces = peek_names(pieces)
+                job = task_job.for_mapper(configuration, settings, names)
+            if not reducers or settings.shuffle != "blocks":
+                job = job.with_plan(job.plan.map_only())
+            outcome = executor.map(job, pieces, heartbeat.advance)
         if executor.times_shrunk:
             host.status(f"ran out of GPU memory, and went on with {executor.describe()}")
-        results = executor.results(job, outcome.runs, heartbeat.advance)
+        results = executor.results(job, outcome.runs, outcome.tally, heartbeat.advance)
         with profiling.phase("emit"):
             if reducers:
                 shuffle.send_to_reducers(results, configuration, settings, host)
@@ -50,19 +56,47 @@ def run_map(task_job: TaskJob, configuration: Mapping[str, str], host: Host, rou
                 shuffle.send_output(results, configuration, host)
     for kind, records in outcome.records_by_device.items():
         counters[f"records on {kind}"] = records
-    counters["records skipped"], counters["bytes spilled"] = outcome.skipped, outcome.runs.spilled_bytes
-    for cause, count in outcome.interpreted.most_common(1):
-        counters["records interpreted"] = outcome.interpreted.total()
-        host.count(INTERPRETED_GROUP, cause, count)
+    counters["bytes spilled"] = outcome.runs.spilled_bytes
     if executor.why_no_gpu:
         counters["tasks with no usable gpu"] = counters[f"fell back as {executor.why_no_gpu.cause}"] = 1
     if executor.times_shrunk:
         counters["restarts with smaller batches"] = executor.times_shrunk
-    for name, amount in counters.items():
-        host.count(COUNTER_GROUP, name, amount)
-    job_counters.report(host, outcome.counters, "mapreduce.task.partition" in configuration)
+    _report(counters, outcome.tally, configuration, host)
     executor.add_to_profile()
     _report_profile("map", configuration, host)
+
+
+def _map_both_sides(
+    task_job: TaskJob, job: BoundJob, executor: Executor, configuration: Mapping[str, str], route: Route,
+    counters: Counter[str], heartbeat: Heartbeat,
+) -> Outcome:  # fmt: skip
+    """The splits of a join's two sides follow each other, so one task may get some of each."""
+    assert task_job.second and route.frames
+    other, given = task_job.second
+    own = ChainMap(given, dict.fromkeys(OF_INPUT, ""), configuration)  # type: ignore[arg-type]
+    second = other.for_mapper(own, _task_settings(own))
+    sides = {path: each is second for each in (job, second) for path in each.plan.read.paths}
+    whole = executor.map(job, [])
+    for is_second, frames in itertools.groupby(route.frames(), routes.side_finder(sides)):
+        reading, used = (second, own) if is_second else (job, configuration)
+        settings = _task_settings(used)
+        reader = reading.input_reader(settings, used, executor.piece_bytes(job.plan))
+        pieces = routes.framed(reader, frames, counters)
+        try:
+            whole.absorb(executor.with_settings(**settings._asdict()).map(reading, pieces, heartbeat.advance))
+        except StartAgain as error:
+            raise error.of_second_input() if is_second else error from None
+    return whole
+
+
+def _report(counters: Counter[str], tally: Tally, configuration: Mapping[str, str], host: Host) -> None:
+    counters["records skipped"] = tally.skipped
+    for cause, count in tally.interpreted.most_common(1):
+        counters["records interpreted"] = tally.interpreted.total()
+        host.count(INTERPRETED_GROUP, cause, count)
+    for name, amount in counters.items():
+        host.count(COUNTER_GROUP, name, amount)
+    job_counters.report(host, tally.counters, "mapreduce.task.partition" in configuration)
 
 
 def run_reduce(
@@ -92,12 +126,14 @@ def run_reduce(
             reader = InputReader(settings, configuration, False, executor.piece_bytes(job.plan))
             pieces = reader.rest(Source("the shuffle"), None, b"", read or _as_lines(batches))
             store = executor.map(job, pieces, heartbeat.advance).runs
-        results = executor.results(job, store, heartbeat.advance)
+        results = executor.results(job, store, tally := Tally(), heartbeat.advance)
         with profiling.phase("emit"):
             if is_combiner:
                 shuffle.send_to_reducers(results, configuration, settings, host)
             else:
                 shuffle.send_output(results, configuration, host)
+    if job.after:
+        _report(Counter(), tally, configuration, host)
     if not is_combiner:
         _report_profile("reduce", configuration, host)
 

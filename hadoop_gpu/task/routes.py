@@ -8,7 +8,7 @@ import contextlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from hadoop_gpu import storage
@@ -20,7 +20,7 @@ from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
 from hadoop_gpu.settings import ENCODINGS
 from hadoop_gpu.storage import java_source, layouts
 from hadoop_gpu.storage.streams import reader_of
-from hadoop_gpu.storage.urls import parent_url
+from hadoop_gpu.storage.urls import parent_url, split_url
 
 BLOCK_FORMAT, DIRECT_FORMAT = "hadoop_gpu.BlockInputFormat", "hadoop_gpu.DirectInputFormat"
 TEXT_FORMAT = "org.apache.hadoop.mapred.TextInputFormat"
@@ -38,6 +38,27 @@ class FrameKey(NamedTuple):
 
 
 Frame = tuple[FrameKey, bytes | bytearray]
+
+
+class Route(NamedTuple):
+    pieces: Callable[[InputReader, Counter[str]], Iterable[Piece]]
+    # On the routes that have them, in place of `pieces`.
+    frames: Callable[[], Iterable[Frame]] | None = None
+
+
+def of_frames(frames: Callable[[], Iterable[Frame]]) -> Route:
+    return Route(lambda reader, counters: framed(reader, frames(), counters), frames)
+
+
+def side_finder(sides: Mapping[str, bool]) -> Callable[[Frame], bool]:
+    """Takes each file's side of a join by its path, since Hadoop may spell the rest of its url otherwise."""
+
+    def side_of(frame: Frame) -> bool:
+        if (path := split_url(frame[0].url)[2]) not in sides:
+            raise Error(f"{frame[0].url} is on neither side of the join")
+        return sides[path]
+
+    return side_of
 
 
 def parse_key(key: bytes) -> FrameKey:
@@ -67,9 +88,8 @@ def check_place(reader: InputReader, url: str) -> None:
             layouts.check_places([file], storage.file_system(url, reader.configuration))
 
 
-def framed(
-    reader: InputReader, frames: Iterable[Frame], counters: Counter[str], wants_direct: bool
-) -> Iterator[Piece]:
+def framed(reader: InputReader, frames: Iterable[Frame], counters: Counter[str]) -> Iterator[Piece]:
+    wants_direct = reader.configuration.get("mapred.input.format.class") == DIRECT_FORMAT
     head, encoding, source, start, top_lines = b"", "", None, 0, 0
     frames = iter(frames)
     for key, value in frames:

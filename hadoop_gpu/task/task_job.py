@@ -1,33 +1,49 @@
-"""The job of one task: a plan that its submitter sent, or else one that the task makes from the job's file."""
+"""The job of one task: the stage that its submitter sent, or else one that the task plans from the job's file."""
 
-from collections.abc import Callable, Mapping, Sequence
-from types import SimpleNamespace
-from typing import cast
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.operators.job_code import Functions, JobCode
+from hadoop_gpu.operators.held import HeldTable
+from hadoop_gpu.operators.job_code import Functions
 from hadoop_gpu.plan import parameters
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.job import Job, bind, code_for, functions_for
-from hadoop_gpu.plan.steps import Plan
+from hadoop_gpu.plan.steps import Plan, from_json
 from hadoop_gpu.settings import PARAMETER_PREFIX, Settings
 
 
-class TaskJob:
-    def __init__(self, load: Callable[[], Job | Functions], plan: Plan | None = None) -> None:
-        """With a plan, `load` gives the job's functions, and only when one must be called or compiled."""
-        self._load, self._job = load, None
-        if plan is None:
-            self._job = cast(Job, load())
-            plan = self._job._plan
-            if plan.is_typed:
-                raise Error(
-                    f"{plan.name} reads a Table or emits named fields, whose types are found when it is submitted; "
-                    "start it with `hadoop-gpu run`, and --on streaming or --on pipes"
-                )
-        self.plan = plan
+class OwnJob:
+    """For a hand-written command."""
 
-    def parameters_in(self, configuration: Mapping[str, str]) -> dict[str, str]:
+    second = None
+
+    def __init__(self, job: Job) -> None:
+        self._job, self.plan = job, job._plan
+        if self.plan.is_typed or "Lookup" in dict(self.plan.parameters).values():
+            raise Error(
+                f"{self.plan.name} reads a Table or emits named fields, whose types are found when it is submitted; "
+                "start it with `hadoop-gpu run`, and --on streaming or --on pipes"
+            )
+
+    def needs_names(self, configuration: Mapping[str, str]) -> bool:
+        """Whether a parameter is a table whose columns must be matched with the input's."""
+        return self.plan.takes_rows and parameters.has_text_table(
+            dict(self.plan.parameters), self._given(configuration)
+        )
+
+    def for_mapper(
+        self, configuration: Mapping[str, str], settings: Settings, data_names: Sequence[str] | None = None
+    ) -> BoundJob:
+        return bind(self._job, self._given(configuration), data_names, settings)
+
+    def for_reducer(self, settings: Settings) -> BoundJob:
+        """A reducer has no use for the mapper, or for its parameters."""
+        step = self.plan.map._replace(is_checked=settings.checked)
+        plan = self.plan._replace(map=step).for_reducer(settings.shuffle)
+        return BoundJob(plan, code_for(plan, lambda: functions_for(self._job._functions, plan)), {})
+
+    def _given(self, configuration: Mapping[str, str]) -> dict[str, str]:
         # Streaming's environment cannot be listed by name, so the declared ones are looked up too.
         listed = [
             name.removeprefix(PARAMETER_PREFIX) for name in configuration if name.startswith(PARAMETER_PREFIX)
@@ -39,24 +55,49 @@ class TaskJob:
         ]
         return {name: configuration[PARAMETER_PREFIX + name] for name in names}
 
-    def bind(
-        self, given: Mapping[str, str], data_names: Sequence[str] | None, settings: Settings
+
+class SentJob:
+    """Takes what `runners/submit/bundle.py` wrote. A step's code is loaded only when it must be called or compiled."""
+
+    def __init__(self, sent: Mapping[str, Any]) -> None:
+        self._sent, self.plan = sent, from_json(sent["plan"])
+        # The other side of a join, and the settings by which it is read.
+        self.second = (SentJob(sent["second"]), sent["second"]["settings"]) if "second" in sent else None
+
+    def needs_names(self, configuration: Mapping[str, str]) -> bool:
+        return False
+
+    def for_mapper(
+        self, configuration: Mapping[str, str], settings: Settings, data_names: Sequence[str] | None = None
     ) -> BoundJob:
-        if self._job:
-            return bind(self._job, given, data_names, settings)
-        declared = {name: parameters.Parameter(kind) for name, kind in self.plan.parameters}
-        return BoundJob(
-            self.plan, self._code(self.plan), parameters.bind(self.plan.name, declared, given, None, settings)
+        # Where there is a shuffle, the steps after it are the reducers'.
+        after = self._steps("after", settings) if self.plan.order == "input" else ()
+        return _step(self._sent, self.plan, settings)._replace(
+            before=self._steps("before", settings), after=after
         )
 
     def for_reducer(self, settings: Settings) -> BoundJob:
-        """A reducer has no use for the mapper, or for its parameters."""
-        step = self.plan.map._replace(is_checked=settings.checked) if self._job else self.plan.map
-        plan = self.plan._replace(map=step).for_reducer(settings.shuffle)
-        return BoundJob(plan, self._code(plan), {})
+        plan = self.plan.for_reducer(settings.shuffle)._replace(parameters=())
+        return _step(self._sent, plan, settings)._replace(after=self._steps("after", settings))
 
-    def _code(self, plan: Plan) -> JobCode:
-        def functions() -> Functions:
-            return functions_for(self._job or cast(Job, SimpleNamespace(_functions=self._load())), plan)
+    def _steps(self, place: str, settings: Settings) -> tuple[BoundJob, ...]:
+        return tuple(_step(each, from_json(each["plan"]), settings) for each in self._sent[place])
 
-        return code_for(plan, functions)
+
+TaskJob = OwnJob | SentJob
+
+
+def _step(sent: Mapping[str, Any], plan: Plan, settings: Settings) -> BoundJob:
+    def functions() -> Functions:
+        from hadoop_gpu.task.shipped_jobs import load_shipped
+
+        return functions_for(load_shipped(sent["job"]), plan)
+
+    declared = {name: parameters.Parameter(kind) for name, kind in plan.parameters}
+    given = {
+        name: (HeldTable.read if kind == "Lookup" else str)(sent["parameters"][name])
+        for name, kind in plan.parameters
+    }
+    return BoundJob(
+        plan, code_for(plan, functions), parameters.bind(plan.name, declared, given, None, settings)
+    )

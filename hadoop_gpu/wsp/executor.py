@@ -12,6 +12,7 @@ from hadoop_gpu.devices.cpu import CpuDevice, host_free_bytes
 from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small, usable_cores
 from hadoop_gpu.errors import DeviceError, OutOfDeviceMemory
 from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.operators.chaining import Tally
 from hadoop_gpu.operators.runs import RunStore
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.steps import Plan
@@ -26,6 +27,7 @@ from hadoop_gpu.wsp.worker_pool import Outcome, Work, WorkerPool
 # A GPU's own thread spins while it waits, and its readers need a core too.
 _CORES_PER_GPU = 2
 _BYTES_PER_GPU = 256 << 20
+_ANY_WEIGHT = 1 << 62
 # Under `auto`: the work left that repays a CUDA context, and that which repays starting the CPU's workers.
 _GPU_PAYS_SECONDS, _CPU_PAYS_SECONDS, _COMPUTE_BOUND = 0.4, 1.5, 0.85
 
@@ -112,16 +114,35 @@ class Executor:
     def piece_bytes(self, plan: Plan, total_bytes: int | None = None) -> int:
         return self._lead.piece_bytes(plan, total_bytes)
 
-    def new_store(self) -> RunStore:
+    @property
+    def broadcast_bytes(self) -> int:
+        """The most that the side of a join may weigh, if it is to be held whole."""
+        return self._lead.run_bytes // 2 if self.gpus else self._memory // 4
+
+    def new_store(self, limit: int = _ANY_WEIGHT) -> RunStore:
         lead = self._lead
-        return RunStore(self._memory // 2, lead.device if lead.on_gpu else None, lead.run_bytes)
+        return RunStore(self._memory // 2, lead.device if lead.on_gpu else None, lead.run_bytes, limit)
 
     def results(
-        self, job: BoundJob, store: RunStore, on_progress: Callable[[int], None] = lambda size: None
+        self,
+        job: BoundJob,
+        store: RunStore,
+        tally: Tally,
+        on_progress: Callable[[int], None] = lambda size: None,
     ) -> Results:
+        """The steps after the shuffle add to the `tally`."""
         lead, spare = self._lead, None if self.settings.device == "gpu" else self._cpu.device
+        later = None
+        if job.after:
+            from hadoop_gpu.wsp.after_shuffle import LaterSteps
+
+            largest = lead.merge_bytes if lead.on_gpu else max(lead.merge_bytes, self._memory // 8)
+            skips = self.settings.on_bad_record == "skip"
+            later = LaterSteps(job, lead.device, self._cpu.device, lead.batch_bytes, largest, skips, tally)
         seed = self.settings.values_seed
-        return Results(job, store, lead.device, spare, lead.merge_bytes, lead.workers, seed, on_progress)
+        return Results(
+            job, store, lead.device, spare, lead.merge_bytes, lead.workers, seed, on_progress, later
+        )
 
     def map(
         self,
@@ -130,6 +151,7 @@ class Executor:
         on_progress: Callable[[int], None] = lambda size: None,
         resident: Resident | None = None,
         total_bytes: int | None = None,
+        limit: int = _ANY_WEIGHT,
     ) -> Outcome:
         """When a GPU runs out of memory, this starts again with smaller batches, and in the end on the CPU."""
         self._reconsider(job)
@@ -137,7 +159,7 @@ class Executor:
         queue = Queue(pieces, can_restart=bool(self.gpus or self.gpu_can_wait))
         while True:
             try:
-                outcome = self._attempt(Work(job, queue, resident, total_bytes, on_progress))
+                outcome = self._attempt(Work(job, queue, resident, total_bytes, on_progress), limit)
                 break
             except OutOfDeviceMemory as error:
                 failure = OutOfDeviceMemory(str(error))  # Without the frames, which hold the arrays.
@@ -170,7 +192,7 @@ class Executor:
         if self.gpu_can_wait and (self._seconds_on_cpu > 2 * _GPU_PAYS_SECONDS or not job.plan.is_exact):
             self.open_gpus(job)
 
-    def _attempt(self, work: Work) -> Outcome:
+    def _attempt(self, work: Work, limit: int = _ANY_WEIGHT) -> Outcome:
         def call_gpus(pool: WorkerPool) -> list[Processor]:
             if self.gpu_can_wait and pool.seconds > 0.1 and pool.seconds_left > _GPU_PAYS_SECONDS:
                 self.open_gpus(work.job)
@@ -188,7 +210,7 @@ class Executor:
         elif work.queue and work.total_bytes and self.gpus and self.settings.device == "auto":
             helpers = call_cpu if work.job.plan.is_exact else None
         readers = max(self.threads // max(len(self.gpus), 1), 1)
-        pool = WorkerPool(work, self.settings, self.new_store(), self._memory, readers)
+        pool = WorkerPool(work, self.settings, self.new_store(limit), self._memory, readers)
         outcome = pool.run(self._processors, helpers)
         self._seconds_on_cpu += pool.seconds
         return outcome

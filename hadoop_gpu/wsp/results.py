@@ -5,7 +5,6 @@ import contextlib
 import functools
 import itertools
 import math
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -18,13 +17,16 @@ from hadoop_gpu.devices.base import Device
 from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.formats import pairs
 from hadoop_gpu.operators import grouping, merging, sorting
+from hadoop_gpu.operators.named.layout import layout_of
 from hadoop_gpu.operators.partitioning import Partitioner
 from hadoop_gpu.operators.runs import RunStore, parts_of
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.profiling import phase, steps
+from hadoop_gpu.wsp.ordering import each_in_order
 
 if TYPE_CHECKING:
     from hadoop_gpu.formats.typed import writing
+    from hadoop_gpu.wsp.after_shuffle import LaterSteps
 
 _Item = TypeVar("_Item")
 _LEAST_WEIGHT = 1 << 20
@@ -46,6 +48,7 @@ class Results(NamedTuple):
     threads: int
     values_seed: int | None
     on_progress: Callable[[int], None]
+    later: "LaterSteps | None" = None
     part_weight: int = _PART_WEIGHT
 
     def shuffle_lines(self) -> Iterator[np.ndarray]:
@@ -86,15 +89,15 @@ class Results(NamedTuple):
         """Gives the output as `blocks` does, but with named fields as their own columns."""
         return (
             self.blocks()
-            if self.job.plan.grouping is None
+            if self.job.plan.output is None
             else (found for _, found in self.tables(block.download))
         )
 
     def write_tables(self, partitioner: Partitioner, first_part: int, create: "writing.Create") -> None:
         from hadoop_gpu.formats.typed import writing
 
-        output, fields = self.job.plan.write.output, self.job.plan.layout.output
-        assert output
+        output, fields = self.job.plan.write.output, self.job.plan.output
+        assert output and fields is not None
         with contextlib.ExitStack() as stack:
             numbers = range(first_part, first_part + partitioner.reducers)
             parts = [
@@ -111,8 +114,41 @@ class Results(NamedTuple):
         self, encode: Callable[[Batch], _Item], partitioner: Partitioner = _ONE_PART
     ) -> Iterator[tuple[int, _Item]]:
         """Gives the output of a job of named fields, encoded batch by batch, after the number of each batch's part."""
+        if not (best := self.job.plan.write.best):
+            return self._after_steps(encode, partitioner)
+        from hadoop_gpu.operators.limiting import best_rows
+
+        rows = (batch for _, batch in self._after_steps(lambda batch: batch, partitioner))
+        return ((0, encode(batch)) for batch in best_rows(layout_of("", self.job.plan.output, best), rows))
+
+    def _after_steps(
+        self, encode: Callable[[Batch], _Item], partitioner: Partitioner
+    ) -> Iterator[tuple[int, _Item]]:
+        from hadoop_gpu.operators.named import finishing
+
+        plan, later = self.job.plan, self.later
+        if not later:
+            return self._finished(encode, partitioner)
+        if not self.job.after[0].plan.map.takes_groups:
+            units = self._finished(functools.partial(finishing.narrowed, plan.name, plan.rows), partitioner)
+            return later.run(units, encode, self.threads)
+        from hadoop_gpu.wsp.whole_groups import stretch_of, whole_groups
+
+        # A GPU needs many groups at once.
+        stretches = self._replace(part_weight=self.weight)._each(
+            functools.partial(stretch_of, plan.layout), partitioner, True
+        )
+        groups = whole_groups(stretches, later.largest // partitioner.reducers, lambda: later.disk)
+        return later.run(groups, encode, self.threads)
+
+    def _finished(
+        self, encode: Callable[[Batch], _Item], partitioner: Partitioner
+    ) -> Iterator[tuple[int, _Item]]:
         from hadoop_gpu.operators.named import finishing, ranks
 
+        if self.job.plan.grouping is None:
+            yield from self._each(encode, partitioner, True)
+            return
         layout, is_empty = self.job.plan.layout, True
         items: Iterator[tuple[int, _Item]]
         if layout.ranked:
@@ -148,6 +184,16 @@ class Results(NamedTuple):
         )
 
     def _each(
+        self, finish: Callable[[Batch], _Item], partitioner: Partitioner, is_final: bool, merges: bool = True
+    ) -> Iterator[tuple[int, _Item]]:
+        if not self.job.plan.grouping or (limit := self.job.plan.grouping.limit) is None:
+            return self._ranges(finish, partitioner, is_final, merges)
+        from hadoop_gpu.operators.limiting import first_rows
+
+        merged = (batch for _, batch in self._ranges(lambda batch: batch, _ONE_PART, is_final))
+        return ((0, finish(batch)) for batch in first_rows(merged, limit))
+
+    def _ranges(
         self, finish: Callable[[Batch], _Item], partitioner: Partitioner, is_final: bool, merges: bool = True,
         stored: list[Block] | None = None,
     ) -> Iterator[tuple[int, _Item]]:  # fmt: skip
@@ -203,14 +249,14 @@ class Results(NamedTuple):
             return [part for run in runs for part in parts_of(run, min(self.weight, self.part_weight))]
 
         if not stored and (parts := on_device()):
-            return itertools.chain.from_iterable(_in_order(from_device, parts, self.threads))
+            return each_in_order(from_device, parts, self.threads)
         stored = stored or (self._thinned(self.store.on_host()) if merges else self.store.on_host())
         ranges = (
             merging.key_ranges(stored, self.weight, bool(plan.aggregates))
             if merges
             else _windows(stored, self.weight)
         )
-        return itertools.chain.from_iterable(_in_order(from_host, ranges, self.threads))
+        return each_in_order(from_host, ranges, self.threads)
 
     def _thinned(self, runs: list[Block]) -> list[Block]:
         """Merges neighbouring runs first, if so many overlap that a range would take only a few rows from each."""
@@ -222,7 +268,7 @@ class Results(NamedTuple):
         def joined(chains: list[list[Block]]) -> list[Block]:
             own = list(itertools.chain(*chains))
             return [
-                self.store.keep(run) for _, run in self._each(block.download, _ONE_PART, False, True, own)
+                self.store.keep(run) for _, run in self._ranges(block.download, _ONE_PART, False, True, own)
             ]
 
         # The runs of a chain follow each other in the order of their keys.
@@ -235,27 +281,3 @@ class Results(NamedTuple):
 
 def _windows(runs: list[Block], weight: int) -> Iterator[list[merging.Slice]]:
     return ([(run, start, stop)] for run in runs for start, stop, _ in run.windows(weight))
-
-
-def _in_order(work: Callable[[Any], _Item], items: Iterable[Any], threads: int) -> Iterator[_Item]:
-    """Even one thread works ahead, while the caller writes what it has."""
-    rest = iter(items)
-    first = list(itertools.islice(rest, 2))
-    if len(first) < 2:
-        yield from map(work, first)
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    under_way: deque[Future[_Item]] = deque()
-
-    def oldest() -> _Item:
-        with phase(None):
-            return under_way.popleft().result()
-
-    with ThreadPoolExecutor(threads) as pool:
-        for item in itertools.chain(first, rest):
-            under_way.append(pool.submit(work, item))
-            if len(under_way) > threads:
-                yield oldest()
-        while under_way:
-            yield oldest()

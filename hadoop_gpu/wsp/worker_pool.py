@@ -16,6 +16,7 @@ from hadoop_gpu.devices.base import Array
 from hadoop_gpu.formats.bad_records import BadRecord
 from hadoop_gpu.formats.pieces import Piece
 from hadoop_gpu.formats.readers import Parsed
+from hadoop_gpu.operators.chaining import Tally
 from hadoop_gpu.operators.runs import RunStore
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.settings import Settings
@@ -32,10 +33,12 @@ _LAST = 1 << 62
 class Outcome(NamedTuple):
     runs: RunStore
     records_by_device: Counter[str]
-    skipped: int
-    counters: Counter[str]
-    # The records that compiled code left to the interpreter, by cause.
-    interpreted: Counter[str]
+    tally: Tally
+
+    def absorb(self, other: "Outcome") -> None:
+        self.runs.absorb(other.runs)
+        self.records_by_device.update(other.records_by_device)
+        self.tally.add(other.tally)
 
     @property
     def records(self) -> int:
@@ -55,7 +58,7 @@ class Work(NamedTuple):
 class WorkerPool:
     def __init__(self, work: Work, settings: Settings, store: RunStore, memory: int, readers: int) -> None:
         self._work, self._settings, self._store, self._memory = work, settings, store, memory
-        self._readers, self._context = readers, work.job.map_context()
+        self._readers, self._contexts = readers, [each.map_context() for each in (*work.job.before, work.job)]
         self._members: list[tuple[Processor, Worker, Pace]] = []
         self._last_steps: list[Callable[[], None]] = []
         self._line_counts: dict[int, int] = {}
@@ -91,26 +94,32 @@ class WorkerPool:
         self._is_paced = is_shared and not self._settings.batch_bytes
         tasks = [task for processor in processors for task in self._enlist(processor)]
         # A debugger expects the main thread. So may a job's file, which a task imports when a worker first needs it.
-        code, serves_imports = self._work.job.code, self._work.job.declared is None and len(tasks) > 1
+        codes, serves_imports = (
+            [each.code for each in self._contexts],
+            self._work.job.declared is None and len(tasks) > 1,
+        )
         own = None if helpers or serves_imports else tasks.pop(0)
         profiling.end_start_up()
         self._started = time.perf_counter()
         try:
-            code.on_need = self._changed.set if serves_imports else None
+            for code in codes:
+                code.on_need = self._changed.set if serves_imports else None
             self._start(tasks)
             if own:
                 own()
             while self._running and -1 not in self._failures:
                 self._changed.wait(_LOOK_EVERY_SECONDS if helpers else None)
                 self._changed.clear()
-                code.load_if_needed()
+                for code in codes:
+                    code.load_if_needed()
                 if helpers and self._running and not self._failures and self._add_helpers(helpers):
                     helpers = None
         except BaseException as error:
             self._failures[-1] = error
             raise
         finally:
-            code.on_need = None
+            for code in codes:
+                code.on_need = None
         return self._outcome()
 
     def _add_helpers(self, helpers: Callable[["WorkerPool"], list[Processor]]) -> bool:
@@ -136,10 +145,7 @@ class WorkerPool:
         new_sink, finish = job.sinks(self._store, processor.workers, processor.group_bytes)
         self._last_steps.append(finish)
         while len(tasks) < processor.workers:
-            sink = new_sink()
-            worker = Worker(
-                job, job.mapper_class(self._context, device, job.keyed(sink), budget), sink, skips, budget
-            )
+            worker = Worker(job, self._contexts, device, new_sink(), skips, budget)
             pace = Pace(device.role, processor.piece_bytes(job.plan, total_bytes))
             self._members.append((processor, worker, pace))
             steps = (
@@ -207,7 +213,7 @@ class WorkerPool:
                 number, began = numbers.pop(0), time.perf_counter()
                 yield number
                 pace.take(piece.size, began)
-                taken += piece.size
+                taken += (size := piece.held.weight if piece.held else piece.size)
                 worker.sink.share_done = min(taken * processor.workers / (total_bytes or 1), 1)
                 keep = functools.partial(resident.keep, number) if resident else None
                 self._line_counts[number] = worker.take_piece(piece, text, keep)
@@ -215,8 +221,8 @@ class WorkerPool:
                 pace.note(piece.size, ended - last, ended - began)
                 last = ended
                 with self._lock:
-                    self._done_bytes += piece.size
-                on_progress(piece.size)
+                    self._done_bytes += size
+                on_progress(size)
 
     def _outcome(self) -> Outcome:
         if self._failures:
@@ -229,14 +235,13 @@ class WorkerPool:
             raise error
         for step in self._last_steps:
             step()
-        counters, records = Counter(dict.fromkeys(self._work.job.plan.map.counters, 0)), Counter[str]()
-        skipped, interpreted = 0, Counter[str]()
+        names = (name for each in self._work.job.steps for name in each.plan.map.counters)
+        tally, records = Tally(counters=Counter(dict.fromkeys(names, 0))), Counter[str]()
         for processor, worker, _ in self._members:
-            counters.update(worker.mapper.counters)
-            interpreted.update(worker.mapper.interpreted)
             records[processor.device.role] += worker.records
-            skipped += worker.skipped
-        return Outcome(self._store, records, skipped, counters, interpreted)
+            for own in worker.tallies:
+                tally.add(own)
+        return Outcome(self._store, records, tally)
 
 
 def _take_batches(worker: Worker, batches: Iterator[tuple[int, Parsed]]) -> Generator[int, None, None]:

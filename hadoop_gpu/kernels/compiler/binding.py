@@ -21,6 +21,7 @@ _SPECIALISED: dict[type, Callable[..., Any]] = {
     language.NumbersOnly: outputs.numbers_only,
     language.Unpack: outputs.unpack,
     language.RowAt: outputs.row_at,
+    language.GroupAt: outputs.group_at,
     language.LowestScores: lowest_scores,
     warps.HalfScores: half_scores,
 }

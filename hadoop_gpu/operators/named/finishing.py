@@ -12,6 +12,7 @@ from hadoop_gpu.columns.types import BYTES, FLOAT, INT, INT128
 from hadoop_gpu.devices.base import Kernel
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels import datatypes, wide
+from hadoop_gpu.kernels.datatypes import Fields
 from hadoop_gpu.kernels.language import (
     INFINITY_BITS,
     SIGN_BIT,
@@ -51,9 +52,35 @@ def kernels(layout: Layout) -> list[Kernel]:
 def finish(layout: Layout, groups: Batch) -> Batch:
     if not layout.combined:
         return Batch({field.name: groups[column_name(VALUES, field.name)] for field in layout.fields})
-    columns = compound_keys.unpack(groups[KEY], layout.key_types, not layout.ranked)[0]
+    columns = compound_keys.unpack(groups[KEY], layout.key_types, layout.is_open)[0]
     columns += [_result(each, layout.type_of(each.field), groups) for each in layout.combined]
     return Batch({field.name: column for field, column in zip(layout.output, columns, strict=True)})
+
+
+def narrowed(job_name: str, fields: Fields, rows: Batch) -> Batch:
+    """A sum of integers has 128 bits, but a later step takes 64."""
+    columns, device, count = dict(rows.columns), rows.device, len(rows)
+    for name in (name for name, type in fields if type == datatypes.BIGINT and rows[name].type == INT128):
+        long, is_over = rows[name], device.zeros(1, np.int64)
+        columns[name] = Column(INT, device.empty(count, np.int64), (), long.valid)
+        given = long.cells, long.valid or 0, long.valid is not None, count
+        device.launch(_narrow, count, *given, columns[name].cells, is_over)
+        if is_over.item(0):
+            raise Error(
+                f"a sum in the column {name} of {job_name} does not fit in the 64 bits that a later step takes; "
+                "emit its terms as Decimals or floats"
+            )
+    return Batch(columns)
+
+
+def _narrow(cells: Int64s, valid: Bytes, has_nulls: int, count: int, short: Int64s, is_over: Int64s) -> None:
+    for row in range(first_thread(), count, thread_count()):
+        short[row] = cells[2 * row]
+        if cells[2 * row + 1] != cells[2 * row] >> 63 and (not has_nulls or valid[row] != 0):
+            is_over[0] = 1
+
+
+NARROWING = (_narrow,)
 
 
 def of_nothing(layout: Layout) -> Block:
@@ -76,7 +103,7 @@ def of_nothing(layout: Layout) -> Block:
 def describe_key(layout: Layout, keys: Column, row: int) -> str:
     from hadoop_gpu.columns.arrow import to_python
 
-    columns = compound_keys.unpack(keys.part(row, row + 1), layout.key_types, not layout.ranked)[0]
+    columns = compound_keys.unpack(keys.part(row, row + 1), layout.key_types, layout.is_open)[0]
     return repr(
         {
             field.name: to_python(column, field.type)[0]

@@ -18,7 +18,16 @@ from hadoop_gpu.kernels.language import (
     thread_count,
 )
 from hadoop_gpu.kernels.wide import approximate
-from hadoop_gpu.operators.named.layout import FLOATS, HALVES, ONES, SQUARES, VALUES, Layout, column_name
+from hadoop_gpu.operators.named.layout import (
+    FLOATS,
+    HALVES,
+    ONES,
+    SQUARES,
+    VALUES,
+    Layout,
+    Order,
+    column_name,
+)
 from hadoop_gpu.operators.runs import Sink
 
 
@@ -41,7 +50,7 @@ class Keying:
 
     def add(self, fields: Batch) -> None:
         layout, device, count = self._layout, fields.device, len(fields)
-        if not layout.key and not layout.combined:
+        if not (layout.key or layout.combined or layout.sort):
             self._sink.add(
                 Batch({column_name(VALUES, name): column for name, column in fields.columns.items()})
             )
@@ -59,9 +68,7 @@ class Keying:
             return _MAKERS[form](made(FLOATS if form == SQUARES else VALUES, field))
 
         with profiling.phase("combine" if layout.combined else "sort"):
-            key = compound_keys.pack(
-                device, count, [fields[each.name] for each in layout.key], layout.key_types, not layout.ranked
-            )
+            key = key_of(layout, fields)
             names = [aggregate.field for aggregate in layout.aggregates] or list(layout.kept)
             columns = {name: made(*name.split(" ", 1)) for name in names}
             batches = [Batch({KEY: _joined((key, 0)) if layout.ranked else key} | columns)]
@@ -79,6 +86,13 @@ class Keying:
         made.cache_clear()  # It refers to itself, and would keep the columns until a collection.
         for batch in batches:
             self._sink.add(batch)
+
+
+def key_of(layout: Layout, fields: Batch) -> Column:
+    order = [*(Order(each.name) for each in layout.key), *layout.sort]
+    columns, types = [fields[each.field] for each in order], [layout.type_of(each.field) for each in order]
+    descending = [place for place, each in enumerate(order) if each.is_descending]
+    return compound_keys.pack(fields.device, len(fields), columns, types, layout.is_open, descending)
 
 
 def _joined(*parts: tuple[Column, int]) -> Column:

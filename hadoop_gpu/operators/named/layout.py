@@ -29,9 +29,20 @@ class Combined(NamedTuple):
     how: str
 
 
+class Order(NamedTuple):
+    field: str
+    is_descending: bool = False
+
+    def __str__(self) -> str:
+        return "-" * self.is_descending + datatypes.label_of(self.field)
+
+
 class Grouping(NamedTuple):
     key: tuple[str, ...] = ()
     combined: tuple[Combined, ...] = ()
+    # The order of each key's rows, and how many of all the rows are kept.
+    sort: tuple[Order, ...] = ()
+    limit: int | None = None
 
 
 class Layout(NamedTuple):
@@ -42,6 +53,13 @@ class Layout(NamedTuple):
     # The fields whose values are counted under longer keys.
     ranked: tuple[str, ...]
     output: Fields
+    sort: tuple[Order, ...] = ()
+    limit: int | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether nothing follows the key's fields in a packed key."""
+        return not self.ranked and not self.sort
 
     @property
     def key_types(self) -> tuple[str, ...]:
@@ -95,7 +113,7 @@ def layout_of(job_name: str, fields: Fields, grouping: Grouping) -> Layout:
                 f"{job_name}: the key {field.name} is a list; emit a row for each of its items instead"
             )
     if not grouping.combined:
-        return Layout(fields, key, (), (), (), fields)
+        return Layout(fields, key, (), (), (), fields, grouping.sort, grouping.limit)
     typed = [(each, types.get(each.field, VOID)) for each in grouping.combined]
     results = [Field(each.name, _result_type(job_name, each, type)) for each, type in typed]
     aggregates = dict.fromkeys(part for each, type in typed for part in parts_of(each, type))

@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import itertools
 import json
 import marshal
 import os
@@ -19,9 +20,9 @@ import numpy as np
 
 from hadoop_gpu.folders import PACKAGE, cache_folder
 from hadoop_gpu.kernels import cache
+from hadoop_gpu.operators.held import HeldTable
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.runners.submit.shipping import ship_job
-from hadoop_gpu.settings import PARAMETER_PREFIX
 from hadoop_gpu.storage.local import replace_file
 from hadoop_gpu.task import JOB_FOLDER
 
@@ -69,22 +70,36 @@ def toolkit_zip() -> str:
 
 def write_job(
     path: str,
-    job: BoundJob | None,
-    settings: Mapping[str, str],
+    jobs: Sequence[BoundJob],
+    settings: Sequence[Mapping[str, str]],
     kernels: Mapping[str, cache.Code],
 ) -> None:
-    """With no job, the tasks check their machines instead."""
-    settings = dict(settings)
+    """Takes a job and its settings for each input. With no job, the tasks check their machines instead."""
+    numbers = itertools.count(1)
+
+    def described(job: BoundJob) -> dict[str, Any]:
+        folder = f"step-{next(numbers)}"
+        return {
+            "plan": job.plan._replace(kernels=job.code.fingerprints()),
+            "job": job.declared and ship_job(archive, folder, job.declared),
+            "parameters": {
+                name: _add_parameter(archive, f"{folder}/{name}", each)
+                for name, each in job.parameters.items()
+            },
+            "before": list(map(described, job.before)),
+            "after": list(map(described, job.after)),
+        }
+
     with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
-        if not job:
+        if not jobs:
             version = f"submitters_python={sys.version_info.major}.{sys.version_info.minor}\n"
             archive.writestr("probe.sh", version + Path(__file__).with_name("probe.sh").read_text())
-        reference = ship_job(archive, "mapper", job.declared) if job and job.declared else None
-        for name, value in job.parameters.items() if job else ():
-            settings[PARAMETER_PREFIX + name] = _add_parameter(archive, name, value)
         archive.writestr("kernels.zip", pack_kernels(kernels))
-        plan = job and job.plan._replace(kernels=job.code.fingerprints())
-        archive.writestr("task.json", json.dumps({"job": reference, "plan": plan, "settings": settings}))
+        first, *second = (
+            each | {"settings": own}
+            for each, own in zip(list(map(described, jobs)) or [{}], settings, strict=True)
+        )
+        archive.writestr("task.json", json.dumps(first | dict(zip(["second"], second, strict=False))))
 
 
 def pack_kernels(kernels: Mapping[str, cache.Code]) -> bytes:
@@ -93,11 +108,6 @@ def pack_kernels(kernels: Mapping[str, cache.Code]) -> bytes:
         for name, code in kernels.items():
             archive.writestr(name, cache.encode(name, code))
     return data.getvalue()
-
-
-def code_folder(job: BoundJob | None) -> str:
-    """Where the job's file and its helpers came from."""
-    return os.path.dirname(job.declared._functions.map.__code__.co_filename) if job and job.declared else ""
 
 
 def _is_sound(path: str) -> bool:
@@ -117,6 +127,9 @@ def _sources(folder: str, prefix: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _add_parameter(archive: zipfile.ZipFile, name: str, value: Any) -> str:
+    if isinstance(value, HeldTable):
+        archive.writestr(f"parameters/{name}.table", value.to_bytes())
+        return f"{JOB}/parameters/{name}.table"
     if isinstance(value, np.ndarray):
         np.save(buffer := BytesIO(), value)
         archive.writestr(f"parameters/{name}.npy", buffer.getvalue())

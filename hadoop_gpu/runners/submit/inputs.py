@@ -25,14 +25,14 @@ class Inputs:
 
     def patterns(self, files: Sequence[storage.FileStatus]) -> list[str]:
         """One for each file. Given a folder, Hadoop might find other files in it, or another order."""
-        return [storage.escape_input(self._in_reach(file.url)) for file in files]
+        return [storage.escape_input(self.in_reach(file.url)) for file in files]
 
     def forget_copies(self) -> None:
         if self._folder:
             self._staging.file_system(self._folder).delete(self._folder)
         self._folder, self._copies = None, {}
 
-    def _in_reach(self, url: str) -> str:
+    def in_reach(self, url: str) -> str:
         if not (self._staging.is_remote and storage.local_path(url)):
             return url
         if not self._folder:

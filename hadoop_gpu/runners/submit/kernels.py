@@ -18,15 +18,18 @@ _CLUSTER_ARCHITECTURES = [75, 80, 90, 100, 120]
 
 
 def compile_kernels(
-    job: BoundJob | None, settings: Settings, on_this_machine: bool
+    job: BoundJob | None, settings: Settings, on_this_machine: bool, second: BoundJob | None = None
 ) -> tuple[dict[str, cache.Code], str | None]:
     """Returns the cache entries, and why none is for a GPU, if `auto` had to leave those out."""
+    jobs = [each for each in (job, second) if each]
 
     def kernels(device_kind: str, maps: bool = True) -> list[Kernel]:
         if not job:  # The tasks check their machines by finding lines.
             return records.kernels(b"")
         reducer = job.with_plan(job.plan.for_reducer("text" if settings.shuffle == "text" else "blocks"))
-        mapping = job.map_kernels(device_kind, settings.record_delimiter) if maps else []
+        mapping = [
+            own for each in jobs if maps for own in each.map_kernels(device_kind, settings.record_delimiter)
+        ]
         return list(
             dict.fromkeys(
                 [*mapping, *reducer.map_kernels(device_kind, b""), *job.result_kernels(device_kind)]
@@ -49,8 +52,13 @@ def compile_kernels(
     maps_on_cpu = settings.device in ("cpu", "hybrid", "python") or (
         settings.device == "auto" and not on_this_machine
     )
-    # On a cluster, a reducer of totals is given no GPU.
-    if maps_on_cpu or why_no_gpu or (job and job.plan.shuffles_totals and not on_this_machine):
+    # On a cluster, a reducer of totals is given no GPU. Anywhere, a key with very many rows is reduced on the CPU.
+    reduces_on_cpu = any(
+        (job.plan.shuffles_totals and not on_this_machine)
+        or any(each.plan.map.takes_groups for each in job.after)
+        for job in jobs
+    )
+    if maps_on_cpu or why_no_gpu or reduces_on_cpu:
         for kernel in kernels("cpu", maps_on_cpu or bool(why_no_gpu)):
             entries.update(cpu.entries(kernel))
     return entries, why_no_gpu

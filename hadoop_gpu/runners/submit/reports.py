@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 
 from hadoop_gpu.errors import BadRecordError, Error, StartAgain
-from hadoop_gpu.runners.submit import bundle
 from hadoop_gpu.runners.submit.staging import FileSystems
 from hadoop_gpu.storage.urls import name_of
 from hadoop_gpu.task.failure import PERMANENT, START_AGAIN
@@ -13,7 +12,6 @@ from hadoop_gpu.task.failure import PERMANENT, START_AGAIN
 _MAX_READ = 20
 # A task that only lost its parent knows less than the parent does.
 _ORPHANED = re.compile(r": Hadoop (has gone|aborted|closed)|: cannot write the output: Broken pipe")
-_SHIPPED_CODE = re.compile(rf"""[^\s"']*{bundle.JOB}/code/""")
 
 
 class Reports:
@@ -23,7 +21,7 @@ class Reports:
     def is_hopeless(self) -> bool:
         return any(report.startswith(PERMANENT) for report in self.read())
 
-    def failure(self, cause: str, originals: Mapping[str, str], code_folder: str) -> Error:
+    def failure(self, cause: str, originals: Mapping[str, str]) -> Error:
         """The one error to show, with staged files under the names that the user knows. `cause` is Hadoop's."""
         found = [report for report in self.read() if not _ORPHANED.search(report)]
         if not found:
@@ -34,7 +32,6 @@ class Reports:
         report = min(
             found, key=lambda report: [not report.startswith(PERMANENT + each) for each in (START_AGAIN, "")]
         )
-        report = _SHIPPED_CODE.sub(lambda _: f"{code_folder}/", report)
         for staged, original in originals.items():
             report = report.replace(staged, original)
         if facts:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.plan.steps import Plan
+from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.runners.base import Counts, Runner
 from hadoop_gpu.runners.submit.client import Counters
 from hadoop_gpu.runners.submit.staging import FileSystems
@@ -31,7 +31,7 @@ def take_parts(file_system: FileSystems, folder: str) -> list[bytes]:
     return parts
 
 
-def count(runner: Runner, plan: Plan, groups: Counters) -> Counts:
+def count(runner: Runner, job: BoundJob, groups: Counters) -> Counts:
     own = groups.get(COUNTER_GROUP, {})
     if not own:
         raise Error("the job ended, but Hadoop gave no counters; is its history server running?")
@@ -39,7 +39,8 @@ def count(runner: Runner, plan: Plan, groups: Counters) -> Counts:
         "Hadoop job done; " + ", ".join(f"{name}: {own[name]:,}" for name in sorted(own) if own[name])
     )
     by_device = {kind: own[f"records on {kind}"] for kind in ("gpu", "cpu") if f"records on {kind}" in own}
-    counters = {name: job_counters.total(groups, name) for name in plan.map.counters}
+    steps = (*job.steps, *(runner.second.job.steps if runner.second else ()))
+    counters = {name: job_counters.total(groups, name) for each in steps for name in each.plan.map.counters}
     interpreted = own.get("records interpreted", 0)
     runner.note_interpreted(interpreted, Counter(groups.get(INTERPRETED_GROUP, {})))
     return Counts(

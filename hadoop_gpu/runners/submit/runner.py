@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import copy
 import functools
 import itertools
 import os
@@ -11,16 +12,19 @@ import sys
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
 
 from hadoop_gpu import profiling, storage
+from hadoop_gpu.columns.block import Block
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.errors import Error
-from hadoop_gpu.formats.pieces import Read, display_name
+from hadoop_gpu.formats.pieces import InputReader, Read, display_name
 from hadoop_gpu.formats.tables import quoting
+from hadoop_gpu.formats.typed.description import TableSpec
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.steps import Plan
-from hadoop_gpu.runners import collecting, survey
-from hadoop_gpu.runners.base import Counts, DryRun, Runner
+from hadoop_gpu.runners import survey
+from hadoop_gpu.runners.base import Counts, DryRun, Input, Runner
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.installation import find_hadoop
 from hadoop_gpu.runners.profiles import SHUFFLED_BYTES, JobProfile
@@ -38,9 +42,11 @@ from hadoop_gpu.settings import (
     FILES_ARE_WHOLE,
     FIRST_FILE_COLUMNS,
     NAMES,
+    OF_INPUT,
     PARAMETER_PREFIX,
     RECORD_DELIMITER,
     TASK_BYTES,
+    Settings,
 )
 from hadoop_gpu.storage.configuration import final_names, integer_setting
 from hadoop_gpu.storage.java_source import java_file_system
@@ -50,9 +56,14 @@ from hadoop_gpu.task.probe import SAMPLE
 from hadoop_gpu.wsp.executor import Executor, open_executor
 
 _TASK_COUNTERS = "org.apache.hadoop.mapreduce.TaskCounter"
+# Every task holds it, beside its batches.
+_BROADCAST_BYTES = 256 << 20
 
 
 class HadoopRunner(Runner):
+    # Beside a second input, the runner that has only its own files.
+    _first: Runner | None = None
+
     def __init__(
         self,
         protocol: str,
@@ -88,8 +99,9 @@ class HadoopRunner(Runner):
     def default_reducers(self, plan: Plan) -> int:
         load = self._load(plan)
         usual = options.usual_reducers(self._protocol, load, self.settings, self._on_cluster, usable_cores())
-        has_one_row = plan.grouping is not None and not plan.grouping.key
-        return integer_setting(self.given, "mapreduce.job.reduces", min(usual, 1) if has_one_row else usual)
+        return integer_setting(
+            self.given, "mapreduce.job.reduces", min(usual, 1) if plan.has_one_reducer else usual
+        )
 
     def rehearse(self) -> None:
         self._staging.rehearsal = []
@@ -106,20 +118,72 @@ class HadoopRunner(Runner):
                 read = decompressed
             yield read
 
-    def collect(self, job: BoundJob) -> tuple[collecting.Collected, Counts]:
+    def blocks(self, job: BoundJob) -> tuple[list[Block], Counts]:
         # However large the input, the keys must come back in one order, and reduced as in a local run.
-        plan = job.plan._replace(write=job.plan.write._replace(is_read_back=True))
-        parts, counters = self._read_back(
-            job.with_plan(plan), 0 if plan.order == "input" else max(super().default_reducers(plan), 1)
+        plan = job.plan._replace(write=job.plan.write._replace(is_read_back=True, output=None))
+        reducers = 1 if plan.has_one_reducer else max(super().default_reducers(plan), 1)
+        reports = self._new_reports()
+        output, counters = self._submit(
+            job.with_plan(plan), reports, None, reducers * (plan.order != "input"), self._plain
         )
-        blocks = (block for part in parts for block in shuffle.read_back(part))
-        return collecting.collect(plan, blocks), results.count(self, plan, counters)
+        parts = results.take_parts(self.file_system, output)
+        return [block for part in parts for block in shuffle.read_back(part)], results.count(
+            self, job, counters
+        )
+
+    def store(
+        self, job: BoundJob, reducers: int, cleaning: contextlib.ExitStack
+    ) -> tuple[tuple[Runner, int], Counts]:
+        from hadoop_gpu.formats.typed.writing import Output
+
+        reports, plan = (
+            self._new_reports(),
+            job.plan._replace(write=job.plan.write._replace(output=Output("parquet"))),
+        )
+        cleaning.callback(self._staging.remove_folder, output := f"{reports.folder}.rows")
+        counts = results.count(
+            self, job, self._submit(job.with_plan(plan), reports, output, reducers, self._plain)[1]
+        )
+        later = copy.copy(self)
+        later.second, later._route = None, "direct"
+        later.configuration = {
+            name: value for name, value in self.configuration.items() if name not in OF_INPUT
+        }
+        later.use_files(storage.list_inputs([storage.escape_input(output)], later.configuration))
+        reader = InputReader(later.settings, later.configuration, True, 1, TableSpec())
+        files = (reader.arrow_file(reader.open(file.url)) for file in later.files)
+        return (later, sum(sum(file.counts) for file in files if file)), counts
+
+    def broadcast_bytes(self) -> int:
+        return min(_BROADCAST_BYTES, self.settings.memory_bytes // 4 or _BROADCAST_BYTES)
+
+    def beside(self, second: Input) -> Self:
+        both = super().beside(second)
+        both._first, both.files = self, [*self.files, *second.runner.files]
+        both.total_bytes += second.runner.total_bytes
+        both._route = "blocks" if self._route == "lines" else self._route
+        return both
+
+    def can_read_with(self, other: Runner) -> bool:
+        """Java cuts all of a job's files into records alike. Parquet files, which stages pass on, are not cut."""
+        cuts = [
+            (each.settings.record_delimiter, each.settings.quotes == quoting.MULTI_LINE)
+            for each in (self, other)
+        ]
+        is_text = [not each.files[0].url.endswith(".parquet") for each in (self, other) if each.files]
+        return (cuts[0] == cuts[1] or is_text[1:] == [False]) and _for_hadoop(
+            other.given
+        ).items() <= _for_hadoop(self.given).items()
+
+    @property
+    def settings_here(self) -> Settings:
+        # The workers may have a GPU where this machine has none.
+        device = "auto" if self.settings.device in ("gpu", "hybrid") else self.settings.device
+        return self.settings._replace(device=device, threads=0, gpus=0)
 
     def executor_here(self, job: BoundJob) -> Executor:
         if self._executor is None:
-            # The workers may have a GPU where this machine has none.
-            device = "auto" if self.settings.device in ("gpu", "hybrid") else self.settings.device
-            self._executor = open_executor(job, self.settings._replace(device=device, threads=0, gpus=0), 0)
+            self._executor = open_executor(job, self.settings_here, 0)
         return self._executor
 
     def write(self, job: BoundJob, output: str, reducers: int) -> Counts:
@@ -137,7 +201,7 @@ class HadoopRunner(Runner):
                 folder.files.make_folders(work)
                 for name, part in results.list_parts(self.file_system, written).items():
                     copy_file(self.file_system, part, f"{work}/{name}")
-            return results.count(self, job.plan, counters)
+            return results.count(self, job, counters)
 
     def probe(self) -> tuple[list[str], str | None]:
         """Runs a task for each line of the input. Returns their reports, and why the job failed if it did."""
@@ -153,12 +217,11 @@ class HadoopRunner(Runner):
     def close(self) -> None:
         self._remove()
 
-    def _read_back(self, job: BoundJob, reducers: int) -> tuple[list[bytes], Counters]:
-        """Runs a job whose output is for this process alone, and so is plain whatever the settings."""
+    @property
+    def _plain(self) -> dict[str, str]:
+        """The user's settings, for a job whose output is for the toolkit alone."""
         given = {name: value for name, value in self.given.items() if not setting_rules.shapes_parts(name)}
-        given[setting_rules.COMPRESS] = "false"
-        output, counters = self._submit(job, self._new_reports(), None, reducers, given)
-        return results.take_parts(self.file_system, output), counters
+        return given | {setting_rules.COMPRESS: "false"}
 
     def _new_reports(self) -> Reports:
         return Reports(self.file_system, self._staging.make_folder(f"job-{next(self._numbers)}"))
@@ -191,7 +254,7 @@ class HadoopRunner(Runner):
         began = time.time()
         try:
             if not client.run(command, reports.is_hopeless):
-                raise reports.failure(client.cause(), self._inputs.originals, bundle.code_folder(job))
+                raise reports.failure(client.cause(), self._inputs.originals)
         except BaseException:
             self._staging.remove_job_files(client.job_folder)
             raise
@@ -228,22 +291,33 @@ class HadoopRunner(Runner):
         return is_read_directly and not has_runs and all(storage.local_path(file.url) for file in self.files)
 
     def _write_bundle(self, folder: str, job: BoundJob | None, own: dict[str, str], reports: str) -> None:
-        kernels, why_no_gpu = compile_kernels(job, self.settings, not self._on_cluster)
+        inputs = [Input(self._first or self, job), *filter(None, [self.second])] if job else []
+        kernels, why_no_gpu = compile_kernels(
+            job, self.settings, not self._on_cluster, self.second and self.second.job
+        )
         if why_no_gpu and job:
             self._warn_once(f"no GPU kernels go with the job: {why_no_gpu}", is_news=self._on_cluster)
-        settings = {
-            name: self.configuration[name]
-            for name in (*NAMES, RECORD_DELIMITER)
-            if name in self.configuration
-        }
-        settings |= own
-        settings[FIRST_FILE_COLUMNS] = self.settings.first_file_columns
-        settings[ENCODINGS] = survey.shipped_encodings(self, job.plan) if job else ""
+        settings = [_task_settings(runner, each) | own for runner, each in inputs] or [
+            _task_settings(self, None) | own
+        ]
         pythons = [self.settings.python] if self.settings.python else [sys.executable, "python3"]
         if self.settings.environment:
             pythons = [f"./{bundle.ENVIRONMENT}/bin/python"]
         bundle.write_toolkit(f"{folder}/files", pythons, display_name(reports))
-        bundle.write_job(f"{folder}/files/{bundle.JOB}.zip", job, settings, kernels)
+        bundle.write_job(
+            f"{folder}/files/{bundle.JOB}.zip", list(map(self._placed, inputs)), settings, kernels
+        )
+
+    def _placed(self, given: Input) -> BoundJob:
+        """Tells the job where its files lie for the tasks."""
+        runner, job = given
+        urls = {file.url: self._inputs.in_reach(file.url) for file in runner.files}
+        names = tuple((display_name(copy), display_name(url)) for url, copy in urls.items() if copy != url)
+        read = job.plan.read._replace(
+            originals=names if job.steps[0].plan.map.file_parameter else (),
+            paths=tuple(split_url(url)[2] for url in urls.values()) if self.second else (),
+        )
+        return job.with_plan(job.plan._replace(read=read))
 
     def _command(
         self,
@@ -305,6 +379,17 @@ class HadoopRunner(Runner):
         if message not in self._said:
             self._said.add(message)
             (self.console.warn if is_news else self.console.say)(message)
+
+
+def _task_settings(runner: Runner, job: BoundJob | None) -> dict[str, str]:
+    settings = {
+        name: runner.configuration[name]
+        for name in (*NAMES, RECORD_DELIMITER)
+        if name in runner.configuration
+    }
+    settings[FIRST_FILE_COLUMNS] = runner.settings.first_file_columns
+    settings[ENCODINGS] = survey.shipped_encodings(runner, job.plan) if job else ""
+    return settings
 
 
 def _for_hadoop(given: Mapping[str, str]) -> dict[str, str]:

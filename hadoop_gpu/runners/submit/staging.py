@@ -78,14 +78,16 @@ class Staging:
     def remove_job_files(self, job_folder: str) -> None:
         """A killed job leaves Hadoop's copy of its files."""
         if _JOB_FOLDER.search(job_folder):
-            with contextlib.suppress(Error):
-                self.file_system(job_folder).delete(job_folder)
+            self.remove_folder(job_folder)
+
+    def remove_folder(self, url: str) -> None:
+        with contextlib.suppress(Error):
+            self.file_system(url).delete(url)
 
     def remove(self) -> None:
         if self.rehearsal is None:
             if self._used:
-                with contextlib.suppress(Error):
-                    self.file_system(self.shared).delete(self.shared)
+                self.remove_folder(self.shared)
             shutil.rmtree(self.local, ignore_errors=True)
         else:
             with contextlib.suppress(OSError):  # A dry run's files are meant to outlive it.

@@ -42,10 +42,6 @@ class Decimal(Object):
     def key(self) -> Any:
         return self.precision, self.scale, self.may_be_int, str(self.value)
 
-    @property
-    def mangling_args(self) -> Any:
-        return "Decimal", (str(self.key),)
-
     def unify(self, context: Any, other: Any) -> Any:
         if not (other := _as_decimal(other)):
             return None

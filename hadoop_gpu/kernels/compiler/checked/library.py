@@ -339,6 +339,7 @@ OPERATIONS: dict[Any, Operation] = {
     range: sequences.make_range,
     enumerate: sequences.make_enumerate,
     zip: sequences.make_zip,
+    reversed: sequences.make_reversed,
     math.floor: _whole("floor"),
     math.ceil: _whole("ceil"),
     math.trunc: _whole("trunc"),

@@ -3,6 +3,7 @@
 A value is a few 64-bit words. Its Numba type says what Python's operators, attributes and methods do with it.
 """
 
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +30,11 @@ class Object(types.Type):
 
     def __init_subclass__(cls) -> None:
         register_model(cls)(_Model)
+
+    @property
+    def mangling_args(self) -> Any:
+        """Types that differ only in their columns have one name, and must not give a function one symbol."""
+        return type(self).__name__, (hashlib.sha256(repr(self.key).encode()).hexdigest()[:16],)
 
     def make(self, emitter: Emitter, *words: Any) -> Value:
         return Value(self, emitter.pack(*words))
@@ -117,12 +123,23 @@ class Loop(Object):
         self.over, self.is_numbered, self.words = over, is_numbered, 3 + over.words
         super().__init__(f"a {'numbered ' * is_numbered}loop over {over}")
 
+    @property
+    def key(self) -> Any:
+        return self.name, self.over.key
+
     @staticmethod
     def start(emitter: Emitter, value: Value, first: Any = None) -> Value:
         if isinstance(value.type, Loop):
-            if first is not None:
+            if first is None:
+                return value
+            if value.type.is_numbered:
                 raise not_for("enumerate", value)
-            return value
+            # It goes on from the same place, and counts from here.
+            place, counter, _, *words = emitter.parts(value.llvm)
+            count = emitter.builder.load(emitter.builder.inttoptr(counter, I64.as_pointer()))
+            return Loop(value.type.over, True).make(
+                emitter, place, counter, emitter.builder.sub(first, count), *words
+            )
         cells = [cgutils.alloca_once_value(emitter.builder, I64(0)) for _ in range(2)]
         addresses = [emitter.builder.ptrtoint(cell, I64) for cell in cells]
         words = [*addresses, I64(0) if first is None else first, *emitter.parts(value.llvm)]

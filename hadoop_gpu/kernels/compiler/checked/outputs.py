@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from hadoop_gpu.kernels import datatypes, language
-from hadoop_gpu.kernels.compiler.checked import floats, integers, rows, sequences, tuples
+from hadoop_gpu.kernels.compiler.checked import floats, groups, integers, lookups, rows, sequences, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Refusal, Value, lowering, number
 from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I64, INTEGERS, is_text, kinds_of, spell
 from hadoop_gpu.kernels.compiler.intrinsics import make_array, read_only
@@ -112,11 +112,14 @@ def numbers_only(is_single: bool) -> Callable[..., Any]:
     return _primitive(check)
 
 
-def unpack(kinds: tuple[tuple[str, int], ...]) -> Callable[..., Any]:
+def unpack(kinds: tuple[tuple[Any, int], ...]) -> Callable[..., Any]:
     def load(emitter: Emitter, pointer: Value) -> Value:
         builder, values = emitter.builder, []
         words = (builder.load(builder.gep(pointer.llvm, [I64(at)])) for at in itertools.count())
         for type, dimensions in kinds:
+            if isinstance(type, language.TableShape):
+                values.append(lookups.Lookup(type).make(emitter, next(words)))
+                continue
             own = list(itertools.islice(words, dimensions + 1 if dimensions else datatypes.words_of(type)))
             if dimensions:
                 kind = read_only(getattr(types, type), dimensions)
@@ -135,6 +138,15 @@ def row_at(columns: datatypes.Fields) -> Callable[..., Any]:
         return rows.Row(columns).make(emitter, emitter.builder.ptrtoint(directory.llvm, I64), index.llvm)
 
     return _primitive(make, 2)
+
+
+def group_at(columns: datatypes.Fields, key_width: int) -> Callable[..., Any]:
+    def make(emitter: Emitter, directory: Value, first: Value, stop: Value) -> Value:
+        key = rows.Row(columns[:key_width], holder="the key").make(emitter, directory.llvm, first.llvm)
+        words = directory.llvm, first.llvm, emitter.builder.sub(stop.llvm, first.llvm), I64(1)
+        return tuples.build(emitter, key, groups.Group(columns).make(emitter, *words))
+
+    return _primitive(make, 3)
 
 
 PRIMITIVES = {

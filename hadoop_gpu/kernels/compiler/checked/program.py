@@ -53,7 +53,8 @@ class Program:
         self._steps: list[tuple[Step, int]] = []
         self._compiled: dict[Any, Any] = {}
         self._apply = backend.extending.intrinsic(self._define_apply())
-        self.entry = self._dispatcher(root, root.__code__.co_varnames[: root.__code__.co_argcount], False)
+        own = root.__code__.co_varnames[: root.__code__.co_argcount]
+        self.entry = self._dispatcher(root, (*own, *references.tables_of(root)), False)
 
     def compiled(self, function: FunctionType, parameters: tuple[str, ...]) -> Any:
         if not references.is_job_code(function):

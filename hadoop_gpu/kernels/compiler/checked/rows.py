@@ -34,9 +34,24 @@ def load(emitter: Emitter, type: str, words: list[Any]) -> Value:
     return number(float, builder.bitcast(first, F64)) if type == DOUBLE else number(int, first)
 
 
-def _at(emitter: Emitter, address: Any, index: Any, kind: Any = I64) -> Any:
+def word_at(emitter: Emitter, address: Any, index: Any, kind: Any = I64) -> Any:
     builder = emitter.builder
     return builder.load(builder.gep(builder.inttoptr(address, kind.as_pointer()), [index]))
+
+
+def cell(emitter: Emitter, directory: Any, place: int, index: Any, type: str) -> Value:
+    builder, count = emitter.builder, datatypes.words_of(type)
+    cells, first = word_at(emitter, directory, I64(2 * place)), builder.mul(index, I64(count))
+    return load(emitter, type, [word_at(emitter, cells, builder.add(first, I64(at))) for at in range(count)])
+
+
+def has_value(emitter: Emitter, directory: Any, place: int, index: Any) -> Any:
+    builder, validity = emitter.builder, word_at(emitter, directory, I64(2 * place + 1))
+    return emitter.choose(
+        builder.icmp_signed("==", validity, I64(0)),
+        lambda: number(bool, STORAGE[bool](1)),
+        lambda: number(bool, builder.icmp_signed("!=", word_at(emitter, validity, index, I8), I8(0))),
+    ).llvm
 
 
 class Row(Object):
@@ -47,13 +62,13 @@ class Row(Object):
 
     words = 2
 
-    def __init__(self, columns: Fields, prefix: str = "") -> None:
-        self.columns, self.prefix = columns, prefix
+    def __init__(self, columns: Fields, prefix: str = "", holder: str = "the table") -> None:
+        self.columns, self.prefix, self.holder = columns, prefix, holder
         super().__init__(f"the struct {Field(prefix[:-1], '').label}" if prefix else "a row")
 
     @property
     def key(self) -> Any:
-        return self.columns, self.prefix
+        return self.columns, self.prefix, self.holder
 
     def attribute(self, emitter: Emitter, value: Value, name: str) -> Value:
         members = {
@@ -63,32 +78,20 @@ class Row(Object):
         }
         try:
             place = list(members)[
-                datatypes.place_of(name, list(members.values()), str(self) if self.prefix else "the table")
+                datatypes.place_of(name, list(members.values()), str(self) if self.prefix else self.holder)
             ]
         except LookupError as error:
             raise Refusal(str(error)) from None
-        builder, (directory, index), column = emitter.builder, emitter.parts(value.llvm), self.columns[place]
-        if not emitter.is_rehearsal:
+        (directory, index), column = emitter.parts(value.llvm), self.columns[place]
+        if not emitter.is_rehearsal and self.holder != "the lookup":
             emitter.callees.columns_read.add(column.name)
-        cells, validity = (_at(emitter, directory, I64(2 * place + half)) for half in range(2))
 
         def present() -> Value:
             if column.type == datatypes.STRUCT:
-                return Row(self.columns, column.name + MEMBER).make(emitter, directory, index)
-            count = datatypes.words_of(column.type)
-            first = builder.mul(index, I64(count))
-            return load(
-                emitter,
-                column.type,
-                [_at(emitter, cells, builder.add(first, I64(at))) for at in range(count)],
-            )
+                return Row(self.columns, column.name + MEMBER, self.holder).make(emitter, directory, index)
+            return cell(emitter, directory, place, index, column.type)
 
-        is_valid = emitter.choose(
-            builder.icmp_signed("==", validity, I64(0)),
-            lambda: number(bool, STORAGE[bool](1)),
-            lambda: number(bool, builder.icmp_signed("!=", _at(emitter, validity, index, I8), I8(0))),
-        )
-        return emitter.choose(is_valid.llvm, present, emitter.none)
+        return emitter.choose(has_value(emitter, directory, place, index), present, emitter.none)
 
     def item(self, emitter: Emitter, value: Value, index: Value) -> Value:
         if not isinstance(index.type, types.StringLiteral):
@@ -146,7 +149,7 @@ def empty_list(emitter: Emitter) -> Value:
     return List(datatypes.VOID, True).make(emitter, *map(I64, List.words_if_empty))
 
 
-def _stored(emitter: Emitter, value: Value) -> tuple[str, list[Any]]:
+def stored(emitter: Emitter, value: Value) -> tuple[str, list[Any]]:
     if is_none(value):
         return datatypes.VOID, []
     if is_object(value := strings.wrapped(emitter, value)):
@@ -160,9 +163,9 @@ def _stored(emitter: Emitter, value: Value) -> tuple[str, list[Any]]:
     raise Refusal(f"a field cannot hold {spell(value.type)}")
 
 
-def _converted(emitter: Emitter, value: Value, wanted: str) -> list[Any]:
+def converted(emitter: Emitter, value: Value, wanted: str) -> list[Any]:
     """Returns the value's words in a field whose type is its own or a wider one."""
-    own, words = _stored(emitter, value)
+    own, words = stored(emitter, value)
     if datatypes.is_decimal(wanted):
         words = decimals.words_at(
             emitter, load(emitter, own, words) if value.kind else value, datatypes.digits_of(wanted)[1]
@@ -180,7 +183,7 @@ def emit(emitter: Emitter, out: Value, given: dict[str, Value]) -> None:
     if kind.emits is None:
         for name, value in given.items():
             found: list[str] = []
-            emitter.each(lambda emitter, one: found.append(_stored(emitter, one)[0]), value)  # noqa: B023
+            emitter.each(lambda emitter, one: found.append(stored(emitter, one)[0]), value)  # noqa: B023
             if not emitter.is_rehearsal:
                 program.fields_emitted += [(emitter.place, name, type) for type in found]
         return
@@ -194,10 +197,10 @@ def emit(emitter: Emitter, out: Value, given: dict[str, Value]) -> None:
                     kind.put_bytes,
                     out,
                     slot,
-                    strings.as_array(emitter, *_converted(emitter, value, field.type)),
+                    strings.as_array(emitter, *converted(emitter, value, field.type)),
                 )
             else:
-                first, second, *_ = *_converted(emitter, value, field.type), I64(0)
+                first, second, *_ = *converted(emitter, value, field.type), I64(0)
                 if field.name in kind.finite and field.type == DOUBLE:
                     size = floats.c_function(emitter, "fabs", emitter.builder.bitcast(first, F64))
                     emitter.forbid(floats.holds(emitter, size, "==", float("inf")), faults.INFINITE_TERM)

@@ -10,7 +10,15 @@ from numba import types
 from numba.core import cgutils
 
 from hadoop_gpu.kernels import faults
-from hadoop_gpu.kernels.compiler.checked import floats, integers, numpy_numbers, operators, strings, tuples
+from hadoop_gpu.kernels.compiler.checked import (
+    floats,
+    groups,
+    integers,
+    numpy_numbers,
+    operators,
+    strings,
+    tuples,
+)
 from hadoop_gpu.kernels.compiler.checked.emitter import (
     Emitter,
     Refusal,
@@ -21,6 +29,7 @@ from hadoop_gpu.kernels.compiler.checked.emitter import (
     number,
 )
 from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I1, I64, INTEGERS, is_text, spell
+from hadoop_gpu.kernels.compiler.checked.lookups import Lookup
 from hadoop_gpu.kernels.compiler.checked.objects import Loop, Sequence, is_object
 
 # No array is longer. Knowing so lets LLVM drop most overflow checks on indexes.
@@ -230,6 +239,8 @@ def contains(emitter: Emitter, sequence: Value, wanted: Value) -> Value:
     if tuples.is_tuple(sequence):
         found = (operators.is_equal_item(emitter, item, wanted) for item in tuples.items(emitter, sequence))
         return number(bool, functools.reduce(builder.or_, found, I1(0)))
+    if isinstance(sequence.type, Lookup):
+        return sequence.type.contains(emitter, sequence, wanted)
     if isinstance(sequence.type, Sequence):
         return _is_among(emitter, sequence, wanted)
     if sequence.type == strings.STR or (is_text(sequence.type) and wanted.kind not in INTEGERS):
@@ -301,9 +312,20 @@ def make_enumerate(emitter: Emitter, items: Value, start: Value | None = None) -
 
 def make_zip(emitter: Emitter, *sequences: Value) -> Value:
     given = [iterable(emitter, sequence) for sequence in sequences]
+    if given and all(isinstance(sequence.type, groups.Group) for sequence in given):
+        return Loop.start(emitter, groups.zipped(emitter, given))
     if any(isinstance(sequence.type, types.IteratorType) or is_object(sequence) for sequence in given):
-        raise Refusal("zip takes arrays, tuples and ranges; put enumerate outside it")
+        raise Refusal(
+            "zip takes arrays, tuples and ranges, or else only a key's rows; put enumerate outside it"
+        )
     return emitter.numba(zip, *given)
+
+
+def make_reversed(emitter: Emitter, sequence: Value) -> Value:
+    if not (_is_array(sequence) or isinstance(sequence.type, groups.Group)):
+        raise not_for("reversed", sequence)
+    backwards = make_slice(emitter, emitter.none(), emitter.none(), literal(-1))
+    return start_loop(emitter, get_item(emitter, sequence, backwards))
 
 
 def start_loop(emitter: Emitter, sequence: Value) -> Value:

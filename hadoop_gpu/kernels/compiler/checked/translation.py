@@ -50,11 +50,13 @@ class Translation:
         self._writer, self._numbers = Writer(), itertools.count()
         self._known: dict[str, Constant] = {}
         self._running: list[Any] = []
+        self._given: dict[str, str] = {}
 
     def run(self, function: FunctionType, parameters: Mapping[str, str], keeps_result: bool) -> steps.Blocks:
         """Each given parameter comes in the variable named for it."""
         writer = self._writer
         given = {name: writer.step(tuples.as_python, variable) for name, variable in parameters.items()}
+        self._given = given
         result = self._inline(function, given, keeps_result)
         writer.block.returns = writer.step(
             functools.partial(calls.boxed, writer.makes_buffer), *[result] * keeps_result
@@ -117,7 +119,7 @@ class Translation:
             return statement.truebr, statement.falsebr
         if isinstance(statement, ir.Assign):
             if statement.target.name not in frame.body.unused:
-                value = self._value(frame, statement.value, statement.target.name)
+                value = self._with_table(self._value(frame, statement.value, statement.target.name))
                 if id(statement) in frame.body.known_false and isinstance(value, str):
                     value = self._writer.step(operators.if_false, value, passes_mask=(0,))
                 self._assign(frame, statement.target.name, value)
@@ -133,6 +135,16 @@ class Translation:
         elif statement.value in frame.body.maybe_unbound:
             self._writer.copy(Constant(False), f"has.{frame.variable(statement.value)}")
         return ()
+
+    def _with_table(self, operand: Operand) -> Operand:
+        """A global dict or set comes as a parameter of the job's function."""
+        if not (isinstance(operand, Constant) and isinstance(operand.value, references.GlobalTable)):
+            return operand
+        if operand.value.parameter not in self._given:
+            raise self._writer.refuse(
+                f"`{operand.name}` can be used only in a mapper, a reducer and their helpers"
+            )
+        return self._given[operand.value.parameter]
 
     def _raise(self, operand: Operand | None) -> None:
         error = operand.value if isinstance(operand, Constant) else None
