@@ -12,6 +12,7 @@ from benchmarks import (
     checks,
     everyday,
     hadoop,
+    joins,
     keyed,
     kills,
     lloyd,
@@ -52,6 +53,8 @@ SECTIONS = {
     "billion-rows": tables.billion_rows,
     "group-bys": tables.group_bys,
     "json-lines": tables.json_lines,
+    "joins": joins.against_duckdb,
+    "sessions": tables.sessions,
     "hadoop-wordcount": keyed.wordcount_example,
     "hadoop-sort": keyed.sort_example,
     "skew": skew.other_jobs,
@@ -73,6 +76,7 @@ SECTIONS = {
     "map-sort": primitives.map_side_sort,
     "charts": charts.draw,
 }
+_CASES = {"tpch": tables.TPCH_CASES, "group-bys": tables.GROUP_BY_CASES, "joins": joins.CASES}
 _NEED_A_GPU = {"flash-file", "auto", "flash-step", "hybrid", "integer-sort"}
 
 
@@ -88,13 +92,34 @@ def _gpu_name() -> str | None:
         return pipe.read() or None
 
 
+def _chosen(parser: argparse.ArgumentParser, words: list[str]) -> dict[str, list[str]]:
+    """Returns each section to run, with the cases that were named for it."""
+    chosen: dict[str, list[str]] = {}
+    for word in words or SECTIONS:
+        name, _, cases = word.partition(":")
+        if name not in SECTIONS:
+            parser.error(f"no such section: {name}")
+        known = _CASES.get(name, ())
+        for case in cases.split(",") if cases else known:
+            if case not in known:
+                parser.error(f"{name} has no case {case}; it has: {', '.join(known) or 'none'}")
+            chosen.setdefault(name, []).append(case)
+        chosen.setdefault(name, [])
+    return chosen
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)} (default: all)"
+        "sections",
+        nargs="*",
+        metavar="SECTION[:CASE,...]",
+        help=f"of {', '.join(SECTIONS)} (default: all). "
+        + " ".join(f"The cases of {name} are {', '.join(cases)}." for name, cases in _CASES.items()),
     )
     parser.add_argument("--scale", type=float, default=1.0, help="a share of the standard sizes (default: 1)")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--profile", action="store_true", help="print the phases of the jobs on typed tables")
     parser.add_argument("--data", type=Path, help="keep the inputs, 16 GB at full scale, in this folder")
     parser.add_argument("--jars", type=Path, help="from benchmarks/java_peers.py, for a host with no JDK")
     parser.add_argument(
@@ -107,8 +132,7 @@ def main() -> None:
         help="the folder for tables and charts",
     )
     options = parser.parse_args()
-    if unknown := set(options.sections) - set(SECTIONS):
-        parser.error(f"no such section: {', '.join(unknown)}")
+    chosen = _chosen(parser, options.sections)
     gpu = _gpu_name()
     print(
         f"{gpu or 'No GPU'}, {usable_cores()} cores, Python {platform.python_version()}, scale {options.scale}"
@@ -129,9 +153,11 @@ def main() -> None:
             jars,
             options.draws,
             options.figures,
+            options.profile,
         )
         for name, section in SECTIONS.items():
-            if name in options.sections or not options.sections:
+            if name in chosen:
+                bench.cases = chosen[name]
                 print(f"\n[{name}] {section.__doc__}", flush=True)
                 if gpu or name not in _NEED_A_GPU:
                     section(bench)

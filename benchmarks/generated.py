@@ -1,5 +1,6 @@
 """Makes large text tables with DuckDB."""
 
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,13 +13,13 @@ from hadoop_gpu.devices.sizing import usable_cores
 _ROWS_AT_ONCE = 500_000
 
 
-def generate(bench: Bench, name: str, query: str, rows: int, options: str) -> Path:
+def generate(bench: Bench, name: str, query: str, rows: float, options: str) -> Path:
     """The query selects rows `{first}` to `{stop}` of `{rows}`. In COPY's options, `{is_first}` asks for one header."""
-    path, rows = bench.workload.folder / f"{name}-{bench.scale}.txt", int(rows * bench.scale)
+    path, count = bench.workload.folder / f"{name}-{bench.scale}.txt", round(rows * bench.scale)
 
     def share(first: int) -> bytes:
         """DuckDB makes a range on one thread."""
-        some = query.format(rows=rows, first=first, stop=min(first + _ROWS_AT_ONCE, rows))
+        some = query.format(rows=count, first=first, stop=min(first + _ROWS_AT_ONCE, count))
         draft = bench.new_path()
         duckdb.cursor().execute(f"COPY ({some}) TO '{draft}' ({options.format(is_first=not first)})")
         text = draft.read_bytes()
@@ -26,10 +27,23 @@ def generate(bench: Bench, name: str, query: str, rows: int, options: str) -> Pa
         return text
 
     if not path.exists():
-        with ThreadPoolExecutor(usable_cores()) as pool, open(path, "wb") as file:
-            file.writelines(pool.map(share, range(0, rows, _ROWS_AT_ONCE)))
+        # A run that is cut short must not leave a short table for the next.
+        with ThreadPoolExecutor(usable_cores()) as pool, open(path.with_suffix(".draft"), "wb") as file:
+            file.writelines(pool.map(share, range(0, count, _ROWS_AT_ONCE)))
+        os.rename(file.name, path)
         os.sync()
     return path
+
+
+def shuffled(number: str, count: int) -> str:
+    """Returns SQL that permutes the numbers below `count`, by two rounds of a Feistel network.
+
+    Each share of a table can so draw keys that no other has. It mixes well if `count` has a factor near its root.
+    """
+    width = next(each for each in range(math.isqrt(count), 0, -1) if count % each == 0)
+    height = count // width
+    high = f"(({number} // {width} + (hash({number} % {width}) % {height})::BIGINT) % {height})"
+    return f"({high} * {width} + ({number} + (hash({high} + {width}) % {width})::BIGINT) % {width})"
 
 
 def repeated(unit: Path, count: int) -> list[Path]:

@@ -37,8 +37,14 @@ class Bench:
     jars: Path
     draws: int
     figures: Path
+    shows_profiles: bool = False
+    # Those that the running section was asked for. With none, it runs all.
+    cases: Sequence[str] = ()
     _corpora: dict[tuple[str, float], Corpus] = field(default_factory=dict)
     _numbers: Any = field(default_factory=itertools.count)
+
+    def wants(self, case: str) -> bool:
+        return case in self.cases or not self.cases
 
     def new_path(self) -> Path:
         return self.scratch / f"output-{next(self._numbers)}"
@@ -89,14 +95,22 @@ class Bench:
 
 def timed(words: Sequence[Any], env: Mapping[str, str] | None = None, **options: Any) -> tuple[float, str]:
     """Returns a process's seconds and its output."""
+    return timed_with_messages(words, env, **options)[:2]
+
+
+def timed_with_messages(
+    words: Sequence[Any], env: Mapping[str, str] | None = None, **options: Any
+) -> tuple[float, str, str]:
+    """Also returns its standard error."""
     started = time.perf_counter()
     done = subprocess.run(
         list(map(str, words)), env=os.environ | dict(env or {}), capture_output=True, check=False, **options
     )
     seconds = time.perf_counter() - started
+    messages = done.stderr.decode(errors="replace")
     if done.returncode:
-        raise RuntimeError(f"{words} failed:\n{done.stderr.decode(errors='replace')[-3000:]}")
-    return seconds, done.stdout.decode()
+        raise RuntimeError(f"{words} failed:\n{messages[-3000:]}")
+    return seconds, done.stdout.decode(), messages
 
 
 def conclude(measure: str, figure: str, target: str = "") -> None:

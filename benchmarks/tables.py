@@ -1,18 +1,17 @@
 """Jobs on typed tables as whole local commands, beside DuckDB on all cores with the columns' types given."""
 
+import os
 import shutil
 import statistics
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
-import duckdb
-
+from benchmarks.beside_duckdb import AS_WRITTEN, JOBS, Case, chain, compare_files, csv_source, job
 from benchmarks.generated import generate, repeated
-from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
+from benchmarks.measuring import Bench, conclude
 
-_EXAMPLES, _JOBS = Path(__file__).parents[1] / "examples", Path(__file__).parent / "table_jobs.py"
+_EXAMPLES = Path(__file__).parents[1] / "examples"
 _UNITS = 10
 _LINE_ITEMS = (
     "l_orderkey: BIGINT, l_partkey: BIGINT, l_suppkey: BIGINT, l_linenumber: INT, l_quantity: 'DECIMAL(15,2)', "
@@ -20,6 +19,13 @@ _LINE_ITEMS = (
     "l_linestatus: VARCHAR, l_shipdate: DATE, l_commitdate: DATE, l_receiptdate: DATE, l_shipinstruct: VARCHAR, "
     "l_shipmode: VARCHAR, l_comment: VARCHAR"
 )
+_TPCH_COLUMNS = {
+    "customer": "c_custkey: BIGINT, c_name: VARCHAR, c_address: VARCHAR, c_nationkey: INT, c_phone: VARCHAR, "
+    "c_acctbal: 'DECIMAL(15,2)', c_mktsegment: VARCHAR, c_comment: VARCHAR",
+    "orders": "o_orderkey: BIGINT, o_custkey: BIGINT, o_orderstatus: VARCHAR, o_totalprice: 'DECIMAL(15,2)', "
+    "o_orderdate: DATE, o_orderpriority: VARCHAR, o_clerk: VARCHAR, o_shippriority: INT, o_comment: VARCHAR",
+    "lineitem": _LINE_ITEMS,
+}
 _TPCH = {
     "q1": """SELECT l_returnflag, l_linestatus, sum(l_quantity), sum(l_extendedprice),
         sum(l_extendedprice * (1 - l_discount)),
@@ -29,6 +35,11 @@ _TPCH = {
     "q6": """SELECT sum(l_extendedprice * l_discount) FROM {} WHERE l_shipdate >= DATE '1994-01-01'
         AND l_shipdate < DATE '1995-01-01' AND l_discount BETWEEN 0.05 AND 0.07 AND l_quantity < 24""",
 }
+_TPCH_Q3 = """SELECT l_orderkey, o_orderdate, o_shippriority, sum(l_extendedprice * (1 - l_discount)) revenue
+    FROM {2} JOIN ({1} JOIN {0} ON o_custkey = c_custkey) ON l_orderkey = o_orderkey
+    WHERE c_mktsegment = 'BUILDING' AND o_orderdate < DATE '1995-03-15' AND l_shipdate > DATE '1995-03-15'
+    GROUP BY ALL ORDER BY revenue DESC, o_orderdate LIMIT 10"""
+TPCH_CASES = (*_TPCH, "q3")
 _STATIONS = """SELECT 'Station ' || (hash(i) % 413), ((hash(i * 3) % 1999)::INT / 10 - 99.9)::DECIMAL(3,1)
     FROM range({first}, {stop}) t(i)"""
 _GROUPS = """SELECT printf('id%03d', 1 + (hash(i) % 100)::INT) id1,
@@ -52,54 +63,57 @@ _QUESTIONS = {
     "q7": ("id3", "max(v1), min(v2)"),
     "q10": ("id1, id2, id3, id4, id5, id6", "sum(v3), count(*)"),
 }
+GROUP_BY_CASES = tuple(_QUESTIONS)
 _EVENTS = """SELECT TIMESTAMP '2026-01-01' + to_seconds(i % 31536000) AS time,
     ['view', 'click', 'buy'][1 + (hash(i) % 3)::INT] kind,
     {{id: hash(i * 3) % 10000000, country: 'C' || (hash(i * 5) % 200)}} AS user,
     'https://site' || (hash(i * 7) % 100000) || '.example/page' url, (hash(i * 11) % 100000)::INT / 100 revenue
     FROM range({first}, {stop}) t(i)"""
 
+# A user has 40 clicks on average, in no order, over one day. So a little under half of them start a session.
+_CLICKS = """SELECT (hash(i) % ({rows} // 40)::UINT64)::INT AS "user",
+    make_timestamp((1767225600 + (hash(i * 3 + 1) % 86400)::BIGINT) * 1000000) AS time,
+    '/page/' || (hash(i * 5 + 2) % 1000)::INT AS page FROM range({first}, {stop}) t(i)"""
+_SESSIONS = """SELECT "user", count(*) FILTER (last IS NULL OR time - last > INTERVAL 30 MINUTES)
+    FROM (SELECT "user", time, lag(time) OVER (PARTITION BY "user" ORDER BY time) AS last FROM {}) GROUP BY 1"""
+
 
 def tpch(bench: Bench) -> None:
-    """TPC-H queries 1 and 6 from CSV at scale 20."""
-    folder = bench.workload.folder / f"tpch-{bench.scale}"
-    if not folder.exists():
-        program = shutil.which("tpchgen-cli") or Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
-        subprocess.run(
-            [program, "csv", "-s", str(20 * bench.scale), "--tables", "lineitem", "--output-dir", folder],
-            check=True,
-        )
-    source = _csv([folder / "lineitem.csv"], _LINE_ITEMS, "header=true")
-    for name, query in _TPCH.items():
-        job, keys = _EXAMPLES / f"tpch_{name}.py", 2 * (name == "q1")
-        _compare(bench, f"TPC-H {name}", job, [folder / "lineitem.csv"], query.format(source), keys, "5x")
+    """TPC-H queries 1, 6 and 3 from CSV at scale 20."""
+    for name in filter(bench.wants, _TPCH):
+        items, source = _tpch_table(bench, "lineitem")
+        case = Case(f"TPC-H {name}", job(_EXAMPLES / f"tpch_{name}.py"), [items], _TPCH[name].format(source))
+        compare_files(bench, case, 2 * (name == "q1")).conclude(_target(bench, "5x"))
+    if bench.wants("q3"):
+        files, sources = zip(*(_tpch_table(bench, name) for name in _TPCH_COLUMNS), strict=True)
+        case = Case("TPC-H q3", chain("tpch-q3"), files, _TPCH_Q3.format(*sources), AS_WRITTEN)
+        compare_files(bench, case, 3).conclude(_target(bench, "4x"))
 
 
 def billion_rows(bench: Bench) -> None:
     """One billion `station;temperature` rows, as ten links to one file."""
     files = repeated(generate(bench, "measurements", _STATIONS, 100_000_000, "HEADER false, SEP ';'"), _UNITS)
-    source = _csv(files, "s: VARCHAR, t: 'DECIMAL(3,1)'", "header=false, sep=';', quote=''")
+    source = csv_source(files, "s: VARCHAR, t: 'DECIMAL(3,1)'", "header=false, sep=';', quote=''")
     query = f"SELECT s, min(t), avg(t), max(t) FROM {source} GROUP BY 1"
-    _compare(
-        bench, "One billion rows", _EXAMPLES / "one_billion_rows.py", files, query, 1, "6x, and under 1 s"
-    )
+    case = Case("One billion rows", job(_EXAMPLES / "one_billion_rows.py"), files, query)
+    compare_files(bench, case, 1).conclude(_target(bench, "6x, and under 1 s"))
 
 
 def group_bys(bench: Bench) -> None:
     """db-benchmark's group-bys that need no reducer, on 100 million rows of CSV."""
-    files = [generate(bench, "groups", _GROUPS, 100_000_000, "HEADER {is_first}")]
-    source, ratios = _csv(files, _GROUP_COLUMNS, "header=true"), []
-    for name, (keys, results) in _QUESTIONS.items():
-        query = f"SELECT {keys}, {results} FROM {source} GROUP BY ALL"
-        ratios.append(
-            _compare(
-                bench, f"db-benchmark {name}", f"{_JOBS}:{name}", files, query, keys.count(",") + 1, "1.5x"
-            )
+    (files, source), ratios = group_table(bench), []
+    for name in filter(bench.wants, _QUESTIONS):
+        keys, results = _QUESTIONS[name]
+        case = Case(
+            f"db-benchmark {name}",
+            job(f"{JOBS}:{name}"),
+            files,
+            f"SELECT {keys}, {results} FROM {source} GROUP BY ALL",
         )
-    conclude(
-        "db-benchmark, geometric mean",
-        f"{statistics.geometric_mean(ratios):.2f}x",
-        "3x" * (bench.device == "gpu"),
-    )
+        ratios.append(compare_files(bench, case, keys.count(",") + 1).conclude(_target(bench, "1.5x")))
+    if len(ratios) == len(_QUESTIONS):
+        mean = statistics.geometric_mean(ratios)
+        conclude("db-benchmark, geometric mean", f"{mean:.2f}x", "3x" * (bench.device == "gpu"))
 
 
 def json_lines(bench: Bench) -> None:
@@ -108,55 +122,33 @@ def json_lines(bench: Bench) -> None:
     columns = "{kind: 'VARCHAR', \"user\": 'STRUCT(country VARCHAR)', revenue: 'DOUBLE'}"
     source = f"read_json({list(map(str, files))}, format='newline_delimited', columns={columns})"
     query = f'SELECT "user".country, kind, count(*), sum(revenue) FROM {source} GROUP BY ALL'
-    _compare(bench, "JSON lines", f"{_JOBS}:events", files, query, 2, "5x")
+    case = Case("JSON lines", job(f"{JOBS}:events"), files, query)
+    compare_files(bench, case, 2).conclude(_target(bench, "5x"))
 
 
-def _csv(files: list[Path], columns: str, options: str) -> str:
-    return f"read_csv({list(map(str, files))}, auto_detect=false, columns={{{columns}}}, {options})"
+def sessions(bench: Bench) -> None:
+    """Each user's number of sessions in 200 million clicks of 5 million users, against a window query."""
+    files = [generate(bench, "clicks", _CLICKS, 200_000_000, "HEADER {is_first}")]
+    source = csv_source(files, '"user": INT, time: TIMESTAMP, page: VARCHAR', "header=true")
+    case = Case("Sessions", job(f"{JOBS}:visits"), files, _SESSIONS.format(source))
+    compare_files(bench, case, 1).conclude(_target(bench, "4x"))
 
 
-def _compare(
-    bench: Bench, name: str, job: Path | str, inputs: list[Path], query: str, keys: int, target: str
-) -> float:
-    name, answer, outputs = (
-        f"{name}, {sum(path.stat().st_size for path in inputs) / 1e9:.1f} GB",
-        bench.new_path(),
-        list[Path](),
-    )
-    copy = f"SET preserve_insertion_order=false; COPY ({query}) TO '{answer}' (HEADER false)"
-    script = [sys.executable, "-c", f"import duckdb; duckdb.execute({copy!r})"]
-    peer = bench.median(f"DuckDB: {name}", lambda: timed(script)[0], warm_up=False)
-
-    def ours() -> float:
-        for output in outputs:
-            shutil.rmtree(output)
-        outputs[:] = [bench.new_path()]
-        return timed([*TOOLKIT, "run", job, *inputs, "-o", outputs[0], "--device", bench.device])[0]
-
-    own = bench.median(f"hadoop-gpu on the {bench.device.upper()}", ours)
-    _check(outputs[0] / "part-00000.csv", answer, keys)
-    shutil.rmtree(outputs[0])
-    answer.unlink()
-    conclude(name, f"{peer / own:.2f}x as fast as DuckDB", target if bench.device == "gpu" else "0.8x")
-    return peer / own
+def group_table(bench: Bench) -> tuple[list[Path], str]:
+    """Returns the file for db-benchmark's group-bys, and the SQL that reads it."""
+    files = [generate(bench, "groups", _GROUPS, 100_000_000, "HEADER {is_first}")]
+    return files, csv_source(files, _GROUP_COLUMNS, "header=true")
 
 
-def _check(part: Path, answer: Path, keys: int) -> None:
-    """Every key and number must agree, though DuckDB's float sums depend on their order."""
-    with open(part) as file:
-        names = [f"c{place}" for place in range(file.readline().count(",") + 1)]
-    columns = ", ".join(
-        f"{name}: {'VARCHAR' if place < keys else 'DOUBLE'}" for place, name in enumerate(names)
-    )
-    ours, theirs = _csv([part], columns, "header=true"), _csv([answer], columns, "header=false")
-    same_key = " AND ".join(f"a.{name} = b.{name}" for name in names[:keys]) or "true"
-    agree = " AND ".join(
-        f"coalesce(abs(a.{name} - b.{name}) <= 1e-9 * (1 + abs(b.{name})), a.{name} IS NULL AND b.{name} IS NULL)"
-        for name in names[keys:]
-    )
-    counts = [
-        f"(SELECT count(*) FROM {rows})"
-        for rows in (ours, theirs, f"{ours} a JOIN {theirs} b ON {same_key} WHERE {agree}")
-    ]
-    (found,) = duckdb.execute(f"SELECT {', '.join(counts)}").fetchall()
-    assert len(set(found)) == 1 and found[0], found
+def _tpch_table(bench: Bench, name: str) -> tuple[Path, str]:
+    path = bench.workload.folder / f"tpch-{bench.scale}" / f"{name}.csv"
+    if not path.exists():
+        program = shutil.which("tpchgen-cli") or Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
+        options = ["-s", str(20 * bench.scale), "--tables", name, "--output-dir", str(path.parent)]
+        subprocess.run([program, "csv", *options], check=True)
+        os.sync()
+    return path, csv_source([path], _TPCH_COLUMNS[name], "header=true")
+
+
+def _target(bench: Bench, on_a_gpu: str) -> str:
+    return on_a_gpu if bench.device == "gpu" else "0.8x"
