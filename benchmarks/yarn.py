@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.hadoop import cluster_here, kmeans_step
@@ -9,7 +10,8 @@ from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.pseudo_cluster import Cluster
 
-_MAPS, _COPIES = 3, 4
+_MAPS = 3
+_DEFAULT_PACKETS = {"io.file.buffer.size": "4096"}
 _SETTINGS = {
     "yarn.resource-types": "yarn.io/gpu",
     "yarn.nodemanager.resource-type.yarn.io/gpu": "1",
@@ -19,11 +21,14 @@ _SETTINGS = {
 
 
 def counted_gpu(bench: Bench) -> None:
-    """K-means and word count with more maps than GPUs, and the rate from HDFS beside `hdfs dfs -cat` on all cores."""
-    points, corpus = bench.workload.file(1), bench.corpus("zipf", 1)
+    """The rate from HDFS beside `hdfs dfs -cat` on all cores, then K-means and word count with more maps than GPUs."""
+    points = bench.workload.file(1)
+    with cluster_here(bench, with_yarn=False, settings=_DEFAULT_PACKETS):
+        _rates(bench, "Hadoop's default packets")
     with cluster_here(bench, with_yarn=True, settings=_SETTINGS) as cluster:
-        for source, name in ((points, "points"), (corpus.path, "words"), (bench.workload.centers, "little")):
-            timed(["hdfs", "dfs", "-put", source, f"/{name}"])
+        _rates(bench, "the pseudo-cluster's packets", "hdfs-native")
+        corpus = bench.corpus("zipf", 1)
+        timed(["hdfs", "dfs", "-put", corpus.path, "/words"])
 
         def words() -> float:
             output = bench.new_path()
@@ -38,9 +43,8 @@ def counted_gpu(bench: Bench) -> None:
         split = "--split-size", str(points.stat().st_size // _MAPS + 1)
         step = functools.partial(kmeans_step, bench, "hdfs:///points", 1, "streaming", *split)
         for name, once in (("K-means under Streaming", step), ("Word count under Pipes", words)):
-            bench.median(f"{name}, {_MAPS} maps", once, warm_up=False)
+            bench.median(f"{name}, {_MAPS} maps", once, 1, warm_up=False)
             conclude(f"{name}, the last job", f"{_gpu_seconds(cluster)} GPU seconds by YARN's count")
-        _rates(bench, points.stat().st_size)
 
 
 def _gpu_seconds(cluster: Cluster) -> int:
@@ -50,35 +54,35 @@ def _gpu_seconds(cluster: Cluster) -> int:
     return sum(int(entry["value"]) for entry in entries if entry["key"] == "yarn.io/gpu")
 
 
-def _rates(bench: Bench, size: int) -> None:
-    """The peer reads the file once on every core. The time for a file of 256 records is left out."""
-    cores = usable_cores()
+def _rates(bench: Bench, packets: str, *other_clients: str) -> None:
+    """Both read one file once for each core. The toolkit also runs an iteration of K-means."""
+    cores, points, centers = usable_cores(), bench.workload.file(1), bench.workload.centers
+    for source, name in ((points, "/points"), (centers, "/little")):
+        timed(["hdfs", "dfs", "-put", source, name])
 
     def cat(name: str) -> float:
         with ThreadPoolExecutor(cores) as pool:
             command = ["sh", "-c", f"exec hdfs dfs -cat /{name} > /dev/null"]
             return max(seconds for seconds, _ in pool.map(timed, [command] * cores))
 
-    def little(*flags: str) -> float:
-        words = ["run", "kmeans", "hdfs:///little", "-o", bench.new_path(), "--device", bench.device, *flags]
-        return timed([*TOOLKIT, *words, "--param", f"centers={bench.workload.centers}"])[0]
+    def own(name: str, client: str = "") -> float:
+        output = bench.new_path()
+        words = ["run", "kmeans", *[f"hdfs:///{name}"] * cores, "-o", output, "--param", f"centers={centers}"]
+        flags = [f"-Dhadoop_gpu.hdfs.client={client}"] if client else []
+        seconds, _ = timed([*TOOLKIT, *words, "--device", bench.device, *flags])
+        if name == "points":
+            bench.workload.check_step("".join(part.read_text() for part in output.glob("part-*")), cores)
+        return seconds
 
-    def rate(name: str, total: int, whole: functools.partial[float], idle: functools.partial[float]) -> float:
-        overhead = bench.median(f"{name}, 256 records", idle)
-        return total / (bench.median(name, whole, warm_up=False) - overhead) / 1e9
+    def rates(name: str, read: Callable[[str], float]) -> str:
+        idle = bench.median(f"{name}, 256 records", functools.partial(read, "little"), warm_up=False)
+        whole = bench.median(name, functools.partial(read, "points"), warm_up=False)
+        size = cores * points.stat().st_size / 1e9
+        return f"{size / (whole - idle):.2f} GB/s, or {size / whole:.2f} with start-up"
 
-    peer = rate(
-        "hdfs dfs -cat", cores * size, functools.partial(cat, "points"), functools.partial(cat, "little")
-    )
-    timed(["hdfs", "dfs", "-mkdir", "/copies"])
-    with ThreadPoolExecutor() as pool:
-        list(
-            pool.map(timed, (["hdfs", "dfs", "-cp", "/points", f"/copies/{copy}"] for copy in range(_COPIES)))
-        )
-    for client in ("hdfs-native", "java"):
-        flag = f"-Dhadoop_gpu.hdfs.client={client}"
-        whole = functools.partial(kmeans_step, bench, "hdfs:///copies", _COPIES, "local", flag)
-        own = rate(f"hadoop-gpu through {client}", _COPIES * size, whole, functools.partial(little, flag))
-        conclude(
-            f"From HDFS to the {bench.device.upper()} through {client}", f"{own:.2f} GB/s", f"{peer:.2f} GB/s"
-        )
+    own("points")  # This compiles the kernels, and warms the DataNode for both.
+    peer = rates("hdfs dfs -cat", cat)
+    for client in ("", *other_clients):
+        route = f"through {client or 'the default client'}"
+        found = rates(f"hadoop-gpu {route}", functools.partial(own, client=client))
+        conclude(f"From HDFS to the {bench.device.upper()} {route}, with {packets}", found, peer)
