@@ -54,6 +54,17 @@ def any_device(request, monkeypatch):
     return request.param
 
 
+@pytest.fixture(params=["cpu", "stand-in", GPU])
+def table_device(request, monkeypatch):
+    """As `device`, but also a stand-in that takes a GPU's paths through the engine."""
+    if request.param == "stand-in":
+        import simulator
+
+        simulator.install_native(monkeypatch)
+        return "gpu"
+    return request.param
+
+
 @pytest.fixture(autouse=True)
 def _tight_gpu_buffers(request, monkeypatch):
     """Leaves compute-sanitizer no slack to overlook, beyond the 64 bytes that line search may round up to."""

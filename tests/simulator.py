@@ -45,6 +45,16 @@ class SimulatedGpu(CpuDevice):
             FakeCUDAKernel(kernel, device=False)[grid, block or BLOCK_THREADS](*arguments)
 
 
+class NativeGpu(CpuDevice):
+    """For jobs on tables, which the simulator cannot run. The engine takes a GPU's paths, with one native thread."""
+
+    kind = "gpu"
+    name = "stand-in"
+
+    def __init__(self, place=0):
+        super().__init__()
+
+
 def _pointer(address, hint):
     return ctypes.cast(address, ctypes.POINTER(np.ctypeslib.as_ctypes_type(np.dtype(hint.__metadata__[0]))))
 
@@ -126,6 +136,13 @@ def _sort_on_host(keys, with_order=True, origins=None):
     order = np.argsort(keys.to_host(), kind="stable")
     moved = origins.to_host()[order] if origins else order
     return keys.device.from_host(keys.to_host()[order]), keys.device.from_host(moved)
+
+
+def install_native(monkeypatch):
+    monkeypatch.setattr("hadoop_gpu.operators.radix.sort", _sort_on_host)
+    monkeypatch.setattr("hadoop_gpu.operators.radix.KERNELS", ())
+    monkeypatch.setattr("hadoop_gpu.operators.aggregates.base._MOST_COPIES", 1)
+    monkeypatch.setattr("hadoop_gpu.devices.cuda.CudaDevice", NativeGpu)
 
 
 def install(monkeypatch, runs_radix_sort):

@@ -8,6 +8,7 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import chains
 import numpy as np
 import pytest
 from example_jobs import extremes
@@ -23,6 +24,7 @@ from hadoop_gpu.formats.typed import numeric
 from hadoop_gpu.kernels import cache
 from hadoop_gpu.kmeans import cloud, passes, resident, running_sums
 from hadoop_gpu.operators import grouping, radix
+from hadoop_gpu.runners.chains.running import Stages
 from hadoop_gpu.task.job_files import load_job
 
 TEMPLATE = """\
@@ -39,6 +41,43 @@ def job(line, out):
 
 def kernel_of(write, body, above=""):
     return kernels_of(load_job(write(TEMPLATE.format(above, body), "job.py")), "cpu")[0]
+
+
+def jobs_of_chains(tmp_path):
+    """Runs every kind of step, with both kinds of join, and returns the job of each stage."""
+    tables, jobs, run = chains.Tables(tmp_path, 0), [], Stages.run
+
+    def note(stages, stage, job, *rest):
+        jobs.extend([job, *([stage.second.job()] if stage.second else [])])
+        return run(stages, stage, job, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Stages, "run", note)
+        for limit in (0, 1 << 30):
+            left, right = (dataset(path, "cpu", broadcast_bytes=limit) for path in tables.paths)
+            joined = (
+                left.join(right, ["k", "w"], "left")
+                .map(chains.merged)
+                .join(right, {"x": "k"})
+                .sort("id", limit=9)
+            )
+            ranked = joined.map(chains.looked_up, best=left.map(chains.totals)).map(chains.ranked)
+            ranked.map(chains.totals).map(chains.thinned).write(tmp_path / f"chain-{limit}")
+    return jobs
+
+
+@pytest.mark.slow
+def test_every_kernel_of_a_chain_is_shipped(tmp_path, monkeypatch):
+    launched, launch = set(), Device.launch
+    monkeypatch.setattr(
+        Device, "launch", lambda *given, **named: (launched.add(given[1]), launch(*given, **named))
+    )
+    jobs = jobs_of_chains(tmp_path)
+    assert (
+        set()
+        < launched
+        <= {each for job in jobs for each in (*job.map_kernels("cpu", b""), *job.result_kernels("cpu"))}
+    )
 
 
 @pytest.mark.slow
@@ -61,6 +100,8 @@ def test_every_kernel_compiles_for_old_and_new_gpus(tmp_path):
     tables = [save(random_rows(0, 50), folder / name) for name in ("t.csv", "t.jsonl")]
     typed = dataset(tables, "cpu", schema=DECIMALS)._prepare(load_job(f"{JOBS / 'typed_summary.py'}"), {})
     kernels += [*typed.map_kernels("gpu", b""), *typed.result_kernels("gpu"), *numeric.kernels()]
+    for job in jobs_of_chains(tmp_path):
+        kernels += [*job.map_kernels("gpu", b""), *job.result_kernels("gpu")]
     for kernel in set(kernels):
         (_, ptx), *binaries = cuda.entries(kernel, [75, 90])
         # The host passes one 64-bit word for each parameter, and looks for the entry in the linked binary.
@@ -106,7 +147,7 @@ def test_every_kernel_that_runs_is_shipped(name, write, tmp_path, monkeypatch):
         ("line[0] = 1", "", 8, "read-only"),
         ("out.emit(np.zeros(size).size, 1)", "", 8, "cannot allocate"),
         ("out.emit(helper(size), 1)", "def helper(size): return open(size)", 4, "`open` is not available"),
-        ("out.emit(TABLE[size], 1)", "TABLE = {1: 2}", 8, "uses `TABLE`, a dict"),
+        ("out.emit(TABLE[size], 1)", "TABLE = {1: [2]}", 8, "uses `TABLE`, a dict"),
         ("out.emit(size, hg.field(line, 0))", "", 8, "a number is needed here, not text"),
         ("out.emit(line[:1] == '#', 1)", "", 8, 'A line is bytes, so write b"..."'),
         ("out.emit(len(hg.lower(line)), 1)", "", 8, "len does not take the result of hg.lower"),

@@ -182,8 +182,8 @@ def test_a_closed_dataset_runs_nothing(write):
 
 
 def test_rows_that_are_no_array_are_not_taken_for_paths():
-    for rows in ([[1, 2]], pytest.importorskip("pandas").DataFrame({"x": [1]})):
-        with pytest.raises(hg.Error, match="a list of paths or a NumPy array"):
+    for rows in ([[1, 2]], {"x": [1]}):
+        with pytest.raises(hg.Error, match="a Dataset takes a path, a list of paths, an Arrow table"):
             hg.Dataset(rows)
 
 

@@ -228,7 +228,7 @@ def test_the_top_of_a_bzip2_file_whose_lines_java_joined_anew(block_lines):
     frames = [(routes.FrameKey("head", 0, 0, 0, "file:/a.bz2"), head)]
     frames += [(routes.FrameKey("block", -bool(n), 0, 0, "file:/a.bz2"), b) for n, b in enumerate(blocks)]
     found = b""
-    for piece in routes.framed(InputReader(Settings(), {}, True, 100), frames, Counter(), False):
+    for piece in routes.framed(InputReader(Settings(), {}, True, 100), frames, Counter()):
         piece.read(0, memoryview(data := bytearray(piece.size)))
         found += data
     assert found == b"12,3\n45,6\n"

@@ -11,6 +11,7 @@ from hadoop_gpu.columns import block, buffers, lists
 from hadoop_gpu.columns.batch import Column
 from hadoop_gpu.columns.types import INT128
 from hadoop_gpu.devices.base import Device
+from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels import datatypes
 from hadoop_gpu.kernels.datatypes import (
@@ -122,21 +123,34 @@ def buffers_of(array: Any, type: str) -> list[np.ndarray]:
 
 
 def to_arrow(column: Column, type: str) -> Any:
-    count, stored = len(column), None if datatypes.item_of(type) else block.download_column(column)
-    flags = None if column.valid is None else column.valid.to_host()
-    valid = None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
-    if stored is None:
-        items, offsets = lists.items_of(column, item := datatypes.item_of(type))
-        own = [valid, pa.py_buffer(offsets.to_host())]
-        return pa.Array.from_buffers(arrow_type(type), count, own, children=[to_arrow(items, item)])
+    if not (item := datatypes.item_of(type)):
+        return stored_to_arrow(block.download_column(column), type)
+    items, offsets = lists.items_of(column, item)
+    own = [
+        _bits_of(None if column.valid is None else column.valid.to_host()),
+        pa.py_buffer(offsets.to_host()),
+    ]
+    return pa.Array.from_buffers(arrow_type(type), len(column), own, children=[to_arrow(items, item)])
+
+
+def _bits_of(flags: np.ndarray | None) -> Any:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def stored_to_arrow(stored: block.Stored, type: str) -> Any:
+    """It shares the column's memory where it can."""
+    if datatypes.item_of(type):
+        return to_arrow(block.upload_column(CpuDevice(), [stored]), type)
+    flags = None if stored.valid is None else stored.valid[:]
+    count, valid = stored.rows, _bits_of(flags)
     data = stored.data[:]
     if stored.offsets is not None:
         return pa.Array.from_buffers(
             arrow_type(type), count, [valid, pa.py_buffer(stored.offsets), pa.py_buffer(data)]
         )
-    if datatypes.is_decimal(type) and column.type != INT128:
+    if datatypes.is_decimal(type) and stored.type != INT128:
         data = np.concatenate([data, data >> 63], axis=1)
-    elif type == BIGINT and column.type == INT128:
+    elif type == BIGINT and stored.type == INT128:
         if ((data[:, 0] >> 63 != data[:, 1]) & (True if flags is None else flags != 0)).any():
             raise Error(
                 "a sum does not fit in Parquet's 64-bit integers; write CSV, or emit its terms as Decimals"

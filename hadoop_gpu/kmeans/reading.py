@@ -17,6 +17,7 @@ from hadoop_gpu.operators.summaries import State, from_values
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.job import Job
 from hadoop_gpu.runners.base import Counts
+from hadoop_gpu.runners.collecting import collect
 from hadoop_gpu.runners.local import LocalRunner
 from hadoop_gpu.runners.survey import FindIds
 from hadoop_gpu.wsp.executor import Executor
@@ -73,8 +74,8 @@ class Reader:
 
     def collect(self, name: str, job: Job, **parameters: Any) -> np.ndarray:
         with self.timing(name):
-            runner = self.data._runner
-            found, summary = runner.until_settled(lambda: runner.collect(self._bound(job, parameters)))
+            plan, blocks, summary = self.data._of_job(job, {"scales": self.scales, **parameters}).blocks()
+            found = collect(plan, blocks)
         self._count(summary)
         return found.values
 

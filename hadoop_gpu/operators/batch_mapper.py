@@ -64,7 +64,8 @@ class BatchMapper(Mapper):
         out = (_Output if self._step.fields is None else _NamedOutput)(
             context, device, self._sink.add, self.counters
         )
-        _running.centres = context.shared(_KnownCentres, device)
+        # An earlier step's function is still running if it has emitted this batch.
+        earlier, _running.centres = getattr(_running, "centres", None), context.shared(_KnownCentres, device)
         try:
             given = (
                 IdentifiedBatch(given, batch[ID])
@@ -73,7 +74,7 @@ class BatchMapper(Mapper):
             )
             context.code.functions.map(given, out, *context.arguments(self.file_name))
         finally:
-            del _running.centres
+            _running.centres = earlier
 
 
 class _Output:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from hadoop_gpu.columns.batch import Column
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels.references import checked, fingerprint, tables_of
 from hadoop_gpu.kernels.snapshots import frozen
@@ -92,11 +93,14 @@ def bind(
 
 
 def code_for(plan: Plan, load: Callable[[], Functions]) -> JobCode:
+    def describe_key(keys: Column, row: int) -> str:
+        from hadoop_gpu.operators.named import finishing
+
+        return finishing.describe_key(plan.layout, keys, row)
+
     code = JobCode(plan.name, load, plan.kernels)
     if plan.grouping is not None:
-        from hadoop_gpu.operators.named.finishing import describe_key
-
-        code.describe_key = lambda keys, row: describe_key(plan.layout, keys, row)
+        code.describe_key = describe_key
     return code
 
 

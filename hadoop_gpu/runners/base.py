@@ -7,12 +7,12 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 from hadoop_gpu import storage
 from hadoop_gpu.columns.block import Block
-from hadoop_gpu.errors import Error, StartAgain
+from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.pieces import InputReader, Piece, Read, display_name
 from hadoop_gpu.formats.tables.binary import BinaryTable
 from hadoop_gpu.formats.typed.description import TableSpec
@@ -20,7 +20,6 @@ from hadoop_gpu.kernels.faults import describe_cause
 from hadoop_gpu.operators.mapper import FIELD_FACT
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.steps import Plan
-from hadoop_gpu.runners.collecting import Collected, collect
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.output_folder import OutputFolder
 from hadoop_gpu.runners.profiles import JobProfile
@@ -120,16 +119,6 @@ class Runner(ABC):
 
             return select(files, self.settings.partitions)
         return files
-
-    def until_settled(self, attempt: Callable[[], _Result]) -> _Result:
-        """Makes the attempt again for as long as it ends in new facts."""
-        self.facts = {}
-        while True:
-            try:
-                return attempt()
-            except StartAgain as error:
-                if not self.learn(error.facts):
-                    raise
 
     def learn(self, facts: Mapping[str, str]) -> bool:
         """Returns whether any is worth another attempt. Those that are settings last for later runs."""
@@ -267,10 +256,6 @@ class Runner(ABC):
 
     def write_file(self, url: str, data: bytes) -> None:
         self.file_system(url).write_bytes(url, data)
-
-    def collect(self, job: BoundJob) -> tuple[Collected, Counts]:
-        blocks, counts = self.blocks(job)
-        return collect(job.plan, blocks), counts
 
     @abstractmethod
     def blocks(self, job: BoundJob) -> tuple[list[Block], Counts]:

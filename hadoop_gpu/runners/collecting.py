@@ -9,6 +9,7 @@ from hadoop_gpu.columns.batch import KEY, VALUE
 from hadoop_gpu.columns.block import Block, Stored, upload_column
 from hadoop_gpu.columns.types import BYTES, INT, require_same
 from hadoop_gpu.devices.cpu import CpuDevice
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.kernels.datatypes import BIGINT, BOOLEAN, DOUBLE
 from hadoop_gpu.plan.steps import Plan
 
@@ -29,6 +30,8 @@ def collect(plan: Plan, blocks: Iterable[Block]) -> Collected:
 
 
 def as_arrow(plan: Plan, blocks: Iterable[Block]) -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
     import pyarrow as pa
 
     from hadoop_gpu.columns import arrow
@@ -37,14 +40,15 @@ def as_arrow(plan: Plan, blocks: Iterable[Block]) -> Any:
         keys, values = _pairs(plan, blocks)
         columns = {KEY: keys} | ({VALUE: list(values)} if plan.map.value or plan.has_reducer else {})
         return pa.table(columns)
-    schema, device = pa.schema([(name, arrow.plain_type(type)) for name, type in fields]), CpuDevice()
-    batches = [
-        pa.record_batch(
-            [arrow.to_arrow(upload_column(device, [run[name]]), type) for name, type in fields], schema=schema
+    schema = pa.schema([(name, arrow.plain_type(type)) for name, type in fields])
+
+    def converted(run: Block) -> Any:
+        return pa.record_batch(
+            [arrow.stored_to_arrow(run[name], type) for name, type in fields], schema=schema
         )
-        for run in blocks
-    ]
-    return pa.Table.from_batches(batches, schema)
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return pa.Table.from_batches(pool.map(converted, blocks), schema)
 
 
 def _values(parts: list[Stored], type: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from hadoop_gpu.columns.block import Block, moved
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.formats.pieces import HeldRows, InputReader, Piece, Source
 from hadoop_gpu.operators.runs import Held, weight_of
-from hadoop_gpu.runners.base import WHOLE_FILES, Runner
+from hadoop_gpu.runners.base import MIN_SPLIT, WHOLE_FILES, Runner
 from hadoop_gpu.runners.local import LocalRunner
 
 _NAME = "an earlier stage"
@@ -34,6 +34,10 @@ class HeldRunner(Follower):
         sizes = (len(run) * size for run, size in zip(held.runs, self._row_bytes, strict=True))
         self._starts = [0, *itertools.accumulate(sizes)]
         super().__init__(earlier, [storage.FileStatus(_NAME, self._starts[-1], WHOLE_FILES, False)])
+
+    def split_settings(self, default_bytes: int) -> dict[str, str]:
+        """The size that was asked for is that of the input's splits."""
+        return {MIN_SPLIT: str(WHOLE_FILES)}
 
     def can_be_split(self, reader: InputReader, url: str) -> bool:
         return True

@@ -4,14 +4,12 @@ import contextlib
 import copy
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.columns.block import Block
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.errors import StartAgain
 from hadoop_gpu.operators.chaining import Tally
-from hadoop_gpu.operators.named.layout import VALUES, column_name
 from hadoop_gpu.operators.partitioning import Partitioner
 from hadoop_gpu.operators.runs import Held
 from hadoop_gpu.plan.bound import BoundJob
@@ -57,16 +55,12 @@ class LocalRunner(Runner):
             self._with_second(self._map(job, self._splits, limit=limit)),
             self.executor_here(job),
         )
-        store, names = outcome.runs, [field.name for field in job.plan.output or ()]
-        if has_shuffle := job.plan.order != "input" or bool(job.after):
+        results, store = executor.results(job, outcome.runs, outcome.tally), outcome.runs
+        if (runs := results.as_stored()) is None:
             store = executor.new_store()
-            for _, rows in executor.results(job, outcome.runs, outcome.tally).tables(lambda rows: rows):
+            for _, rows in results.tables(lambda rows: rows):
                 store.add(0, rows)
-        runs: list[Any] = store.on_device() or store.on_host()
-        runs = [
-            type(run)({name: run[name if has_shuffle else column_name(VALUES, name)] for name in names})
-            for run in runs
-        ]
+            runs = store.on_device() or store.on_host()
         return Held(runs, store), self._count([outcome])
 
     def store(

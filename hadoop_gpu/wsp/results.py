@@ -17,7 +17,7 @@ from hadoop_gpu.devices.base import Device
 from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.formats import pairs
 from hadoop_gpu.operators import grouping, merging, sorting
-from hadoop_gpu.operators.named.layout import layout_of
+from hadoop_gpu.operators.named.layout import VALUES, column_name, layout_of
 from hadoop_gpu.operators.partitioning import Partitioner
 from hadoop_gpu.operators.runs import RunStore, parts_of
 from hadoop_gpu.plan.bound import BoundJob
@@ -87,11 +87,19 @@ class Results(NamedTuple):
 
     def collected(self) -> Iterator[Block]:
         """Gives the output as `blocks` does, but with named fields as their own columns."""
-        return (
-            self.blocks()
-            if self.job.plan.output is None
-            else (found for _, found in self.tables(block.download))
-        )
+        if self.job.plan.output is None:
+            return self.blocks()
+        if (runs := self.as_stored()) is not None and all(isinstance(run, Block) for run in runs):
+            return (run.part(0, len(run)) for run in runs)
+        return (found for _, found in self.tables(block.download))
+
+    def as_stored(self) -> list[Any] | None:
+        """Returns the batches or blocks of named fields that are the output already, as no shuffle or step follows."""
+        plan = self.job.plan
+        if plan.order != "input" or self.later or plan.output is None:
+            return None
+        runs: list[Any] = self.store.on_device() or self.store.on_host()
+        return [type(run)({name: run[column_name(VALUES, name)] for name, _ in plan.output}) for run in runs]
 
     def write_tables(self, partitioner: Partitioner, first_part: int, create: "writing.Create") -> None:
         from hadoop_gpu.formats.typed import writing

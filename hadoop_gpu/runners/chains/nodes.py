@@ -67,4 +67,5 @@ def has_set_order(node: Node) -> bool:
     """Whether the order of its rows is the same for any number of reducers, and either way to join."""
     while isinstance(node, Mapped) and node.job._plan.order == "input":
         node = node.parent
-    return isinstance(node, Source | Sorted)
+    grouping = node.job._plan.grouping if isinstance(node, Mapped) else None
+    return isinstance(node, Source | Sorted) or bool(grouping and not grouping.key)

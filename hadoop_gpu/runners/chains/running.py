@@ -18,6 +18,7 @@ from hadoop_gpu.plan.steps import Read
 from hadoop_gpu.runners.base import Counts, Input, Runner
 from hadoop_gpu.runners.chains.stage import Stage
 from hadoop_gpu.runners.local import LocalRunner
+from hadoop_gpu.storage import Unreachable
 from hadoop_gpu.storage.urls import split_url
 from hadoop_gpu.wsp.executor import Executor
 
@@ -110,6 +111,10 @@ class Stages(contextlib.ExitStack):
                 lambda _: runner.hold(job, limit),
             )
         except TooLarge:
+            return None
+        except Unreachable:  # Only Hadoop has its codec.
+            if name:
+                raise
             return None
         return HeldTable(shape, parts.in_memory() if parts else [], name)
 

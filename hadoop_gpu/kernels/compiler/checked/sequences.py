@@ -137,6 +137,12 @@ def get_item(emitter: Emitter, sequence: Value, index: Value) -> Value:
     return Value(kind, chosen)
 
 
+@by_kind
+def get_named(emitter: Emitter, holder: Value, name: Value, text: Value) -> Value:
+    """A constant string is a column's name for a row, and a key for a lookup."""
+    return get_item(emitter, holder, text if isinstance(holder.type, Lookup) else name)
+
+
 def get_constant_slice(part: slice, emitter: Emitter, sequence: Value, index: Value) -> Value:
     def get(emitter: Emitter, sequence: Value) -> Value:
         if tuples.is_tuple(sequence):

@@ -212,8 +212,10 @@ class Writer:
             return self.step(operators.low_bits, *operands, Constant(last - 1), masks=(0,))
         if function is operator.getitem and isinstance(last, slice):
             return self.step(functools.partial(sequences.get_constant_slice, last), *operands)
+        if function is operator.getitem and type(last) is str:
+            return self.step(sequences.get_named, operands[0], as_name(operands[1]), operands[1])
         if function is operator.getitem:
-            operands = [as_table(operands[0]), as_name(operands[1])]
+            operands = [as_table(operands[0]), operands[1]]
         elif function is operator.contains and isinstance(operands[0], Constant):
             members = operands[0].value
             operands = [
