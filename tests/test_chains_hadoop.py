@@ -12,12 +12,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from chains import Tables, in_any_order, random_chain, settings_of, tuples
+from submitting import names_in, upload
 from test_chains import products, written
 from test_compiled_reducers import ROWS, by_python, job_of, long_hash
 from test_lookups import rare_words
+from typed_tables import read_csv
 
 import hadoop_gpu as hg
+from hadoop_gpu.storage.configuration import login_name
 
+pytest_plugins = ["cluster_fixtures"]
 pytestmark = [pytest.mark.hadoop, pytest.mark.slow]
 SHUFFLED = {"broadcast_bytes": 0, "split_bytes": 20_000, "reducers": 2}
 
@@ -75,6 +79,62 @@ def test_one_task_reads_both_sides_each_in_its_own_way(write, device):
     right = opened(write("k;a\n" + "".join(numbers), "right.csv"), "pipes", device)
     result = left.join(right, "k").run(products)
     assert (result.columns["product"].tolist(), result.records) == ([3.0], 60_002)
+
+
+@pytest.mark.parametrize("on", ["streaming", "pipes"])
+def test_a_reducer_that_gets_no_rows_still_gives_its_own(on, write, device, tmp_path):
+    with opened(write("k,w,x,id\n1,a,0.5,3\n"), on, device) as data:
+        data.map(chains.thinned).map(counting).map(echo).write(tmp_path / "out")
+    assert read_csv(tmp_path / "out/part-00000.csv") == [["n"], ["0"]]
+
+
+@pytest.mark.site
+@pytest.mark.parametrize("on", ["streaming", "pipes"])
+def test_stages_that_give_no_rows(on, write):
+    with opened(write("k,w,x,id\n1,a,0.5,3\n"), on, "cpu", broadcast_bytes=0) as data:
+        nothing = data.map(chains.thinned).map(chains.totals)
+        counted = nothing.join(nothing, "k").join(data, "k", suffix="2").map(counting).map(echo)
+        assert tuples(counted.to_arrow()) == [(0,)]
+
+
+@hg.mapper(input=hg.Table(), combine={"n": "size"})
+def counting(row, out):
+    out.emit(n=1)
+
+
+@hg.mapper(input=hg.Table())
+def echo(row, out):
+    out.emit(n=row.n)
+
+
+ON_YARN = """
+import sys
+import hadoop_gpu as hg
+
+@hg.mapper(input=hg.Table())
+def named(row, out, words=hg.Lookup("k"), file=hg.FileName()):
+    out.emit(k=row.k, word=words[row.k].word, file=file)
+
+local, remote, output = sys.argv[1:]
+options = {"on": "streaming", "device": "cpu", "settings": {"hadoop_gpu.broadcast.bytes": 0}}
+with hg.Dataset(local, **options) as left, hg.Dataset(remote, **options) as right:
+    left.map(named, words=remote).join(right, "k").sort("-k").write(output)
+"""
+
+
+@pytest.mark.cluster
+def test_a_script_joins_a_local_file_with_one_on_hdfs(cluster, write, tmp_path):
+    remote, local = (
+        upload(cluster, Path(write("k,word\n1,one\n2,two\n", "remote/words.csv")).parent),
+        write("k\n1\n2\n"),
+    )
+    words = [sys.executable, write(ON_YARN, "script.py"), local, remote, str(tmp_path / "out")]
+    subprocess.run(words, env=os.environ | cluster.env, check=True)
+    assert read_csv(tmp_path / "out/part-00000.csv")[1:] == [
+        ["2", "two", local, "two"],
+        ["1", "one", local, "one"],
+    ]
+    assert not names_in(f"{cluster.hdfs_url}/user/{login_name()}/.hadoop-gpu")
 
 
 def test_a_reducer_has_the_interpreter_in_a_task(device):

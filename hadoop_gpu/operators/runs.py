@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -125,7 +125,7 @@ class RunStore:
 class Held(NamedTuple):
     """A stage's rows, in order. Some may lie in the store's spill file."""
 
-    runs: list[Batch | Block]
+    runs: Sequence[Batch | Block]
     store: RunStore
 
     def in_memory(self) -> list[Batch | Block]:

@@ -55,6 +55,9 @@ class BoundJob(NamedTuple):
     def with_plan(self, plan: Plan) -> "BoundJob":
         return self._replace(plan=plan)
 
+    def writing(self, **changes: Any) -> "BoundJob":
+        return self.with_plan(self.plan._replace(write=self.plan.write._replace(**changes)))
+
     @property
     def mapper_class(self) -> type[Mapper]:
         module, name = _MAPPERS[self.plan.map.kind]

@@ -49,6 +49,13 @@ class Input(NamedTuple):
     job: BoundJob
 
 
+class Stored(NamedTuple):
+    """The rows that a stage has passed on."""
+
+    runner: "Runner"
+    rows: int
+
+
 class DryRun(Exception):
     """Carries the commands that would have run."""
 
@@ -262,10 +269,8 @@ class Runner(ABC):
         """Returns the job's output."""
 
     @abstractmethod
-    def store(
-        self, job: BoundJob, reducers: int, cleaning: contextlib.ExitStack
-    ) -> tuple[tuple["Runner", int], Counts]:
-        """Keeps the job's output until `cleaning` ends. Returns a runner over it, and its number of rows."""
+    def store(self, job: BoundJob, reducers: int, cleaning: contextlib.ExitStack) -> tuple[Stored, Counts]:
+        """Keeps the job's output until `cleaning` ends."""
 
     @abstractmethod
     def broadcast_bytes(self) -> int: ...

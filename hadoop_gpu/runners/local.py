@@ -13,7 +13,7 @@ from hadoop_gpu.operators.chaining import Tally
 from hadoop_gpu.operators.partitioning import Partitioner
 from hadoop_gpu.operators.runs import Held
 from hadoop_gpu.plan.bound import BoundJob
-from hadoop_gpu.runners.base import WHOLE_FILES, Counts, Runner
+from hadoop_gpu.runners.base import WHOLE_FILES, Counts, Runner, Stored
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.runners.sampling import choose_cuts
@@ -63,13 +63,11 @@ class LocalRunner(Runner):
             runs = store.on_device() or store.on_host()
         return Held(runs, store), self._count([outcome])
 
-    def store(
-        self, job: BoundJob, reducers: int, cleaning: contextlib.ExitStack
-    ) -> tuple[tuple[Runner, int], Counts]:
+    def store(self, job: BoundJob, reducers: int, cleaning: contextlib.ExitStack) -> tuple[Stored, Counts]:
         from hadoop_gpu.runners.held import HeldRunner
 
         held, counts = self.hold(job)
-        return (HeldRunner(self, held), sum(map(len, held.runs))), counts
+        return Stored(HeldRunner(self, held), sum(map(len, held.runs))), counts
 
     def broadcast_bytes(self) -> int:
         assert self._executor

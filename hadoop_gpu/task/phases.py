@@ -120,7 +120,7 @@ def run_reduce(
             profiling.end_start_up()
             store = executor.new_store()
             with profiling.phase("read"):
-                for data in (data for _, values in _noting(batches, heartbeat) for data in values):
+                for data in (data for _, values in _noting(batches, heartbeat) for data in values if data):
                     store.add_block(0, shuffle.received(job, data))
         else:
             reader = InputReader(settings, configuration, False, executor.piece_bytes(job.plan))

@@ -48,7 +48,11 @@ def send_to_reducers(
     reducers, task = reducers_of(plan, configuration), int(configuration.get("mapreduce.task.partition") or 0)
     cuts = None if plan.write.cuts is None else tuple(map(bytes.fromhex, plan.write.cuts))
     runs = results.shuffle_blocks(Partitioner(reducers, cuts, plan.deciding_types))
-    blocks = enumerate((number, data) for number, run in runs for data in _encoded(run))
+    # Hadoop drops the output of a reducer that gets no value, but a table has a header, and may have a row, even then.
+    wakes = [(number, b"") for number in range(reducers)] if plan.output is not None and not task else []
+    blocks = enumerate(
+        itertools.chain(wakes, ((number, data) for number, run in runs for data in _encoded(run)))
+    )
     host.emit((_block_key(task, serial, number, reducers), data) for serial, (number, data) in blocks)
 
 

@@ -37,7 +37,7 @@ class Chain:
 
     def blocks(self) -> tuple[Plan, list[Block], Counts]:
         def finish(stages: Stages, stage: Stage) -> tuple[Plan, list[Block]]:
-            job = stage.job(is_read_back=True)
+            job = stage.job()
             return job.plan, stages.run(stage, job, "", lambda runner: runner.blocks(job)) or []
 
         self.check_settings(None)

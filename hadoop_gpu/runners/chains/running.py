@@ -81,7 +81,7 @@ class Stages(contextlib.ExitStack):
                 each._replace(field=f"c{list(plain.values()).index(each.field)}") for each in best.sort
             )
             best = best._replace(sort=order)
-        job, columns = stage.job(best=best), stage.fields
+        job, columns = stage.job().writing(best=best), stage.fields
         kept = self.run(
             stage, job, "pass the rows on", lambda runner: runner.store(job, reducers_for(runner, job), self)
         )

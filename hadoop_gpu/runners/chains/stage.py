@@ -52,10 +52,10 @@ class Stage:
         assert not self.shuffled
         return replace(self, lines=(*self.lines, *lines), shuffled=step)
 
-    def job(self, **write: Any) -> BoundJob:
-        """Takes changes to the plan's `write`."""
+    def job(self) -> BoundJob:
         before, main = (self.before, self.shuffled) if self.shuffled else (self.before[:-1], self.before[-1])
-        write["fields"] = self.fields if self.after else None
         is_exact = all(each.plan.is_exact for each in (*before, main, *self.after))
-        plan = main.plan._replace(read=self.read, write=main.plan.write._replace(**write), is_exact=is_exact)
-        return main._replace(plan=plan, before=before, after=self.after)
+        job = main._replace(
+            plan=main.plan._replace(read=self.read, is_exact=is_exact), before=before, after=self.after
+        )
+        return job.writing(fields=self.fields if self.after else None)

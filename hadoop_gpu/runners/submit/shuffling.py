@@ -49,7 +49,7 @@ def arrange(
         if is_text:
             raise Error("a total order over several reducers needs the block shuffle")
         cuts = choose_cuts(runner, open_executor(job, runner.settings._replace(device="cpu")), job, reducers)
-        job = job.with_plan(plan._replace(write=plan.write._replace(cuts=tuple(cut.hex() for cut in cuts))))
+        job = job.writing(cuts=tuple(cut.hex() for cut in cuts))
     if has_single_pairs:
         return job, own, {}
     output_format = (
