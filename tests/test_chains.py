@@ -78,6 +78,27 @@ def test_every_type_sorts_with_nulls_last(names, table_device):
     )
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        [2**63 - 1, None, 2**63 - 3],
+        [-(2**63), 0, None],
+        [-(2**63), 2**63 - 1],
+        [None, 6, -10, 2**40 + 6],
+        [None],
+        [5],
+    ],
+)
+def test_integers_sort_whatever_their_range(values, any_device):
+    rows = [{"a": a, "b": b} for a in values for b in (1, None, 0)]
+    table = pa.Table.from_pylist(rows, pa.schema({"a": pa.int64(), "b": pa.int64()}))
+    for sign in (1, -1):
+        found = data(table, any_device).sort("-" * (sign < 0) + "a", "-b").to_arrow().to_pylist()
+        assert found == sorted(
+            rows, key=lambda row: (row["a"] is None, sign * (row["a"] or 0), row["b"] is None, not row["b"])
+        )
+
+
 @BOTH_JOINS
 @pytest.mark.parametrize("by", [["word", "flag"], ["real"], ["wide"], ["day"], ["small", "price"], ["time"]])
 def test_every_type_is_a_key(by, way, table_device):

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -135,8 +135,8 @@ class Held(NamedTuple):
 class Sink:
     """Takes one worker's rows, and stores each batch as a run: sorted, or as it came."""
 
-    def __init__(self, store: RunStore, sorts: bool = True) -> None:
-        self._store, self._sorts = store, sorts
+    def __init__(self, store: RunStore, sort: Callable[[Batch], Batch] | None = sorting.sort_batch) -> None:
+        self._store, self._sort = store, sort
         # The number of the piece in hand.
         self.place = 0
         # Roughly how much of the worker's input it will have had after that piece.
@@ -144,8 +144,8 @@ class Sink:
 
     def add(self, batch: Batch) -> None:
         size = sum(column.cells.nbytes for column in batch.columns.values())
-        with profiling.phase("sort", size) if self._sorts else profiling.phase("emit"):
-            self._store.add(self.place, sorting.sort_batch(batch) if self._sorts else batch)
+        with profiling.phase("sort", size) if self._sort else profiling.phase("emit"):
+            self._store.add(self.place, self._sort(batch) if self._sort else batch)
 
     def add_block(self, run: Block) -> None:
         """Takes rows that are in order already."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hadoop_gpu.columns import arrays, compound_keys, strings
-from hadoop_gpu.columns.batch import KEY, VALUE
+from hadoop_gpu.columns.batch import KEY, VALUE, Batch
 from hadoop_gpu.columns.block import Block
 from hadoop_gpu.columns.types import BYTES, FLOAT, TERMS, Type
 from hadoop_gpu.devices.base import Array, Device, Kernel
@@ -97,6 +97,14 @@ class BoundJob(NamedTuple):
 
         return Keying(self.plan.layout, sink)
 
+    def sort(self, rows: Batch) -> Batch:
+        """Takes rows that are not combined."""
+        if self.plan.grouping is None:
+            return sorting.sort_batch(rows)
+        from hadoop_gpu.operators.named.ordering import sort_rows
+
+        return sort_rows(self.plan.layout, rows)
+
     def sinks(
         self, store: RunStore, workers: int, budget: int
     ) -> tuple[Callable[[], Sink], Callable[[], None]]:
@@ -106,7 +114,9 @@ class BoundJob(NamedTuple):
 
             return functools.partial(Limiter, store, self.plan.grouping.limit), lambda: None
         if not self.plan.aggregates:
-            return functools.partial(Sink, store, self.plan.order != "input"), lambda: None
+            return functools.partial(
+                Sink, store, None if self.plan.order == "input" else self.sort
+            ), lambda: None
         grouper = functools.partial(grouping.Grouper, store, self.plan.aggregates, self.code)
         shared = SharedGroups(grouper, workers, workers * budget)
         return functools.partial(grouper, budget, shared if workers > 1 else None), shared.finish
@@ -185,6 +195,10 @@ class BoundJob(NamedTuple):
             found += pairs.writing_kernels(value)
         if plan.order != "input":
             found += [*sorting.kernels(plan.map.key, device_kind), *partitioning.KERNELS]
+        if plan.order != "input" and plan.grouping is not None and not plan.aggregates:
+            from hadoop_gpu.operators.named import ordering
+
+            found += ordering.KERNELS
         if plan.has_reducer and value == BYTES:
             found += key_table.kernels(BYTES, device_kind)
         if plan.map.kind == "summary":

@@ -16,7 +16,7 @@ from hadoop_gpu.columns.block import Block
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.errors import OutOfDeviceMemory
 from hadoop_gpu.formats import pairs
-from hadoop_gpu.operators import grouping, merging, sorting
+from hadoop_gpu.operators import grouping, merging
 from hadoop_gpu.operators.named.layout import VALUES, column_name, layout_of
 from hadoop_gpu.operators.partitioning import Partitioner
 from hadoop_gpu.operators.runs import RunStore, parts_of
@@ -215,7 +215,7 @@ class Results(NamedTuple):
                 if plan.aggregates:
                     return grouping.merge(batch, plan.aggregates, self.job.code, runs == 1, is_final)
                 with phase("sort", size * (runs > 1)):
-                    return sorting.sort_batch(batch) if runs > 1 else batch
+                    return self.job.sort(batch) if runs > 1 else batch
 
         def finished(batch: Batch) -> list[tuple[int, _Item]]:
             with phase("emit"):

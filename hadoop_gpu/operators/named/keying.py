@@ -25,7 +25,6 @@ from hadoop_gpu.operators.named.layout import (
     SQUARES,
     VALUES,
     Layout,
-    Order,
     column_name,
 )
 from hadoop_gpu.operators.runs import Sink
@@ -89,7 +88,7 @@ class Keying:
 
 
 def key_of(layout: Layout, fields: Batch) -> Column:
-    order = [*(Order(each.name) for each in layout.key), *layout.sort]
+    order = layout.order
     columns, types = [fields[each.field] for each in order], [layout.type_of(each.field) for each in order]
     descending = [place for place, each in enumerate(order) if each.is_descending]
     return compound_keys.pack(fields.device, len(fields), columns, types, layout.is_open, descending)

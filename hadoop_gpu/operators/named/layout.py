@@ -57,6 +57,11 @@ class Layout(NamedTuple):
     limit: int | None = None
 
     @property
+    def order(self) -> tuple[Order, ...]:
+        """The fields of a packed key."""
+        return *(Order(each.name) for each in self.key), *self.sort
+
+    @property
     def is_open(self) -> bool:
         """Whether nothing follows the key's fields in a packed key."""
         return not self.ranked and not self.sort
