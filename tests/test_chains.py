@@ -296,6 +296,45 @@ def test_tables_in_memory_structs_and_lists(tmp_path):
     }
 
 
+@pytest.mark.parametrize("way", WAYS[:2])
+def test_signs_of_zero_and_lists_break_ties(way):
+    left, right = (
+        {"k": [1, 1], "f": [0.0, -0.0]},
+        {"k": [1] * 4, "g": [-0.0, 0.0] * 2, "tags": [[2], [2], [1], [1]]},
+    )
+    found = data(left, **way).join(data(right, **way), "k").sort("k", limit=3).to_arrow()
+    assert repr(tuples(found)) == repr([(1, -0.0, -0.0, [1]), (1, -0.0, 0.0, [1]), (1, 0.0, -0.0, [1])])
+
+
+def test_columns_that_the_samples_missed_are_not_lost(table_device, write, tmp_path):
+    lines = ['{"a": 1, "u": {"x": 1}}\n'] * 60_000
+    lines[5000] = '{"a": 0, "z": "late", "u": {"y": 2.5}}\n'
+    found = data(write("".join(lines), "late.jsonl"), table_device).sort("a", limit=1).to_arrow()
+    assert found.to_pylist() == [{"a": 0, "u.x": None, "u.y": 2.5, "z": "late"}]
+    for number in range(100):
+        write("a,b\n0,7\n" if number == 1 else "a\n1\n", f"many/{number:03}.csv")
+    pq.write_table(pa.table({"a": [-1], "c": ["x"]}), tmp_path / "many/001a.parquet")
+    found = data(tmp_path / "many", table_device).sort("a", limit=2).to_arrow()
+    assert found.to_pylist() == [{"a": -1, "b": None, "c": "x"}, {"a": 0, "b": 7, "c": None}]
+
+
+def test_a_members_full_name_may_be_taken():
+    nested, flat = data({"k": [1], "u": [{"id": 3}]}), data({"k": [1], "u.id": [99]})
+    assert nested.join(flat, "k").to_arrow().to_pylist() == [{"k": 1, "u.id": 3, "u.id_right": 99}]
+    assert flat.join(nested, "k").to_arrow().to_pylist() == [{"k": 1, "u.id": 99, "u_right.id": 3}]
+
+
+@hg.mapper(input=hg.Table())
+def only_keys(row, out):
+    out.emit(k=row.k)
+
+
+def test_a_day_with_no_rows_breaks_no_chain(write):
+    nothing, words, numbers = data(write("k,v\n")), data({"k": ["a"]}), data({"k": [1]})
+    assert tuples(words.join(nothing.map(only_keys), "k", "left").to_arrow()) == [("a",)]
+    assert tuples(numbers.join(nothing.sort("k"), "k", "left").to_arrow()) == [(1, None)]
+
+
 @pytest.mark.parametrize(
     ("chain", "message"),
     [
@@ -313,6 +352,9 @@ def test_tables_in_memory_structs_and_lists(tmp_path):
         (lambda a, b: a.map(wordcount), "must have input=hg.Table()"),
         (lambda a, b: a.map(chains.running), "running is a reducer"),
         (lambda a, b: a.map(chains.ranked, least=1), "has no parameter 'least'; it takes: most"),
+        (lambda a, b: data({"u": [{"id": 3}], "u.id": [9]}), "are both named 'u.id'"),
+        (lambda a, b: data(pd.DataFrame({"bin": pd.cut([1], [0, 2]), "k": [1]})), "bin"),
+        (lambda a, b: data(pd.DataFrame({"month": pd.period_range("2020", periods=1)})), "month"),
         (lambda a, b: b.close() or a.join(b, "k"), "is closed"),
     ],
 )

@@ -156,6 +156,18 @@ def test_a_key_may_have_more_rows_than_memory_holds(write, tmp_path):
     assert peaks[2] < peaks[1] + 150, peaks
 
 
+def test_a_very_large_output_of_one_key_goes_through_a_file(monkeypatch):
+    def many(key, rows, out):
+        for number in range(100_000 if key.k == 1 else 1):
+            out.emit(n=number, w=(rows[0].w or "") + "!", big=(key.k or 0) ** 20 % 7)
+
+    monkeypatch.setattr("hadoop_gpu.operators.compiled_mapper._LEAST_ON_DISK", 0)
+    with hg.Dataset(
+        pa.Table.from_pylist(ROWS), device="cpu", settings=settings_of(memory_bytes=1 << 20)
+    ) as data:
+        assert data.map(job_of(many)).to_arrow().to_pylist() == by_python(many)
+
+
 def reduces(key, rows, out):
     out.emit(k=key.k)
 

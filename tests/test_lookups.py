@@ -146,6 +146,26 @@ def test_a_batch_mapper_gets_both(write):
     ]
 
 
+def test_a_lookup_has_its_own_settings_and_may_be_empty(write):
+    def seats(row, out, table=hg.Lookup("k")):
+        found = table.get(row.k)
+        out.emit(
+            seats=None if found is None else found.seats + 1, name=None if found is None else found.name + "!"
+        )
+
+    job, path = hg.mapper(input=hg.Table())(seats), write('k,seats,name\na,"1,500",x\n')
+    assert hg.try_job(job, [{"k": "a"}], table=write("k,seats,name\nb,1,\n", "nulls.csv")) == [
+        {"seats": None, "name": None}
+    ]
+    assert hg.try_job(is_there, [{"k": "a"}], table=write("k\n", "empty.csv")) == [{"found": False}]
+    with pytest.raises(hg.Error, match=r"in the lookup table, .*hadoop_gpu.decimal.*hg.Lookup\(..., schema"):
+        hg.try_job(job, [{"k": "a"}], table=path)
+    seats.__defaults__ = (hg.Lookup("k", settings={"hadoop_gpu.decimal": "."}),)
+    assert hg.try_job(hg.mapper(input=hg.Table())(seats), [{"k": "a"}], table=path) == [
+        {"seats": 1501, "name": "x!"}
+    ]
+
+
 def test_a_lookup_past_its_limit_points_to_join(monkeypatch):
     monkeypatch.setattr("hadoop_gpu.runners.chains.lookups.MOST_LOOKUP_BYTES", 1 << 20)
     with pytest.raises(hg.Error, match=r"lookup table would take more than 1 MiB.*Dataset.join"):

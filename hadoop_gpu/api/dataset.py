@@ -21,8 +21,6 @@ from hadoop_gpu.runners.chains.nodes import Node
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.source import Source
 from hadoop_gpu.settings import PARAMETER_PREFIX, read_settings
-from hadoop_gpu.task import setting_rules
-from hadoop_gpu.task.setting_rules import Entry
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +81,9 @@ class Dataset:
         verbose: bool | None = None,
         output: str | None = None,
     ) -> None:
-        entries = [Entry(name, name, _as_text(value)) for name, value in (settings or {}).items()]
-        entries += [Entry("device=", "hadoop_gpu.device", device)] if device else []
         self._console = Console(verbose)
         self._source = sources.open_source(
-            on, inputs, names, setting_rules.gather(entries), self._console, output
+            on, inputs, names, sources.gathered(settings or {}, device), self._console, output
         )
         self._runner = self._source.runner
         self._node: Node = self._source
@@ -202,9 +198,3 @@ class Dataset:
     @property
     def _table(self) -> survey.Survey | None:
         return self._source.table
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return os.fsdecode(value)
-    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)

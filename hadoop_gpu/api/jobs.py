@@ -73,14 +73,17 @@ class Table:
 class Lookup:
     """The default of a parameter that is a table, keyed by these columns. It has `get`, `in`, `[]` and `len`.
 
-    A key of several columns is a tuple. `schema` is as for a `Table`.
+    A key of several columns is a tuple. `schema` is as for a `Table`, and `settings` say how its files are read.
     """
 
-    def __init__(self, *key: str | Sequence[str], schema: str | None = None) -> None:
+    def __init__(
+        self, *key: str | Sequence[str], schema: str | None = None, settings: Mapping[str, Any] | None = None
+    ) -> None:
         if not all(map(named_jobs.are_names, key)) or not any(key):
             raise Error('a Lookup takes the names of its key\'s columns, as in hg.Lookup("id")')
         parse_schema(schema or "")
-        self._key, self._schema = [name for each in key for name in named_jobs.names_in(each)], schema or ""
+        self._key = [name for each in key for name in named_jobs.names_in(each)]
+        self._settings = dict(settings or {}) | ({"hadoop_gpu.schema": schema} if schema else {})
 
 
 class FileName:

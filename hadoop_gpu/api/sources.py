@@ -14,6 +14,8 @@ from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.source import Source
 from hadoop_gpu.settings import PREFIX, RECORD_DELIMITER
+from hadoop_gpu.task import setting_rules
+from hadoop_gpu.task.setting_rules import Entry
 
 HOSTS = ("local", "streaming", "pipes")
 # The settings of a job that also apply to its lookups. The rest describe the job's own input and output.
@@ -26,6 +28,17 @@ _OF_LOOKUPS = (
     "broadcast.bytes",
     "hdfs.client",
 )
+
+
+def gathered(settings: Mapping[str, Any], device: str | None = None) -> dict[str, str]:
+    entries = [Entry(name, name, _as_text(value)) for name, value in settings.items()]
+    return setting_rules.gather(entries + ([Entry("device=", f"{PREFIX}device", device)] if device else []))
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return os.fsdecode(value)
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
 
 
 def open_source(
@@ -53,7 +66,7 @@ def open_source(
     return Source(_runner(on, paths, given, console, output), on, label)
 
 
-def open_lookup(value: Any, schema: str, runner: Runner) -> Source:
+def open_lookup(value: Any, settings: Mapping[str, Any], runner: Runner) -> Source:
     """It is read in this process, wherever the job runs."""
     given = {
         name: text
@@ -61,8 +74,8 @@ def open_lookup(value: Any, schema: str, runner: Runner) -> Source:
         if name.removeprefix(PREFIX) in _OF_LOOKUPS
         or not name.startswith((PREFIX, "mapred", RECORD_DELIMITER))
     }
-    given |= {f"{PREFIX}device": runner.settings_here.device, f"{PREFIX}schema": schema}
-    if isinstance(value, list) and value and all(isinstance(each, Mapping) for each in value):
+    given |= {f"{PREFIX}device": runner.settings_here.device} | gathered(settings)
+    if isinstance(value, list) and all(isinstance(each, Mapping) for each in value):
         from hadoop_gpu.api.rows_in_memory import table_of_dicts
 
         value = table_of_dicts(value)

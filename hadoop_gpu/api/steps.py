@@ -36,7 +36,14 @@ def mapped(node: Node, job: Job, parameters: Mapping[str, Any]) -> Node:
         for name, value in given.items():
             kind, default = each._parameters[name]
             if kind == "Lookup" and not isinstance(value, Node):
-                given[name] = sources.open_lookup(value, default._schema, source.runner)
+                try:
+                    given[name] = sources.open_lookup(value, default._settings, source.runner)
+                except Error as error:
+                    raise Error(f"the lookup {name}: {error}") from None
+            elif kind == "Lookup" and default._settings:
+                raise Error(
+                    f"the lookup {name} has a schema or settings for reading files, so it cannot be a Dataset"
+                )
             elif kind != "Lookup" and isinstance(value, Node):
                 raise Error(f"parameter {name} of {job._plan.name} must be of type {kind}, not a Dataset")
         node = Mapped(node, each, given)

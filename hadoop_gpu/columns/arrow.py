@@ -69,6 +69,10 @@ def table_type(kind: Any) -> str:
     """Returns "" for an Arrow type that a table cannot hold."""
     if is_uuid(kind):
         return STRING
+    if getattr(kind, "extension_name", "").startswith(
+        "pandas."
+    ):  # A period's or an interval's storage would mislead.
+        return ""
     types, kind = pa.types, getattr(kind, "storage_type", kind)
     if types.is_dictionary(kind):
         return table_type(kind.value_type)

@@ -29,14 +29,18 @@ from hadoop_gpu.kernels.language import (
     thread_count,
 )
 
-_INTEGER, _FLOAT, _LONG, _TEXT, _BINARY = range(5)
+# In place of a float's type, for its sign alone.
+SIGN = "sign"
+_SIGN, _INTEGER, _FLOAT, _LONG, _TEXT, _BINARY = range(6)
 _NULL, _ZERO, _ESCAPE, _INTEGER_BYTES = 0xFF, 0x80, 1, 9
 _DESCENDING = 8
 
 
 def _kind(type: str) -> int:
-    kinds = {datatypes.DOUBLE: _FLOAT, datatypes.STRING: _TEXT, datatypes.BINARY: _BINARY}
-    return kinds.get(type, _LONG if datatypes.words_of(type) == 2 else _INTEGER)
+    kinds = {SIGN: _SIGN, datatypes.DOUBLE: _FLOAT, datatypes.STRING: _TEXT}
+    return kinds.get(
+        type, _BINARY if datatypes.is_viewed(type) else _LONG if datatypes.words_of(type) == 2 else _INTEGER
+    )
 
 
 def pack(
@@ -154,6 +158,8 @@ def _pack(
                     cells[2 * row + 1],
                     is_open != 0 and field == fields - 1,
                 )
+            elif kind == _SIGN:
+                at = _put_integer(at, cells[row] >> 63)
             elif kind == _LONG:
                 at = _put_integer(_put_integer(at, cells[2 * row + 1]), cells[2 * row] ^ SIGN_BIT)
             else:

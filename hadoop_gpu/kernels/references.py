@@ -241,7 +241,8 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
             raise CompileError(
                 f"{user.__code__.co_filename}:{_line_using(user, name)}: {user.__name__} uses `{name}`, a "
                 f"{type(value).__name__}, which cannot be compiled in. Use a number, a tuple, a NumPy array "
-                "under 1 MB, or a dict or set of plain values whose keys have one type; or pass it as a parameter."
+                "under 1 MB, or a dict or set of values that a table can hold, whose keys have one type and are "
+                "never None; or pass it as a parameter."
             )
 
     def visit_definition(value: Any, user: FunctionType) -> None:

@@ -13,16 +13,20 @@ import numpy as np
 
 from hadoop_gpu.columns import arrays
 from hadoop_gpu.columns.batch import KEY, VALUE, Batch, Column, concatenate, directory_of
-from hadoop_gpu.columns.block import Stored
+from hadoop_gpu.columns.block import Stored, moved
 from hadoop_gpu.columns.schema import storage_of
 from hadoop_gpu.columns.types import BYTES, INT128, require_same
 from hadoop_gpu.devices.base import Array, Device, Kernel
+from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.kernels import datatypes, faults
 from hadoop_gpu.kernels.language import TableShape
 from hadoop_gpu.operators.groups import Groups
 from hadoop_gpu.operators.held import HeldTable
 from hadoop_gpu.operators.map_kernel import APPEND, COUNT, COUNTER_CELLS, COUNTERS, PLACE, map_kernel
 from hadoop_gpu.operators.mapper import Failures, MapContext, Mapper, Sink, name_nulls
+from hadoop_gpu.operators.runs import parts_of
+
+_LEAST_ON_DISK = 128 << 20
 
 
 class _Mapped(NamedTuple):
@@ -86,7 +90,8 @@ class CompiledMapper(Mapper):
             if mapped := self._count_and_place(*some) if self._device.kind == "gpu" else self._append(*some):
                 batches = self._settle(*some, mapped, start, failures) if self._has_faults else [mapped.pairs]
                 for pairs in filter(len, batches):
-                    self._sink.add(pairs)
+                    for part in [pairs] if pairs.device is self._device else parts_of(pairs, self._budget):
+                        self._sink.add(moved(part, self._device))
                 start = stop
         return Failures.joined(failures)
 
@@ -119,7 +124,9 @@ class CompiledMapper(Mapper):
         self, mode: int, records: Batch, statuses: Array, places: list[Array], capacity: int, room: int
     ) -> _Mapped | None:
         """Returns None if a buffer was too small, a failed record left traces or the width was just found."""
-        device, step, arena = self._device, self._step, self._device.empty(room, np.uint8)
+        device, step = self._device, self._step
+        home = self._home_of(capacity * self._pair_bytes + room)
+        arena = home.empty(room, np.uint8)
         taken = list((records.rows if isinstance(records, Groups) else records).columns.values())
         text = sorted((owner for each in taken for owner in each.owners), key=len)[-1:]
         notes = device.zeros(COUNTERS + COUNTER_CELLS * len(step.counters) + len(step.fields or ()), np.int64)
@@ -127,13 +134,13 @@ class CompiledMapper(Mapper):
         types = {field.name: storage_of(field.type) for field in step.fields or ()} or types
         pairs = Batch(
             {
-                name: Column.empty(device, type, capacity, (arena, *text) * type.varies)
+                name: Column.empty(home, type, capacity, (arena, *text) * type.varies)
                 for name, type in types.items()
             }
         )
         columns = list(pairs.columns.values())
         for column in columns if step.fields else ():
-            column.valid = device.empty(capacity, np.uint8)
+            column.valid = home.empty(capacity, np.uint8)
         cells = taken[0].cells if step.columns is None else directory_of(taken)
         source, detail = (
             (records.bounds.cells, cells) if isinstance(records, Groups) else (cells, taken[0].type.width)
@@ -171,6 +178,14 @@ class CompiledMapper(Mapper):
         # A few pairs are copied, or they would keep the whole buffer alive.
         kept = pairs.take(arrays.row_numbers(device, count)) if 2 * count < capacity else pairs.part(0, count)
         return _Mapped(kept, places[0])
+
+    def _home_of(self, size: int) -> Device:
+        """What one record emits cannot be cut, so on the CPU it goes to a file if it is very large."""
+        if size < max(4 * self._budget, _LEAST_ON_DISK) or type(self._device) is not CpuDevice:
+            return self._device
+        from hadoop_gpu.devices.disk import DiskDevice
+
+        return DiskDevice(self._device)
 
     def _learn_width(self, width: int) -> None:
         self._context.check_width(width)

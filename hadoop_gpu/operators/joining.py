@@ -1,10 +1,11 @@
 """The two joins: of rows with a table that the device holds, and of both sides' rows once they are sorted together."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
-from hadoop_gpu.columns import arrays
+from hadoop_gpu.columns import arrays, strings
 from hadoop_gpu.columns.batch import Batch, Column, concatenate
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.kernels.datatypes import Fields
@@ -26,7 +27,8 @@ class _Join(Mapper):
         row_weight = sum(weight_of(side) // max(len(side), 1) for side in (left, right))
         for rows, copies in selecting.repeated(counts, max(self._budget // row_weight, 1)):
             device.launch(_add_firsts, len(rows), firsts, rows, len(rows), copies)
-            self._sink.add(Batch(dict(self._paired(left, rows, right, copies))))
+            for part in _within(Batch(dict(self._paired(left, rows, right, copies))), self._budget):
+                self._sink.add(part)
 
     def _paired(self, left: Batch, rows: Array, right: Batch, others: Array) -> Iterator[tuple[str, Column]]:
         wiring = self._step.wiring
@@ -36,10 +38,19 @@ class _Join(Mapper):
             yield field.name, side[str(source)].take(order)
 
 
+def _within(rows: Batch, budget: int) -> Iterator[Batch]:
+    """Cuts rows by the size of their text. Many may view one long value, which a later step would copy for each."""
+    texts = [(column, strings.NO_SEPARATOR) for column in rows.columns.values() if column.type.varies]
+    cuts = [0, len(rows)]
+    if texts and (offsets := strings.offsets_of(*texts)).item(len(rows)) > budget:
+        cuts = [0, *(np.flatnonzero(np.diff(offsets.to_host()[:-1] // budget)) + 1).tolist(), len(rows)]
+    return itertools.starmap(rows.part, itertools.pairwise(cuts))
+
+
 class BroadcastJoin(_Join):
     @classmethod
     def kernels(cls, context: MapContext, device_kind: str) -> list[Kernel]:
-        return [_find_matches, _add_firsts, *key_index.kernels(device_kind)]
+        return [_find_matches, _add_firsts, *strings.kernels(), *key_index.kernels(device_kind)]
 
     def map(self, batch: Batch) -> None:
         device, count, wiring = self._device, len(batch), self._step.wiring

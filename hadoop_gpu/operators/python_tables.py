@@ -97,53 +97,56 @@ def table_of(value: dict[Any, Any] | set[Any] | frozenset[Any]) -> HeldTable | N
     from hadoop_gpu.columns.arrow import from_python
 
     try:
-        has_tuple_keys, parts = _items_of([key for key in value if key is not None], len(value))
+        has_tuple_keys, parts = _items_of(list(value))
         columns = dict(_key_column(number, part) for number, part in enumerate(parts))
         key, form = tuple(field.name for field in columns), "set"
         if isinstance(value, dict):
-            has_tuples, parts = _items_of(list(value.values()), len(value))
+            has_tuples, parts = _items_of(list(value.values()))
             columns |= {
                 field: own for number, part in enumerate(parts) for field, own in _by_type(number, part)
             }
             form = "dict of tuples" if has_tuples else "dict"
+        rows = Batch(
+            {field.name: from_python(CpuDevice(), own, field.type) for field, own in columns.items()}
+        )
     except (TypeError, ValueError, OverflowError):
         return None
-    device = CpuDevice()
-    rows = Batch({field.name: from_python(device, own, field.type) for field, own in columns.items()})
     return HeldTable(TableShape(tuple(columns), key, form, (), has_tuple_keys), [rows] * bool(value))
 
 
-def _items_of(values: list[Any], count: int) -> tuple[bool, list[Sequence[Any]]]:
+def _items_of(values: list[Any]) -> tuple[bool, list[Sequence[Any]]]:
     are_tuples = bool(values) and all(type(each) is tuple and each for each in values)
     parts: list[Sequence[Any]] = list(zip(*values, strict=True)) if are_tuples else [values]
-    is_zoned = (
-        each for part in parts for each in part if type(each) is datetime.datetime and each.utcoffset()
-    )
-    if (
-        len(values) < count
-        or any(type(each) not in _PLAIN for part in parts for each in part)
-        or any(is_zoned)
-    ):
+    kinds = {kind for part in parts for kind in map(type, part)}
+    times = (each for part in parts for each in part if type(each) is datetime.datetime)
+    if not kinds <= {*_PLAIN} or (datetime.datetime in kinds and any(each.utcoffset() for each in times)):
         raise TypeError
     return are_tuples, parts
 
 
-def _key_column(number: int, values: Sequence[Any]) -> tuple[Field, list[Any]]:
-    type: str | None = VOID
-    for own in set(map(type_of, values)):
-        type = type and datatypes.common_type(type, own)
-    if not type or any(each is None or each != each for each in values):
+def _types_of(values: Sequence[Any]) -> list[str]:
+    """Only the type of a decimal or a time depends on more than its class."""
+    examples = dict(zip(map(type, values), values, strict=True))
+    if decimal.Decimal in examples or datetime.datetime in examples:
+        return list(map(type_of, values))
+    return list(map({kind: type_of(each) for kind, each in examples.items()}.__getitem__, map(type, values)))
+
+
+def _key_column(number: int, values: Sequence[Any]) -> tuple[Field, Sequence[Any]]:
+    types, common = set(_types_of(values)), VOID
+    for own in types:
+        common = datatypes.common_type(common, own) or ""
+    if not common or VOID in types or any(each != each for each in values):
         raise TypeError
-    field = Field(f"key {number}", type)
-    return field, [as_type(each, field) for each in values]
+    field = Field(f"key {number}", common)
+    return field, values if len(types) == 1 else [as_type(each, field) for each in values]
 
 
-def _by_type(number: int, values: Sequence[Any]) -> Iterator[tuple[Field, list[Any]]]:
+def _by_type(number: int, values: Sequence[Any]) -> Iterator[tuple[Field, Sequence[Any]]]:
     """Each type has its own column, so that an integer among floats stays an integer."""
-    types = list(map(type_of, values))
+    types = _types_of(values)
     for type in sorted(set(types) or {datatypes.BIGINT}):
-        field = Field(f"{number} {type}", type)
         yield (
-            field,
-            [as_type(each, field) if own == type else None for each, own in zip(values, types, strict=True)],
+            Field(f"{number} {type}", type),
+            [each if own == type else None for each, own in zip(values, types, strict=True)],
         )

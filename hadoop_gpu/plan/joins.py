@@ -114,6 +114,10 @@ def as_stored(type: str) -> str:
 
 def column_named(name: str, columns: Sequence[Inferred], holder: str) -> Inferred:
     """For a key or an order."""
+    if not columns:
+        raise Error(
+            f'{holder} has no rows or header to give its columns; declare them with the setting "hadoop_gpu.schema"'
+        )
     try:
         found = columns[datatypes.place_of(name, [each.column.label for each in columns], holder)]
     except LookupError as error:
@@ -137,17 +141,21 @@ def plan_join(
     keys = tuple(one for one, _ in pairs), tuple(other for _, other in pairs)
     common = tuple(Field(f"{MEMBER}key {number}", _compared_as(*pair)) for number, pair in enumerate(pairs))
     repeated = {other.name for one, other in pairs if folded(one.name) == folded(other.name)}
-    taken = {folded(each.column.name) for each in left}
+    others = [each for each in right if each.column.name not in repeated]
+    taken, known = ({folded(each.column.label) for each in own} for own in (left, [*left, *others]))
+    # A struct is renamed whole, also if only a member's full name is taken.
+    clashing = {
+        each.column.name.partition(MEMBER)[0] for each in others if folded(each.column.label) in taken
+    }
+    for name in sorted(name for name in clashing if folded(name + suffix) in known):
+        raise Error(
+            f"both sides of the join have a column {name!r}, and {name + suffix!r} is taken; pass another suffix="
+        )
     columns, origins = list[Inferred](), dict[str, tuple[int, str]]()
-    for side, own in enumerate((left, [each for each in right if each.column.name not in repeated])):
+    for side, own in enumerate((left, others)):
         for each in own:
             outer, mark, inner = each.column.name.partition(MEMBER)
-            clashes = side == RIGHT and folded(outer) in taken
-            if clashes and folded(outer + suffix) in {*taken, *(folded(other.column.name) for other in own)}:
-                raise Error(
-                    f"both sides of the join have a column {outer!r}, and {outer + suffix!r} is taken; "
-                    "pass another suffix="
-                )
+            clashes = side == RIGHT and outer in clashing
             column = each.column._replace(name=outer + suffix * clashes + mark + inner)
             if column.origin == UNSEEN and (type := dict(keys[side]).get(each.column.name)):
                 column = column._replace(type=type, origin=INFERRED)

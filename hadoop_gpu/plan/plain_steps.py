@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hadoop_gpu.columns.types import BYTES
-from hadoop_gpu.kernels.datatypes import BIGINT, Field, Fields
+from hadoop_gpu.kernels.datatypes import BIGINT, DOUBLE, Field, Fields
 from hadoop_gpu.operators.job_code import Functions
 from hadoop_gpu.operators.mapper import MapStep, Wiring
 from hadoop_gpu.operators.named.layout import Grouping, Order
@@ -44,6 +44,6 @@ def shuffling(job: BoundJob, grouping: Grouping) -> BoundJob:
 def without_ties(grouping: Grouping, fields: Sequence[Field]) -> Grouping:
     """For rows that come in no set order. Only rows that are equal in every field can then change places."""
     named = {*grouping.key, *(each.field for each in grouping.sort)}
-    return grouping._replace(
-        sort=(*grouping.sort, *(Order(each.name) for each in fields if each.name not in named))
-    )
+    others = [Order(each.name) for each in fields if each.name not in named]
+    signs = [Order(each.name, is_of_sign=True) for each in fields if each.type == DOUBLE]
+    return grouping._replace(sort=(*grouping.sort, *others, *signs))

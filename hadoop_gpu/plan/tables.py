@@ -25,7 +25,7 @@ from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.plan.used_values import roots, walk
 
 # For a column that has shown only nulls, the first of these that the job can use.
-_GUESSES = (BIGINT, STRING, TIMESTAMP, DATE, datatypes.array_of(STRING), datatypes.array_of(BIGINT))
+GUESSES = (BIGINT, STRING, TIMESTAMP, DATE, datatypes.array_of(STRING), datatypes.array_of(BIGINT))
 
 
 def complete(
@@ -38,9 +38,10 @@ def complete(
     inferred = survey.columns if survey else []
     named = mentioned(inferred, functions, parameters)
     failures: list[Error] = []
+    guesses = sorted(GUESSES, key=lambda each: not survey or each != survey.guess)
     has_unseen = any(each.column.origin == UNSEEN for each in named)
     for is_compiled in {"compiled": [True], "interpreted": [True, False]}.get(plan.map.kind, [False]):
-        for guess in _GUESSES if has_unseen else _GUESSES[:1]:
+        for guess in guesses if has_unseen else guesses[:1]:
             columns = [_guessed(each.column, guess) for each in inferred]
             try:
                 if is_compiled:
@@ -69,9 +70,9 @@ def survey_of(fields: Fields) -> TableSurvey:
     return TableSurvey(TableSpec(), [Inferred(ColumnSpec(*each, DECLARED)) for each in fields], True)
 
 
-def fields_of(columns: Sequence[Inferred], guess: str = STRING) -> Fields:
+def fields_of(columns: Sequence[Inferred], guess: str = "") -> Fields:
     """`guess` is the type of a column that has shown only nulls."""
-    return tuple(Field(*_guessed(each.column, guess)[:2]) for each in columns)
+    return tuple(Field(*_guessed(each.column, guess or STRING)[:2]) for each in columns)
 
 
 def with_types(survey: TableSurvey, fields: Fields) -> TableSurvey:
@@ -102,7 +103,7 @@ def for_later_step(plan: Plan, survey: TableSurvey) -> TableSurvey:
                 f'{columns[name].column.type}; give the Dataset of its files settings={{"hadoop_gpu.schema": ...}}'
             )
     first = [columns.pop(name) for name in plan.map.key_columns or ()]
-    return TableSurvey(TableSpec(), [*first, *columns.values()], True)
+    return TableSurvey(TableSpec(), [*first, *columns.values()], True, survey.guess)
 
 
 def _guessed(column: ColumnSpec, guess: str) -> ColumnSpec:
@@ -171,7 +172,11 @@ def _with_fields(plan: Plan, fields: Fields, learns: bool) -> Plan:
     if (grouping := plan.grouping) is None:
         return plan
     needed = dict.fromkeys(
-        [*grouping.key, *(each.field for each in grouping.combined if each.field), *dict(grouping.sort)]
+        [
+            *grouping.key,
+            *(each.field for each in grouping.combined if each.field),
+            *(each.field for each in grouping.sort),
+        ]
     )
     for name in (name for name in needed if name not in dict(fields) and (fields or not learns)):
         raise Error(

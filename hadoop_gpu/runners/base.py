@@ -83,9 +83,7 @@ def _cause(facts: dict[str, str]) -> str:
     names = dict.fromkeys(
         json.loads(name.partition(" ")[2])[0] for name in facts if not name.startswith(FIELD_FACT)
     )
-    return (
-        f"the column {', '.join(names)} needs a wider type than its sample had; --schema can save this time"
-    )
+    return f"the column {', '.join(names)} needs a wider type than its sample had, if any; --schema can save this time"
 
 
 class Runner(ABC):

@@ -53,7 +53,7 @@ class Source:
         if not self.is_still and self.runner.follow_input():
             vars(self).pop("table", None)
 
-    def bind(self, job: Job, given: Mapping[str, Any], facts: Mapping[str, str]) -> BoundJob:
+    def bind(self, job: Job, given: Mapping[str, Any], facts: Mapping[str, str], guess: str) -> BoundJob:
         runner, names, is_json, table = self.runner, None, False, None
         if runner.has_only_tables and not job._plan.takes_table:
             raise Error(
@@ -64,7 +64,7 @@ class Source:
             names, is_json = choice.layout().names, bool(self.table.text and self.table.text.json_cells)
             runner.settings = runner.settings._replace(first_file_columns=choice.for_other_files())
         if job._plan.takes_table:
-            table = self.survey(job._plan.read.schema)
+            table = self.survey(job._plan.read.schema)._replace(guess=guess)
         bound = bind(job, given, names, runner.settings, table=table, facts=facts)
         return bound.with_plan(bound.plan._replace(read=bound.plan.read._replace(is_json=is_json)))
 

@@ -33,6 +33,7 @@ def types_in(file: ArrowFile) -> list[tuple[str, str]]:
 
 def pieces_of(file: ArrowFile, group: int, table: TableSpec, size: int) -> Iterator[Piece]:
     names = [name for name, _ in types_in(file)]
+    misfits.require_known(file.name, types_in(file), table)
     places = {
         column: misfits.place_in(file.name, column.name, names, table.names) for column in table.columns
     }

@@ -49,6 +49,8 @@ class TableSpec(NamedTuple):
     code_page: str = ""
     # The kinds of file that were seen, whose kernels are worth sending with a job: JSON, DELIMITED or "binary".
     formats: tuple[str, ...] = ()
+    # Whether every column goes to the output, so that one which the samples missed must not be passed over.
+    is_copied: bool = False
 
 
 def from_json(found: tuple[Any, ...]) -> TableSpec:

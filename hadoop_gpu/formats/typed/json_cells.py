@@ -192,6 +192,7 @@ def _read_object(
     keys: Any,
     wanted: int,
     names: Any,
+    refuses_others: int,
     record: int,
     count: int,
     views: Any,
@@ -208,7 +209,7 @@ def _read_object(
             name_end = _undo_escapes(text, at + 1, stop) if has_escapes else stop
             place = _find_key(text, at + 1, name_end, parent, keys, wanted, names)
             at = _skip_space(text, stop + 1, end)
-            if not _is(text, at, end, _COLON):
+            if not _is(text, at, end, _COLON) or (refuses_others and place < 0):
                 return False
             at, slot = _skip_space(text, at + 1, end), place * count + record
             if place >= 0 and keys[place * _KEY_WORDS + _IS_STRUCT] and _is(text, at, end, _OPEN):
@@ -231,7 +232,7 @@ def _read_object(
 
 def locate(
     text: Bytes, base: int, starts: Int32s, ends: Int32s, count: int, keys: Int64s, wanted: int, names: Bytes,
-    views: Int64s, marks: Bytes, states: Int32s, notes: Int64s,
+    refuses_others: int, views: Int64s, marks: Bytes, states: Int32s, notes: Int64s,
 ) -> None:  # fmt: skip
     for record in range(first_thread(), count, thread_count()):
         end = ends[record] + 0
@@ -239,7 +240,7 @@ def locate(
         if at == end:
             state = BLANK
         elif text[at] != _OPEN or not _read_object(
-            base, at, end, keys, wanted, names, record, count, views, marks
+            base, at, end, keys, wanted, names, refuses_others, record, count, views, marks
         ):
             state = MALFORMED
         if state != GOOD:

@@ -1,19 +1,48 @@
 """Says why a cell or a file does not fit its table, and what to pass so that it does."""
 
+import contextlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from hadoop_gpu.errors import Error
+from hadoop_gpu.errors import Error, StartAgain
 from hadoop_gpu.formats.tables.spellings import is_dressed_number
 from hadoop_gpu.formats.typed import moments
-from hadoop_gpu.formats.typed.description import DECLARED, JSON, TYPE_FACT, ColumnSpec
+from hadoop_gpu.formats.typed.description import CELLS_FACT, DECLARED, JSON, TYPE_FACT, ColumnSpec, TableSpec
 from hadoop_gpu.kernels import datatypes
 from hadoop_gpu.kernels.datatypes import BIGINT, DATE, DOUBLE, INSTANT, STRING, TIMESTAMP
 
 
 def type_fact(name: str, type: str) -> str:
     return TYPE_FACT + json.dumps([name, type])
+
+
+def require_known(file_name: str, types: Iterable[tuple[str, str]], table: TableSpec) -> None:
+    """Takes the name and the type of each of a file's columns."""
+    known = {datatypes.folded(each.name) for each in table.columns}
+    new = [each for each in types if datatypes.folded(each[0]) not in known] if table.is_copied else []
+    if new:
+        message = f"{file_name} has the column {datatypes.label_of(new[0][0])!r}, which the samples lacked"
+        raise StartAgain(message, {type_fact(*each): file_name for each in new})
+
+
+def facts_of_new_keys(line: str, table: TableSpec) -> dict[str, str]:
+    """For a line of JSON that has keys which the table lacks."""
+
+    def names_in(name: str, value: Any) -> list[str]:
+        members = value.items() if isinstance(value, dict) else ()
+        return [
+            name,
+            *(own for key, each in members for own in names_in(name + datatypes.MEMBER + key, each)),
+        ]
+
+    known, facts = {datatypes.folded(each.name) for each in table.columns}, dict[str, str]()
+    with contextlib.suppress(ValueError, RecursionError, AttributeError):
+        for key, value in json.loads(line, strict=False).items():
+            if new := [name for name in names_in(key, value) if datatypes.folded(name) not in known]:
+                facts[CELLS_FACT + json.dumps([key, JSON, new[0]])] = json.dumps([[json.dumps(value), False]])
+    return facts
 
 
 def place_in(file_name: str, name: str, own: Sequence[str], known: Sequence[str]) -> int | None:

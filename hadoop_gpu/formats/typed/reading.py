@@ -13,7 +13,7 @@ from hadoop_gpu.columns.block import Stored, download_column, upload_column
 from hadoop_gpu.columns.schema import storage_of
 from hadoop_gpu.columns.types import BYTES, INT
 from hadoop_gpu.devices.base import Array, Device, Kernel
-from hadoop_gpu.errors import Error
+from hadoop_gpu.errors import Error, StartAgain
 from hadoop_gpu.formats.bad_records import BadRecord, in_text
 from hadoop_gpu.formats.pieces import Piece
 from hadoop_gpu.formats.readers import Parsed, Reader
@@ -136,6 +136,7 @@ class TextTable(Reader):
             ]
         else:
             names = self._dialect.choice.names or table.names[: table.width]
+            misfits.require_known(piece.source.name, ((name, datatypes.VOID) for name in names), table)
             self._cells = {
                 each.name: misfits.place_in(piece.source.name, each.name, names, table.names)
                 for each in table.columns
@@ -176,9 +177,8 @@ class TextTable(Reader):
             keys, names = map(
                 device.from_host, json_cells.key_table([each[:2] for each in self._own], self._table.names)
             )
-            device.launch(
-                json_cells.locate, count, *given, keys, len(self._own), names, *cells, states, notes
-            )
+            wanted = keys, len(self._own), names, self._table.is_copied
+            device.launch(json_cells.locate, count, *given, *wanted, *cells, states, notes)
         else:
             not_data.mark(records, form, states, NOT_DATA, notes)
             places = np.full(max(form.choice.cells, 1), -1, np.int32)
@@ -212,6 +212,8 @@ class TextTable(Reader):
             self._ask_for_wider_type(
                 first, np.flatnonzero(states == MISFIT + place), self._own[place], located[place]
             )
+        if self._source == JSON and self._table.is_copied:
+            self._ask_for_new_keys(first + np.flatnonzero(states == MALFORMED))
         bad = np.flatnonzero(states > BLANK)
         suspects = (
             bad[:1]
@@ -226,6 +228,16 @@ class TextTable(Reader):
         if skips and self._dialect.choice.names:
             not_data.require_header_order(self._piece, self.records, self._dialect, first + bad)
         return np.flatnonzero(states == GOOD), len(bad)
+
+    def _ask_for_new_keys(self, rows: np.ndarray) -> None:
+        lines = (decoded(self.bad(row).text, "") for row in rows.tolist())
+        found = filter(None, (misfits.facts_of_new_keys(line, self._table) for line in lines))
+        if facts := {
+            name: value
+            for own in itertools.islice(found, _MOST_REPORTED_CELLS)
+            for name, value in own.items()
+        }:
+            raise StartAgain(f"{self._piece.source.name} has keys that the samples lacked", facts)
 
     def _ask_for_wider_type(self, first: int, rows: np.ndarray, column: ColumnSpec, cells: Located) -> None:
         """Starts the job again if an integer column has met a fraction, or a column of nulls its first values."""

@@ -36,6 +36,8 @@ class TableSurvey(NamedTuple):
     columns: list[Inferred]
     # Whether every file was sampled.
     has_seen_all: bool
+    # For a column that has shown only nulls, the type to try first.
+    guess: str = ""
 
 
 class Sampler:

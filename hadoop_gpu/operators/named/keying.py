@@ -89,7 +89,10 @@ class Keying:
 
 def key_of(layout: Layout, fields: Batch) -> Column:
     order = layout.order
-    columns, types = [fields[each.field] for each in order], [layout.type_of(each.field) for each in order]
+    columns, types = (
+        [fields[each.field] for each in order],
+        [compound_keys.SIGN if each.is_of_sign else layout.type_of(each.field) for each in order],
+    )
     descending = [place for place, each in enumerate(order) if each.is_descending]
     return compound_keys.pack(fields.device, len(fields), columns, types, layout.is_open, descending)
 

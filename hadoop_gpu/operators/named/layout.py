@@ -32,6 +32,8 @@ class Combined(NamedTuple):
 class Order(NamedTuple):
     field: str
     is_descending: bool = False
+    # Whether only a float's sign counts, which tells the two zeros apart.
+    is_of_sign: bool = False
 
     def __str__(self) -> str:
         return "-" * self.is_descending + datatypes.label_of(self.field)

@@ -1,5 +1,7 @@
 """Runs a whole chain, and plans it again for as long as a stage disproves a guess."""
 
+import contextlib
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
@@ -117,40 +119,63 @@ class Chain:
         return self._planned(finish, is_dry)
 
     def _planned(self, finish: Callable[[Stages, Stage], _Result], is_dry: bool) -> tuple[_Result, Stages]:
+        guess, failures = "", list[Error]()
         while True:
-            try:
-                with Stages(self._source.runner, is_dry) as stages:
-                    return finish(stages, self._last_stage(Planner(self._last, stages), stages)), stages
-            except PlanAgain:
-                pass
+            with contextlib.suppress(PlanAgain), Stages(self._source.runner, is_dry) as stages:
+                planner = Planner(self._last, stages, guess)
+                try:
+                    planner.type_all()
+                except BadRecordError:
+                    raise
+                except Error as error:
+                    self._learn_fields(planner, stages)
+                    guess = _next_guess(planner, failures := [*failures, error])
+                    continue
+                return finish(stages, self._last_stage(planner)), stages
 
-    def _last_stage(self, planner: Planner, stages: Stages) -> Stage:
-        try:
-            planner.type_all()
-        except Error as error:
-            learning = [node for node, job in planner.bound.items() if job.plan.map.learns_fields]
-            if isinstance(error, BadRecordError) or not (
-                unsure := [each for each in learning if each not in self._settled]
-            ):
-                raise
-            if stages.is_dry:
-                raise Error(
-                    f"only running {unsure[-1].job._plan.name} can tell what it gives the later steps"
-                ) from None
-            stage = planner.stage(unsure[-1], ())
-            stages.stored(stage, stage.fields)
-            self._settled.add(unsure[-1])
-            raise PlanAgain from None
+    def _learn_fields(self, planner: Planner, stages: Stages) -> None:
+        """A step may have failed only because an earlier one has yet to show what it emits."""
+        learning = (node for node, job in planner.bound.items() if job.plan.map.learns_fields)
+        if not (unsure := [node for node in learning if node not in self._settled]):
+            return
+        if stages.is_dry:
+            raise Error(
+                f"only running {unsure[-1].job._plan.name} can tell what it gives the later steps"
+            ) from None
+        stage = planner.stage(unsure[-1], ())
+        stages.stored(stage, stage.fields)
+        self._settled.add(unsure[-1])
+        raise PlanAgain from None
+
+    def _last_stage(self, planner: Planner) -> Stage:
         if isinstance(self._last, Mapped):
             return planner.stage(self._last, ())
         from hadoop_gpu.plan.tables import fields_of
 
         fields = fields_of(planner.table(self._last).columns)
         # A struct's members become columns of their own.
-        if not (picks := {Field(each.label, each.type): each.name for each in fields if each.type != STRUCT}):
+        if not (plain := [each for each in fields if each.type != STRUCT]):
             raise Error(f"{self._source.label} has no columns")
-        stage = planner.stage(self._last, fields)
+        for label, count in Counter(each.label for each in plain).most_common(1):
+            if count > 1:
+                raise Error(
+                    f"a column and a struct's member are both named {label!r}; let a job give them other names"
+                )
+        stage, picks = (
+            planner.stage(self._last, fields),
+            {Field(each.label, each.type): each.name for each in plain},
+        )
         return stage if stage.fields == tuple(picks) else stage.then(projection(fields, picks))
+
+
+def _next_guess(planner: Planner, failures: list[Error]) -> str:
+    """Steps may disagree only because a column with no values was given the wrong type. Raises if none is left."""
+    if planner.has_guessed:
+        from hadoop_gpu.plan.tables import GUESSES
+
+        if len(failures) <= len(GUESSES):
+            return GUESSES[len(failures) - 1]
+    raise failures[0] from None
 
 
 def with_output_of(stage: Stage, settings: Settings) -> BoundJob:

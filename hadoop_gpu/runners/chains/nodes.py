@@ -56,6 +56,16 @@ def in_order(last: Node) -> list[Node]:
     return list(done)
 
 
+def copied_by(last: Node) -> set[Node]:
+    """Returns the nodes all of whose columns reach the output, as no job stands between."""
+    found, waiting = set[Node](), [last]
+    while waiting:
+        if (node := waiting.pop()) not in found and not isinstance(node, Mapped):
+            found.add(node)
+            waiting += inputs_of(node)
+    return found
+
+
 def source_of(node: Node) -> Source:
     """Returns the leftmost, whose host and settings the node's step has."""
     while not isinstance(node, Source):

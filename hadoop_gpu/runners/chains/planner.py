@@ -3,18 +3,21 @@
 Each stage runs as soon as it is complete, so a join is planned on the real size of a side that has had a shuffle.
 """
 
+import itertools
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from hadoop_gpu.errors import Error
+from hadoop_gpu.formats.typed.description import UNSEEN
 from hadoop_gpu.kernels.datatypes import Field, Fields
 from hadoop_gpu.operators.mapper import FIELD_FACT
 from hadoop_gpu.operators.named.layout import Grouping
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.job import bind
 from hadoop_gpu.plan.plain_steps import projection, shuffling, without_ties
-from hadoop_gpu.plan.steps import Read
+from hadoop_gpu.plan.steps import Plan, Read
 from hadoop_gpu.runners.chains import nodes
 from hadoop_gpu.runners.chains.nodes import Joined, Mapped, Node, Sorted
 from hadoop_gpu.runners.chains.running import Stages
@@ -30,9 +33,10 @@ _MOST_BEST_ROWS = 1 << 18
 
 
 class Planner:
-    """It serves one attempt."""
+    """It serves one attempt. `guess` is the type to try first for a column that has shown only nulls."""
 
-    def __init__(self, last: Node, stages: Stages) -> None:
+    def __init__(self, last: Node, stages: Stages, guess: str) -> None:
+        self._guess, self._copied = guess, nodes.copied_by(last)
         self._stages, self._nodes = stages, nodes.in_order(last)
         self._facts = nodes.source_of(last).runner.facts
         self._uses = Counter(each for node in self._nodes for each in nodes.inputs_of(node))
@@ -44,10 +48,21 @@ class Planner:
     def type_all(self) -> None:
         """In order, so that no call nests as deep as the chain is long."""
         for node in self._nodes:
-            if isinstance(node, Mapped):
-                self.bound[node] = self._bind(node)
+            if isinstance(node, Mapped) and len(nodes.inputs_of(node)) > 1:
+                from hadoop_gpu.runners.chains.lookups import with_lookups
+
+                with with_lookups(self._stages, node, self.table, self.stage) as given:
+                    self.bound[node] = self._bind(node, given)
+            elif isinstance(node, Mapped):
+                self.bound[node] = self._bind(node, node.parameters)
             elif not isinstance(node, Source):
                 self.table(node)
+
+    @property
+    def has_guessed(self) -> bool:
+        read = [job.plan.read.table.columns for job in self.bound.values() if job.plan.read.table]
+        found = [each.column for table in self._tables.values() for each in table.columns]
+        return any(each.origin == UNSEEN for each in itertools.chain(found, *read))
 
     def table(self, node: Node) -> "TableSurvey":
         """Returns the columns that the node gives."""
@@ -64,7 +79,7 @@ class Planner:
                 found = tables.survey_of(())._replace(columns=self._joins[node].columns)
             else:
                 found = tables.with_types(self.table(node.parent), self._order_of(node)[1])
-            self._tables[node] = found
+            self._tables[node] = found._replace(guess=self._guess)
         return self._tables[node]
 
     def stage(self, node: Node, needs: Fields) -> Stage:
@@ -85,19 +100,14 @@ class Planner:
             self._shared[node] = self._stages.stored(stage, stage.fields)
         return self._shared[node]
 
-    def _bind(self, node: Mapped) -> BoundJob:
+    def _bind(self, node: Mapped, given: Mapping[str, Any]) -> BoundJob:
         job, source, number = node.job, nodes.source_of(node), self._nodes.index(node)
-        given = node.parameters
-        if any(isinstance(value, Node) for value in given.values()):
-            from hadoop_gpu.runners.chains.lookups import with_lookups
-
-            given = with_lookups(self._stages, job, given, self.table, self.stage)
         prefix = f"{FIELD_FACT}{number} "
         facts = {
             name.removeprefix(prefix): type for name, type in self._facts.items() if name.startswith(prefix)
         }
         if isinstance(node.parent, Source):
-            bound = source.bind(job, given, facts)
+            bound = source.bind(job, given, facts, self._guess)
         else:
             from hadoop_gpu.plan.tables import for_later_step
 
@@ -111,8 +121,10 @@ class Planner:
         wanted = [each for each in survey.columns if each.column.name in types]
         for each in (each for each in wanted if each.problem):
             raise Error(each.problem)
+        # A chain may read one input twice, and take only some of its columns the other time.
+        is_copied = source in self._copied and len(wanted) == len(survey.columns)
         columns = tuple(each.column._replace(type=types[each.column.name]) for each in wanted)
-        read = Read("table", table=survey.table._replace(columns=columns))
+        read = Read("table", table=survey.table._replace(columns=columns, is_copied=is_copied))
         return _first_stage(source, read).then(projection(tuple(Field(*each[:2]) for each in columns)))
 
     def _mapping(self, node: Mapped) -> Stage:
@@ -137,16 +149,16 @@ class Planner:
 
         columns = self.table(node.parent).columns
         fields = tables.fields_of(
-            [joins.column_named(each.field, columns, "the table to sort") for each in node.order]
+            [joins.column_named(each.field, columns, "the table to sort") for each in node.order], self._guess
         )
         order = (each._replace(field=field.name) for each, field in zip(node.order, fields, strict=True))
         return Grouping(sort=tuple(order), limit=node.limit), fields
 
     def _sorting(self, node: Sorted, needs: Fields) -> Stage:
-        grouping, own = self._order_of(node)
-        # Ties must be broken alike whichever columns a later step reads, so that all of those steps see the same rows.
         from hadoop_gpu.plan.tables import fields_of
 
+        grouping, own = self._order_of(node)
+        # Ties must be broken alike whichever columns a later step reads, so that all of those steps see the same rows.
         has_ties = not nodes.has_set_order(node.parent)
         types = dict(fields_of(self.table(node).columns)) | dict(needs)
         fields = tuple(
@@ -168,7 +180,7 @@ def _first_stage(source: Source, read: Read) -> Stage:
     return Stage(source, source.runner, read, rows, (f"read {source.label}",))
 
 
-def _shuffle_lines(plan: Any) -> list[str]:
+def _shuffle_lines(plan: Plan) -> list[str]:
     if plan.order == "input":
         return []
     if plan.grouping is None:
