@@ -143,7 +143,8 @@ def assert_the_owner_sees_the_jobs_page(cluster):
 
 def test_a_job_runs_on_yarn_for_its_owner_alone_and_its_logs_are_aggregated(cluster, tmp_path):
     run(cluster, "hdfs", "dfs", "-put", "-", "words", input="b\t1\na\t2\n")
-    mapper = f"bash -c 'echo from$((6*7)) >&2; touch {tmp_path}/begun; until rm {tmp_path}/go; do sleep 0.1; done; cat'"
+    show = "echo from$((6*7)) $KRB5CCNAME >&2; $JAVA_HOME/bin/java -XshowSettings:properties -version"
+    mapper = f"bash -c '{show}; touch {tmp_path}/begun; until rm {tmp_path}/go; do sleep 0.1; done; cat'"
     paths = ["-D", "mapreduce.job.maps=1", "-input", "words", "-output", "sorted", "-mapper", mapper]
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run, cluster, "hadoop", "jar", cluster.env["HADOOP_STREAMING_JAR"], *paths)
@@ -161,7 +162,8 @@ def test_a_job_runs_on_yarn_for_its_owner_alone_and_its_logs_are_aggregated(clus
     # A node deletes its copy of the logs once they are in HDFS.
     wait_for(lambda: not list(Path(cluster.folder).glob(f"nodes/*/logs/{application}")))
     logs = run(cluster, "yarn", "logs", "-applicationId", application, "-log_files", "stderr").stdout
-    assert "from42" in logs
+    assert "from42 MEMORY:" in logs
+    assert f"java.security.krb5.conf = {cluster.env['KRB5_CONFIG']}" in logs
     assert "LogAggregationType: AGGREGATED" in logs
 
 

@@ -23,11 +23,8 @@ WEB_LOGINS = {
     "hadoop.http.authentication.kerberos.principal": "hadoop.http.authentication.kerberos.keytab",
     "dfs.web.authentication.kerberos.principal": "dfs.web.authentication.kerberos.keytab",
 }
-_CONTAINER_OPTIONS = (
-    "yarn.app.mapreduce.am.admin-command-opts",
-    "mapreduce.admin.map.child.java.opts",
-    "mapreduce.admin.reduce.child.java.opts",
-)
+# With none named, Java would log in with the user's own tickets, and MIT's library would write among them.
+_TICKET_CACHE = "MEMORY:hadoop_gpu"
 
 
 def owner() -> str:
@@ -82,7 +79,7 @@ def client_variables(plan: ClusterLayout) -> dict[str, str]:
     return {
         "KRB5_CONFIG": plan.path(_FOLDER, "krb5.conf"),
         "KRB5_CLIENT_KTNAME": f"FILE:{plan.path(_FOLDER, 'owner.keytab')}",
-        "KRB5CCNAME": "MEMORY:hadoop_gpu",
+        "KRB5CCNAME": _TICKET_CACHE,
         # These are for a JVM that libhdfs starts, as in pydoop, which reads no hadoop-env.sh.
         "KRB5PRINCIPAL": f"{owner()}/localhost@{REALM}",
         "KRB5KEYTAB": plan.path(_FOLDER, "owner.keytab"),
@@ -98,7 +95,7 @@ HADOOP_OPTS="$HADOOP_OPTS {_java_option(plan)}"
 # A task has its job's tokens instead.
 if [[ -z $HADOOP_TOKEN_FILE_LOCATION ]]; then
   export KRB5PRINCIPAL={variables["KRB5PRINCIPAL"]} KRB5KEYTAB={variables["KRB5KEYTAB"]}
-  unset KRB5CCNAME
+  export KRB5CCNAME={_TICKET_CACHE}
 fi
 """
 
@@ -110,7 +107,9 @@ def settings(plan: ClusterLayout) -> dict[str, str]:
         "hadoop.http.authentication.type": "hadoop_gpu.cluster.KeyOrKerberos",
         "hadoop.http.authentication.key.file": plan.path(_FOLDER, "pages.key"),
         "hadoop.http.authentication.signature.secret.file": plan.path(_FOLDER, "cookies.secret"),
-        "yarn.nodemanager.admin-env.LIBHDFS_OPTS": _java_option(plan),
+        # Every JVM in a container must be able to name the realm, such as the one that stores a failed task's report.
+        "yarn.nodemanager.admin-env.JAVA_TOOL_OPTIONS": _java_option(plan),
+        "yarn.nodemanager.admin-env.KRB5CCNAME": _TICKET_CACHE,
         "dfs.block.access.token.enable": "true",
         "dfs.data.transfer.protection": "authentication",
         # Otherwise a DataNode wants root's ports or a certificate. Its port for blocks proves itself through SASL.
@@ -124,11 +123,6 @@ def settings(plan: ClusterLayout) -> dict[str, str]:
         found |= dict.fromkeys(logins, f"{name}/localhost@{REALM}")
         found |= dict.fromkeys(logins.values(), plan.path(_FOLDER, keytab))
     return found
-
-
-def container_options(plan: ClusterLayout, given: dict[str, str]) -> dict[str, str]:
-    """A container's JVM does not start unless it can name the realm."""
-    return {name: f"{given.get(name, '')} {_java_option(plan)}".strip() for name in _CONTAINER_OPTIONS}
 
 
 def _java_option(plan: ClusterLayout) -> str:

@@ -52,7 +52,6 @@ def write_configuration(plan: ClusterLayout) -> None:
     common = _hdfs(plan) | (_yarn(plan) | _mapreduce(plan) if plan.with_yarn else LOCAL_RUNNER_SETTINGS)
     for node in range(plan.nodes + 1):
         settings = common | security.settings(plan) | (_node(plan, node) if node else {}) | plan.settings
-        settings |= security.container_options(plan, settings)
         files = site_files(settings) | {
             DAEMON_LOG4J_FILE: _DAEMON_LOG4J,
             "hadoop-env.sh": security.hadoop_env(plan),
