@@ -75,6 +75,7 @@ class NativeHdfs(RemoteFileSystem):
         except Exception as error:
             # The NameNode may have made the file, as when only its encryption key could not be had.
             if self._is_unreachable(error) and not re.match(_REMOTE, str(error)):
+                self._require_an_answer()  # Unlike a change, this is tried again if the connection has broken.
                 self._client.delete(path, recursive=False)
             raise
 
