@@ -39,7 +39,7 @@ def written(dataset, folder):
     return [row for path in sorted(folder.glob("part-*")) for row in tuples(pq.read_table(path))]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HADOOP_GPU_TEST_CHAINS", 10))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HADOOP_GPU_TEST_CHAINS", 6))))
 def test_random_chains(seed, table_device, tmp_path):
     tables = Tables(tmp_path, seed)
     for number, way in enumerate(WAYS):

@@ -122,6 +122,7 @@ with hg.Dataset(local, **options) as left, hg.Dataset(remote, **options) as righ
 """
 
 
+@pytest.mark.site
 @pytest.mark.cluster
 def test_a_script_joins_a_local_file_with_one_on_hdfs(cluster, write, tmp_path):
     remote, local = (

@@ -69,14 +69,14 @@ def test_a_rewritten_file_under_hadoop(write):
 def test_kmeans_fails_on_a_change_that_keeps_the_size_and_the_time(write, monkeypatch):
     from hadoop_gpu.runners.local import LocalRunner
 
-    path, collect = write("1\n2\n8\n9\n"), LocalRunner.collect
+    path, blocks = write("1\n2\n8\n9\n"), LocalRunner.blocks
     os.utime(path, (1, 1))
 
-    def collect_and_change(*arguments):
-        found = collect(*arguments)
+    def run_and_change(*arguments):
+        found = blocks(*arguments)
         os.utime(write("1\n2\n8\n7\n"), (1, 1))
         return found
 
-    monkeypatch.setattr(LocalRunner, "collect", collect_and_change)
+    monkeypatch.setattr(LocalRunner, "blocks", run_and_change)
     with pytest.raises(hg.Error, match="changed while K-means"):
         hg.KMeans(2, device="cpu").fit(path)
