@@ -9,6 +9,7 @@ import pytest
 from hadoop_gpu import Error
 from hadoop_gpu.formats.tables import plain
 from hadoop_gpu.formats.tables.side_inputs import load_array
+from hadoop_gpu.settings import Settings
 
 
 @pytest.fixture(params=["numpy", "pyarrow"])
@@ -55,6 +56,29 @@ def test_a_wrong_row_is_named(any_reader, write, wrong):
 )
 def test_line_ends_and_blank_lines_change_nothing(any_reader, write, text, rows):
     assert load_array(str(write(text))).tolist() == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "decimal", "first"),
+    [
+        ("1.234;2", ",", 1234),
+        ("1.234;2", ".", 1.234),
+        ('"1,234",2', ".", 1234),
+        ("1.234,5;2", "", 1234.5),
+        ('"$1,234.50",2%', "", 1234.5),
+    ],
+)
+def test_thousands_marks_and_currencies_are_read_as_in_the_input(write, text, decimal, first):
+    path = str(write(f"a{';' if ';' in text else ','}b\n{text}\n"))
+    assert load_array(path, settings=Settings(decimal=decimal)).tolist() == [[first, 2]]
+
+
+def test_a_late_point_that_may_mark_thousands_is_refused(write):
+    text = "a;b\n" + "1;2\n" * 6000 + "1.234;2\n"
+    with pytest.raises(Error, match=r"column a: in '1\.234' the point may mark decimals or thousands"):
+        load_array(path := str(write(text)))
+    assert load_array(path, settings=Settings(decimal=","))[-1, 0] == 1234
+    assert load_array(str(write(text + "0.5;2\n")))[-2, 0] == 1.234
 
 
 @pytest.mark.parametrize(("rows", "imported"), [(10, []), (600_000, ["pyarrow"])])

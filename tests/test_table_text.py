@@ -216,11 +216,11 @@ def test_a_declared_decimal_is_exact_or_a_bad_record(device, write):
     assert found == [(Decimal(cell), 7) for cell in good]
 
 
-def late(write, first, odd):
+def late(write, first, odd, delimiter=",", b_ends_in=""):
     """The odd cell lies where no sample reaches."""
-    rows = [f"{first},{number}\n" for number in range(60_000)]
-    rows[5000] = f"{odd},5000\n"
-    return write("a,b\n" + "".join(rows))
+    cells = [first] * 5000 + [odd] + [first] * 54_999
+    rows = [f"{cell}{delimiter}{number}{b_ends_in}\n" for number, cell in enumerate(cells)]
+    return write(f"a{delimiter}b\n" + "".join(rows))
 
 
 @pytest.mark.parametrize(
@@ -252,6 +252,20 @@ def test_any_other_late_value_is_never_changed(first, odd, remedy, device, write
     with pytest.raises(hg.Error, match=f"at byte .*column a holds '{odd}'.*--schema {remedy}"):
         read(path := late(write, first, odd), device)
     assert dataset(path, device, on_bad_record="skip").run(a_and_b).skipped == 1
+
+
+@pytest.mark.parametrize(("first", "odd"), [("1", "1.234"), ("1 €", "1.234 €")])
+def test_a_late_point_that_may_mark_thousands_is_refused(first, odd, device, write):
+    path = late(write, first, odd, ";")
+    with pytest.raises(hg.Error, match=r"column a: in '1\.234.*may mark decimals or thousands"):
+        read(path, device, on_bad_record="skip")
+    for mark, value in (".", 1.234), (",", 1234):
+        assert_exactly(read(path, device, decimal=mark)[5000:5001], [(value, 5000)])
+
+
+@pytest.mark.parametrize(("odd", "b_ends_in"), [("1.25", ""), ("1.250", ".5")])
+def test_a_late_point_marks_decimals_where_the_file_shows_it(odd, b_ends_in, device, write):
+    assert read(late(write, "1", odd, ";", b_ends_in), device)[5000][0] == 1.25
 
 
 def test_integers_past_2_to_the_53_are_not_widened(write):

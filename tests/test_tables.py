@@ -243,6 +243,36 @@ def test_what_only_later_rows_show(write):
     assert read(write("1;2\n" * 300 + "0,5;2\n"), "cpu").values.tolist() == [[301, 300.5, 602]]
 
 
+def far_down(write, usual, odd):
+    """The odd rows lie past the file's head."""
+    return write(usual * 70_000 + odd + usual * 10)
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"), [("1;2\n", "1.234;2\n"), ("1 €;2\n", "1.234 €;2\n"), ("1\t2\t0,5\n", "1.234\t2\t0,5\n")]
+)
+def test_a_late_point_that_may_mark_thousands_is_refused(usual, odd, device, write):
+    path = far_down(write, usual, odd)
+    with pytest.raises(hg.Error, match=r"'1\.234.*may mark decimals or thousands.*decimal=\. or"):
+        read(path, device, columns="0,1", on_bad_record="skip")
+    for mark, value in (".", 1.234), (",", 1234):
+        assert read(path, device, columns="0,1", decimal=mark).values[0, 1] == 70_010 + value
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "expected"),
+    [
+        ("1;2\n", "1.250;2\n0.5;2\n", 70_011.75),
+        ("1;2\n", "1.250;2.5\nx;2\n", 70_011.25),
+        ("1;2.5\n", "1.250;2\n", 70_011.25),
+        ("1\t2\n", "1.250\t2\n", 70_011.25),
+    ],
+)
+def test_a_late_point_marks_decimals_where_the_file_shows_it(usual, odd, expected, device, write):
+    result = read(far_down(write, usual, odd), device, on_bad_record="skip")
+    assert (result.values[0, 1], result.skipped) == (expected, odd.count("x"))
+
+
 @pytest.mark.parametrize("policy", ["fail", "skip"])
 @pytest.mark.parametrize("rows_before", [1, 200])
 @pytest.mark.parametrize("broken", ['1,2,"first\n3,4,second"', '1,2,"\n3,4,""b""\n"'])

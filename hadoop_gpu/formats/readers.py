@@ -29,7 +29,7 @@ from hadoop_gpu.formats.tables import (
 from hadoop_gpu.formats.tables.binary import StoredRows, Texts
 from hadoop_gpu.formats.tables.cells import decoded
 
-_SHOWN_NUMBERS = 100
+_SHOWN_NUMBERS, _POINTS_EXAMINED = 100, 200
 
 
 class Parsed(NamedTuple):
@@ -140,9 +140,28 @@ class TextRows(Rows):
         self.count, self.width = len(self._records), len(self._dialect.choice.columns)
 
     def parse(self, first: int, stop: int) -> parsing.ParsedRows:
-        return parsing.parse_rows(
-            self._plain.part(first, stop), self._dialect, self._rounds, self._records.part(first, stop)
+        def parsed_with(decimal: str) -> parsing.ParsedRows:
+            plain, written = self._plain.part(first, stop), self._records.part(first, stop)
+            return parsing.parse_rows(plain, self._dialect._replace(decimal=decimal), self._rounds, written)
+
+        if not self._dialect.assumes_point:
+            return parsed_with(self._dialect.decimal)
+        if (whole := parsed_with("")).states is None:
+            return whole
+        states = parsing.GOOD if (parsed := parsed_with(".")).states is None else parsed.states
+        self._require_decimal_points(
+            first + np.flatnonzero((states == parsing.GOOD) & (whole.states != states))
         )
+        return parsed
+
+    def _require_decimal_points(self, records: np.ndarray) -> None:
+        """Takes the rows that have points. Raises unless one of them shows that those mark decimals."""
+        found = (in_text(self._piece, self._records, each) for each in records[:_POINTS_EXAMINED].tolist())
+        lines = (decoded(each.text, self._dialect.encoding) for each in found)
+        if doubt := reasons.doubtful_point(lines, self._dialect):
+            bad = in_text(self._piece, self._records, int(records[0]))
+            bad.reason, bad.can_be_skipped = doubt, False
+            raise bad
 
     def check_skipped(self, records: np.ndarray) -> None:
         for record in not_data.unfit_to_skip(self._records, self._dialect, records).tolist():

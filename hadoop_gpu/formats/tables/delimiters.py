@@ -88,7 +88,7 @@ def find_decimal(
     marked = points if mark == "." else commas
     is_in_doubt = bool(marked) and all(map(_MAYBE_THOUSANDS.fullmatch, marked))
     is_plain = all(NUMBER[mark].fullmatch(cell) or not is_dressed_number(cell) for cell in cells)
-    if is_plain and (given or not is_in_doubt):
+    if is_plain and (given == "." or not (given or is_in_doubt)):
         return mark, ()
     # The columns that are left out may show which mark the file uses.
     others = {
@@ -108,3 +108,14 @@ def find_decimal(
     return mark, tuple(
         (column, own._replace(point=mark)) for column, own in fitting.items() if own.is_dressed
     )
+
+
+def is_point_assumed(rows: list[list[str]], delimiter: str) -> bool:
+    """Whether these rows leave it open if the point of a later `1.234` marks decimals or thousands."""
+    if delimiter == "," or (delimiter != ";" and not any("," in cell for row in rows for cell in row)):
+        return False
+    pointed = (cell for row in rows for cell in row if "." in cell and NUMBER["."].fullmatch(cell))
+    if not all(map(_MAYBE_THOUSANDS.fullmatch, pointed)):
+        return False
+    numbers = dict(enumerate(set(filter(is_dressed_number, own)) for own in zip_longest(*rows, fillvalue="")))
+    return settle(numbers | {-1: {"1.234"}}, delimiter, "")[-1] != Spelling()

@@ -20,7 +20,7 @@ from hadoop_gpu.formats.tables.cells import (
     nonblank_lines,
     split_cells,
 )
-from hadoop_gpu.formats.tables.delimiters import find_decimal, find_delimiter
+from hadoop_gpu.formats.tables.delimiters import find_decimal, find_delimiter, is_point_assumed
 from hadoop_gpu.settings import Settings
 
 HEAD_BYTES, TAIL_BYTES, _LABEL_COLUMNS = 256 << 10, 16 << 10, 3
@@ -55,6 +55,8 @@ class Dialect(NamedTuple):
     dressed: tuple[tuple[int, spellings.Spelling], ...] = ()
     has_arrays: bool = False
     json_cells: tuple[tuple[str, int, int], ...] = ()
+    # For `Rows`: whether a point may turn out to mark thousands.
+    assumes_point: bool = False
 
     @property
     def quote(self) -> int:
@@ -141,6 +143,7 @@ def _detect(name: str, head: bytes, settings: Settings, items: list[int]) -> Dia
     decimal, dressed = find_decimal(name, rows, choice, delimiter, settings.decimal)
     return form._replace(
         decimal=decimal,
+        assumes_point=decimal == "." and not settings.decimal and is_point_assumed(rows, delimiter),
         dressed=dressed,
         choice=choice,
         data_start=body.start if titles or comments or body.names else start,

@@ -81,17 +81,15 @@ def parse_rows(
 ) -> ParsedRows:
     """Unless it `rounds`, a whole number that float64 cannot hold makes its row a bad one.
 
-    If the records have been respelled, `written` has them as they were.
+    If the records have been respelled, `written` has them as they were. With no decimal mark, a fraction is bad.
     """
     device, count, width = records.text.device, len(records), len(dialect.choice.columns)
     rows, states = device.empty((count, width), np.float64), device.empty(count, np.uint8)
     notes, targets = device.zeros(2, np.int64), _targets(device, dialect.choice, dialect.searches)
     layout = (targets, dialect.choice.cells, ord(dialect.delimiter))
+    point = ord(dialect.decimal) if dialect.decimal else NO_BYTE
     # In a comma-separated file, a decimal comma is recognised only inside quotes.
-    points = (
-        NO_BYTE if dialect.decimal == dialect.delimiter else ord(dialect.decimal),
-        ord(dialect.decimal),
-    )
+    points = NO_BYTE if dialect.decimal == dialect.delimiter else point, point
     words = _words(device, dialect.encoding) if dialect.searches else targets
     signs = (*points, dialect.quote, dialect.escape, words)
     device.launch(_parse, count, *records, count, *layout, *signs, rows, width, states, notes)

@@ -1,6 +1,7 @@
 """Says on the host what the device found wrong with a row of text."""
 
 import math
+from collections.abc import Iterable
 
 from hadoop_gpu.formats.tables import headings, summaries
 from hadoop_gpu.formats.tables.cells import (
@@ -15,7 +16,7 @@ from hadoop_gpu.formats.tables.cells import (
     value_of,
 )
 from hadoop_gpu.formats.tables.dialect import Dialect
-from hadoop_gpu.formats.tables.spellings import undress
+from hadoop_gpu.formats.tables.spellings import doubt_about, has_two_readings, undress
 
 
 def explain(line: str, dialect: Dialect, rounds: bool = True) -> str | None:
@@ -37,13 +38,7 @@ def explain(line: str, dialect: Dialect, rounds: bool = True) -> str | None:
         hint = " (if it is the header, pass -D hadoop_gpu.header=true)"
     if len(cells) < choice.cells or any(cells[choice.cells :]):
         return f"expected {choice.cells} cells but found {len(cells)}{hint}"
-    for column, spelling in dialect.dressed:
-        text = bytearray(encoded(cells[column], dialect.encoding))
-        plain = decoded(
-            bytes(text[: undress(text, 0, len(text), spelling.words(dialect.encoding).tolist())]),
-            dialect.encoding,
-        )
-        cells[column] = plain if is_number(plain) else cells[column] + "\0" * is_number(cells[column])
+    cells = undressed(cells, dialect)
     for column in choice.columns:
         cell = cells[column]
         if not NUMBER[dialect.decimal].fullmatch(cell) or math.isinf(value_of(cell)):
@@ -51,7 +46,7 @@ def explain(line: str, dialect: Dialect, rounds: bool = True) -> str | None:
                 hint = f" with the decimal mark {dialect.decimal!r} (which -D hadoop_gpu.decimal sets)"
             return (
                 f"column {choice.label(column)} holds {cell[:40].rstrip(chr(0))!r}, not a finite "
-                f"number{' like its others' * (column in dict(dialect.dressed))}{hint}"
+                f"number{' like its others' * (column in dict(dialect.dressed) and not hint)}{hint}"
             )
     if summaries.is_labelled(cells, dict(dialect.searches), dialect.encoding):
         return summaries.REASON
@@ -61,6 +56,19 @@ def explain(line: str, dialect: Dialect, rounds: bool = True) -> str | None:
     if dialect.quotes != "text" and leaves_quote_open(line, dialect.delimiter):
         return "a quote is not closed"
     return None
+
+
+def undressed(cells: list[str], dialect: Dialect) -> list[str]:
+    """Returns a row's cells with plain numbers for dressed ones. One that is unlike its column is no number."""
+    cells = list(cells)
+    for column, spelling in dialect.dressed:
+        text = bytearray(encoded(cells[column], dialect.encoding))
+        plain = decoded(
+            bytes(text[: undress(text, 0, len(text), spelling.words(dialect.encoding).tolist())]),
+            dialect.encoding,
+        )
+        cells[column] = plain if is_number(plain) else cells[column] + "\0" * is_number(cells[column])
+    return cells
 
 
 def long_integer(label: str, number: str) -> str:
@@ -78,3 +86,14 @@ def late_number(line: str, dialect: Dialect) -> str:
         f"column {choice.label(column)} holds a number, but was left out because the first rows have none in "
         "it; choose the columns with --columns"
     )
+
+
+def doubtful_point(lines: Iterable[str], dialect: Dialect) -> str | None:
+    """Asks about the first point among the chosen cells, unless one of them can only mark decimals."""
+    doubt = None
+    for cells in map(dialect.split, lines):
+        for column in (each for each in dialect.choice.columns if each < len(cells) and "." in cells[each]):
+            if not has_two_readings(cells[column]):
+                return None
+            doubt = doubt or f"column {dialect.choice.label(column)}: {doubt_about(cells[column])}"
+    return doubt

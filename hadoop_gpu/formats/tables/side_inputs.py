@@ -16,7 +16,7 @@ from hadoop_gpu.formats.tables.columns import Finder, is_index
 from hadoop_gpu.formats.tables.delimiters import DELIMITERS
 from hadoop_gpu.formats.tables.dialect import Dialect, detect
 from hadoop_gpu.formats.tables.plain import plain_numbers
-from hadoop_gpu.formats.tables.reasons import explain
+from hadoop_gpu.formats.tables.reasons import doubtful_point, explain, undressed
 from hadoop_gpu.kernels.datatypes import folded
 from hadoop_gpu.settings import Settings
 
@@ -94,9 +94,9 @@ def _read_table(name: str, data_names: Sequence[str], settings: Settings, are_ce
     header = _header_setting(name, data, encoding, data_names)
     own = Settings(header=header, encoding=encoding, keep_totals=settings.keep_totals)
     try:
-        dialect = detect(name, data, own)
+        dialect = _dialect_of(name, data, own)
     except Error:  # The input's decimal mark may not be this table's, so it only settles a doubt.
-        dialect = detect(name, data, own._replace(decimal=settings.decimal))
+        dialect = _dialect_of(name, data, own._replace(decimal=settings.decimal))
     if dialect is None or not dialect.choice.columns:
         raise Error(f"{name} holds no rows")
     names = dialect.choice.names
@@ -107,6 +107,14 @@ def _read_table(name: str, data_names: Sequence[str], settings: Settings, are_ce
         if plain is not None and (settings.round_integers or abs(plain).max() < LONG):
             return plain.take(chosen, axis=1)
     return _line_by_line(name, data, dialect, settings.round_integers)
+
+
+def _dialect_of(name: str, data: bytes, settings: Settings) -> Dialect | None:
+    if (dialect := detect(name, data, settings)) and dialect.assumes_point:
+        lines = nonblank_lines(data, b"", dialect.data_start, dialect.encoding)
+        if doubt := doubtful_point((line.text for line in lines), dialect):
+            raise Error(f"{name}: {doubt}")
+    return dialect
 
 
 def _header_setting(name: str, data: bytes, encoding: str, data_names: Sequence[str]) -> str:
@@ -139,6 +147,6 @@ def _line_by_line(name: str, data: bytes, dialect: Dialect, rounds: bool) -> np.
     for line in nonblank_lines(data, b"", dialect.data_start, dialect.encoding):
         if problem := explain(line.text, dialect, rounds):
             raise Error(f"{name}: {problem}: {line.text[:200]!r}")
-        cells = dialect.split(line.text)
+        cells = undressed(dialect.split(line.text), dialect)
         rows.append([value_of(cells[column]) for column in dialect.choice.columns])
     return np.array(rows)

@@ -111,14 +111,24 @@ def settle(
         )
         point = agreed or ("." if is_pointed or not marked else "")
         if fitting := [each for each in found if each.point == point or (len(found) == 1 and not decimal)]:
-            settled[key] = fitting[0]
+            # Once a comma is known to mark decimals, a point in a later row can only mark thousands.
+            is_open = decimal == "," and delimiter in (";", "\t", "|") and not fitting[0].group
+            settled[key] = fitting[0]._replace(group=".", is_dressed=True) if is_open else fitting[0]
         elif not point:
-            sign = "comma" if "," in marked else "point"
-            settled[key] = (
-                f"in {marked!r} the {sign} may mark decimals or thousands. Say which sign marks decimals, "
-                "with -D hadoop_gpu.decimal=. or -D hadoop_gpu.decimal=,"
-            )
+            settled[key] = doubt_about(marked)
     return settled
+
+
+def has_two_readings(cell: str) -> bool:
+    """Of a number with a point or a comma."""
+    return len(readings_of([cell])) > 1
+
+
+def doubt_about(cell: str) -> str:
+    return (
+        f"in {cell!r} the {'comma' if ',' in cell else 'point'} may mark decimals or thousands. Say which sign "
+        "marks decimals, with -D hadoop_gpu.decimal=. or -D hadoop_gpu.decimal=,"
+    )
 
 
 def _after(text: Any, at: int, end: int, sign: int) -> int:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices.base import Array
 
 # A cell's mark. A quoted one has had its escapes undone.
@@ -17,6 +18,10 @@ class Located(NamedTuple):
     text: Array
     views: Array
     marks: Array
+
+    def take(self, rows: np.ndarray) -> "Located":
+        chosen = self.text.device.from_host(rows)
+        return Located(self.text, arrays.take(self.views, chosen), arrays.take(self.marks, chosen))
 
 
 class Table(NamedTuple):

@@ -19,6 +19,7 @@ from hadoop_gpu.formats.pieces import Piece
 from hadoop_gpu.formats.readers import Parsed, Reader
 from hadoop_gpu.formats.tables import dialect, joining, not_data
 from hadoop_gpu.formats.tables.cells import decoded
+from hadoop_gpu.formats.tables.spellings import has_two_readings
 from hadoop_gpu.formats.typed import conversion, delimited_cells, folders, json_cells, misfits
 from hadoop_gpu.formats.typed.conversion import Misfits
 from hadoop_gpu.formats.typed.description import (
@@ -246,34 +247,29 @@ class TextTable(Reader):
             column.origin != UNSEEN and (item or column.type) != datatypes.BIGINT
         ):
             return
-        chosen = device.from_host(rows)
-        some = Located(cells.text, arrays.take(cells.views, chosen), arrays.take(cells.marks, chosen))
+        facts = {}
         if column.origin != UNSEEN:
-            states, wider = (
-                device.zeros(len(rows), np.int32),
-                column._replace(type=column.type.replace(datatypes.BIGINT, datatypes.DOUBLE)),
+            wider = column._replace(
+                type=column.type.replace(datatypes.BIGINT, datatypes.DOUBLE),
+                spellings=tuple((mark, each._replace(is_dressed=False)) for mark, each in column.spellings),
             )
-            conversion.convert(
-                some,
-                wider._replace(
-                    spellings=tuple((mark, each._replace(is_dressed=False)) for mark, each in wider.spellings)
-                ),
-                self._source,
-                Misfits(states, 1, device.zeros(2, np.int64)),
-            )
-            if len(fitting := np.flatnonzero(states.to_host() == GOOD)):
-                bad = self._misfit(first, int(rows[fitting[0]]), column, cells)
-                bad.facts = {misfits.type_fact(column.name, wider.type): self._piece.source.name}
-                raise bad
-            return
-        some = Located(cells.text, some.views.part(0, min(len(rows), _MOST_REPORTED_CELLS)), some.marks)
+            found = Misfits(states := device.zeros(len(rows), np.int32), 1, device.zeros(2, np.int64))
+            conversion.convert(cells.take(rows), wider, self._source, found)
+            if not len(rows := rows[states.to_host() == GOOD]):
+                return
+            facts[misfits.type_fact(column.name, wider.type)] = self._piece.source.name
+        some = cells.take(rows[:_MOST_REPORTED_CELLS])
         texts = download_column(Column(BYTES, some.views, (cells.text,))).to_numpy()
+        affix = column.spelling(self._source).affix  # Conversion has taken it off.
         shown = [
-            [decoded(text[:_LONGEST_REPORTED], ""), mark != BARE]
-            for text, mark in zip(texts, some.marks.to_host().tolist(), strict=False)
+            (decoded(text[:_LONGEST_REPORTED], "") + affix, mark != BARE)
+            for text, mark in zip(texts, some.marks.to_host().tolist(), strict=True)
         ]
+        # Inference decides whether the point of `1.234` marks decimals, as it would have in a sample.
+        if not facts or (self._source == ";" and all(has_two_readings(text.strip()) for text, _ in shown)):
+            facts[CELLS_FACT + json.dumps([column.name, self._source, column.type])] = json.dumps(shown)
         bad = self._misfit(first, int(rows[0]), column, cells)
-        bad.facts = {CELLS_FACT + json.dumps([column.name, self._source, column.type]): json.dumps(shown)}
+        bad.facts = facts
         raise bad
 
     def _misfit(self, first: int, row: int, column: ColumnSpec, cells: Located) -> BadRecord:
