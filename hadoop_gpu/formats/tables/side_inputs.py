@@ -110,7 +110,7 @@ def _read_table(name: str, data_names: Sequence[str], settings: Settings, are_ce
 
 
 def _dialect_of(name: str, data: bytes, settings: Settings) -> Dialect | None:
-    if (dialect := detect(name, data, settings)) and dialect.assumes_point:
+    if (dialect := detect(name, data, settings)) and dialect.assumes_point and b"." in data:
         lines = nonblank_lines(data, b"", dialect.data_start, dialect.encoding)
         if doubt := doubtful_point((line.text for line in lines), dialect):
             raise Error(f"{name}: {doubt}")
