@@ -244,3 +244,30 @@ def test_the_environment_does_not_change_while_the_driver_starts():
         os.environ["ADDED"] = "1"
     """
     assert subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)]) == b"False True\n"
+
+
+def test_a_dataset_opens_the_context_while_it_plans_and_leaves_the_environment_alone(write, tmp_path):
+    script = """
+        import sys
+        import hadoop_gpu as hg
+        from hadoop_gpu.devices import driver
+
+        @hg.mapper(input=hg.Table())
+        def doubled(row, out):
+            out.emit(k=row.k, v=2 * row.v)
+
+        rows, events = hg.Dataset(sys.argv[1], device="gpu").map(doubled), []
+        def no_card(self, passed_over):
+            raise driver.DeviceError("none")
+        driver.Driver.__init__ = no_card
+        begin = driver.begin_opening
+        driver.begin_opening = lambda: events.append(sys._getframe(1).f_code.co_name) or begin()
+        sys.addaudithook(lambda event, _: event in ("os.putenv", "os.unsetenv") and events.append(event))
+        try:
+            rows.to_arrow()
+        except hg.Error:
+            print(events[0] != "open_driver", [each for each in events if each.startswith("os.")])
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script), write("k,v\na,1\nb,2\n", "rows.csv")]
+    cold = os.environ | {"HADOOP_GPU_CACHE": str(tmp_path / "cache")}
+    assert subprocess.check_output(command, env=cold) == b"True []\n"

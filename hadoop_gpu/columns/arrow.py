@@ -141,17 +141,20 @@ def _bits_of(flags: np.ndarray | None) -> Any:
     return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
-def stored_to_arrow(stored: block.Stored, type: str) -> Any:
-    """It shares the column's memory where it can."""
+def stored_to_arrow(stored: block.Stored, type: str, is_plain: bool = False) -> Any:
+    """It shares the column's memory where it can. With `is_plain`, text has the `plain_type` if it fits in one."""
     if datatypes.item_of(type):
         return to_arrow(block.upload_column(CpuDevice(), [stored]), type)
     flags = None if stored.valid is None else stored.valid[:]
     count, valid = stored.rows, _bits_of(flags)
     data = stored.data[:]
     if stored.offsets is not None:
-        return pa.Array.from_buffers(
-            arrow_type(type), count, [valid, pa.py_buffer(stored.offsets), pa.py_buffer(data)]
-        )
+        kind, offsets = arrow_type(type), stored.offsets[:]
+        if (
+            is_plain and len(data) < 1 << 31
+        ):  # NumPy asks for huge pages, and so is quicker than Arrow's cast.
+            kind, offsets = plain_type(type), offsets.astype(np.int32)
+        return pa.Array.from_buffers(kind, count, [valid, pa.py_buffer(offsets), pa.py_buffer(data)])
     if datatypes.is_decimal(type) and stored.type != INT128:
         data = np.concatenate([data, data >> 63], axis=1)
     elif type == BIGINT and stored.type == INT128:

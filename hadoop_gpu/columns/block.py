@@ -57,7 +57,8 @@ class Stored(NamedTuple):
         if self.offsets is None:
             return Stored(self.type, self.data[start:stop], None, valid)
         offsets = self.offsets[start : stop + 1]
-        return Stored(self.type, self.data[offsets[0] : offsets[-1]], offsets - offsets[0], valid)
+        first = offsets[0]
+        return Stored(self.type, self.data[first : offsets[-1]], offsets - first if first else offsets, valid)
 
     def to_numpy(self) -> np.ndarray:
         """Bytes, nulls and integers past 64 bits come as Python's objects. A list is a row."""
@@ -124,15 +125,21 @@ class Block:
 
 
 def download(batch: Batch) -> Block:
-    return Block({name: download_column(column) for name, column in batch.columns.items()})
+    def buffers_of(column: Column) -> tuple[Array | None, ...]:
+        packed = strings.pack((column, strings.NO_SEPARATOR)) if column.type.varies else (column.cells, None)
+        return (*packed, column.valid)
+
+    buffers = {name: buffers_of(column) for name, column in batch.columns.items()}
+    arrays = [each for own in buffers.values() for each in own if each is not None]
+    on_host: dict[Array | None, Any] = dict(zip(arrays, batch.device.download_all(arrays), strict=True))
+    on_host[None] = None
+    return Block(
+        {name: Stored(batch[name].type, *(on_host[each] for each in own)) for name, own in buffers.items()}
+    )
 
 
 def download_column(column: Column) -> Stored:
-    valid = None if column.valid is None else column.valid.to_host()
-    if not column.type.varies:
-        return Stored(column.type, column.cells.to_host(), None, valid)
-    text, offsets = strings.pack((column, strings.NO_SEPARATOR))
-    return Stored(column.type, text.to_host(), offsets.to_host(), valid)
+    return download(Batch({KEY: column}))[KEY]
 
 
 def upload(device: Device, blocks: Sequence[Block]) -> Batch:

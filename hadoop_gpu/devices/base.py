@@ -6,7 +6,7 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -202,6 +202,9 @@ class Device(ABC):
         with self._counting:
             self._held += sign * size
             return self._held
+
+    def download_all(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+        return [self.download(array) for array in arrays]
 
     def synchronize(self) -> None:  # noqa: B027
         """Waits for every launch so far."""

@@ -9,7 +9,7 @@ import ctypes
 import mmap
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from hadoop_gpu.devices import pump
 from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, ReaderFrom, is_local_file
 from hadoop_gpu.devices.driver import Driver, DriverError, open_driver
 from hadoop_gpu.devices.exchange import GpuArray, import_array
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.errors import KERNEL_CRASHES, DeviceError, KernelsUnusable
 from hadoop_gpu.kernels import cache
 from hadoop_gpu.profiling import phase
@@ -26,7 +27,7 @@ _BLOCK_THREADS = 128
 _BLOCKS_PER_MULTIPROCESSOR = 64
 _HUGE_PAGE, _STAGING_BYTES, _PUMP_BYTES = 2 << 20, 8 << 20, 2 << 20
 _PINNING_PAYS_FROM, _THREADS_PAY_FROM = 1 << 20, 16 << 20
-_COPYING_THREADS = 4
+_MOST_COPYING_THREADS = 15
 _NON_BLOCKING = 1
 
 
@@ -77,21 +78,20 @@ class CudaDevice(Device):
         if values.nbytes < _THREADS_PAY_FROM:
             self._call("cuMemcpyHtoD_v2", array.address, values.ctypes.data, values.nbytes)
             return
-        source = values.reshape(-1).view(np.uint8)
-
-        def read(at: int, view: memoryview) -> None:
-            np.copyto(np.asarray(view), source[at : at + len(view)])
-
-        _in_shares(array, lambda part, start: self._copy_in(part, read, start))
+        _in_shares(self._copy_from_memory, [(array, values)])
 
     def download(self, array: Array) -> np.ndarray:
-        values = np.empty(array.shape, array.dtype)
+        return self.download_all([array])[0]
+
+    def download_all(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+        pairs = [(array, np.empty(array.shape, array.dtype)) for array in arrays]
         self.synchronize()
-        if values.nbytes < _THREADS_PAY_FROM:
-            self._call("cuMemcpyDtoH_v2", values.ctypes.data, array.address, values.nbytes)
+        if sum(array.nbytes for array in arrays) < _THREADS_PAY_FROM:
+            for array, values in pairs:
+                self._call("cuMemcpyDtoH_v2", values.ctypes.data, array.address, values.nbytes)
         else:
-            _in_shares(array, lambda part, start: self._copy_out(part, values.ctypes.data + start))
-        return values
+            _in_shares(self._copy_to_memory, pairs)
+        return [values for _, values in pairs]
 
     def fill(self, array: Array, read: Reader, offset: int) -> None:
         def timed_read(at: int, view: memoryview) -> None:
@@ -129,14 +129,16 @@ class CudaDevice(Device):
                 target = array.address + start
                 self._call("cuMemcpyHtoDAsync_v2", target, buffer.ctypes.data, len(buffer), staging.stream)
 
-    def _copy_out(self, array: Array, target: int) -> None:
-        with self._staging(_STAGING_BYTES) as staging:
-            buffer = staging.buffers.ctypes.data
-            for start in range(0, len(array), _STAGING_BYTES):
-                size = min(len(array) - start, _STAGING_BYTES)
-                self._call("cuMemcpyDtoHAsync_v2", buffer, array.address + start, size, staging.stream)
-                self._driver.drain(staging.stream)
-                ctypes.memmove(target + start, buffer, size)
+    def _copy_from_memory(self, on_gpu: int, on_host: int, size: int) -> None:
+        with self._staging(_PUMP_BYTES) as staging:
+            ctypes.memmove(staging.buffers.ctypes.data, on_host, size)
+            self._call("cuMemcpyHtoDAsync_v2", on_gpu, staging.buffers.ctypes.data, size, staging.stream)
+
+    def _copy_to_memory(self, on_gpu: int, on_host: int, size: int) -> None:
+        with self._staging(_PUMP_BYTES) as staging:
+            self._call("cuMemcpyDtoHAsync_v2", staging.buffers.ctypes.data, on_gpu, size, staging.stream)
+            self._driver.drain(staging.stream)
+            ctypes.memmove(on_host, staging.buffers.ctypes.data, size)
 
     @contextlib.contextmanager
     def _staging(self, size: int) -> Iterator[_Staging]:
@@ -202,14 +204,18 @@ class CudaDevice(Device):
         self._call("cuLaunchKernel", function, blocks, 1, 1, block or _BLOCK_THREADS, 1, 1, 0, 0, pointers, 0)
 
 
-def _in_shares(array: Array, copy: Callable[[Array, int], None]) -> None:
+def _in_shares(copy: Callable[[int, int, int], None], pairs: list[tuple[Array, np.ndarray]]) -> None:
     """The driver copies ordinary memory on one thread, which also takes every page fault."""
     from concurrent.futures import ThreadPoolExecutor
 
-    size = array.nbytes
-    flat, share = array.reshaped((size,), np.uint8), -(-size // _COPYING_THREADS)
-    with ThreadPoolExecutor(_COPYING_THREADS) as pool:
-        list(pool.map(lambda at: copy(flat.part(at, min(at + share, size)), at), range(0, size, share)))
+    shares = [
+        (array.address + at, values.ctypes.data + at, min(values.nbytes - at, 2 * _PUMP_BYTES))
+        for array, values in pairs
+        for at in range(0, values.nbytes, 2 * _PUMP_BYTES)
+    ]
+    threads, rest = min(usable_cores(), _MOST_COPYING_THREADS, len(shares) // 2 + 1), iter(shares)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda _: [copy(*share) for share in rest], range(threads)))
 
 
 class _NoLinker(Exception):

@@ -164,7 +164,8 @@ class _Opening(threading.Thread):
 _opening: _Opening | None = None
 
 
-def _begin_opening() -> _Opening:
+def begin_opening() -> _Opening:
+    """Opens the context on a thread. Nothing may change the environment until `open_driver` has returned."""
     global _opening
     if _opening is None:
         _opening = _Opening()
@@ -179,7 +180,7 @@ def start_opening() -> None:
         os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
         # Each hardware queue that the driver sets up adds to the start of every task.
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
-        _begin_opening()
+        begin_opening()
         sys.addaudithook(_pause_for_opening)
 
 
@@ -191,7 +192,7 @@ def _pause_for_opening(event: str, _: Any) -> None:
 
 def open_driver(place: int = 0) -> Driver:
     """The process's context on its own device, or on one that many places further round."""
-    opening = _begin_opening()
+    opening = begin_opening()
     opening.join()
     if isinstance(opening.result, DeviceError):
         raise opening.result

@@ -37,7 +37,8 @@ class HeldTable:
                 index = KeyIndex(self.rows(device), self.shape.key)
                 if self.name and index.starts is not None:
                     raise self._repeated_key(index, int(np.argmax(np.diff(index.starts.to_host()) > 1)))
-                self._indexes[device] = index
+                # The index has all the rows that can match, so the parts need not stay beside it.
+                self._indexes[device], self._parts = index, [index.rows] * bool(len(index.rows))
             return self._indexes[device]
 
     def rows(self, device: Device) -> Batch:

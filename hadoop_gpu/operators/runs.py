@@ -62,7 +62,8 @@ class RunStore:
         with self._lock:
             self._take_room(weight_of(run))
             self._batches.append((place, run))
-            self._device_room -= weight_of(run)
+            # The room is a third of what a merge may take: three copies of the rows, and one overhead.
+            self._device_room -= run.nbytes + ROW_OVERHEAD // 3 * len(run)
             if self._device_room < 0:
                 self._leave_device()
 

@@ -44,7 +44,7 @@ def as_arrow(plan: Plan, blocks: Iterable[Block]) -> Any:
 
     def converted(run: Block) -> Any:
         return pa.record_batch(
-            [arrow.stored_to_arrow(run[name], type) for name, type in fields], schema=schema
+            [arrow.stored_to_arrow(run[name], type, True) for name, type in fields], schema=schema
         )
 
     with ThreadPoolExecutor(usable_cores()) as pool:

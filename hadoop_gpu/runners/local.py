@@ -3,15 +3,16 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.columns.block import Block
 from hadoop_gpu.devices.base import Array, Device
+from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small
 from hadoop_gpu.errors import StartAgain
 from hadoop_gpu.operators.chaining import Tally
 from hadoop_gpu.operators.partitioning import Partitioner
-from hadoop_gpu.operators.runs import Held
+from hadoop_gpu.operators.runs import Held, RunStore
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.runners.base import WHOLE_FILES, Counts, Runner, Stored
 from hadoop_gpu.runners.console import Console
@@ -28,6 +29,7 @@ _MOST_NUMBERS_PER_BYTE = 0.5
 # As on a cluster. A task holds its pairs until it ends.
 _TASK_BYTES = 4 << 30
 _OF_DEVICES = ("device", "threads", "batch_bytes", "memory_bytes", "gpu_bytes", "gpus")
+_NewStore = Callable[[], RunStore] | None
 
 
 class LocalRunner(Runner):
@@ -45,16 +47,18 @@ class LocalRunner(Runner):
         self._resident: dict[bool, Resident] = {}
 
     def blocks(self, job: BoundJob) -> tuple[list[Block], Counts]:
-        outcome = self._with_second(self._map_all(job))
+        # Rows that need no merge are the result already, so they go straight to memory.
+        is_final = job.plan.order == "input" and job.plan.output is not None and not job.after
+        outcome = self._with_second(
+            self._map_all(job, functools.partial(RunStore, 1 << 62) if is_final else None)
+        )
         blocks = list(self.executor_here(job).results(job, outcome.runs, outcome.tally).collected())
         return blocks, self._count([outcome])
 
     def hold(self, job: BoundJob, limit: int = 1 << 62) -> tuple[Held, Counts]:
         """Keeps the job's rows on the device if they fit. With no shuffle, it raises TooLarge past the limit."""
-        outcome, executor = (
-            self._with_second(self._map(job, self._splits, limit=limit)),
-            self.executor_here(job),
-        )
+        executor = self.executor_here(job)
+        outcome = self._with_second(self._map(job, self._splits, None, lambda: executor.new_store(limit)))
         results, store = executor.results(job, outcome.runs, outcome.tally), outcome.runs
         if (runs := results.as_stored()) is None:
             store = executor.new_store()
@@ -68,6 +72,11 @@ class LocalRunner(Runner):
 
         held, counts = self.hold(job)
         return Stored(HeldRunner(self, held), sum(map(len, held.runs))), counts
+
+    @property
+    def wants_a_gpu(self) -> bool:
+        is_light = self.settings.device == "auto" and is_small(self._expected_bytes)
+        return self.settings.device in MAY_USE_GPU and not is_light
 
     def broadcast_bytes(self) -> int:
         assert self._executor
@@ -151,12 +160,12 @@ class LocalRunner(Runner):
         resident = self._resident.get(True)
         return resident.joined() if resident and resident.complete else None
 
-    def _map_all(self, job: BoundJob) -> Outcome:
+    def _map_all(self, job: BoundJob, new_store: _NewStore = None) -> Outcome:
         """From the records that are on the device, if all of them are."""
         executor, outcome = self.executor_here(job), None
         # Each job on a table reads other columns, and kept records have lost their files.
         if job.plan.takes_table or job.steps[0].plan.map.file_parameter:
-            return self._map(job, self._splits)
+            return self._map(job, self._splits, None, new_store)
         resident = self._resident.get(job.plan.takes_rows)
         if resident and resident.complete:
             with contextlib.suppress(NeedsText):
@@ -165,7 +174,7 @@ class LocalRunner(Runner):
             keep = None
             if resident is None or (resident.fits and not resident.complete):
                 keep = self._resident[job.plan.takes_rows] = Resident(self._resident_budget)
-            outcome = self._map(job, self._splits, keep)
+            outcome = self._map(job, self._splits, keep, new_store)
             if keep and not keep.fits:
                 executor.trim()
         return outcome
@@ -187,7 +196,11 @@ class LocalRunner(Runner):
         return outcome
 
     def _map(
-        self, job: BoundJob, splits: list[storage.Split], keep: Resident | None = None, limit: int = 1 << 62
+        self,
+        job: BoundJob,
+        splits: list[storage.Split],
+        keep: Resident | None = None,
+        new_store: _NewStore = None,
     ) -> Outcome:
         executor, done = self.executor_here(job), 0
         is_compressed = any(storage.codec_of(split.url) for split in splits)
@@ -204,7 +217,7 @@ class LocalRunner(Runner):
 
         reader = job.input_reader(self.settings, self.configuration, executor.piece_bytes(job.plan, total))
         pieces = (piece for split in splits for piece in self.pieces(reader, split))
-        return executor.map(job, pieces, advance, keep, total, limit)
+        return executor.map(job, pieces, advance, keep, total, new_store)
 
     def _count(self, outcomes: list[Outcome]) -> Counts:
         assert self._executor

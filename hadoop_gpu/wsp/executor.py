@@ -117,7 +117,7 @@ class Executor:
     @property
     def broadcast_bytes(self) -> int:
         """The most that the side of a join may weigh, if it is to be held whole."""
-        return self._lead.run_bytes // 2 if self.gpus else self._memory // 4
+        return self._lead.run_bytes if self.gpus else self._memory // 4
 
     def new_store(self, limit: int = _ANY_WEIGHT) -> RunStore:
         lead = self._lead
@@ -151,7 +151,7 @@ class Executor:
         on_progress: Callable[[int], None] = lambda size: None,
         resident: Resident | None = None,
         total_bytes: int | None = None,
-        limit: int = _ANY_WEIGHT,
+        new_store: Callable[[], RunStore] | None = None,
     ) -> Outcome:
         """When a GPU runs out of memory, this starts again with smaller batches, and in the end on the CPU."""
         self._reconsider(job)
@@ -159,7 +159,7 @@ class Executor:
         queue = Queue(pieces, can_restart=bool(self.gpus or self.gpu_can_wait))
         while True:
             try:
-                outcome = self._attempt(Work(job, queue, resident, total_bytes, on_progress), limit)
+                outcome = self._attempt(Work(job, queue, resident, total_bytes, on_progress), new_store)
                 break
             except OutOfDeviceMemory as error:
                 failure = OutOfDeviceMemory(str(error))  # Without the frames, which hold the arrays.
@@ -192,7 +192,7 @@ class Executor:
         if self.gpu_can_wait and (self._seconds_on_cpu > 2 * _GPU_PAYS_SECONDS or not job.plan.is_exact):
             self.open_gpus(job)
 
-    def _attempt(self, work: Work, limit: int = _ANY_WEIGHT) -> Outcome:
+    def _attempt(self, work: Work, new_store: Callable[[], RunStore] | None = None) -> Outcome:
         def call_gpus(pool: WorkerPool) -> list[Processor]:
             if self.gpu_can_wait and pool.seconds > 0.1 and pool.seconds_left > _GPU_PAYS_SECONDS:
                 self.open_gpus(work.job)
@@ -210,7 +210,7 @@ class Executor:
         elif work.queue and work.total_bytes and self.gpus and self.settings.device == "auto":
             helpers = call_cpu if work.job.plan.is_exact else None
         readers = max(self.threads // max(len(self.gpus), 1), 1)
-        pool = WorkerPool(work, self.settings, self.new_store(limit), self._memory, readers)
+        pool = WorkerPool(work, self.settings, (new_store or self.new_store)(), self._memory, readers)
         outcome = pool.run(self._processors, helpers)
         self._seconds_on_cpu += pool.seconds
         return outcome

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
+from hadoop_gpu import storage
 from hadoop_gpu.columns.block import Block
+from hadoop_gpu.devices import driver
 from hadoop_gpu.errors import BadRecordError, Error
 from hadoop_gpu.kernels.datatypes import STRUCT, Field
 from hadoop_gpu.plan.bound import BoundJob
@@ -17,6 +19,7 @@ from hadoop_gpu.runners.chains.nodes import Mapped, Node
 from hadoop_gpu.runners.chains.planner import Planner
 from hadoop_gpu.runners.chains.running import PlanAgain, Stages, reducers_for
 from hadoop_gpu.runners.chains.stage import Stage
+from hadoop_gpu.runners.local import LocalRunner
 from hadoop_gpu.runners.source import Source
 from hadoop_gpu.settings import Settings, read_settings
 from hadoop_gpu.task import setting_rules
@@ -114,8 +117,17 @@ class Chain:
     def _afresh(
         self, finish: Callable[[Stages, Stage], _Result], is_dry: bool = False
     ) -> tuple[_Result, Stages]:
-        for source in (node for node in self._nodes if isinstance(node, Source)):
-            source.runner.facts = {}
+        runners = [node.runner for node in self._nodes if isinstance(node, Source)]
+        for runner in runners:
+            runner.facts = {}
+        # The context opens while the tables are sampled. An HDFS client may change the environment, which it must not.
+        is_local = all(storage.local_path(file.url) for runner in runners for file in runner.files)
+        if (
+            is_local
+            and not is_dry
+            and any(isinstance(each, LocalRunner) and each.wants_a_gpu for each in runners)
+        ):
+            driver.begin_opening()
         return self._planned(finish, is_dry)
 
     def _planned(self, finish: Callable[[Stages, Stage], _Result], is_dry: bool) -> tuple[_Result, Stages]:
