@@ -60,7 +60,7 @@ def integer_sort(bench: Bench) -> None:
     ours = bench.median(
         "radix sort", lambda: _time(device, lambda: device.export(radix.sort(own, False)[0]), check), 5
     )
-    conclude(f"Sorting int64 in {ours * 1e3:.1f} ms", f"{ours / peer:.2f}x CuPy's time", "at most 2x")
+    conclude(f"Sorting int64 in {ours * 1e3:.1f} ms", f"{ours / peer:.2f}x CuPy's time", "at most 1.2x")
 
 
 def map_side_sort(bench: Bench) -> None:

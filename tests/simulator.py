@@ -110,6 +110,7 @@ PRIMITIVES = {
     warps.shared_words: lambda count: _shared_cells(ctypes.c_int32, count),
     warps.shared_longs: lambda count: _shared_cells(ctypes.c_int64, count),
     warps.warp_ballot: lambda vote: _lanes(_from_each_lane(vote)),
+    warps.warp_peers: lambda byte: _lanes([each == byte for each in _from_each_lane(byte)]),
     warps.warp_shuffle: lambda value, lane: _from_each_lane(value)[lane],
 }
 

@@ -44,6 +44,11 @@ def warp_ballot(vote: bool) -> int:
     raise NotImplementedError
 
 
+def warp_peers(byte: int) -> int:
+    """A bit for each lane that has the same byte."""
+    raise NotImplementedError
+
+
 def warp_shuffle(value: int, lane: int) -> int:
     """That lane's value."""
     raise NotImplementedError

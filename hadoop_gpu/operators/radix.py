@@ -19,7 +19,6 @@ from hadoop_gpu.kernels.language import (
     stack_longs,
     stack_words,
     thread_count,
-    trailing_zeros,
 )
 from hadoop_gpu.kernels.warps import (
     WARP,
@@ -29,7 +28,7 @@ from hadoop_gpu.kernels.warps import (
     sync_block,
     sync_warp,
     thread_in_block,
-    warp_ballot,
+    warp_peers,
     warp_shuffle,
 )
 
@@ -53,7 +52,8 @@ def sort(keys: Array, with_order: bool = True, origins: Array | None = None) -> 
     for shift in (8 * np.flatnonzero(varying.to_host())).tolist() or [0]:
         shape = keys, count, stretch, blocks, shift
         device.launch(_count_digits, blocks * _DIGITS, *shape, counts, block=_DIGITS)
-        moved = device.empty(count, np.int64), device.empty(count * with_order, np.int64)
+        # The last tile is written whole, which spares each write a branch.
+        moved = [device.empty(size + _TILE, np.int64).part(0, size) for size in (count, count * with_order)]
         scatter = _scatter_kernel(with_order)
         device.launch(
             scatter, blocks * _DIGITS, *shape, offsets_of(counts), order, len(order), *moved, block=_DIGITS
@@ -95,16 +95,13 @@ def _count_digits(keys: Int64s, count: int, stretch: int, blocks: int, shift: in
 
 def _rank_in_warp(digit: int, lane: int, tallies: Int64s, row: int) -> int:
     """How many of the warp's keys so far have this digit."""
-    peers = 0xFFFFFFFF
-    for bit in range(8):
-        is_set = digit >> bit & 1 == 1
-        peers &= warp_ballot(is_set) ^ (0 if is_set else 0xFFFFFFFF)
-    before = tallies[row + digit] + 0
+    peers = warp_peers(digit)
+    rank = tallies[row + digit] + bit_count(peers & (1 << lane) - 1)
     sync_warp()
-    if lane == trailing_zeros(peers):
-        tallies[row + digit] = before + bit_count(peers)
+    if peers >> lane == 1:
+        tallies[row + digit] = rank + 1
     sync_warp()
-    return before + bit_count(peers & (1 << lane) - 1)
+    return rank
 
 
 def _place_digits(thread: int, tallies: Int64s, warp_totals: Int64s) -> tuple[int, int]:
@@ -153,7 +150,7 @@ def _scatter_kernel(with_order: bool) -> Kernel:
         for start in range(block_number() * stretch, min(block_number() * stretch + stretch, count), _TILE):
             first = start + thread // WARP * WARP * _PER_THREAD + lane
             for item in range(_PER_THREAD):
-                # Past the end come keys that sort last, and are never written.
+                # Past the end come keys that sort last.
                 own[item] = keys[first + item * WARP] if first + item * WARP < count else 2**63 - 1
             for warp in range(_WARPS):
                 tallies[warp * _DIGITS + thread] = 0
@@ -173,8 +170,7 @@ def _scatter_kernel(with_order: bool) -> Kernel:
                 at = item * _DIGITS + thread
                 key = tile[at]
                 own[item] = targets[_digit(key, shift)] + at
-                if start + at < count:
-                    new_keys[own[item]] = key
+                new_keys[own[item]] = key
             if with_order:
                 sync_block()
                 for item in range(_PER_THREAD):
@@ -182,8 +178,7 @@ def _scatter_kernel(with_order: bool) -> Kernel:
                     tile[places[item]] = order[source] if has_order and source < count else source
                 sync_block()
                 for item in range(_PER_THREAD):
-                    if start + item * _DIGITS + thread < count:
-                        new_order[own[item]] = tile[item * _DIGITS + thread]
+                    new_order[own[item]] = tile[item * _DIGITS + thread]
 
     return scatter
 

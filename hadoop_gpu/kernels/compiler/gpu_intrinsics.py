@@ -113,6 +113,17 @@ def _ballot(builder: Any, vote: Any) -> Any:
     return builder.zext(ptx(builder, I32, text, "=r,r", builder.zext(vote, I32)), I64)
 
 
+def _peers(builder: Any, byte: Any) -> Any:
+    """Eight ballots are quicker than `match.any` where most lanes differ."""
+    bits = "".join(
+        f"and.b32 m, $1, {1 << bit}; setp.ne.u32 p, m, 0; vote.sync.ballot.b32 m, p, -1; "
+        "@!p not.b32 m, m; and.b32 same, same, m; "
+        for bit in range(8)
+    )
+    text = f"{{ .reg .pred p; .reg .b32 m, same; mov.b32 same, -1; {bits} mov.b32 $0, same; }}"
+    return builder.zext(ptx(builder, I32, text, "=r,r", builder.trunc(byte, I32)), I64)
+
+
 def _shuffle(builder: Any, value: Any, lane: Any) -> Any:
     text = (
         "{ .reg .b32 a, b; mov.b64 {a, b}, $1; shfl.sync.idx.b32 a, a, $2, 31, -1; "
@@ -146,6 +157,7 @@ PRIMITIVES: dict[Any, Definition] = {
     warps.shared_words: sized(types.int32, _shared),
     warps.shared_longs: sized(types.int64, _shared),
     warps.warp_ballot: simple(types.int64(types.boolean), _ballot),
+    warps.warp_peers: simple(types.int64(types.int64), _peers),
     warps.to_half: simple(types.int64(types.float64), _to_half),
     warps.from_half: simple(types.float64(types.int64), _from_half),
     warps.warp_shuffle: simple(_BINARY, _shuffle),
