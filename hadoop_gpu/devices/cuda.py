@@ -6,6 +6,7 @@ beside them, on a stream for each reading thread.
 
 import contextlib
 import ctypes
+import itertools
 import mmap
 import re
 from collections import defaultdict
@@ -215,7 +216,7 @@ def _in_shares(copy: Callable[[int, int, int], None], pairs: list[tuple[Array, n
     ]
     threads, rest = min(usable_cores(), _MOST_COPYING_THREADS, len(shares) // 2 + 1), iter(shares)
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda _: [copy(*share) for share in rest], range(threads)))
+        list(pool.map(lambda _: list(itertools.starmap(copy, rest)), range(threads)))
 
 
 class _NoLinker(Exception):
