@@ -6,7 +6,7 @@ import argparse
 import contextlib
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from hadoop_gpu.cli.flags import OUTPUT_FLAGS, RUNNER_FLAGS, TASK_FLAGS
@@ -115,9 +115,14 @@ def read_settings(options: argparse.Namespace) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def open_dataset(options: argparse.Namespace, explains: bool = False) -> Iterator[Dataset]:
-    """With `explains`, the caller has something to show in a dry run that submits nothing."""
-    settings = read_settings(options)
+def open_dataset(
+    options: argparse.Namespace, explains: bool = False, without: Collection[str] = ()
+) -> Iterator[Dataset]:
+    """With `explains`, the caller has something to show in a dry run that submits nothing.
+
+    `without` names the settings that the caller honours itself.
+    """
+    settings = {name: value for name, value in read_settings(options).items() if name not in without}
     device = settings.get("hadoop_gpu.device", "auto")
     if (
         options.on == "local"

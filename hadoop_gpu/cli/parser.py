@@ -9,7 +9,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from hadoop_gpu.cli import cluster, compare, doctor, kmeans, label, run, schema, tune
+from hadoop_gpu.cli import cluster, compare, doctor, kmeans, label, run, schema, stream, tune
 from hadoop_gpu.cli.common import JOB_HELP, add_command, add_setting_flags
 from hadoop_gpu.cli.flags import TASK_FLAGS
 from hadoop_gpu.errors import Error
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 _TASKS = {
     "map": (
         "a Streaming mapper: records on stdin, pairs on stdout",
-        "  cat book.txt | hadoop-gpu map wordcount",
+        "  cat book.txt | hadoop-gpu map wordcount\n"
+        "  hadoop jar ... -mapper 'hadoop-gpu map mapper.py'    # an unchanged script, with any arguments after it",
     ),
     "reduce": (
         "a Streaming reducer or combiner",
@@ -83,6 +84,8 @@ def build_parser(job: Job | None) -> argparse.ArgumentParser:
         label.add_parser(commands)
         schema.add_parser(commands)
     run.add_parser(commands, job)
+    if job is None:
+        stream.add_parser(commands)
     # For --help alone: a task reads its arguments without argparse.
     for name, (purpose, example) in _TASKS.items():
         task = add_command(commands, name, purpose, example)

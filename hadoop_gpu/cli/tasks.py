@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from hadoop_gpu.cli.flags import TASK_FLAGS, setting
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import Error
-from hadoop_gpu.task import setting_rules
+from hadoop_gpu.task import READS_STANDARD_INPUT, setting_rules
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import take_stdout
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 # Names a file with the job and its settings, when the toolkit submitted it.
 _TASK_VARIABLE = "HADOOP_GPU_TASK"
+_LONGEST_SCRIPT = 1 << 20
 
 
 def run_task(kind: str, arguments: list[str], job: Job | None) -> NoReturn:
@@ -41,9 +43,15 @@ def _run_streaming(kind: str, arguments: list[str], job: Job | None, output: int
     from hadoop_gpu.streaming.environment import StreamingConfiguration
     from hadoop_gpu.streaming.output import StreamingHost
 
+    arguments, command = (arguments, []) if job else _split_off_script(arguments)
     reference, overrides, plan = _read_arguments(arguments, job)
     configuration = StreamingConfiguration(overrides)
-    task_job = _task_job(job, reference, plan, configuration, kind == "map")
+    if command:
+        from hadoop_gpu.cli.script_task import script_task
+
+        task_job: TaskJob = script_task(kind, command, configuration, output, _start_opening)
+    else:
+        task_job = _task_job(job, reference, plan, configuration, kind == "map")
     from hadoop_gpu.streaming import host
 
     (host.run_map if kind == "map" else host.run_reduce)(
@@ -71,6 +79,20 @@ def _run_pipes(arguments: list[str], job: Job | None) -> None:
         connection.finish()
     except BaseException as error:
         fail_task(error)  # While the socket is open, or Hadoop would kill the task before it has reported.
+
+
+def _split_off_script(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """If the JOB is a Streaming script, returns the arguments up to it, and the script's own command."""
+    at = 0
+    while at < len(arguments) and arguments[at].startswith("-"):
+        at += 1 if "=" in arguments[at] else 2
+    command = arguments[at:]
+    for path in filter(os.path.isfile, command[command[:1] in (["python"], ["python3"]) :][:1]):
+        with open(path, "rb") as file:
+            source = file.read(_LONGEST_SCRIPT)
+        if re.search(READS_STANDARD_INPUT, source) and not re.search(rb"(import|from) +hadoop_gpu", source):
+            return arguments[: at + 1], command
+    return arguments, []
 
 
 def _read_arguments(
@@ -106,6 +128,15 @@ def entry_of(flag: str, text: str) -> setting_rules.Entry:
     return setting_rules.Entry(f"-D {name}" if flag == "-D" else flag, name, value)
 
 
+def _start_opening(configuration: Mapping[str, str]) -> None:
+    if configuration.get("hadoop_gpu.device", "auto") in MAY_USE_GPU:
+        from hadoop_gpu.devices.driver import start_opening
+        from hadoop_gpu.task.allowed_gpus import keep_to_allowed
+
+        keep_to_allowed()
+        start_opening()
+
+
 def _task_job(
     job: Job | None,
     reference: str | None,
@@ -113,13 +144,8 @@ def _task_job(
     configuration: Mapping[str, str],
     is_map: bool,
 ) -> TaskJob:
-    is_combiner = not is_map and configuration.get("mapreduce.task.ismap") == "true"
-    if configuration.get("hadoop_gpu.device", "auto") in MAY_USE_GPU and not is_combiner:
-        from hadoop_gpu.devices.driver import start_opening
-        from hadoop_gpu.task.allowed_gpus import keep_to_allowed
-
-        keep_to_allowed()
-        start_opening()
+    if is_map or configuration.get("mapreduce.task.ismap") != "true":  # A combiner never uses a GPU.
+        _start_opening(configuration)
     from hadoop_gpu.task.task_job import OwnJob, SentJob
 
     if plan:

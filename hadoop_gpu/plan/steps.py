@@ -9,11 +9,13 @@ from hadoop_gpu.kernels.datatypes import BIGINT, BINARY, DOUBLE, Field, Fields
 from hadoop_gpu.operators.aggregates import OWN, Aggregate
 from hadoop_gpu.operators.mapper import MapStep, Wiring
 from hadoop_gpu.operators.named.layout import Combined, Grouping, Layout, Order, layout_of
+from hadoop_gpu.operators.partitioning import Deciding
 from hadoop_gpu.settings import Settings
 
 if TYPE_CHECKING:
     from hadoop_gpu.formats.typed.description import TableSpec
     from hadoop_gpu.formats.typed.writing import Output
+    from hadoop_gpu.scripts.description import Script
 
 _OF_PAIRS = {INT: BIGINT, FLOAT: DOUBLE, BYTES: BINARY}
 
@@ -65,6 +67,8 @@ class Plan(NamedTuple):
     kernels: tuple[tuple[str, str], ...] = ()
     # For a job of named fields: its `key` and `combine`.
     grouping: Grouping | None = None
+    # For a job that is made of Streaming scripts. Its map step is "none" if the mapper runs as it is.
+    script: "Script | None" = None
 
     @property
     def layout(self) -> Layout:
@@ -112,8 +116,12 @@ class Plan(NamedTuple):
         return self.takes_table or self.grouping is not None
 
     @property
-    def deciding_types(self) -> tuple[str, ...] | None:
-        """The types of the first fields of each key, if they alone decide its reducer."""
+    def deciding_types(self) -> Deciding:
+        """The types of the first fields of each key, if they alone decide its reducer; or a script's own rule."""
+        if self.script:
+            from hadoop_gpu.scripts.keys import Sharing
+
+            return Sharing(self.script)
         is_whole = (
             self.grouping is None or self.layout.is_open or (self.order == "total" and not self.grouping.key)
         )
@@ -178,6 +186,10 @@ def from_json(found: list[Any]) -> Plan:
         from hadoop_gpu.formats.typed import description
 
         plan = plan._replace(read=plan.read._replace(table=description.from_json(plan.read.table)))
+    if plan.script:
+        from hadoop_gpu.scripts.description import script_of
+
+        plan = plan._replace(script=script_of(plan.script))
     output, own, best = plan.write.output, plan.write.fields, plan.write.best
     if output:
         from hadoop_gpu.formats.typed.writing import Output

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import itertools
 import os
 import random
 import sys
@@ -10,7 +11,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn
 
@@ -18,6 +19,7 @@ import numpy as np
 
 from hadoop_gpu import profiling
 from hadoop_gpu.columns import block
+from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.errors import Error
 from hadoop_gpu.operators.partitioning import Partitioner
 from hadoop_gpu.plan.bound import BoundJob
@@ -34,7 +36,9 @@ _GPU_LIBRARIES = ("cupy", "torch", "jax", "tensorflow", "pycuda")
 
 
 def write_parts(results: Results, partitioner: Partitioner, files: Sequence[FileWriter]) -> None:
-    if results.job.plan.has_reducer and len(files) > 1 and _can_fork(results.job):
+    if results.job.plan.script:
+        _run_reducers(results, partitioner, files)
+    elif results.job.plan.has_reducer and len(files) > 1 and _can_fork(results.job):
         for first in range(0, len(files), _PROCESSES_AT_ONCE):
             some = dict(enumerate(files[first:][:_PROCESSES_AT_ONCE], first))
             _reduce_side_by_side(results, partitioner, some)
@@ -73,6 +77,26 @@ def _write_side_by_side(pieces: Iterable[tuple[int, Any]], files: Sequence[FileW
                 under_way.popleft().result()
         for each in under_way:
             each.result()
+
+
+def _run_reducers(results: Results, partitioner: Partitioner, files: Sequence[FileWriter]) -> None:
+    from hadoop_gpu.scripts.programs import end_all
+    from hadoop_gpu.task.script_parts import script_parts
+
+    def copy(part: Iterable[Any], file: FileWriter) -> None:
+        for lines in part:
+            _write(file, lines)
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        copying = list(
+            map(pool.submit, itertools.repeat(copy), script_parts(results, partitioner, {}), files)
+        )
+        try:
+            for each in as_completed(copying):
+                each.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            end_all()
 
 
 def _reduce_side_by_side(results: Results, partitioner: Partitioner, files: dict[int, FileWriter]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.boundaries import MAX_RECORD_BYTES
-from hadoop_gpu.formats.pieces import InputReader, Piece
+from hadoop_gpu.formats.pieces import InputReader, Piece, Source
 from hadoop_gpu.streaming.output import PIPE_BYTES, StreamingHost, is_binary, widen_pipe
 from hadoop_gpu.task import phases, routes
 from hadoop_gpu.task.lines import TEXT_FORMATS, lines
@@ -23,6 +23,8 @@ def run_map(job: TaskJob, configuration: Mapping[str, str], host: StreamingHost)
     input_format = configuration.get("mapred.input.format.class", routes.TEXT_FORMAT)
 
     def pieces(reader: InputReader, counters: Counter[str]) -> Iterator[Piece]:
+        if job.plan.script and job.plan.script.is_verbatim:  # The script would take these bytes as they come.
+            return reader.rest(Source("standard input", record_delimiter=b"\n"), None, b"", stdin.read)
         # Streaming leaves the keys out by default only for the stock class.
         usual = "true" if input_format == routes.TEXT_FORMAT else "false"
         keyed = (

@@ -11,7 +11,7 @@ from hadoop_gpu import profiling
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels.faults import describe_cause
 from hadoop_gpu.task.failure import fail_task
-from hadoop_gpu.task.host import INTERPRETED_GROUP, as_pairs
+from hadoop_gpu.task.host import COUNTER_GROUP, INTERPRETED_GROUP, as_pairs
 
 PIPE_BYTES = 1 << 20
 
@@ -57,7 +57,7 @@ class StreamingHost:
         profiling.add("emit bytes", size)
 
     def count(self, group: str, name: str, amount: int) -> None:
-        if self._under_hadoop:
+        if self._under_hadoop or not group.startswith(COUNTER_GROUP):  # Hive reads a script's counters too.
             self._tell(f"reporter:counter:{group},{name},{amount}")
         elif group == INTERPRETED_GROUP:
             self._tell(f"hadoop-gpu: most interpreted records stopped at {describe_cause(name)}")

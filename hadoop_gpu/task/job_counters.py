@@ -15,6 +15,10 @@ _ROUGH_GROUP = f"{JOB_COUNTER_GROUP} in units of 2^{_UNIT_BITS}"
 
 def report(host: Host, amounts: Mapping[str, int], under_hadoop: bool) -> None:
     for name, amount in amounts.items():
+        group, is_scripts, own = name.partition(",")
+        if is_scripts:
+            host.count(group, own, _wrapped(amount))
+            continue
         host.count(JOB_COUNTER_GROUP, name, _wrapped(amount) if under_hadoop else amount)
         if under_hadoop and (units := amount + (1 << _UNIT_BITS - 1) >> _UNIT_BITS):
             host.count(_ROUGH_GROUP, name, units)

@@ -10,13 +10,9 @@ from types import CodeType, ModuleType
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.plan.job import Job
-from hadoop_gpu.task import JOB_MODULE
+from hadoop_gpu.task import JOB_MODULE, READS_STANDARD_INPUT
 
 _TOOLKIT, _SHIPPED = "hadoop_gpu.", "hadoop_gpu.jobs"
-# Looked for in the text, because a classic script may be in Python 2, or in another language.
-_READS_STANDARD_INPUT = (
-    rb"(?m)^[^#\n]*(\b(stdin|STDIN|fileinput)\b|(?<![\w.])(raw_)?input\(\)|open\(0\b)|\A#!(?!.*python)"
-)
 
 
 def load_job(reference: str) -> Job:
@@ -99,10 +95,10 @@ def _jobs_in(module: ModuleType) -> dict[str, Job]:
 
 
 def _refuse_a_script(path: str, source: bytes) -> None:
-    if re.search(_READS_STANDARD_INPUT, source):
+    if re.search(READS_STANDARD_INPUT, source):
         raise Error(
             f"{path} is a Streaming script, which reads standard input, and has no @hg.mapper job; "
-            "give it to `mapred streaming -mapper`, or rewrite it as a job"
+            f"run it with `hadoop-gpu stream INPUT -o OUT --mapper {path}`"
         )
 
 

@@ -39,6 +39,8 @@ def run_map(task_job: TaskJob, configuration: Mapping[str, str], host: Host, rou
         else:
             reader = job.input_reader(settings, configuration, executor.piece_bytes(job.plan))
             pieces = route.pieces(reader, counters)
+            if job.plan.script and job.plan.map.kind == "none":
+                pieces = reader.all_mapped(pieces)  # type: ignore[attr-defined]
             if task_job.needs_names(configuration):
                 # In a hand-written command, no submitter has matched the table's columns with the input's.
                 names, pieces = peek_names(pieces)
@@ -62,6 +64,7 @@ def run_map(task_job: TaskJob, configuration: Mapping[str, str], host: Host, rou
     if executor.times_shrunk:
         counters["restarts with smaller batches"] = executor.times_shrunk
     _report(counters, outcome.tally, configuration, host)
+    _report_programs(job, host)
     executor.add_to_profile()
     _report_profile("map", configuration, host)
 
@@ -99,6 +102,13 @@ def _report(counters: Counter[str], tally: Tally, configuration: Mapping[str, st
     job_counters.report(host, tally.counters, "mapreduce.task.partition" in configuration)
 
 
+def _report_programs(job: BoundJob, host: Host) -> None:
+    if job.plan.script:
+        from hadoop_gpu.scripts.reporting import of_programs
+
+        job_counters.report(host, of_programs, True)
+
+
 def run_reduce(
     task_job: TaskJob,
     configuration: Mapping[str, str],
@@ -134,6 +144,7 @@ def run_reduce(
                 shuffle.send_output(results, configuration, host)
     if job.after:
         _report(Counter(), tally, configuration, host)
+    _report_programs(job, host)
     if not is_combiner:
         _report_profile("reduce", configuration, host)
 

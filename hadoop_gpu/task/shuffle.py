@@ -22,6 +22,8 @@ _CHUNK_BYTES, _BLOCK_WEIGHT = 4 << 20, 8 << 20
 
 
 def reducers_of(plan: Plan, configuration: Mapping[str, str]) -> int:
+    if plan.script and plan.script.is_verbatim:  # Whatever follows the mapper is Hadoop's own work.
+        return 0
     return int(configuration.get("mapreduce.job.reduces") or plan.order != "input")
 
 
@@ -80,6 +82,11 @@ def send_output(results: Results, configuration: Mapping[str, str], host: Host) 
             Partitioner(), number, lambda name: contextlib.closing(_SentFile(host, name.encode()))
         )
         return
+    elif plan.script:
+        from hadoop_gpu.task.script_parts import script_parts
+
+        number = int(configuration.get("mapreduce.task.partition") or 0)
+        (texts,) = script_parts(results, Partitioner(), configuration, number)
     else:
         texts = (lines for _, lines in results.lines())
     in_bulk = host.is_binary and configuration.get("mapred.output.format.class") == LINE_OUTPUT_FORMAT

@@ -1,7 +1,9 @@
 """The job of one task: the stage that its submitter sent, or else one that the task plans from the job's file."""
 
+import contextlib
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.operators.held import HeldTable
@@ -11,6 +13,11 @@ from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.job import Job, bind, code_for, functions_for
 from hadoop_gpu.plan.steps import Plan, from_json
 from hadoop_gpu.settings import PARAMETER_PREFIX, Settings
+
+if TYPE_CHECKING:
+    from hadoop_gpu.scripts.description import Script
+
+_SCRIPT_FOLDER = "hadoop-gpu-scripts"
 
 
 class OwnJob:
@@ -61,6 +68,8 @@ class SentJob:
 
     def __init__(self, sent: Mapping[str, Any]) -> None:
         self._sent, self.plan = sent, from_json(sent["plan"])
+        if self.plan.script:
+            self.plan = self.plan._replace(script=_with_files(self.plan.script, sent["job"]))
         # The other side of a join, and the settings by which it is read.
         self.second = (SentJob(sent["second"]), sent["second"]["settings"]) if "second" in sent else None
 
@@ -87,8 +96,21 @@ class SentJob:
 TaskJob = OwnJob | SentJob
 
 
+def _with_files(script: "Script", files: str) -> "Script":
+    """Links the files that came with the job into a folder, which the tasks of LocalJobRunner share."""
+    os.makedirs(_SCRIPT_FOLDER, exist_ok=True)
+    for name, _ in script.files:
+        with contextlib.suppress(FileExistsError):
+            os.symlink(os.path.abspath(os.path.join(files, name)), os.path.join(_SCRIPT_FOLDER, name))
+    return script._replace(folder=os.path.abspath(_SCRIPT_FOLDER))
+
+
 def _step(sent: Mapping[str, Any], plan: Plan, settings: Settings) -> BoundJob:
     def functions() -> Functions:
+        if plan.script:
+            from hadoop_gpu.task.script_jobs import translated
+
+            return functions_for(Functions(translated(plan.script).function), plan)
         from hadoop_gpu.task.shipped_jobs import load_shipped
 
         return functions_for(load_shipped(sent["job"]), plan)

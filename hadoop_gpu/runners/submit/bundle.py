@@ -81,7 +81,9 @@ def write_job(
         folder = f"step-{next(numbers)}"
         return {
             "plan": job.plan._replace(kernels=job.code.fingerprints()),
-            "job": job.declared and ship_job(archive, folder, job.declared),
+            "job": _add_files(archive, f"{folder}/files", job.plan.script.files)
+            if job.plan.script
+            else job.declared and ship_job(archive, folder, job.declared),
             "parameters": {
                 name: _add_parameter(archive, f"{folder}/{name}", each)
                 for name, each in job.parameters.items()
@@ -124,6 +126,16 @@ def _sources(folder: str, prefix: str) -> Iterator[tuple[str, bytes]]:
         for path in (os.path.join(parent, name) for name in names if name.endswith(".py")):
             with open(path, "rb") as file:
                 yield f"{prefix}/{os.path.relpath(path, folder)}", file.read()
+
+
+def _add_files(archive: zipfile.ZipFile, folder: str, files: Sequence[tuple[str, str]]) -> str:
+    """Takes the name and the path of each of the scripts' files and folders."""
+    for name, path in files:
+        archive.write(path, f"{folder}/{name}")
+        for parent, folders, names in os.walk(path, followlinks=True):
+            for inner in (os.path.join(parent, each) for each in (*folders, *names)):
+                archive.write(inner, f"{folder}/{name}/{os.path.relpath(inner, path)}")
+    return f"{JOB}/{folder}"
 
 
 def _add_parameter(archive: zipfile.ZipFile, name: str, value: Any) -> str:

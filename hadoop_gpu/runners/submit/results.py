@@ -11,6 +11,8 @@ from hadoop_gpu.storage.urls import name_of
 from hadoop_gpu.task import job_counters
 from hadoop_gpu.task.host import COUNTER_GROUP, INTERPRETED_GROUP
 
+_NOT_OF_SCRIPTS = (COUNTER_GROUP, "org.apache.hadoop.", "Shuffle Errors")
+
 
 def list_parts(file_system: FileSystems, folder: str) -> dict[str, str]:
     """Returns each one's url by its path inside the folder, which may lead through the folders of partitions."""
@@ -41,6 +43,9 @@ def count(runner: Runner, job: BoundJob, groups: Counters) -> Counts:
     by_device = {kind: own[f"records on {kind}"] for kind in ("gpu", "cpu") if f"records on {kind}" in own}
     steps = (*job.steps, *(runner.second.job.steps if runner.second else ()))
     counters = {name: job_counters.total(groups, name) for each in steps for name in each.plan.map.counters}
+    if job.plan.script:
+        theirs = (group for group in groups if not group.startswith(_NOT_OF_SCRIPTS))
+        counters = {f"{group},{name}": amount for group in theirs for name, amount in groups[group].items()}
     interpreted = own.get("records interpreted", 0)
     runner.note_interpreted(interpreted, Counter(groups.get(INTERPRETED_GROUP, {})))
     return Counts(
