@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -76,6 +77,10 @@ class BoundJob(NamedTuple):
             return reading.reader_of(piece, data, plan.read.table)
         if plan.takes_rows:
             return readers.rows_of(piece, data, plan.read.rounds_integers, plan.read.has_ids)
+        if plan.script and plan.map.kind != "none":
+            from hadoop_gpu.scripts.printed import as_read
+
+            return readers.TextLines(piece, data, as_read)
         if plan.read.format == "lines":
             return readers.TextLines(piece, data)
         # A mapper's lines hold states. Those of an exact sum are plain floats.
@@ -87,10 +92,18 @@ class BoundJob(NamedTuple):
         return readers.TextLines(piece, data, parse)
 
     def input_reader(self, settings: Settings, configuration: Mapping[str, str], size: int) -> InputReader:
+        if self.plan.script and self.plan.map.kind == "none":
+            from hadoop_gpu.scripts.mapping import ProgramReader
+
+            return ProgramReader(self.plan.script, settings, configuration)
         return InputReader(settings, configuration, self.plan.takes_columns, size, self.plan.read.table)
 
-    def keyed(self, sink: Sink) -> mapper.Sink:
-        """Returns what takes the mapper's output for that sink."""
+    def keyed(self, sink: Sink, counters: Counter[str]) -> mapper.Sink:
+        """Returns what takes the mapper's output for that sink. A script's output may add to the counters."""
+        if self.plan.script:
+            from hadoop_gpu.scripts.printed import Printed
+
+            return Printed(self.plan.script, self.plan.order != "input", sink, counters)
         if self.plan.grouping is None:
             return sink
         from hadoop_gpu.operators.named.keying import Keying
@@ -125,6 +138,8 @@ class BoundJob(NamedTuple):
     def shuffled_types(self) -> dict[str, Type]:
         """Those of the columns that cross the shuffle. The length of a pair's list is not known, and is given as 0."""
         plan = self.plan
+        if plan.script:
+            return {KEY: BYTES} | {each.name: each.state_type for each in plan.aggregates}
         if plan.grouping is None:
             return {KEY: plan.map.key} | ({VALUE: self.shuffled_value} if self.shuffled_value else {})
         return {KEY: BYTES} | ({each.name: each.state_type for each in plan.aggregates} or plan.layout.kept)
@@ -161,6 +176,10 @@ class BoundJob(NamedTuple):
             from hadoop_gpu.formats.typed import reading
 
             found += reading.kernels(plan.read.table)
+        if plan.script:
+            from hadoop_gpu.scripts import printed
+
+            found += printed.kernels(plan.script, plan.order != "input", bool(plan.map.value), device_kind)
         if plan.read.is_json:
             from hadoop_gpu.formats.typed import numeric
 
@@ -191,6 +210,10 @@ class BoundJob(NamedTuple):
             )
             found += writing.kernels(plan.write.output, plan.output, device_kind) if plan.write.output else []
             found += [*compound_keys.KERNELS, *sorting.kernels(BYTES, device_kind)] * bool(plan.write.best)
+        elif plan.script:
+            from hadoop_gpu.scripts import reducing
+
+            found += reducing.kernels(plan.script)
         else:
             found += pairs.writing_kernels(value)
         if plan.order != "input":

@@ -155,7 +155,8 @@ class Executor:
     ) -> Outcome:
         """When a GPU runs out of memory, this starts again with smaller batches, and in the end on the CPU."""
         self._reconsider(job)
-        pieces = decoded_ahead(pieces, self.threads, self._memory // 4) if job.plan.takes_table else pieces
+        if job.plan.takes_table or job.plan.script:
+            pieces = decoded_ahead(pieces, self.threads, self._memory // 4)
         queue = Queue(pieces, can_restart=bool(self.gpus or self.gpu_can_wait))
         while True:
             try:

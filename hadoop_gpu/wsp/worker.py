@@ -26,11 +26,13 @@ class Worker:
         """There is a context for each step up to the shuffle."""
         (first, context), *later = zip((*job.before, job), contexts, strict=True)
         self._job, self.sink, self._skips, self._budget = job, sink, skips, budget
-        links = linked(later, device, keyed := job.keyed(sink), budget, skips)
+        reported = Tally()
+        links = linked(later, device, keyed := job.keyed(sink, reported.counters), budget, skips)
         self.mapper = first.mapper_class(context, device, links[0] if links else keyed, budget)
         self.tallies = [
             Tally(0, self.mapper.counters, self.mapper.interpreted),
             *(link.tally for link in links),
+            reported,
         ]
         self._originals, self.records = dict(job.plan.read.originals), 0
 
