@@ -100,9 +100,14 @@ def mapper(
     sort: str | Sequence[str] | None = None,
     order: str = "key",
     counters: Sequence[str] = (),
+    compile: bool = True,
 ) -> Callable[[Callable[..., None]], Job]:
-    """Makes a job of `function(record, out, parameter...)`, which is compiled and run for each record."""
-    return functools.partial(_declare, "compiled", input, key, value, combine, reduce, sort, order, counters)
+    """Makes a job of `function(record, out, parameter...)`, which is compiled and run for each record.
+
+    With `compile=False` it is ordinary Python, which may use any library, and runs in a process on each core.
+    """
+    kind = "compiled" if compile else "uncompiled"
+    return functools.partial(_declare, kind, input, key, value, combine, reduce, sort, order, counters)
 
 
 def batch_mapper(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from hadoop_gpu.cli import cluster, compare, doctor, kmeans, label, run, schema, stream, tune
 from hadoop_gpu.cli.common import JOB_HELP, add_command, add_setting_flags
-from hadoop_gpu.cli.flags import TASK_FLAGS
+from hadoop_gpu.cli.flags import RUNNER_FLAGS, TASK_FLAGS
 from hadoop_gpu.errors import Error
 from hadoop_gpu.task.failure import describe
 
@@ -91,7 +91,7 @@ def build_parser(job: Job | None) -> argparse.ArgumentParser:
         task = add_command(commands, name, purpose, example)
         if job is None:
             task.add_argument("job", metavar="JOB", help=JOB_HELP)
-        add_setting_flags(task, TASK_FLAGS, with_parameters=True)
+        add_setting_flags(task, TASK_FLAGS | {"--schema": RUNNER_FLAGS["--schema"]}, with_parameters=True)
     if job is None:
         tune.add_parser(commands)
         compare.add_parser(commands)

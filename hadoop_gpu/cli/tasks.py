@@ -52,6 +52,11 @@ def _run_streaming(kind: str, arguments: list[str], job: Job | None, output: int
         task_job: TaskJob = script_task(kind, command, configuration, output, _start_opening)
     else:
         task_job = _task_job(job, reference, plan, configuration, kind == "map")
+    if not plan and task_job.needs_planning:
+        from hadoop_gpu.cli.transform import transform
+
+        transform(kind, task_job.job, overrides, output)  # type: ignore[union-attr]
+        return
     from hadoop_gpu.streaming import host
 
     (host.run_map if kind == "map" else host.run_reduce)(
@@ -70,6 +75,11 @@ def _run_pipes(arguments: list[str], job: Job | None) -> None:
         configuration = settings | overrides
         if job or reference or plan:
             task_job = _task_job(job, reference, plan, configuration, isinstance(task, codec.RunMap))
+            if task_job.needs_planning:
+                raise Error(
+                    f"{task_job.plan.name} reads a Table or emits named fields, whose types are found when it is "
+                    "submitted; start it with `hadoop-gpu run`, and --on streaming or --on pipes"
+                )
             from hadoop_gpu.pipes import host
 
             host.run(task_job, configuration, connection, task)
@@ -108,7 +118,7 @@ def _read_arguments(
     names, entries, words = [], [], iter(arguments)
     for word in words:
         flag, joined, value = ("-D", word[2:], word[2:]) if word.startswith("-D") else word.partition("=")
-        if flag in ("-D", "--param", *TASK_FLAGS):
+        if flag in ("-D", "--param", "--schema", *TASK_FLAGS):
             entries.append(entry_of(flag, value if joined else next(words, "")))
         elif word.startswith("-"):
             raise Error(f"a task has no flag {flag}; see --help")

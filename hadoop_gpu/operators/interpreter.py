@@ -1,184 +1,122 @@
 """Runs a per-record function in the interpreter, which is the reference for what compiled code means."""
 
 import functools
-import operator
-import sys
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.columns.batch import KEY, RECORD, VALUE, Batch, concatenate
-from hadoop_gpu.columns.block import Block, Stored, download_column, upload
-from hadoop_gpu.columns.types import BYTES, INT, require_same
-from hadoop_gpu.devices.base import Device
+from hadoop_gpu.columns.batch import RECORD, Batch
+from hadoop_gpu.columns.block import Block, download
 from hadoop_gpu.errors import Error, StartAgain
 from hadoop_gpu.kernels import interpreted, references, snapshots
-from hadoop_gpu.kernels.language import integer
-from hadoop_gpu.kernels.text import spell
-from hadoop_gpu.operators import python_rows
+from hadoop_gpu.operators import python_rows, recorders
 from hadoop_gpu.operators.groups import Groups
-from hadoop_gpu.operators.mapper import (
-    Failures,
-    MapContext,
-    Mapper,
-    MapStep,
-    name_nulls,
-    shape_check,
-    value_check,
-)
+from hadoop_gpu.operators.mapper import Failures, MapContext, Mapper, MapStep, name_nulls
 
-_PAIR_BYTES, _MOST_UNPACKED = 128, 1 << 16
+# What the records have emitted is weighed after at most so many.
+_MOST_UNWEIGHED = 1024
+
+
+class Emitted(NamedTuple):
+    """What a run of records has given. It is on no device, and can be pickled."""
+
+    records: slice
+    parts: list[recorders.Packed]
+    # For each record.
+    pair_counts: np.ndarray
+    counters: Counter[str]
+    failed: list[int]
+    # What the first of those raised.
+    reason: str
+
+    def failures(self, records: Batch, step: MapStep, start: int = 0) -> Failures | None:
+        """`start` is where in the batch its own records begin."""
+        if not self.failed:
+            return None
+        first = start + self.failed[0]
+        reason = name_nulls(self.reason, records.part(first, first + 1), step)
+        return Failures(start + np.array(self.failed), lambda: reason)
 
 
 class Interpreted(NamedTuple):
     records: slice
     pairs: Batch | None
     # For each record.
-    pair_counts: list[int]
+    pair_counts: np.ndarray
     failures: Failures | None
-
-
-class _Recorder:
-    """The job's `out`."""
-
-    def __init__(self, step: MapStep, pack: Callable[[list[Sequence[Any]]], Batch]) -> None:
-        self._step, self._pack = step, pack
-        self._pairs: list[Sequence[Any]] = []
-        # A reducer may emit more rows for one key than memory holds as Python's values.
-        self._packed: list[Batch] = []
-        self._counts: Counter[str] = Counter()
-        self._size = 0
-
-    def emit(self, key: Any, value: Any = None) -> None:
-        step = self._step
-        key = _integer(key) if step.key == INT else _spelled(key)
-        if step.value == BYTES:
-            value = _spelled(value)
-        elif step.value:
-            shape_check(step.value)(value)
-            value = list(map(_integer if step.value.item == INT else _real, _flattened(value)))
-            value_check(step)(value, 0, len(value))
-        self._pairs.append((key, value))
-        self._size += (
-            _PAIR_BYTES + sys.getsizeof(key) + sys.getsizeof(value) * (4 if type(value) is list else 1)
-        )
-
-    def count(self, name: str, amount: int = 1) -> None:
-        self._counts[name] += _integer(amount)
-
-
-class _FieldRecorder(_Recorder):
-    def emit(self, /, *unnamed: Any, **given: Any) -> None:
-        if unnamed or not given:
-            raise Error("the job declares no `value`, so it emits named fields, as in out.emit(word=w, n=1)")
-        self._pairs.append(values := python_rows.conformed(self._step, given))
-        self._size += _PAIR_BYTES + sum(map(sys.getsizeof, values))
-        if len(self._pairs) == _MOST_UNPACKED:
-            self._packed, self._pairs = [*self._packed, self._pack(self._pairs)], []
 
 
 class Interpreter:
     def __init__(self, context: MapContext, device: None) -> None:
-        self._context = context
-        self._function = snapshots.copied(context.code.functions.map, interpreted.as_python)
-        self._recorder = _Recorder if context.step.fields is None else _FieldRecorder
-        self._columns = python_rows.Columns(context.step.columns or (), context.step.other_columns)
+        """A function that is never compiled gets Python's and NumPy's own values, with no stand-ins."""
+        self._context, self._is_plain = context, context.step.kind == "uncompiled"
+        function = context.code.functions.map
+        self._function = function if self._is_plain else snapshots.copied(function, interpreted.as_python)
+        columns = python_rows.Columns(context.step.columns or (), context.step.other_columns)
+        self._rows = python_rows.RowMaker(columns, context.step.columns or ())
 
     def runs(
         self, records: Batch, counters: Counter[str], budget: int, file_name: str
     ) -> Iterator[Interpreted]:
         """Takes the records in turn, as many at a time as emit about that many bytes."""
-        values, start = self._as_python(records), 0
-        parameters = list(map(interpreted.as_python, self._context.arguments(file_name)))
-        while start < len(values):
-            with interpreted.decimal_context():
-                run = self._run(records, values, start, parameters, counters, budget)
-            yield run
-            start = run.records.stop
-
-    def _as_python(self, records: Batch) -> Any:
-        if (columns := self._context.step.columns) is None:
-            (values := download_column(records[RECORD]).to_numpy()).flags.writeable = False
-            return values
+        step = self._context.step
         if isinstance(records, Groups):
             from hadoop_gpu.operators.python_tables import keys_and_rows
 
-            return keys_and_rows(records, self._context.step)
-        from hadoop_gpu.columns.arrow import to_python
-
-        lists = {each.name: to_python(records[each.name], each.type) for each in columns}
-        return [python_rows.Row(self._columns, lists, index) for index in range(len(records))]
-
-    @np.errstate(all="ignore")
-    def _run(
-        self,
-        records: Batch,
-        values: Any,
-        start: int,
-        parameters: list[Any],
-        counters: Counter[str],
-        room: int,
-    ) -> Interpreted:
-        pairs, counts, failed, reason = list[Sequence[Any]](), list[int](), list[int](), ""
-        batches, pack = list[Batch](), functools.partial(self._as_batch, records.device)
-        for index, record in enumerate(map(interpreted.as_python, values[start:]), start):
-            try:
-                out = self._recorder(self._context.step, pack)
-                self._function(*record if isinstance(records, Groups) else [record], out, *parameters)
-            except Exception as error:
-                if type(error).__name__ == "BdbQuit" or isinstance(error, StartAgain):
-                    raise
-                if isinstance(error, Error):  # It is the job's fault, whatever the record.
-                    raise Error(describe_error(error)) from None
-                failed.append(index)
-                counts.append(0)
-                reason = reason or name_nulls(
-                    describe_error(error), records.part(index, index + 1), self._context.step
-                )
-            else:
-                if out._packed:
-                    batches, pairs = [*batches, *map(pack, filter(None, [pairs])), *out._packed], []
-                pairs += out._pairs
-                counts.append(len(out._pairs) + sum(map(len, out._packed)))
-                for name, amount in out._counts.items():
-                    self._context.count(counters, name, amount)
-                if (room := room - out._size) < 0:
-                    break
-        batches += [pack(pairs)] if pairs else []
-        failures = Failures(np.array(failed), lambda: reason) if failed else None
-        return Interpreted(
-            slice(start, start + len(counts)), concatenate(batches) if batches else None, counts, failures
-        )
-
-    def _as_batch(self, device: Device, pairs: list[Sequence[Any]]) -> Batch:
-        columns = list(zip(*pairs, strict=True))
-        if not (fields := self._context.step.fields):
-            return upload(device, [self._as_block(*columns)])
-        from hadoop_gpu.columns.arrow import from_python
-
-        return Batch(
-            {
-                each.name: from_python(device, values, each.type)
-                for each, values in zip(fields, columns, strict=True)
-            }
-        )
-
-    def _as_block(self, keys: tuple[Any, ...], values: tuple[Any, ...]) -> Block:
-        step = self._context.step
-        columns = {KEY: Stored.of_numbers(INT, keys) if step.key == INT else Stored.of_bytes(keys)}
-        if step.value is None:
-            self._context.check_width(None if all(value is None for value in values) else 1)
-        elif step.value == BYTES:
-            columns[VALUE] = Stored.of_bytes(values)
+            values: Sequence[Any] = keys_and_rows(records, step)
         else:
-            for width in set(map(len, values)):
-                self._context.check_width(width)
-                require_same(step.value.with_width(len(values[0])), step.value.with_width(width))
-            columns[VALUE] = Stored.of_numbers(step.value.with_width(len(values[0])), values)
-        return Block(columns)
+            values = self.as_python(download(records))
+        for run in self.emitted(values, budget, file_name):
+            counters.update(run.counters)
+            pairs = recorders.as_batch(records.device, step, run.parts) if run.parts else None
+            yield Interpreted(run.records, pairs, run.pair_counts, run.failures(records, step))
+
+    def as_python(self, records: Block) -> Sequence[Any]:
+        if self._context.step.columns is not None:
+            return self._rows(records)
+        (values := records[RECORD].to_numpy()).flags.writeable = False
+        return list(values if self._is_plain else map(interpreted.as_python, values))
+
+    def emitted(self, values: Sequence[Any], budget: int, file_name: str) -> Iterator[Emitted]:
+        own, given, start = self._function, self._context.arguments(file_name), 0
+        # As defaults, the parameters cost a call nothing.
+        defaults = tuple(given if self._is_plain else map(interpreted.as_python, given))
+        function: Any = FunctionType(own.__code__, own.__globals__, own.__name__, defaults, own.__closure__)
+        if self._context.step.takes_groups:
+            function = functools.partial(_for_group, function)
+        while start < len(values):
+            with interpreted.decimal_context(), np.errstate(all="ignore"):
+                run = self._run(function, values, start, budget)
+            yield run
+            start = run.records.stop
+
+    def _run(self, function: Any, values: Sequence[Any], start: int, room: int) -> Emitted:
+        recorder, failed, reason = recorders.recorder_for(self._context), list[int](), ""
+        out, items, ends, stop, count = recorder.out, recorder.items, recorder.ends, start, 1
+        while stop < len(values) and room >= 0:
+            first = len(items)
+            for record in values[stop : stop + count]:
+                try:
+                    function(record, out)
+                except Exception as error:
+                    if type(error).__name__ == "BdbQuit" or isinstance(error, StartAgain):
+                        raise
+                    if isinstance(error, Error):  # It is the job's fault, whatever the record.
+                        raise Error(describe_error(error)) from None
+                    recorder.undo()
+                    failed.append(start + len(ends) - 1)
+                    reason = reason or describe_error(error)
+                ends.append(len(items))
+            stop, room = start + len(ends) - 1, room - (size := recorder.bytes_since(first))
+            count = max(min(2 * count, _MOST_UNWEIGHED, count * room // (size + 1)), 1)
+        counters = Counter[str]()
+        for _, name, amount in recorder.counted:
+            self._context.count(counters, name, amount)
+        return Emitted(slice(start, stop), recorder.packed(), recorder.counts(), counters, failed, reason)
 
 
 class InterpretedMapper(Mapper):
@@ -193,39 +131,13 @@ class InterpretedMapper(Mapper):
         return Failures.joined(failures)
 
 
+def _for_group(function: Any, group: tuple[Any, Any], out: Any) -> None:
+    function(*group, out)
+
+
 def describe_error(error: Exception) -> str:
     """Names the last of the job's own lines that the error came through."""
     frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-    frame, line = next(each for each in frames if references.is_users_scope(each[0].f_globals))
+    own = [each for each in frames if references.is_users_scope(each[0].f_globals)]
+    frame, line = next((each for each in own if "-packages/" not in each[0].f_code.co_filename), own[0])
     return f"{frame.f_code.co_filename}:{line} raised {type(error).__name__}: {error}".removesuffix(": ")
-
-
-def _integer(value: Any) -> int:
-    try:
-        return integer(bool(value) if isinstance(value, np.bool_) else value)
-    except OverflowError:  # Its own words are about compiled code.
-        raise OverflowError(
-            "an emitted or counted integer must fit in 64 bits (mask a hash, or emit the number as bytes)"
-        ) from None
-
-
-def _real(value: Any) -> float:
-    return float(value if isinstance(value, float | np.floating | np.bool_) else operator.index(value))
-
-
-def _spelled(value: Any) -> bytes:
-    if isinstance(value, int | np.integer):
-        return b"%d" % value
-    if isinstance(value, str):
-        return value.encode()
-    if type(value) is tuple:
-        return b"".join(map(_spelled, value))
-    text = bytearray(spell(value, None, 0, -1))
-    spell(value, text, 0, len(text))
-    return bytes(text)
-
-
-def _flattened(value: Any) -> list[Any]:
-    if isinstance(value, tuple | bytes):
-        return [number for part in value for number in _flattened(part)]
-    return np.ravel(value).tolist()

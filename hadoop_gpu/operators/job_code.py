@@ -47,6 +47,8 @@ class JobCode:
         self.on_need: Callable[[], None] | None = None
         # Words a row of a column of keys, for a message.
         self.describe_key: Callable[[Any, int], str] = lambda keys, row: repr(keys.item(row))
+        # Says why the mapper cannot run in forked processes, or gives "".
+        self.why_no_fork: Callable[[], str] = str
         self._needed, self._loaded = threading.Event(), threading.Event()
 
     @property

@@ -37,8 +37,8 @@ class Wiring(NamedTuple):
 
 
 class MapStep(NamedTuple):
-    # "compiled", "interpreted", "batch", "summary", or "none" for records that are pairs already. The steps that have
-    # no function are "projection", "broadcast" and "join".
+    # "compiled", "interpreted", "uncompiled", "batch", "summary", or "none" for records that are pairs already. The
+    # steps that have no function are "projection", "broadcast" and "join".
     kind: str
     record: Type
     key: Type
@@ -62,6 +62,8 @@ class MapStep(NamedTuple):
     wiring: Wiring | None = None
     # The parameter that takes the name of a record's file.
     file_parameter: str = ""
+    # How many processes run an "uncompiled" function, or 0 for one on each core.
+    processes: int = 0
 
     @property
     def takes_groups(self) -> bool:

@@ -2,12 +2,16 @@
 
 import datetime
 import decimal
+import functools
+from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from hadoop_gpu.columns.batch import Batch
+from hadoop_gpu.columns.block import Block, Stored, upload_column
+from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.errors import Error, StartAgain
 from hadoop_gpu.kernels import datatypes
 from hadoop_gpu.kernels.datatypes import BIGINT, BINARY, BOOLEAN, DOUBLE, MEMBER, VOID, Field, Fields
@@ -61,6 +65,57 @@ class Row:
 
     def __repr__(self) -> str:
         return repr({Field(name, "").label: values[self.__index] for name, values in self.__values.items()})
+
+
+class RowMaker:
+    """Makes a block's rows as tuples, whose class gains an attribute for each column that the job asks for."""
+
+    def __init__(self, columns: Columns, fields: Fields) -> None:
+        self._columns, self._fields = columns, fields
+        names = [field.name for field in fields]
+        # A named tuple's getters are the quickest way to an item.
+        getters = namedtuple("getters", [f"c{place}" for place in range(len(fields))])  # type: ignore[misc]
+
+        @functools.cache
+        def getter(name: str) -> Any:
+            return getattr(getters, f"c{names.index(columns.find('', name).name)}")
+
+        def column(row: Any, name: str) -> Any:
+            setattr(type(row), name, getter(name))
+            return getter(name).__get__(row)
+
+        def shown(row: Any) -> str:
+            return repr(dict(zip((field.label for field in fields), tuple.__iter__(row), strict=True)))
+
+        members = {name: property(functools.partial(column, name=name)) for name in ("count", "index")}
+        members |= {"__getattr__": column, "__getitem__": lambda row, name: getter(name).__get__(row)}  # type: ignore[dict-item]
+        self._kind = type(
+            "Row",
+            (tuple,),
+            {"__slots__": (), "__iter__": None, "__repr__": shown, "__bool__": lambda _: True, **members},
+        )
+
+    def __call__(self, block: Block) -> list[Any]:
+        lists = {name: _values_of(block[name], type) for name, type in self._fields}
+        if not lists or any(type == datatypes.STRUCT for _, type in self._fields):
+            return [Row(self._columns, lists, index) for index in range(len(block))]
+        return list(map(self._kind, zip(*lists.values(), strict=True)))
+
+
+def _values_of(stored: Stored, type: str) -> list[Any]:
+    if type in (BIGINT, DOUBLE):
+        return stored.to_numpy().tolist()  # type: ignore[no-any-return,unused-ignore]
+    from hadoop_gpu.columns import arrow
+
+    if datatypes.item_of(type):
+        return arrow.to_python(upload_column(CpuDevice(), [stored]), type)
+    if type == datatypes.INSTANT:  # pyarrow would need the system's database of zones, even for UTC.
+        return [
+            each and each.replace(tzinfo=datetime.UTC) for each in _values_of(stored, datatypes.TIMESTAMP)
+        ]
+    values = arrow.stored_to_arrow(stored, type)
+    is_quicker_in_numpy = type in (datatypes.STRING, BINARY, datatypes.DATE, datatypes.TIMESTAMP)
+    return values.to_numpy(zero_copy_only=False).tolist() if is_quicker_in_numpy else values.to_pylist()  # type: ignore[no-any-return,unused-ignore]
 
 
 def describe_row(rows: Batch, fields: Fields) -> str:

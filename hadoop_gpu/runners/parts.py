@@ -1,26 +1,20 @@
 """Writes a local run's part files side by side: on threads, and for a reducer in Python in a process each."""
 
 import contextlib
-import gc
-import io
+import functools
 import itertools
-import os
-import random
-import sys
 import threading
-import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from multiprocessing.connection import Connection, Pipe
-from typing import Any, NoReturn
-
-import numpy as np
+from multiprocessing.connection import Connection
+from typing import Any
 
 from hadoop_gpu import profiling
 from hadoop_gpu.columns import block
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.errors import Error
+from hadoop_gpu.operators import forks
 from hadoop_gpu.operators.partitioning import Partitioner
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.used_values import uses_resource
@@ -32,7 +26,6 @@ from hadoop_gpu.wsp.results import Results
 _WRITERS = 8
 # For more reducers than this, the runs are merged again.
 _PROCESSES_AT_ONCE = 64
-_GPU_LIBRARIES = ("cupy", "torch", "jax", "tensorflow", "pycuda")
 
 
 def write_parts(results: Results, partitioner: Partitioner, files: Sequence[FileWriter]) -> None:
@@ -49,16 +42,8 @@ def write_parts(results: Results, partitioner: Partitioner, files: Sequence[File
 def _can_fork(job: BoundJob) -> bool:
     """A fork has none of the job's own threads, cannot use CUDA, and shares the offsets of its open files."""
     threads = [each for each in threading.enumerate() if each.name != THREAD_NAME]
-    is_alone = len(threads) == 1 and sys.modules.keys().isdisjoint(_GPU_LIBRARIES)
+    is_alone = len(threads) == 1 and not forks.gpu_library()
     return is_alone and not uses_resource(job.code.functions.map, job.code.functions.reduce)
-
-
-def _flush_files() -> None:
-    """A reducer may write to a file of its own, which a fork would flush twice and `os._exit` not at all."""
-    for kind in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-        for file in [each for each in gc.get_objects() if type(each) is kind]:
-            with contextlib.suppress(ValueError):  # It is closed.
-                file.flush()
 
 
 def _write(file: FileWriter, lines: Any) -> None:
@@ -102,20 +87,12 @@ def _run_reducers(results: Results, partitioner: Partitioner, files: Sequence[Fi
 def _reduce_side_by_side(results: Results, partitioner: Partitioner, files: dict[int, FileWriter]) -> None:
     """As under Hadoop, a reducer that keeps state sees the keys of one part, in order."""
     links: dict[int, Connection] = {}
-    _flush_files()
+    forks.flush_files()
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(len(files)))
         for number in files:
-            links[number], far_end = Pipe()
-            # Each part gets numbers of its own, which are repeatable if the job has set a seed.
-            seeds = random.getrandbits(128), np.random.randint(1 << 32, size=4)
-            # Python would warn of the GPU driver's threads.
-            with far_end, warnings.catch_warnings(action="ignore"):
-                if not (child := os.fork()):
-                    random.seed(seeds[0])
-                    np.random.seed(seeds[1])
-                    _serve(results, far_end, links.values())
-            stack.callback(_end, child)
+            stack.callback((child := forks.Fork(functools.partial(_serve, results))).end)
+            links[number] = child.link
         copying = [pool.submit(_copy_back, links[number], file) for number, file in files.items()]
         with contextlib.suppress(ConnectionError):  # The reducer has failed, and says why.
             for number, groups in results.groups(partitioner):
@@ -128,27 +105,17 @@ def _reduce_side_by_side(results: Results, partitioner: Partitioner, files: dict
             each.result()
 
 
-def _end(child: int) -> None:
-    os.kill(child, 9)
-    os.waitpid(child, 0)
-
-
-def _serve(results: Results, link: Connection, inherited: Iterable[Connection]) -> NoReturn:
+def _serve(results: Results, link: Connection) -> None:
     """Sends lines, then an empty message, and then why it failed or nothing."""
+    failure = ""
     try:
-        for other in inherited:
-            other.close()
-        failure = ""
-        try:
-            for lines in results.reduced_lines(map(block.decode, _messages(link))):
-                link.send_bytes(lines)
-            _flush_files()
-        except BaseException as error:
-            failure = describe(error)
-        link.send_bytes(b"")
-        link.send_bytes(failure.encode(errors="backslashreplace"))
-    finally:
-        os._exit(0)
+        for lines in results.reduced_lines(map(block.decode, _messages(link))):
+            link.send_bytes(lines)
+        forks.flush_files()
+    except BaseException as error:
+        failure = describe(error)
+    link.send_bytes(b"")
+    link.send_bytes(failure.encode(errors="backslashreplace"))
 
 
 def _messages(link: Connection) -> Iterator[bytes]:

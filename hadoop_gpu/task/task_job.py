@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from hadoop_gpu.errors import Error
 from hadoop_gpu.operators.held import HeldTable
 from hadoop_gpu.operators.job_code import Functions
 from hadoop_gpu.plan import parameters
@@ -26,12 +25,9 @@ class OwnJob:
     second = None
 
     def __init__(self, job: Job) -> None:
-        self._job, self.plan = job, job._plan
-        if self.plan.is_typed or "Lookup" in dict(self.plan.parameters).values():
-            raise Error(
-                f"{self.plan.name} reads a Table or emits named fields, whose types are found when it is submitted; "
-                "start it with `hadoop-gpu run`, and --on streaming or --on pipes"
-            )
+        self.job, self.plan = job, job._plan
+        # Whether only a runner can settle its types.
+        self.needs_planning = self.plan.is_typed or "Lookup" in dict(self.plan.parameters).values()
 
     def needs_names(self, configuration: Mapping[str, str]) -> bool:
         """Whether a parameter is a table whose columns must be matched with the input's."""
@@ -42,13 +38,13 @@ class OwnJob:
     def for_mapper(
         self, configuration: Mapping[str, str], settings: Settings, data_names: Sequence[str] | None = None
     ) -> BoundJob:
-        return bind(self._job, self._given(configuration), data_names, settings)
+        return bind(self.job, self._given(configuration), data_names, settings)
 
     def for_reducer(self, settings: Settings) -> BoundJob:
         """A reducer has no use for the mapper, or for its parameters."""
         step = self.plan.map._replace(is_checked=settings.checked)
         plan = self.plan._replace(map=step).for_reducer(settings.shuffle)
-        return BoundJob(plan, code_for(plan, lambda: functions_for(self._job._functions, plan)), {})
+        return BoundJob(plan, code_for(plan, lambda: functions_for(self.job._functions, plan)), {})
 
     def _given(self, configuration: Mapping[str, str]) -> dict[str, str]:
         # Streaming's environment cannot be listed by name, so the declared ones are looked up too.
@@ -65,6 +61,8 @@ class OwnJob:
 
 class SentJob:
     """Takes what `runners/submit/bundle.py` wrote. A step's code is loaded only when it must be called or compiled."""
+
+    needs_planning = False
 
     def __init__(self, sent: Mapping[str, Any]) -> None:
         self._sent, self.plan = sent, from_json(sent["plan"])
@@ -115,6 +113,8 @@ def _step(sent: Mapping[str, Any], plan: Plan, settings: Settings) -> BoundJob:
 
         return functions_for(load_shipped(sent["job"]), plan)
 
+    if plan.map.kind == "uncompiled" and plan.map.processes != 1:
+        plan = plan._replace(map=plan.map._replace(processes=settings.threads))
     declared = {name: parameters.Parameter(kind) for name, kind in plan.parameters}
     given = {
         name: (HeldTable.read if kind == "Lookup" else str)(sent["parameters"][name])
