@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _MAPPERS = {
     "compiled": ("compiled_mapper", "CompiledMapper"),
     "interpreted": ("interpreter", "InterpretedMapper"),
+    "uncompiled": ("uncompiled_mapper", "UncompiledMapper"),
     "batch": ("batch_mapper", "BatchMapper"),
     "summary": ("summaries", "SummaryMapper"),
     "none": ("mapper", "PassThrough"),

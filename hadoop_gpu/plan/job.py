@@ -80,6 +80,8 @@ def bind(
     )
     if (step.kind, settings.device) == ("compiled", "python"):
         step = step._replace(kind="interpreted")
+    if step.kind == "uncompiled":
+        step = step._replace(processes=1 if settings.device == "python" else settings.threads)
     plan = plan._replace(read=read, map=step, is_exact=is_exact(plan, job._functions, values))
     if plan.is_typed:
         from hadoop_gpu.plan.tables import complete
@@ -98,7 +100,20 @@ def code_for(plan: Plan, load: Callable[[], Functions]) -> JobCode:
 
         return finishing.describe_key(plan.layout, keys, row)
 
+    def why_no_fork() -> str:
+        from hadoop_gpu.operators.forks import gpu_library
+        from hadoop_gpu.plan.used_values import uses_resource
+
+        if library := gpu_library():
+            return f"{library} cannot be used in a forked process"
+        is_shared = uses_resource(code.functions.map, code.functions.map)
+        return (
+            "it uses a global that processes cannot share, such as an open file or a random generator"
+            * is_shared
+        )
+
     code = JobCode(plan.name, load, plan.kernels)
+    code.why_no_fork = why_no_fork
     if plan.grouping is not None:
         code.describe_key = describe_key
     return code
