@@ -138,31 +138,30 @@ class _PairRecorder(Recorder):
             int if step.key == INT else bytes,
             {INT: int, FLOAT: float, BYTES: bytes}.get(step.value),
         )  # type: ignore[arg-type]
-        errors = step.errors if getattr(step, "errors", "") == "surrogateescape" else "strict"
         is_checked = bool(step.refuses)
 
         def emit(key: Any, value: Any = None) -> None:
             if key_type is int:
                 key = key if type(key) is int and -(2**63) <= key < 2**63 else _integer(key)
             elif type(key) is not bytes:
-                key = key.encode("utf-8", errors) if type(key) is str else _spelled(key, errors)
+                key = key.encode("utf-8", "surrogateescape") if type(key) is str else _spelled(key)
             if type(value) is not value_type or (is_checked and not -1e999 < value < 1e999):
-                add_any(value, errors)
+                add_any(value)
             else:
                 try:
                     add_value(value)
                 except OverflowError:
-                    add_any(value, errors)
+                    add_any(value)
             add_key(key)
 
         return emit
 
-    def _add_value(self, value: Any, errors: str) -> None:
+    def _add_value(self, value: Any) -> None:
         step = self._step
         if step.value is None:
             self._odd_widths += [(len(self.items), 1)] * (value is not None)
         elif step.value == BYTES:
-            self._values.append(_spelled(value, errors))
+            self._values.append(_spelled(value))
         else:
             shape_check(step.value)(value)
             numbers = list(map(_integer if step.value.item == INT else _real, _flattened(value)))
@@ -284,15 +283,15 @@ def _real(value: Any) -> float:
     return float(value if isinstance(value, float | np.floating | np.bool_) else operator.index(value))
 
 
-def _spelled(value: Any, errors: str) -> bytes:
+def _spelled(value: Any) -> bytes:
     if isinstance(value, bytes):
         return value
     if isinstance(value, int | np.integer):
         return b"%d" % value
     if isinstance(value, str):
-        return value.encode("utf-8", errors)
+        return value.encode("utf-8", "surrogateescape")
     if type(value) is tuple:
-        return b"".join([_spelled(each, errors) for each in value])
+        return b"".join([_spelled(each) for each in value])
     text = bytearray(spell(value, None, 0, -1))
     spell(value, text, 0, len(text))
     return bytes(text)

@@ -28,7 +28,6 @@ _CHANNELS = {STDOUT: STANDARD_OUTPUT, STDERR: STANDARD_ERROR}
 
 class Translated(NamedTuple):
     function: FunctionType
-    takes_bytes: bool
     # Whether each text is emitted with its channel as the value.
     writes_messages: bool
 
@@ -56,7 +55,7 @@ def translate(words: Sequence[str], folder: str, shown_path: str) -> Translated:
     rewriting = _Rewriting(tree, names, loop)
     names.require_pure()
     code = compile(ast.fix_missing_locations(rewriting.rewritten()), shown_path, "exec", dont_inherit=True)
-    return Translated(_set_up(code, words, folder), loop.takes_bytes, rewriting.writes_messages)
+    return Translated(_set_up(code, words, folder), rewriting.writes_messages)
 
 
 def _require_standard_modules(tree: ast.Module, folders: list[str]) -> None:
@@ -138,7 +137,11 @@ class _Rewriting(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> Any:
         if node is self._loop.lines:
-            return ast.copy_location(ast.Tuple([_name(_RECORD)], ast.Load()), node)
+            line = _RECORD + ".decode('utf-8', 'surrogateescape')" * (not self._loop.takes_bytes)
+            lines = ast.parse(f"({line},)", mode="eval").body
+            for each in ast.walk(lines):
+                ast.copy_location(each, node)
+            return lines
         if self._names.dotted(node) == "sys.argv":
             return ast.copy_location(_name(_ARGUMENTS), node)
         return super().visit(node)

@@ -27,7 +27,7 @@ from hadoop_gpu.settings import Settings
 
 def compiled_job(script: Script, is_shuffled: bool) -> Job:
     """Raises NotCompiled. The compiler may yet refuse the job."""
-    function, takes_bytes, writes_messages = translated(script)
+    function, writes_messages = translated(script)
     step = MapStep("compiled", BYTES, BYTES, INT if writes_messages else None)
     return Job(_plan(script, step, is_shuffled), Functions(function))
 
