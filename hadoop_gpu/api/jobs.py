@@ -1,5 +1,6 @@
 """What a user declares: a function, the records it takes and the pairs it gives."""
 
+import codecs
 import dis
 import functools
 import inspect
@@ -14,6 +15,7 @@ from hadoop_gpu.columns.batch import VALUE
 from hadoop_gpu.columns.schema import parse_schema
 from hadoop_gpu.columns.types import BYTES, FLOAT, INT, Type
 from hadoop_gpu.errors import Error
+from hadoop_gpu.kernels.text import ENCODINGS
 from hadoop_gpu.operators.aggregates import OWN, Aggregate
 from hadoop_gpu.operators.job_code import Functions
 from hadoop_gpu.operators.mapper import MapStep
@@ -42,9 +44,26 @@ _OF_REDUCER = "reducer", ("key", "rows", "out"), "name=value"
 
 
 class Lines:
-    """Each record is a line: a read-only array of bytes, without its terminator."""
+    """Each record is a line without its terminator: bytes, or with an `encoding` a `str`.
+
+    A line that cannot be decoded is a bad record, unless `errors` is "replace" or "ignore".
+    """
 
     _read = Read("lines")
+
+    def __init__(self, *, encoding: str | None = None, errors: str = "strict") -> None:
+        try:
+            name = encoding and codecs.lookup(encoding).name
+        except (LookupError, TypeError):
+            name = ""
+        if name is not None and name not in ENCODINGS:
+            raise Error(
+                f"the encoding of Lines is one of {', '.join(ENCODINGS)}, not {encoding!r}. A file in UTF-16 or "
+                "UTF-32 is converted when it is read, so it takes utf-8"
+            )
+        if errors not in ("strict", "replace", "ignore") or (errors != "strict" and not name):
+            raise Error("`errors` is 'strict', 'replace' or 'ignore', and needs an encoding")
+        self._decoding = (name, errors) if name else None
 
 
 class Rows:
@@ -141,7 +160,10 @@ def _declare(
         None,
         "",
         tuple(counters),
+        decoding=input._decoding if isinstance(input, Lines) else None,
     )
+    if step.decoding and kind == "batch":
+        _refuse(function, "a batch holds the bytes of its lines, so its hg.Lines() takes no encoding")
     if value is NAMED:
         grouping, combiners = named_jobs.grouping_of(key, combine, sort)
         order = order if key else "key" if combine or reduce else "total" if sort else "input"

@@ -1,8 +1,4 @@
-"""Prints numbers on the device, exactly as Python's `repr` does.
-
-A float gets the shortest digits that read back as it, by Giulietti's Schubfach method: the ends of the interval that
-rounds to the float are scaled by a power of ten, and at most two candidates of each length can lie between them.
-"""
+"""Prints numbers on the device, exactly as Python's `repr` does."""
 
 from typing import Any
 
@@ -13,24 +9,18 @@ from hadoop_gpu.columns.batch import Column
 from hadoop_gpu.columns.types import BYTES, FLOAT, INT, INT128, Type
 from hadoop_gpu.devices.base import Kernel
 from hadoop_gpu.kernels import wide
+from hadoop_gpu.kernels.digits import shortest
 from hadoop_gpu.kernels.language import (
     INFINITY_BITS,
     SIGN_BIT,
     Int64s,
     first_thread,
     thread_count,
-    unsigned_less,
-    unsigned_multiply_high,
-    wrapping_add,
-    wrapping_multiply,
 )
-from hadoop_gpu.kernels.numbers import MIN_POWER, POWER_BITS
 from hadoop_gpu.kernels.text import spell_integer
 
 _ZERO, _PLUS, _MINUS, _POINT, _COMMA, _E = b"0+-.,e"
 _INF_NAN = np.frombuffer(b"infnan", np.uint8)
-# Up to here, a power of ten has no more than 128 significant bits.
-_LAST_EXACT_POWER = 55
 FLOAT_BYTES, INT128_BYTES = 24, 40
 
 
@@ -62,37 +52,6 @@ def _join_cells(base: int, offsets: Int64s, count: int, width: int, views: Int64
         views[2 * row + 1] = offsets[row * width + width] - offsets[row * width] - 1
 
 
-def _scaled(upper: int, lower: int, factor: int) -> int:
-    """Multiplies by a 128-bit fraction. The lowest bit is set if the product is not whole."""
-    carry = unsigned_multiply_high(lower, factor)
-    middle = wrapping_add(wrapping_multiply(upper, factor), carry)
-    return unsigned_multiply_high(upper, factor) + unsigned_less(middle, carry) | unsigned_less(1, middle)
-
-
-def _shortest(bits: int) -> tuple[int, int]:
-    """Returns the digits of a positive, finite float, and the power of ten that the last one counts."""
-    fraction, exponent = bits & (1 << 52) - 1, bits >> 52
-    mantissa, twos = fraction | min(exponent, 1) << 52, max(exponent, 1) - 1075
-    # Below a power of two, floats lie twice as close together.
-    is_uneven = int(fraction == 0 and exponent > 1)
-    power = twos * 1262611 - is_uneven * 524031 >> 22
-    at, shift = 2 * (-power - MIN_POWER), twos + (-power * 217706 >> 16) + 1
-    upper, lower = int(POWER_BITS[at]), int(POWER_BITS[at + 1])
-    if not 0 <= -power <= _LAST_EXACT_POWER:  # The table rounds down, and the method needs it rounded up.
-        lower = wrapping_add(lower, 1)
-    # These three count quarters of the last digit.
-    least = _scaled(upper, lower, 4 * mantissa - 2 + is_uneven << shift) + (mantissa & 1)
-    middle = _scaled(upper, lower, 4 * mantissa << shift)
-    most = _scaled(upper, lower, 4 * mantissa + 2 << shift) - (mantissa & 1)
-    digits = middle >> 2
-    fewer = digits // 10
-    if digits >= 10 and (least <= 40 * fewer) != (40 * fewer + 40 <= most):
-        return fewer + (40 * fewer + 40 <= most), power + 1
-    if (least <= 4 * digits) != (4 * digits + 4 <= most):
-        return digits + (4 * digits + 4 <= most), power
-    return digits + (middle + (digits & 1) > 4 * digits + 2), power
-
-
 def spell_float(cells: Any, index: int, text: Any, at: int) -> int:
     bits = cells[index] & ~SIGN_BIT
     text[at] = _MINUS
@@ -101,7 +60,7 @@ def spell_float(cells: Any, index: int, text: Any, at: int) -> int:
         for place in range(3):
             text[at + place] = _INF_NAN[place + 3 * (bits > INFINITY_BITS)]
         return at + 3
-    digits, power = _shortest(bits) if bits else (0, 0)
+    digits, power = shortest(bits) if bits else (0, 0)
     while digits and digits % 100_000_000 == 0:
         digits, power = digits // 100_000_000, power + 8
     while digits and digits % 10 == 0:

@@ -26,7 +26,12 @@ SHIPPED_VARIABLE = "HADOOP_GPU_KERNELS"
 _CHECKED = "bytecode calls complex_numbers emitter floats gamma integers kinds library numpy_numbers operators outputs"
 _CHECKED += " program sequences steps translation tuples writer decimals moments objects rows strings"
 _CHECKED += " groups lookups"
+_CHECKED += (
+    " exceptions extensions formatting frames iteration known lists loops passes rewrites scratch splits"
+)
+_CHECKED += " templates text_methods variables"
 _CALLED = "datatypes dates faults hashing numbers packed reductions text unicode wide"
+_CALLED += " digits letters splitting"
 _BACK_ENDS = "binding cpu cuda gpu_intrinsics intrinsics linker scores tensor_scores"
 COMPILER_MODULES = (
     *_CALLED.split(),

@@ -13,6 +13,9 @@ PLACE = 256
 # Numba's own exceptions take the lowest numbers.
 _FIRST_REASON = 128
 REASONS: dict[int, tuple[type[Exception], str]] = {}
+# The reasons for which Python is sure to raise that class, so that compiled code may catch them. Each comes with the
+# name of a library's subclass, if that is what Python raises.
+EXACT: dict[int, str] = {}
 
 
 class Place(NamedTuple):
@@ -25,30 +28,36 @@ class Place(NamedTuple):
 
 def _reason(kind: type[Exception], text: str) -> int:
     REASONS[number := _FIRST_REASON + len(REASONS)] = kind, text
+    assert len(REASONS) <= 64  # Compiled code tests them with a mask.
+    return number
+
+
+def _exact(kind: type[Exception], text: str, subclass: str = "") -> int:
+    EXACT[number := _reason(kind, text)] = subclass
     return number
 
 
 # The table of places has the exception.
 RAISED = _reason(Exception, "")
-INDEX = _reason(IndexError, "index out of range")
-ZERO_DIVISION = _reason(ZeroDivisionError, "division by zero")
+INDEX = _exact(IndexError, "index out of range")
+ZERO_DIVISION = _exact(ZeroDivisionError, "division by zero")
 LONG_INTEGER = _reason(
     OverflowError,
     "the integer does not fit in the 64 bits of compiled code (mask a hash, as in `(h * 31 + c) & MASK`)",
 )
-NEGATIVE_SHIFT = _reason(ValueError, "negative shift count")
+NEGATIVE_SHIFT = _exact(ValueError, "negative shift count")
 NEGATIVE_POWER = _reason(ValueError, "a NumPy integer cannot have a negative power")
-DOMAIN = _reason(ValueError, "math domain error")
+DOMAIN = _exact(ValueError, "math domain error")
 FLOAT_OVERFLOW = _reason(OverflowError, "the result is too large for a float")
 NO_INTEGER = _reason(ValueError, "an infinite or NaN value cannot be converted to an integer")
 COMPLEX_POWER = _reason(ValueError, "a negative number to a fractional power is complex")
 ROUNDING = _reason(OverflowError, "compiled code cannot round this number to so many digits")
 WRONG_TYPE = _reason(TypeError, "a value has a type that cannot be used here")
-NONE = _reason(TypeError, "a value is None")
-UNBOUND = _reason(UnboundLocalError, "a variable is read before it is given a value")
+NONE = _exact(TypeError, "a value is None")
+UNBOUND = _exact(UnboundLocalError, "a variable is read before it is given a value")
 LENGTHS = _reason(ValueError, "the number of values differs from the number of places for them")
-ZERO_STEP = _reason(ValueError, "a step cannot be zero")
-EMPTY = _reason(ValueError, "the sequence is empty")
+ZERO_STEP = _exact(ValueError, "a step cannot be zero")
+EMPTY = _exact(ValueError, "the sequence is empty")
 ITEM_RANGE = _reason(OverflowError, "the integer is out of range for the buffer's or NumPy's type")
 NAN_IDENTITY = _reason(ValueError, "compiled code cannot compare NaN inside a sequence")
 BUFFER_IN_USE = _reason(
@@ -58,26 +67,34 @@ BUFFER_IN_USE = _reason(
 OVERLAP = _reason(
     ValueError, "compiled code cannot copy between overlapping slices that have different steps"
 )
-FEW_FIELDS = _reason(IndexError, "the record has too few fields")
+FEW_FIELDS = _exact(IndexError, "the record has too few fields")
 LONG_DELIMITER = _reason(ValueError, "a delimiter is one byte")
-NOT_A_NUMBER = _reason(ValueError, "not a number")
-NOT_AN_INTEGER = _reason(ValueError, "not a 64-bit integer")
+NOT_A_NUMBER = _exact(ValueError, "not a number")
+NOT_AN_INTEGER = _exact(ValueError, "not a 64-bit integer")
 INFINITE_TERM = _reason(ValueError, "an emitted value is infinite or NaN, so it cannot be summed")
 NAN_VALUE = _reason(ValueError, "an emitted value is NaN, which has no place in a minimum or maximum")
 OTHER_LENGTH = _reason(ValueError, "the result has another length than the job's values")
 NO_SUCH_DATE = _reason(ValueError, "there is no such date or time")
 DATE_RANGE = _reason(OverflowError, "date value out of range")
-EMPTY_SEPARATOR = _reason(ValueError, "empty separator")
+EMPTY_SEPARATOR = _exact(ValueError, "empty separator")
 RARE_TEXT = _reason(ValueError, "the text has a character or a form that compiled code leaves to Python")
-LONG_TEXT = _reason(MemoryError, "the record makes more new text than compiled code has room for")
+LONG_TEXT = _reason(MemoryError, "the record makes more new text and lists than compiled code has room for")
 LONG_DECIMAL = _reason(
     OverflowError, "compiled code cannot give this Decimal's digits (floats divide faster)"
 )
-MISSING_KEY = _reason(KeyError, "the key is not there; test it with `in`, or use `get`")
+MISSING_KEY = _exact(KeyError, "the key is not there; test it with `in`, or use `get`")
+NONE_ATTRIBUTE = _exact(AttributeError, "a value is None")
+UNPACKING = _exact(ValueError, "the number of values differs from the number of places for them")
+NOT_FOUND = _exact(ValueError, "what `index` or `remove` looks for is not there")
+UNDECODABLE = _exact(UnicodeDecodeError, "the bytes are not valid in that encoding")
+UNENCODABLE = _exact(UnicodeEncodeError, "the text has a character that the encoding lacks")
+IN_TRY = _reason(Exception, "compiled code leaves this exception inside `try` to Python")
+EXCEPTION_TEXT = _reason(Exception, "compiled code does not have an exception's text")
+USED_GENERATOR = _reason(Exception, "compiled code cannot go on with a generator that a loop has used")
 # Python may finish a record on which compiled code stopped for one of these reasons.
 FOR_INTERPRETER = (
     LONG_INTEGER, FLOAT_OVERFLOW, COMPLEX_POWER, ROUNDING, WRONG_TYPE, NAN_IDENTITY, BUFFER_IN_USE, OVERLAP,
-    RARE_TEXT, LONG_TEXT, LONG_DECIMAL,
+    RARE_TEXT, LONG_TEXT, LONG_DECIMAL, IN_TRY, EXCEPTION_TEXT, USED_GENERATOR,
 )  # fmt: skip
 
 

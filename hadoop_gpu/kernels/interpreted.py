@@ -52,6 +52,12 @@ class Items(np.ndarray):
     def __float__(self) -> float:
         return float(bytes(self) if self._is_text else self.item())
 
+    def __repr__(self) -> str:
+        return repr(bytes(self)) if self._is_text else super().__repr__()
+
+    def __str__(self) -> str:
+        return repr(self) if self._is_text else super().__str__()
+
     @property
     def _is_text(self) -> bool:
         return (self.ndim, self.dtype) == (1, np.uint8)
@@ -69,8 +75,8 @@ def _is_text(value: Any) -> bool:
 
 def _as_text(value: Any) -> Any:
     """Keeps the results of the methods of bytes as `Text`."""
-    if isinstance(value, list):
-        return list(map(_as_text, value))
+    if type(value) in (list, tuple):
+        return type(value)(map(_as_text, value))
     return Text(value) if isinstance(value, bytes) else value
 
 
@@ -106,7 +112,7 @@ for _name, _function in reductions.METHODS.items():
     setattr(Items, _name, _method(_name, _function))
 
 
-for _name in ("find", "startswith", "endswith", "strip", "lstrip", "rstrip", "lower", "upper", "split"):
+for _name in {name for name in vars(bytes) if name[0] != "_"} - {"fromhex", "maketrans"}:
     setattr(Text, _name, _text_method(_name, None))
     setattr(Items, _name, _text_method(_name, None))
 for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__add__"):

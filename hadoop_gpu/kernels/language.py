@@ -207,6 +207,12 @@ def fail(reason: int) -> None:
     raise kind(text)
 
 
+def large(function: Any) -> Any:
+    """Marks device code that job code calls from many places, and that would take long to compile at each."""
+    function.is_large = True
+    return function
+
+
 def is_float(value: Any) -> bool:
     """In job code: whether it is Python's own float."""
     return type(value) is float
@@ -304,6 +310,13 @@ class Unpack(NamedTuple):
                 values.append(bits_to_float(words[at]) if dtype == "double" else words[at])
             at += 1 + dimensions
         return tuple(values)
+
+
+class LineAt(NamedTuple):
+    """Called with a line's address and size, gives it to job code as a `str`. It is only ever compiled."""
+
+    encoding: str
+    errors: str
 
 
 class RowAt(NamedTuple):

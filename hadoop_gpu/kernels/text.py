@@ -17,6 +17,8 @@ from hadoop_gpu.kernels.language import (
 )
 
 _ZERO, _MINUS = b"0-"
+# Those that job code may use, as `codecs` names them. In each, ASCII stands for itself.
+ENCODINGS = ("utf-8", "ascii", "iso8859-1", "cp1252")
 _EACH_BYTE = 0x0101010101010101
 _LOW_SEVEN = 0x7F * _EACH_BYTE
 

@@ -1,17 +1,16 @@
-"""Device code for the methods of `str` and `bytes`. Text is an address and a size, and a `str` is valid UTF-8."""
+"""Device code for the methods of `str` and `bytes`. Text is an address and a size, and a `str` is valid UTF-8.
 
-import functools
+A function that writes takes the address and the size of the free room last, and returns the size that it needs.
+"""
+
 import math
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
 
 from hadoop_gpu.kernels import faults
-from hadoop_gpu.kernels.language import bytes_at, fail
+from hadoop_gpu.kernels.language import bytes_at, fail, large
 from hadoop_gpu.kernels.numbers import parse_float, parse_int
+from hadoop_gpu.kernels.text import find_byte, seven_bytes
 
-_POINT, _A, _Z = b".az"
+_POINT, _ZERO, _MINUS, _UNDERSCORE, _A, _Z = b".0-_az"
 # As a separator's size, it stands for any run of white space.
 SPACES = -1
 _LETTERS_OF_FLOATS = sum(1 << letter - _A for letter in set(b"einfinitynan"))
@@ -65,13 +64,32 @@ def is_at(address: int, part: int, part_size: int) -> bool:
 
 def search(address: int, start: int, stop: int, part: int, part_size: int) -> int:
     """Returns the byte at which the part first occurs, or -1."""
+    if part_size == 1:
+        found = find_byte(address, start, stop, bytes_at(part)[0] + 0)
+        return found if found < stop else -1
     for at in range(start, stop - part_size + 1):
         if is_at(address + at, part, part_size):
             return at
     return -1
 
 
-def _is_space(address: int, at: int, is_str: int) -> bool:
+def search_back(address: int, start: int, stop: int, part: int, part_size: int) -> int:
+    at = stop - part_size
+    while at >= start and not is_at(address + at, part, part_size):
+        at -= 1
+    return at if at >= start else -1
+
+
+def occurrences(address: int, start: int, stop: int, part: int, part_size: int) -> int:
+    if not part_size:
+        fail(faults.RARE_TEXT)
+    count = 0
+    while (found := search(address, start, stop, part, part_size)) >= 0:
+        count, start = count + 1, found + part_size
+    return count
+
+
+def is_space(address: int, at: int, is_str: int) -> bool:
     text = bytes_at(address)
     first = text[at] + 0
     if first < 128 or not is_str:
@@ -86,7 +104,7 @@ def _is_space(address: int, at: int, is_str: int) -> bool:
 
 def _is_stripped(address: int, at: int, end: int, signs: int, signs_size: int, is_str: int) -> bool:
     if signs_size == SPACES:
-        return _is_space(address, at, is_str)
+        return is_space(address, at, is_str)
     return search(signs, 0, signs_size, address + at, end - at) >= 0
 
 
@@ -109,95 +127,142 @@ def strip_end(address: int, size: int, signs: int, signs_size: int, is_str: int)
     return size
 
 
-def next_part(
-    address: int, size: int, mark: int, mark_size: int, at: int, may_cut: int, is_str: int
-) -> tuple[int, int, int]:
-    """For `split`: a part's start and end, and where to go on. There is none if the start is beyond `size`."""
-    if mark_size != SPACES:
-        end = search(address, at, size, mark, mark_size) if may_cut else -1
-        return (at, size, size + 1) if end < 0 else (at, end, end + mark_size)
-    end = at = at + strip_start(address + at, size - at, 0, SPACES, is_str)
-    while end < size and not (may_cut and _is_space(address, end, is_str)):
-        end += 1
-    return at if at < size else size + 1, end, end
-
-
-def walk_parts(
-    address: int, size: int, mark: int, mark_size: int, most_cuts: int, is_str: int, index: int
-) -> tuple[int, int, int]:
-    """Returns the index, the start and the end of that part. If there are too few, it returns their number first."""
-    count = at = 0
-    while True:
-        start, end, at = next_part(address, size, mark, mark_size, at, count != most_cuts, is_str)
-        if start > size or count == index:
-            return count, start, end
-        count += 1
-
-
 def copy_bytes(target: int, source: int, size: int) -> int:
     for at in range(size):
         bytes_at(target)[at] = bytes_at(source)[at]
     return size
 
 
-@functools.cache
-def case_changer(method: str) -> Callable[..., int]:
-    """For "lower" or "upper". Letters of one or two bytes are mapped, and most other characters have no case."""
-    changed = [getattr(chr(code), method)() for code in range(0x800)]
-    # A final sigma depends on its neighbours.
-    keeps_size = [
-        len(new) == 1 and ord(new) < 0x800 and (code < 128) == new.isascii()
-        for code, new in enumerate(changed)
-    ]
-    keeps_size[ord("\N{GREEK CAPITAL LETTER SIGMA}")] = method == "upper"
-    table = np.array(
-        [ord(new) if keeps else -1 for new, keeps in zip(changed, keeps_size, strict=True)], np.int16
-    )
-
-    def change_case(address: int, size: int, is_str: int, target: int, room: int) -> int:
-        """Returns whether anything changed. Only then must the text fit the room at the target."""
-        text, at, has_changed = bytes_at(address), 0, False
-        while at < size:
-            first = second = text[at] + 0
-            if first < 128:
-                first = table[first] + 0
-            elif is_str and 0xC0 <= first < 0xE0:
-                code = table[(first & 31) << 6 | text[at + 1] + 0 & 63] + 0
-                if code < 0:
-                    fail(faults.RARE_TEXT)
-                first, second = 0xC0 | code >> 6, 0x80 | code & 63
-            elif is_str and first >= 0xE0 and not _has_no_case(text, at):
-                fail(faults.RARE_TEXT)
-            step = 2 if is_str and 0xC0 <= first < 0xE0 else 1
-            has_changed |= first != text[at] or (step == 2 and second != text[at + 1])
-            if size <= room:
-                bytes_at(target)[at + step - 1] = second
-                bytes_at(target)[at] = first
-            at += step
-        return has_changed + 0
-
-    return change_case
+def repeat(address: int, size: int, times: int, target: int, room: int) -> int:
+    times = max(min(times, room + 1), 0) if size else 0
+    for turn in range(times if times * size <= room else 0):
+        copy_bytes(target + turn * size, address, size)
+    return times * size
 
 
-def _has_no_case(text: Any, at: int) -> bool:
-    """By its first two bytes: Indic and Thai letters, punctuation, Chinese, Japanese, Korean, and emoji."""
-    start = (text[at] + 0) << 8 | text[at + 1] + 0
-    return (
-        start < 0xE182
-        or 0xE280 <= start < 0xE284
-        or 0xE380 <= start < 0xEA99
-        or 0xEAB0 <= start < 0xEFAC
-        or start == 0xF09F
-    )
+def replace(
+    address: int,
+    size: int,
+    old: int,
+    old_size: int,
+    new: int,
+    new_size: int,
+    most: int,
+    target: int,
+    room: int,
+) -> int:
+    """Returns -1 if nothing is replaced."""
+    if not old_size:
+        fail(faults.RARE_TEXT)
+    at = written = 0
+    while True:
+        found = search(address, at, size, old, old_size) if most else -1
+        if found < 0 and at == 0:
+            return -1
+        kept, added = (size - at, 0) if found < 0 else (found - at, new_size)
+        if written + kept + added > room:
+            return room + 1
+        written += copy_bytes(target + written, address + at, kept)
+        written += copy_bytes(target + written, new, added)
+        if found < 0:
+            return written
+        at, most = found + old_size, most - (most > 0)
+
+
+def pick(
+    address: int, size: int, is_str: int, start: int, count: int, step: int, target: int, room: int
+) -> int:
+    """Writes a slice that has a step."""
+    at, written = offset_of(address, size, start, is_str), 0
+    for left in range(count - 1, -1, -1):
+        length = character_end(address, size, at) - at
+        if written + length > room:
+            return room + 1
+        written += copy_bytes(target + written, address + at, length)
+        if left:
+            at = (
+                offset_of(address, at, step, is_str)
+                if step < 0
+                else at + offset_of(address + at, size - at, step, is_str)
+            )
+    return written
+
+
+def translate_bytes(
+    address: int, size: int, table: int, deleted: int, deleted_size: int, dropped: int, target: int, room: int
+) -> int:
+    """A table at 0 changes nothing. A byte is left out if it is among `deleted`, or if it becomes `dropped`."""
+    written, has_changed = 0, False
+    for at in range(size):
+        old = bytes_at(address)[at] + 0
+        new = bytes_at(table)[old] + 0 if table else old
+        is_kept = new != dropped and find_byte(deleted, 0, deleted_size, old) == deleted_size
+        if is_kept and written < room:
+            bytes_at(target)[written] = new
+        written, has_changed = written + is_kept, has_changed or new != old or not is_kept
+    return written if has_changed else -1
+
+
+def is_ascii(address: int, size: int) -> bool:
+    at = 0
+    while at < size and not seven_bytes(address + at, size - at) & 0x80808080808080:
+        at += 7
+    return at >= size
+
+
+def code_at(address: int, at: int) -> tuple[int, int]:
+    """Returns a character's code, and where it ends."""
+    code = bytes_at(address)[at] + 0
+    if code < 128:
+        return code, at + 1
+    more = 1 + (code >= 0xE0) + (code >= 0xF0)
+    code &= 0x3F >> more
+    for place in range(at + 1, at + 1 + more):
+        code = code << 6 | bytes_at(address)[place] + 0 & 63
+    return code, at + 1 + more
+
+
+def only_code(address: int, size: int, is_str: int) -> int:
+    if not size:
+        fail(faults.RARE_TEXT)
+    code, end = code_at(address, 0) if is_str else (bytes_at(address)[0] + 0, 1)
+    if end != size:
+        fail(faults.RARE_TEXT)
+    return code
+
+
+def put_character(code: int, target: int, room: int) -> int:
+    if not 0 <= code <= 0x10FFFF or code >> 11 == 0x1B:
+        fail(faults.RARE_TEXT)
+    more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000) + 0
+    if more < room:
+        for place in range(more, 0, -1):
+            bytes_at(target)[place], code = 0x80 | code & 63, code >> 6
+        bytes_at(target)[0] = code | 0xFF80 >> more & 0xFF if more else code
+    return more + 1
+
+
+def from_latin_1(address: int, size: int, target: int, room: int) -> int:
+    """Returns -1 if the text is ASCII."""
+    if is_ascii(address, size):
+        return -1
+    written = 0
+    for at in range(size):
+        written += put_character(bytes_at(address)[at] + 0, target + written, room - written)
+    return written
 
 
 def _refuse_number(address: int, size: int, letters: int, reason: int) -> None:
     """Python may still read it, with underscores, white space or other digits, unless it has some other letter."""
+    is_odd = False
     for at in range(size):
-        letter = bytes_at(address)[at] + 0 | 32
-        if _A <= letter <= _Z and not letters >> letter - _A & 1:
+        byte = bytes_at(address)[at] + 0
+        is_letter = _A <= byte | 32 <= _Z
+        if is_letter and not letters >> (byte | 32) - _A & 1:
             fail(reason)
-    fail(faults.RARE_TEXT if size else reason)
+        is_odd |= is_letter or byte >= 128 or byte == _UNDERSCORE or 28 <= byte < 32
+    # A long one may be a number beyond 64 bits.
+    fail(faults.RARE_TEXT if is_odd or size > 18 else reason)
 
 
 def integer_of(address: int, size: int) -> int:
@@ -208,6 +273,30 @@ def integer_of(address: int, size: int) -> int:
     return value
 
 
+def integer_in_base(address: int, size: int, base: int) -> int:
+    """Python takes over for all but plain digits, a minus and the prefix 0x."""
+    text, value = bytes_at(address), 0
+    start = is_negative = int(size > 0 and text[0] == _MINUS)
+    if base == 16 and start + 2 < size and text[start] == _ZERO and text[start + 1] | 32 == _Z - 2:
+        start += 2
+    if not 2 <= base <= 36 or start == size:
+        fail(faults.RARE_TEXT)
+    for at in range(start, size):
+        byte = text[at] + 0
+        digit = (
+            byte - _ZERO
+            if _ZERO <= byte < _ZERO + 10
+            else (byte | 32) - _A + 10
+            if _A <= byte | 32 <= _Z
+            else base
+        )
+        if digit >= base or value >= (2**63 - 36) // base:
+            fail(faults.RARE_TEXT)
+        value = value * base + digit
+    return -value if is_negative else value
+
+
+@large
 def float_of(address: int, size: int) -> float:
     size = strip_end(address, size, 0, SPACES, 0)
     value, end = parse_float(bytes_at(address), strip_start(address, size, 0, SPACES, 0), size, _POINT)

@@ -127,6 +127,8 @@ class Interpreter:
         for index, record in enumerate(map(interpreted.as_python, values[start:]), start):
             try:
                 out = self._recorder(self._context.step, pack)
+                if decoding := self._context.step.decoding:
+                    record = bytes.decode(record, *decoding)
                 self._function(*record if isinstance(records, Groups) else [record], out, *parameters)
             except Exception as error:
                 if type(error).__name__ == "BdbQuit" or isinstance(error, StartAgain):
@@ -196,8 +198,12 @@ class InterpretedMapper(Mapper):
 def describe_error(error: Exception) -> str:
     """Names the last of the job's own lines that the error came through."""
     frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-    frame, line = next(each for each in frames if references.is_users_scope(each[0].f_globals))
-    return f"{frame.f_code.co_filename}:{line} raised {type(error).__name__}: {error}".removesuffix(": ")
+    own = (
+        f"{each.f_code.co_filename}:{line}"
+        for each, line in frames
+        if references.is_users_scope(each.f_globals)
+    )
+    return f"{next(own, 'the job')} raised {type(error).__name__}: {error}".removesuffix(": ")
 
 
 def _integer(value: Any) -> int:

@@ -11,6 +11,7 @@ from hadoop_gpu.kernels.language import (
     GroupAt,
     Int32s,
     Int64s,
+    LineAt,
     NameIndex,
     RowAt,
     Unpack,
@@ -42,6 +43,10 @@ def _line(views: Any, index: int, columns: int) -> Any:
     return bytes_at(views[2 * index]), 0, views[2 * index + 1]
 
 
+def _line_words(views: Any, index: int, columns: int) -> Any:
+    return views[2 * index], views[2 * index + 1]
+
+
 def _row(cells: Any, index: int, columns: int) -> Any:
     return cells, index * columns, columns
 
@@ -68,6 +73,8 @@ def _record_finders(step: MapStep) -> tuple[Callable[[Any, int, int], Any], Any,
         return _group, GroupAt(step.columns or (), len(step.key_columns)), _key_and_rows
     if step.columns is not None:
         return _table_row, RowAt(step.columns), _alone
+    if step.decoding:
+        return _line_words, LineAt(*step.decoding), _alone
     return _line if step.record == BYTES else _row, array_view, _alone
 
 

@@ -47,6 +47,8 @@ class MapStep(NamedTuple):
     refuses: str = ""
     counters: tuple[str, ...] = ()
     is_checked: bool = True
+    # For lines that the job takes as `str`: their encoding, and the name of what handles its errors.
+    decoding: tuple[str, str] | None = None
     # For a job on a table: the columns that it reads, and the names of the rest.
     columns: Fields | None = None
     other_columns: tuple[str, ...] = ()

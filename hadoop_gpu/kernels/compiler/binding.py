@@ -20,6 +20,7 @@ _SPECIALISED: dict[type, Callable[..., Any]] = {
     language.NameIndex: intrinsics.name_index,
     language.NumbersOnly: outputs.numbers_only,
     language.Unpack: outputs.unpack,
+    language.LineAt: outputs.line_at,
     language.RowAt: outputs.row_at,
     language.GroupAt: outputs.group_at,
     language.LowestScores: lowest_scores,
@@ -85,6 +86,12 @@ class Target:
             # Without its runtime, Numba lets a function return a slice only if the function is inlined.
             inline = _can_inline if references.is_job_code(function) else "never"
             self._bound[function] = self.jit(self.copy(function), inline=inline)
+        return self._bound[function]
+
+    def outlined(self, function: FunctionType) -> Any:
+        """For `language.large` device code, which LLVM need not copy into each caller."""
+        if function not in self._bound:
+            self._bound[function] = self.jit(self.copy(function), forceinline=False)
         return self._bound[function]
 
     def _bind(self, value: Any, attributes: tuple[str, ...]) -> Any:

@@ -1,124 +1,250 @@
-"""Reads a function's bytecode with Numba's front end, and finds what the translation must know beforehand."""
+"""Reads a function's bytecode into blocks of instructions that are the same for every version of Python."""
 
 import dis
+import functools
+import itertools
+import operator
+import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType
-from typing import Any
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any, NamedTuple
 
-from numba.core import analysis, bytecode, interpreter, ir
+# It stands on the stack beside a function that is not a method.
+NULL = object()
+# Later versions leave that to an instruction at the loop's end.
+NEXT_DROPS_ITERATOR = sys.version_info < (3, 12)
+_OPERATORS: dict[str, Any] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "//": operator.floordiv,
+    "%": operator.mod, "**": operator.pow, "<<": operator.lshift, ">>": operator.rshift, "&": operator.and_,
+    "|": operator.or_, "^": operator.xor, "<": operator.lt, "<=": operator.le, "==": operator.eq,
+    "!=": operator.ne, ">": operator.gt, ">=": operator.ge, "[]": operator.getitem,
+}  # fmt: skip
+_IGNORED = "NOP RESUME PRECALL EXTENDED_ARG MAKE_CELL COPY_FREE_VARS NOT_TAKEN KW_NAMES"
+_RENAMED = {
+    "LOAD_CONST LOAD_SMALL_INT": "constant",
+    "LOAD_FAST LOAD_FAST_CHECK LOAD_FAST_BORROW LOAD_DEREF LOAD_CLOSURE": "load",
+    "STORE_FAST STORE_DEREF": "store",
+    "DELETE_FAST DELETE_DEREF": "delete",
+    "LOAD_FAST_AND_CLEAR": "shadow",
+    "LOAD_METHOD": "method",
+    "JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT": "jump",
+    "FOR_ITER": "next",
+    "POP_TOP POP_ITER POP_EXCEPT": "drop",
+    "RETURN_VALUE": "return",
+    "YIELD_VALUE": "yield",
+    "RAISE_VARARGS": "raise",
+    "GET_ITER": "iterate",
+    "UNPACK_SEQUENCE": "unpack",
+    "STORE_SUBSCR": "set_item",
+    "PUSH_EXC_INFO": "handle",
+    "CHECK_EXC_MATCH": "matches",
+}
+_NAMES = {old: new for names, new in _RENAMED.items() for old in names.split()}
+_FUNCTIONS: dict[str, tuple[Any, int]] = {
+    "UNARY_NOT": (operator.not_, 1),
+    "UNARY_NEGATIVE": (operator.neg, 1),
+    "UNARY_INVERT": (operator.invert, 1),
+    "UNARY_POSITIVE": (operator.pos, 1),
+    "TO_BOOL": (bool, 1),
+    "BINARY_SUBSCR": (operator.getitem, 2),
+}
+_FUNCTION_PARTS = {8: "closure", 4: "annotations", 2: "keyword defaults", 1: "defaults"}
+_LAST = ("jump", "return", "raise", "reraise")
+_JUMPS = ("jump", "branch", "next")
 
 
-class _LiteralInterpreter(interpreter.Interpreter):
-    """Keeps every name and copy as the bytecode has it. Numba's shortcuts there misread `x + (x := 1)`."""
+class Handler(NamedTuple):
+    offset: int
+    # How much of the stack it keeps, and whether it gets one more item below the exception.
+    depth: int
+    has_place: bool
 
-    def store(self, value: Any, name: str, redefine: bool = False) -> Any:
-        target = self.get(name)
-        self.current_block.append(ir.Assign(value, target, self.loc))
-        self.definitions[target.name].append(value)
-        return target
 
-    def get(self, name: str) -> Any:
-        return self.current_scope.get_or_define(name, self.loc)
+class Instruction(NamedTuple):
+    name: str
+    argument: Any
+    offset: int
+    line: int
+    handler: Handler | None
 
-    def _remove_unused_temporaries(self) -> None:
-        pass
-
-    def op_LOAD_CONST(self, inst: Any, res: str) -> None:
-        if isinstance(value := self.code_consts[inst.arg], frozenset | slice):  # Numba would build it.
-            self.store(ir.Const(value, self.loc), res)
-        else:
-            super().op_LOAD_CONST(inst, res)
-
-    def op_TO_BOOL(self, inst: Any, val: str, res: str) -> None:
-        function = self.store(ir.Global("bool", bool, self.loc), f"$to_bool{inst.offset}")
-        self.store(ir.Expr.call(function, (self.get(val),), (), self.loc), res)
+    @property
+    def target(self) -> int | None:
+        return (
+            None if self.name not in _JUMPS else self.argument[0] if self.name == "branch" else self.argument
+        )
 
 
 class Body:
-    def __init__(self, function: FunctionType) -> None:
-        identity, code = bytecode.FunctionIdentity.from_function(function), function.__code__
-        self.blocks = (
-            _LiteralInterpreter(identity).interpret(instructions := bytecode.ByteCode(identity)).blocks
-        )
-        self._graph = analysis.compute_cfg_from_blocks(self.blocks)
-        self.order = _forward_order(self._graph)
-        assignments = [s for label in self.order for s in self.blocks[label].body if isinstance(s, ir.Assign)]
-        self._values = {statement.target.name: statement.value for statement in assignments}
-        counts = Counter(statement.target.name for statement in assignments)
-        self.assigned_once = {name for name, count in counts.items() if count == 1} - set(
-            _shared_stores(code)
-        )
-        expressions = [value for value in self._values.values() if isinstance(value, ir.Expr)]
-        self.callees = {
-            name for each in expressions if each.op == "call" for name in self._sources(each.func)
+    """A block's label is its offset. It ends with a jump, a return or a raise."""
+
+    def __init__(self, code: CodeType) -> None:
+        instructions = _read(code)
+        self.blocks = _cut(instructions)
+        successors = {label: _successors(block) for label, block in self.blocks.items()}
+        self.order = _forward_order(successors)
+        places = {label: place for place, label in enumerate(self.order)}
+        self.loops = {
+            other for label in self.order for other in successors[label] if places[other] <= places[label]
         }
-        # A nested function finds its outer variables by name, so the tuple of them is never made.
-        closures = [each.closure for each in expressions if each.op == "make_function" and each.closure]
-        self.unused = {v.name for each in closures for v in (each, *self._values[each.name].items)}
-        self.known_false = {
-            each for block in self.blocks.values() for each in _left_of_and(block, instructions.table)
-        }
-        self.maybe_unbound = {*code.co_cellvars, *self._read_unassigned(set(code.co_varnames))}
-
-    def _sources(self, variable: Any) -> Iterator[str]:
-        seen = set()
-        while isinstance(variable, ir.Var) and variable.name not in seen:
-            seen.add(variable.name)
-            yield variable.name
-            variable = self._values.get(variable.name)
-
-    def _read_unassigned(self, names: set[str]) -> set[str]:
-        """The variables that some path reads before it assigns them."""
-        unassigned: dict[int, set[str]] = {label: set() for label in self.order}
-        found, waiting, unassigned[self.order[0]] = set(), list(reversed(self.order)), set(names)
-        while waiting:
-            now = set(unassigned[label := waiting.pop()])
-            for statement in self.blocks[label].body:
-                if isinstance(statement, ir.Del):
-                    now.add(statement.value)
-                elif isinstance(statement, ir.Assign):
-                    if isinstance(statement.value, ir.Var) and statement.value.name in now:
-                        found.add(statement.value.name)
-                    now.discard(statement.target.name)
-            for successor, _ in self._graph.successors(label):
-                if not now <= unassigned[successor]:
-                    unassigned[successor] |= now
-                    waiting.append(successor)
-        return found
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + (code.co_flags >> 2 & 1)]
+        stores = Counter([*parameters, *(each.argument for each in instructions if each.name == "store")])
+        self.assigned_once = {name for name in stores if stores[name] == 1} - set(_shared_stores(code))
+        self.deleted = {each.argument for each in instructions if each.name == "delete"}
 
 
-def _left_of_and(block: Any, instructions: Mapping[int, Any]) -> Iterator[int]:
-    """Gives the `id` of each copy that carries the left side of an `and` onward, which is used only if it is false."""
-    if not isinstance(branch := block.terminator, ir.Branch):
-        return
-    before = [each.opname for offset, each in instructions.items() if offset < branch.truebr]
-    after = (each.opname for offset, each in instructions.items() if offset >= branch.truebr)
-    if (
-        before[-1] != "JUMP_IF_FALSE_OR_POP"
-        and next(name for name in after if name != "NOT_TAKEN") != "POP_TOP"
-    ):
-        return
-    tested, assignments = {branch.cond.name}, [each for each in block.body if isinstance(each, ir.Assign)]
-    for each in reversed(assignments):
-        if each.target.name in tested and getattr(each.value, "op", "") == "call":
-            tested |= (
-                {each.value.args[0].name} if each.value.func.name.startswith(("$bool", "$to_bool")) else set()
-            )
-    for each in assignments:
-        if (
-            each.target.name.startswith("$phi")
-            and isinstance(each.value, ir.Var)
-            and each.value.name in tested
-        ):
-            yield id(each)
+body_of = functools.lru_cache(256)(Body)
 
 
-def _forward_order(graph: Any) -> list[int]:
-    """Each block comes after all that lead to it, except round a loop. Numba's `topo_order` does not ensure that."""
-    finished, seen, path = [], {graph.entry_point()}, [graph.entry_point()]
+def _read(code: CodeType) -> list[Instruction]:
+    listed, found, line = list(dis.get_instructions(code)), list[Instruction](), code.co_firstlineno
+    handlers, keywords = _handlers(code, listed), ()
+    for each in listed:
+        line = (each.positions and each.positions.lineno) or line
+        if each.opname == "KW_NAMES":
+            keywords = code.co_consts[each.arg or 0]
+        parts = list(_simplified(each))
+        if each.opname == "CALL":
+            parts, keywords = [("constant", keywords), ("call", each.arg)], ()
+        if each.opname == "MAKE_FUNCTION":
+            _drop_closure(found)
+        found += [Instruction(*part, each.offset, line, handlers.get(each.offset)) for part in parts]
+    return found
+
+
+def _drop_closure(found: list[Instruction]) -> None:
+    """A nested function finds its outer variables by name, so the tuple of them is never made."""
+    places = (at for at in reversed(range(len(found))) if found[at].name != "nothing")
+    if count := len(found[next(places)].argument.co_freevars):
+        whole, *cells = itertools.islice(places, count + 1)
+        found[whole] = found[whole]._replace(name="constant", argument=None)
+        for at in cells:
+            found[at] = found[at]._replace(name="nothing")
+
+
+def _simplified(given: dis.Instruction) -> Iterator[tuple[str, Any]]:
+    """It gives at least one, so that every offset can be jumped to."""
+    name, number, value = given.opname, given.arg or 0, given.argval
+    name = given.argrepr if name == "CALL_INTRINSIC_1" else name
+    name = name.removeprefix("INTRINSIC_").replace("_FORWARD_IF", "_IF").replace("_BACKWARD_IF", "_IF")
+    match name:
+        case _ if name in _IGNORED.split():
+            yield "nothing", None
+        case _ if name in _NAMES:
+            yield _NAMES[name], value
+        case _ if name in _FUNCTIONS:
+            yield "apply", _FUNCTIONS[name]
+        case _ if name.count("FAST") == 2:
+            first, second, _ = name.split("_FAST")
+            yield first.lower(), value[0]
+            yield second.rpartition("_")[2].lower(), value[1]
+        case "PUSH_NULL" | "RETURN_GENERATOR":
+            yield "constant", NULL
+        case "LOAD_ASSERTION_ERROR":
+            yield "constant", AssertionError
+        case "LOAD_COMMON_CONSTANT":
+            yield "constant", (AssertionError, NotImplementedError, tuple, all, any)[number]
+        case "RETURN_CONST":
+            yield from [("constant", value), ("return", None)]
+        case "LOAD_GLOBAL":
+            both = [("global", value), *[("constant", NULL)] * (number & 1)]
+            yield from both if sys.version_info >= (3, 13) else reversed(both)
+        case "LOAD_ATTR":
+            yield "method" if sys.version_info >= (3, 12) and number & 1 else "attribute", value
+        case "BINARY_OP" if given.argrepr == "+=":
+            yield "apply", (operator.iadd, 2)
+        case "BINARY_OP" if given.argrepr == "*=":
+            yield "apply", (operator.imul, 2)
+        case "BINARY_OP" if given.argrepr.removesuffix("=") in _OPERATORS:
+            yield "apply", (_OPERATORS[given.argrepr.removesuffix("=")], 2)
+        case "COMPARE_OP":
+            yield "apply", (_OPERATORS[value], 2)
+            yield from [("apply", (bool, 1))] * given.argrepr.startswith("bool")
+        case "IS_OP":
+            yield "apply", (operator.is_not if number else operator.is_, 2)
+        case "CONTAINS_OP":
+            yield from [
+                ("swap", 2),
+                ("apply", (operator.contains, 2)),
+                *[("apply", (operator.not_, 1))] * number,
+            ]
+        case "BUILD_SLICE":
+            yield "apply", (slice, number)
+        case "BINARY_SLICE":
+            yield from [("apply", (slice, 2)), ("apply", (operator.getitem, 2))]
+        case "STORE_SLICE":
+            yield from [("apply", (slice, 2)), ("set_item", None)]
+        case "POP_JUMP_IF_TRUE" | "POP_JUMP_IF_FALSE":
+            yield "branch", (value, name.endswith("TRUE"), False)
+        case "JUMP_IF_TRUE_OR_POP" | "JUMP_IF_FALSE_OR_POP":
+            yield from [("copy", 1), ("branch", (value, "TRUE" in name, True))]
+        case "POP_JUMP_IF_NONE" | "POP_JUMP_IF_NOT_NONE":
+            yield from [("constant", None), ("apply", (operator.is_, 2))]
+            yield "branch", (value, "NOT" not in name, False)
+        case "END_FOR":
+            yield "drop" if sys.version_info < (3, 13) else "nothing", None
+        case "CALL_KW":
+            yield "call", number
+        case "CALL_FUNCTION_EX":
+            yield from [("constant", NULL)] * (sys.version_info < (3, 14) and not number & 1)
+            yield "call_spread", None
+        case "MAKE_FUNCTION":
+            yield "make_function", None
+            yield from [("set_function_part", part) for bit, part in _FUNCTION_PARTS.items() if number & bit]
+        case "SET_FUNCTION_ATTRIBUTE":
+            yield "set_function_part", _FUNCTION_PARTS.get(number, "annotations")
+        case "CONVERT_VALUE":
+            yield "convert", number
+        case "FORMAT_VALUE":
+            yield from [("constant", "")] * (not number & 4)
+            yield from [("swap", 2), ("convert", number & 3), ("swap", 2), ("format", None)]
+        case "FORMAT_SIMPLE" | "FORMAT_WITH_SPEC":
+            yield from [*[("constant", "")] * (name == "FORMAT_SIMPLE"), ("format", None)]
+        case _:
+            yield name.lower(), number
+
+
+def _handlers(code: CodeType, listed: list[dis.Instruction]) -> dict[int, Handler]:
+    """Passes over those that only tidy up and raise again, such as a comprehension's."""
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+
+    def at(offset: int) -> Handler | None:
+        entry = next((each for each in entries if each.start <= offset < each.end), None)
+        if entry is None:
+            return None
+        rest = [each for each in listed if each.offset >= entry.target]
+        if rest[0].opname == "PUSH_EXC_INFO":
+            return Handler(entry.target, entry.depth, entry.lasti)
+        return at(next(each.offset for each in rest if each.opname == "RERAISE"))
+
+    return {each.offset: handler for each in listed if (handler := at(each.offset))}
+
+
+def _cut(instructions: list[Instruction]) -> dict[int, list[Instruction]]:
+    starts = {each.target for each in instructions} | {
+        each.handler.offset for each in instructions if each.handler
+    }
+    block = list[Instruction]()
+    blocks = {0: block}
+    for offset, group in itertools.groupby(instructions, lambda each: each.offset):
+        if block and (offset in starts or block[-1].name in (*_LAST, *_JUMPS)):
+            if block[-1].name not in _LAST:
+                block.append(block[-1]._replace(name="jump", argument=offset))
+            block = blocks[offset] = []
+        block += group
+    return blocks
+
+
+def _successors(block: list[Instruction]) -> set[int]:
+    handlers = {each.handler.offset for each in block if each.handler}
+    return handlers | {each.target for each in block if each.target is not None}
+
+
+def _forward_order(successors: dict[int, set[int]]) -> list[int]:
+    """Each block comes after all that lead to it, except round a loop."""
+    finished, seen, path = [], {0}, [0]
     while path:
-        if onward := [label for label, _ in graph.successors(path[-1]) if label not in seen]:
+        if onward := successors[path[-1]] - seen:
             seen.add(max(onward))
             path.append(max(onward))
         else:

@@ -1,5 +1,6 @@
 """Calls that are not inlined, and how job code's values reach the toolkit."""
 
+import functools
 import inspect
 from types import FunctionType
 from typing import Any
@@ -11,14 +12,21 @@ from hadoop_gpu.kernels.compiler.checked import (
     complex_numbers,
     floats,
     integers,
+    lists,
     rows,
+    scratch,
     sequences,
+    splits,
     strings,
+    text_methods,
     tuples,
 )
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Refusal, Value, number
-from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, is_text, kinds_of, spell
-from hadoop_gpu.kernels.compiler.checked.objects import is_object
+from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I1, Either, is_text, kinds_of, spell
+from hadoop_gpu.kernels.compiler.checked.objects import Sequence, is_none, is_object
+
+# A list keeps a value with its tag.
+_TAKE_ANY_TYPE = ("append", "insert")
 
 
 def spreading(operation: Operation, place: int = -1) -> Operation:
@@ -45,7 +53,7 @@ def call_operation(
             raise Refusal(f"{name}(): {error}") from None
         return operation(emitter, *values[:count], **named)
 
-    return emitter.each(run, *values)
+    return run(emitter, *values) or emitter.none() if name in _TAKE_ANY_TYPE else emitter.each(run, *values)
 
 
 def call(
@@ -53,13 +61,13 @@ def call(
 ) -> Value | None:
     """A string names a method of the first value. The last values are the keywords'."""
     if isinstance(callee, str):
-        if isinstance(values[0].type, types.Optional) or len(kinds_of(values[0].type)) > 1:
+        if emitter.has_cases(values[0]):
             return emitter.each(lambda e, one: call(callee, keywords, e, one, *values[1:]), values[0])
-        if hasattr(strings.BYTES if is_text(values[0].type) else values[0].type, f"call_{callee}"):
+        if callee == "count" and spell(values[0].type) != "`out`":
+            values = tuple(strings.from_name(emitter, value) for value in values)
+        if operation := _operation_for(values[0], callee):
             holder = strings.holder_of(emitter, values[0], callee)
-            return call_operation(
-                callee, getattr(holder.type, f"call_{callee}"), keywords, emitter, holder, *values[1:]
-            )
+            return call_operation(callee, operation, keywords, emitter, holder, *values[1:])
         if callee == "emit" and hasattr(getattr(values[0].type, "instance_class", None), "emits"):
             if len(values) != len(keywords) + 1 or not keywords:
                 raise Refusal(
@@ -70,6 +78,11 @@ def call(
         if (callee, values[0].kind, len(values)) == ("conjugate", complex, 1):
             real, imaginary = emitter.parts(values[0].llvm)
             return complex_numbers.of_parts(emitter, real, floats.negated(emitter, imaginary))
+    if any(
+        isinstance(getattr(value.type, "type", value.type), Either) or hasattr(value.type, "cases")
+        for value in values
+    ):
+        return emitter.each(functools.partial(call, callee, keywords), *values)
     function = _method(values[0], callee) if isinstance(callee, str) else callee
     if isinstance(callee, str) and isinstance(values[0].type, types.Array) and values[1:]:
         raise Refusal(f"in job code, `{callee}` takes no axis or other argument")
@@ -95,6 +108,16 @@ def call(
     return tuples.as_python(emitter, emitter.call_compiled(emitter.callees.compiled(function, ()), given))
 
 
+def _operation_for(holder: Value, name: str) -> Operation | None:
+    if is_text(holder.type) or isinstance(holder.type, strings.Text):
+        return text_methods.METHODS.get(name) or splits.METHODS.get(name)
+    if type(holder.type) in (types.Tuple, types.UniTuple):
+        return {"index": lists.index_of, "count": lists.count_of}.get(name)
+    if isinstance(holder.type, Sequence) and not holder.type.is_mutable and name in lists.CHANGES:
+        raise Refusal(lists.UNCHANGEABLE)
+    return getattr(holder.type, f"call_{name}", None)
+
+
 def _method(holder: Value, name: str) -> FunctionType:
     methods: dict[str, Any] = {}
     if isinstance(holder.type, types.BaseNamedTuple):
@@ -105,7 +128,9 @@ def _method(holder: Value, name: str) -> FunctionType:
         return methods[name]
     if spell(holder.type) == "`out`":
         raise Refusal(f"`out` has `emit` and `count`, but no `{name}`")
-    raise Refusal(f"{spell(holder.type)} has no method `{name}` in job code")
+    raise Refusal(
+        f"{spell(holder.type)} has no method `{name}` in job code", faults.NONE_ATTRIBUTE * is_none(holder)
+    )
 
 
 def _present(emitter: Emitter, value: Value, callee: FunctionType | str) -> Value:
@@ -118,6 +143,8 @@ def _present(emitter: Emitter, value: Value, callee: FunctionType | str) -> Valu
         return tuples.build(
             emitter, *(_present(emitter, item, callee) for item in tuples.items(emitter, value))
         )
+    if isinstance(value.type, Either):
+        return emitter.each(lambda emitter, one: _present(emitter, one, callee), value)
     if value.type == strings.STR and callee == "emit":
         return strings.as_array(emitter, *emitter.parts(value.llvm))
     if is_object(value):
@@ -145,5 +172,7 @@ def boxed(makes_buffer: bool, emitter: Emitter, *result: Value) -> Value:
     if makes_buffer and any(array.type.mutable for array in sequences.arrays_in(emitter, whole)):
         raise Refusal("a method, or a function that is called with *, cannot return a buffer")
     if result and not kinds_of(result[0].type):
-        strings.forbid_new_text(emitter)
+        scratch.require_unused(emitter)
+        if any(word in str(result[0].type) for word in ("the parts of", "a loop over", "iter")):
+            emitter.require(I1(0), faults.LONG_TEXT)  # Its cells end with this function.
     return whole

@@ -42,7 +42,7 @@ class Decimal(Object):
     def key(self) -> Any:
         return self.precision, self.scale, self.may_be_int, str(self.value)
 
-    def unify(self, context: Any, other: Any) -> Any:
+    def merged(self, context: Any, other: Any) -> Any:
         if not (other := _as_decimal(other)):
             return None
         scale = _UNKNOWN if _UNKNOWN in (self.scale, other.scale) else max(self.scale, other.scale)
@@ -50,7 +50,7 @@ class Decimal(Object):
         return Decimal(whole + scale, scale, self.may_be_int or other.may_be_int)
 
     def can_convert_from(self, context: Any, other: Any) -> Any:
-        return Conversion.safe if self.unify(context, other) == self else None
+        return Conversion.safe if self.merged(context, other) == self else None
 
     def binary(self, emitter: Emitter, function: Any, a: Value, b: Value) -> Value | None:
         if function in integers.COMPARISONS and float in (a.kind, b.kind):
@@ -139,12 +139,10 @@ class Decimal(Object):
 def _as_decimal(kind: Any) -> Decimal | None:
     if isinstance(kind, Decimal):
         return kind
-    if len(kinds := kinds_of(kind)) != 1 or kinds[0] not in PYTHON_INTEGERS:
+    if not (kinds := kinds_of(kind)) or not set(kinds) <= {*PYTHON_INTEGERS}:
         return None
     digits = (
-        len(str(abs(kind.literal_value)))
-        if isinstance(kind, types.IntegerLiteral)
-        else 19 + (kinds[0] is Long)
+        len(str(abs(kind.literal_value))) if isinstance(kind, types.IntegerLiteral) else 19 + (Long in kinds)
     )
     return Decimal(digits, 0, may_be_int=True)
 

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from llvmlite import ir
@@ -15,12 +15,13 @@ from hadoop_gpu.kernels.compiler.checked.kinds import (
     I8,
     I32,
     I64,
-    PYTHON_INTEGERS,
     STORAGE,
+    Either,
     Long,
     Number,
     kinds_of,
     number_type,
+    place_among,
     spell,
 )
 from hadoop_gpu.kernels.compiler.messages import refusal
@@ -28,6 +29,10 @@ from hadoop_gpu.kernels.compiler.messages import refusal
 
 class Refusal(Exception):
     """An operation does not take these types. If a variable only sometimes has them, those records are bad ones."""
+
+    def __init__(self, text: str, reason: int = 0) -> None:
+        super().__init__(text)
+        self.reason = reason or (faults.NONE if re.search(r"\bNone\b", text) else faults.WRONG_TYPE)
 
 
 class Value(NamedTuple):
@@ -85,6 +90,10 @@ class Emitter:
     """
 
     callees: Callees
+    # Whether the operation is seeing one case of an `Either`.
+    is_varied = False
+    # Inside `try`: the block at which the operation ends, with the status in `fault_cell`.
+    _caught_at: Any = None
 
     def __init__(self, context: Any, builder: Any, place: int = 0, is_masked: bool = False) -> None:
         self.context, self.builder, self.place, self.is_masked = context, builder, place, is_masked
@@ -93,7 +102,52 @@ class Emitter:
 
     def require(self, condition: Any, reason: int) -> None:
         with cgutils.if_unlikely(self.builder, self.builder.not_(condition)):
-            self.builder.ret(I32(self.place * faults.PLACE + reason))
+            self.stop(reason)
+
+    def stop(self, reason: int) -> None:
+        """Ends the block with a fault."""
+        if self._caught_at and reason in faults.EXACT:
+            self.builder.store(I32(self.place * faults.PLACE + reason), self.fault_cell)
+            self.builder.branch(self._caught_at)
+            return
+        is_in_doubt = self._caught_at and reason not in faults.FOR_INTERPRETER
+        self.builder.ret(I32(self.place * faults.PLACE + (faults.IN_TRY if is_in_doubt else reason)))
+
+    def _pass_on(self, status: Any) -> None:
+        """As `stop`, for a status that is known only at run time."""
+        builder = self.builder
+        if self._caught_at:
+            with builder.if_then(self.is_among(status, faults.EXACT)):
+                builder.store(status, self.fault_cell)
+                builder.branch(self._caught_at)
+            in_doubt = I32(self.place * faults.PLACE + faults.IN_TRY)
+            status = builder.select(self.is_among(status, faults.FOR_INTERPRETER), status, in_doubt)
+        builder.ret(status)
+
+    def is_among(self, status: Any, reasons: Iterable[int]) -> Any:
+        builder, mask = self.builder, sum(1 << reason - faults.RAISED for reason in reasons)
+        bit = builder.sub(builder.zext(builder.and_(status, I32(faults.PLACE - 1)), I64), I64(faults.RAISED))
+        is_set = builder.trunc(builder.lshr(I64(mask), builder.and_(bit, I64(63))), I1)
+        return builder.and_(is_set, builder.icmp_unsigned("<", bit, I64(64)))
+
+    @property
+    def fault_cell(self) -> Any:
+        known = vars(self.builder.function)
+        return known.get("fault") or known.setdefault("fault", cgutils.alloca_once(self.builder, I32))
+
+    def guarded(self, operation: "Operation", *values: Value) -> Value:
+        """Runs an operation inside `try`. Its result means nothing if it leaves a status in `fault_cell`."""
+        builder, self._caught_at = self.builder, self.builder.append_basic_block()
+        builder.store(I32(0), self.fault_cell)
+        result = operation(self, *values) or self.none()
+        finished = builder.block
+        builder.branch(self._caught_at)
+        builder.position_at_end(self._caught_at)
+        joined = builder.phi(result.llvm.type)
+        for block in builder.function.blocks:
+            if block.terminator and self._caught_at in block.terminator.operands:
+                joined.add_incoming(result.llvm if block is finished else result.llvm.type(None), block)
+        return Value(result.type, joined)
 
     def forbid(self, condition: Any, reason: int) -> None:
         self.require(self.builder.not_(condition), reason)
@@ -115,7 +169,7 @@ class Emitter:
         status, result = self.callees.call(self.context, builder, compiled, signature, arguments)
         with cgutils.if_unlikely(builder, status.is_error):
             has_no_line = builder.icmp_unsigned("<", status.code, I32(faults.PLACE))
-            builder.ret(
+            self._pass_on(
                 builder.add(status.code, builder.select(has_no_line, I32(self.place * faults.PLACE), I32(0)))
             )
         return Value(signature.return_type, result)
@@ -168,6 +222,30 @@ class Emitter:
             signature.return_type, self.context.get_function(known, signature)(self.builder, arguments)
         )
 
+    def rehearsed(self, operation: "Operation", *values: Value) -> Any:
+        """The type of the operation's result. No code is written."""
+        return _rehearse(self.typing, operation, [value.type for value in values], self.callees)
+
+    def only_if(self, condition: Any, then: Callable[[], Value | None]) -> Value:
+        """If the condition does not hold, the value is all zeros."""
+        builder = self.builder
+        before, inside, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch(condition, inside, after)
+        builder.position_at_end(inside)
+        try:
+            value = then() or self.none()
+        except Refusal:  # A refused case is still compiled, as a fault.
+            builder.branch(after)
+            builder.position_at_end(after)
+            raise
+        inside = builder.block
+        builder.branch(after)
+        builder.position_at_end(after)
+        joined = builder.phi(value.llvm.type)
+        joined.add_incoming(value.llvm, inside)
+        joined.add_incoming(value.llvm.type(None), before)
+        return Value(value.type, joined)
+
     def choose(self, condition: Any, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         return self.branches([(condition, then), (None, otherwise)])
 
@@ -192,12 +270,16 @@ class Emitter:
                         ir.IRBuilder(block).ret(I32(self.place * faults.PLACE + faults.WRONG_TYPE))
                     ends = []
                 refusals.append(error)
-                reason = faults.NONE if re.search(r"\bNone\b", str(error)) else faults.WRONG_TYPE
-                builder.ret(I32(self.place * faults.PLACE + reason))
+                self.stop(error.reason)
             builder.position_at_end(rest)
-        if not ends:
-            raise refusals[-1]
-        result = self.unified([value for value, _ in ends])
+        try:
+            if not ends:
+                raise refusals[-1]
+            result = self.unified([value for value, _ in ends])
+        except Refusal:
+            for _, block in ends:
+                ir.IRBuilder(block).ret(I32(self.place * faults.PLACE + faults.WRONG_TYPE))
+            raise
         joined = builder.phi(self.context.get_value_type(result))
         for value, block in ends:
             builder.position_at_end(block)
@@ -211,6 +293,7 @@ class Emitter:
         for place, value in enumerate(values):
             if cases := self._cases(value):
                 before, after = values[:place], values[place + 1 :]
+                self.is_varied |= isinstance(value.type, Either) or hasattr(value.type, "cases")
                 return self.branches(
                     [
                         (test, functools.partial(self.each, operation, *before, one, *after))
@@ -220,6 +303,10 @@ class Emitter:
                 )
         return operation(self, *values) or self.none()
 
+    def has_cases(self, value: Value) -> bool:
+        kind = value.type
+        return isinstance(kind, types.Optional | Either) or hasattr(kind, "cases") or len(kinds_of(kind)) > 1
+
     def _cases(self, value: Value) -> list[tuple[Any, Value]]:
         if isinstance(value.type, types.Optional):
             optional = self.context.make_helper(self.builder, value.type, value.llvm)
@@ -227,12 +314,17 @@ class Emitter:
                 (self.builder.not_(optional.valid), self.none()),
                 (None, Value(value.type.type, optional.data)),
             ]
-        if len(kinds := kinds_of(value.type)) < 2:
+        if hasattr(value.type, "cases"):
+            return value.type.cases(self, value)  # type: ignore[no-any-return,unused-ignore]
+        members = getattr(value.type, "choices", None) or [
+            number_type([kind]) for kind in kinds_of(value.type)
+        ]
+        if len(members) < 2:
             return []
         tag, *parts = self.parts(value.llvm)
         return [
-            (self.builder.icmp_signed("==", tag, I8(place)), number(kind, part))
-            for place, (kind, part) in enumerate(zip(kinds, parts, strict=True))
+            (self.builder.icmp_signed("==", tag, I8(place)), Value(kind, part))
+            for place, (kind, part) in enumerate(zip(members, parts, strict=True))
         ]
 
 
@@ -249,7 +341,7 @@ def widen(context: Any, builder: Any, narrow: Any, wide: Number, llvm: Any) -> A
         if kind not in wide.kinds:
             if kind is bool:
                 part = builder.zext(part, I64)
-            kind = next(kind for kind in wide.kinds if kind in PYTHON_INTEGERS)
+            kind = next(kind for kind in wide.kinds if kind in (int, Long))
             if kind is Long:
                 part = emitter.pack(part, builder.icmp_signed("<", part, I64(0)), I1(0))
         if len(wide.kinds) == 1:
@@ -258,6 +350,37 @@ def widen(context: Any, builder: Any, narrow: Any, wide: Number, llvm: Any) -> A
         return Value(wide, emitter.pack(I8(wide.kinds.index(kind)), *parts))
 
     return Emitter(context, builder).each(put, Value(narrow, llvm)).llvm
+
+
+def widen_to_either(context: Any, builder: Any, narrow: Any, wide: Either, llvm: Any) -> Any:
+    def put(emitter: Emitter, value: Value) -> Value:
+        place = place_among(emitter.typing, wide.choices, types.unliteral(value.type))
+        assert place is not None
+        part, whole = emitter.cast(value, wide.choices[place]).llvm, context.get_value_type(wide)(None)
+        return Value(wide, builder.insert_value(builder.insert_value(whole, I8(place), 0), part, place + 1))
+
+    emitter, value = Emitter(context, builder), Value(narrow, llvm)
+    if not isinstance(narrow, Either):
+        return put(emitter, value).llvm
+    return emitter.branches(
+        [(test, functools.partial(put, emitter, one)) for test, one in emitter._cases(value)]
+    ).llvm
+
+
+def _rehearse(
+    typing: Any,
+    operation: Operation,
+    operands: Sequence[Any],
+    callees: Any,
+    place: int = 0,
+    is_masked: bool = False,
+) -> Any:
+    scratch = ir.IRBuilder(
+        ir.Function(ir.Module(), ir.FunctionType(I32, []), "rehearsal").append_basic_block()
+    )
+    rehearsal = Emitter(registry.cpu_target.target_context, scratch, place, is_masked)
+    rehearsal.typing, rehearsal.is_rehearsal, rehearsal.callees = typing, True, callees
+    return (operation(rehearsal, *map(rehearsal.undefined, operands)) or rehearsal.none()).type
 
 
 def lowering(
@@ -274,13 +397,8 @@ def lowering(
         emitter.callees = callees
         return operation(emitter, *map(Value, operands, values)) or emitter.none()
 
-    scratch = ir.IRBuilder(
-        ir.Function(ir.Module(), ir.FunctionType(I32, []), "rehearsal").append_basic_block()
-    )
-    rehearsal = Emitter(registry.cpu_target.target_context, scratch, place, is_masked)
-    rehearsal.typing, rehearsal.is_rehearsal = typing, True
     try:
-        result = run(rehearsal, [rehearsal.undefined(operand).llvm for operand in operands]).type
+        result = _rehearse(typing, operation, operands, callees, place, is_masked)
     except Refusal as error:
         raise refusal(str(error)) from None
     return (

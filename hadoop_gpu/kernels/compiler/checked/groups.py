@@ -1,17 +1,13 @@
 """The rows of one key, as a reducer reads them."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
-from numba import types
-from numba.cpython import slicing
-
 from hadoop_gpu.kernels import faults
-from hadoop_gpu.kernels.compiler.checked import tuples
+from hadoop_gpu.kernels.compiler.checked import lists
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Value
 from hadoop_gpu.kernels.compiler.checked.kinds import I64
-from hadoop_gpu.kernels.compiler.checked.objects import Object, Sequence
+from hadoop_gpu.kernels.compiler.checked.objects import Sequence
 from hadoop_gpu.kernels.compiler.checked.rows import Row
 from hadoop_gpu.kernels.datatypes import Fields
 
@@ -20,6 +16,7 @@ class Group(Sequence):
     """Its words are the address of a directory, its first row, its number of rows, and the step between them."""
 
     words, words_if_empty = 4, (0, 0, 0, 1)
+    uses_scratch = False
 
     def __init__(self, columns: Fields) -> None:
         self.columns = columns
@@ -44,37 +41,13 @@ class Group(Sequence):
 
         return builder.select(builder.icmp_unsigned("<", index, size), index, size), found
 
-    def item(self, emitter: Emitter, value: Value, index: Value) -> Value:
-        if not isinstance(index.type, types.SliceType):
-            return super().item(emitter, value, index)
+    def sliced(self, emitter: Emitter, value: Value, part: Value) -> Value:
         builder, (directory, first, size, stride) = emitter.builder, emitter.parts(value.llvm)
-        part = emitter.context.make_helper(builder, index.type, index.llvm)
-        slicing.fix_slice(builder, part, size)
-        start = builder.add(first, builder.mul(part.start, stride))
-        length = slicing.get_slice_length(builder, part)
-        return self.make(emitter, directory, start, length, builder.mul(stride, part.step))
-
-
-class Zipped(Object):
-    """Its words are those of its groups."""
-
-    def __init__(self, groups: tuple[Group, ...]) -> None:
-        self.groups, self.words = groups, Group.words * len(groups)
-        super().__init__("a zip of rows")
-
-    @property
-    def key(self) -> Any:
-        return tuple(each.key for each in self.groups)
-
-    def step(self, emitter: Emitter, value: Value, at: Any, count: Any) -> tuple[Value, Any, Any]:
-        words = iter(emitter.parts(value.llvm))
-        own = [each.make(emitter, *(next(words) for _ in range(Group.words))) for each in self.groups]
-        rows, are_there, onward = zip(
-            *(each.type.step(emitter, each, at, count) for each in own), strict=True
+        start, length, step = lists.bounds(emitter, part, size)
+        return self.make(
+            emitter,
+            directory,
+            builder.add(first, builder.mul(start, stride)),
+            length,
+            builder.mul(stride, step),
         )
-        return tuples.build(emitter, *rows), functools.reduce(emitter.builder.and_, are_there), onward[0]
-
-
-def zipped(emitter: Emitter, groups: list[Value]) -> Value:
-    words = [word for each in groups for word in emitter.parts(each.llvm)]
-    return Zipped(tuple(each.type for each in groups)).make(emitter, *words)

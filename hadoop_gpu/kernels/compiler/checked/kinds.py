@@ -1,6 +1,6 @@
 """The types of job code's numbers.
 
-Python's `int` and `bool` are Numba's int64 and boolean. Every other number is a `Number`, and so is a variable that
+Python's `int` is Numba's int64. Every other number is a `Number`, and so is a variable that
 holds different kinds at different times: it then carries a tag, so that an integer is never rounded into a float.
 """
 
@@ -65,6 +65,59 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, number, ir.LiteralStructType([I8, *parts]) if parts[1:] else parts[0])
 
 
+class Either(types.Type):
+    """A variable that holds values of several types, which are not all numbers. It carries a tag too."""
+
+    def __init__(self, members: tuple[Any, ...]) -> None:
+        self.choices = members
+        super().__init__(" or ".join(map(spell, members)))
+
+    @property
+    def key(self) -> Any:
+        return self.choices
+
+    @property
+    def mangling_args(self) -> Any:
+        return "Either", self.choices
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return either(context, self, other)
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if self.unify(context, other) == self else None
+
+
+@register_model(Either)
+class _EitherModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Either) -> None:
+        parts = [manager.lookup(member).get_value_type() for member in kind.choices]
+        super().__init__(manager, kind, ir.LiteralStructType([I8, *parts]))
+
+
+def either(context: Any, *kinds: Any) -> Any:
+    """The type that holds all of them, or None if one cannot be a member."""
+    members: list[Any] = []
+    for kind in (types.unliteral(each) for given in kinds for each in getattr(given, "choices", [given])):
+        if not (kinds_of(kind) or hasattr(kind, "words") or isinstance(kind, types.BaseTuple | types.Array)):
+            return None
+        place = place_among(context, members, kind)
+        members.append(kind if place is None else _merged(context, members.pop(place), kind))
+    members.sort(key=lambda each: (str(each), repr(each.key)))
+    return Either(tuple(members)) if members[1:] else members[0]
+
+
+def place_among(context: Any, members: Iterable[Any], kind: Any) -> int | None:
+    """That of the member which has one type with the kind, with no tag to tell them apart."""
+    return next((at for at, each in enumerate(members) if _merged(context, each, kind) is not None), None)
+
+
+def _merged(context: Any, a: Any, b: Any) -> Any:
+    objects = [(one, other) for one, other in ((a, b), (b, a)) if hasattr(one, "merged")]
+    if a == b or not objects:
+        return context.unify_pairs(a, b)
+    return next((each for one, other in objects if (each := one.merged(context, other)) is not None), None)
+
+
 class _Unsettled(types.Opaque):
     """The result of an operation that does not take its operands' types, as far as they are known."""
 
@@ -86,11 +139,11 @@ def kinds_of(numba_type: Any) -> tuple[type, ...]:
 
 
 def number_type(kinds: Iterable[type]) -> Any:
-    """The widest of Python's integer kinds stands for the narrower ones."""
+    """A `Long` stands for an `int` too. Numba's own boolean is not used, as it would turn True into 1."""
     wanted = set(kinds)
-    wanted -= {*[kind for kind in PYTHON_INTEGERS if kind in wanted][:-1]}
-    if wanted in ({bool}, {int}):
-        return types.boolean if bool in wanted else types.int64
+    wanted -= {int} if Long in wanted else set()
+    if wanted == {int}:
+        return types.int64
     return Number(tuple(kind for kind in STORAGE if kind in wanted))
 
 
@@ -106,10 +159,14 @@ def spell(numba_type: Any) -> str:
         return "text"
     if isinstance(numba_type, types.BaseNamedTuple):
         name = numba_type.instance_class.__name__
-        return {"Output": "`out`", "NamedOutput": "`out`", "Cased": "the result of hg.lower or hg.upper"}.get(
-            name, name
-        )
+        return {
+            "Output": "`out`",
+            "NamedOutput": "`out`",
+            "Zip": "an iterator",
+            "Cased": "the result of hg.lower or hg.upper",
+        }.get(name, name)
     names = {types.Array: "an array", types.BaseTuple: "a tuple", types.NoneType: "None"}
+    names |= {types.RangeType: "a range", types.IteratorType: "an iterator", types.SliceType: "a slice"}
     return next((name for kind, name in names.items() if isinstance(numba_type, kind)), str(numba_type))
 
 

@@ -19,10 +19,12 @@ from hadoop_gpu.kernels.compiler.checked import (
     floats,
     gamma,
     integers,
+    lists,
     moments,
     numpy_numbers,
     sequences,
     strings,
+    text_methods,
     tuples,
 )
 from hadoop_gpu.kernels.compiler.checked.emitter import (
@@ -81,6 +83,10 @@ def _whole(rounding: str) -> Callable[..., Value]:
         return floats.to_integer(emitter, c_function(emitter, rounding, x) if rounding else x)
 
     return convert
+
+
+def _int(emitter: Emitter, value: Value, base: Value | None = None) -> Value:
+    return _whole("")(emitter, value) if base is None else text_methods.integer_in(emitter, value, base)
 
 
 @by_kind
@@ -283,15 +289,25 @@ def _ufunc_extreme(beats: Any) -> Callable[..., Value]:
 
 def is_instance(classes: Any, emitter: Emitter, value: Value) -> Value:
     def test(emitter: Emitter, value: Value) -> Value:
-        if not value.kind or bool in (classes if isinstance(classes, tuple) else [classes]):
-            raise Refusal("in job code, isinstance tells only integers from floats")
-        return number(bool, I1(issubclass(int if value.kind is Long else value.kind, classes)))
+        own = {strings.STR: str, strings.BYTES: bytes, types.none: type(None)}.get(
+            strings.wrapped(emitter, value).type
+        )
+        own = own or value.kind or getattr(value.type, "python_class", None)
+        if tuples.is_tuple(value):
+            own = getattr(value.type, "instance_class", tuple)
+        if own is None or getattr(value.type, "mutable", False):
+            raise not_for("isinstance", value)
+        return number(bool, I1(issubclass(int if own is Long else own, classes)))
 
     return emitter.each(test, value)
 
 
 def _fail(emitter: Emitter, reason: Value) -> None:
     emitter.require(I1(0), reason.literal or 0)
+
+
+def require_fresh(emitter: Emitter, is_fresh: Value) -> None:
+    emitter.require(emitter.builder.icmp_signed("!=", is_fresh.llvm, I64(0)), faults.USED_GENERATOR)
 
 
 def negation(operation: Operation) -> Operation:
@@ -326,7 +342,13 @@ OPERATIONS: dict[Any, Operation] = {
     operator.contains: sequences.contains,
     operator.getitem: sequences.get_item,
     bool: truth,
-    int: _whole(""),
+    int: _int,
+    ord: text_methods.code_of,
+    chr: text_methods.character,
+    operator.index: integers.index,
+    operator.setitem: sequences.set_item,
+    operator.iadd: functools.partial(lists.in_place, operator.add),
+    operator.imul: functools.partial(lists.in_place, operator.mul),
     float: _float,
     complex: _complex,
     round: _round,

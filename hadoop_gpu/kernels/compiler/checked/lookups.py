@@ -20,6 +20,8 @@ _DIRECTORY, _ROWS, _TABLES = range(3)
 class Lookup(Object):
     """Its word is the address of its description."""
 
+    uses_scratch = False
+
     def __init__(self, shape: TableShape) -> None:
         self.shape = shape
         super().__init__(f"a {shape.form.split()[0]}")
@@ -38,8 +40,8 @@ class Lookup(Object):
     def truth(self, emitter: Emitter, value: Value) -> Any:
         return emitter.builder.icmp_signed("!=", _word(emitter, value, _ROWS), I64(0))
 
-    def contains(self, emitter: Emitter, value: Value, key: Value) -> Value:
-        return number(bool, _is_found(emitter, self._row_of(emitter, value, key)))
+    def contains(self, emitter: Emitter, value: Value, key: Value) -> Any:
+        return _is_found(emitter, self._row_of(emitter, value, key))
 
     def item(self, emitter: Emitter, value: Value, index: Value) -> Value:
         row = self._row_of(emitter, value, index)

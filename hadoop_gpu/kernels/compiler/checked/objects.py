@@ -9,17 +9,16 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.core.typeconv import Conversion
 from numba.extending import models, register_model
 
 from hadoop_gpu.kernels import faults
-from hadoop_gpu.kernels.compiler.checked import integers, tuples
+from hadoop_gpu.kernels.compiler.checked import integers
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, not_for, number
-from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, spell
+from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, either, spell
 
 CANNOT_ALLOCATE = (
-    "job code cannot allocate arrays, lists, sets or dicts, or format strings; use a tuple or hg.buffer"
+    "job code cannot allocate or change arrays, sets or dicts; use a list, hg.buffer, or a global dict or set"
 )
 
 
@@ -27,6 +26,8 @@ class Object(types.Type):
     """A method of job code's named `x` is one named `call_x` here, which takes the emitter and the value first."""
 
     words = 1
+    # Whether a value may point into the scratch space, and whether job code can change it.
+    uses_scratch, is_mutable = True, False
 
     def __init_subclass__(cls) -> None:
         register_model(cls)(_Model)
@@ -35,6 +36,13 @@ class Object(types.Type):
     def mangling_args(self) -> Any:
         """Types that differ only in their columns have one name, and must not give a function one symbol."""
         return type(self).__name__, (hashlib.sha256(repr(self.key).encode()).hexdigest()[:16],)
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return either(context, self, other)
+
+    def merged(self, context: Any, other: Any) -> Any:
+        """The type that holds both without a tag, if there is one."""
+        return None
 
     def make(self, emitter: Emitter, *words: Any) -> Value:
         return Value(self, emitter.pack(*words))
@@ -52,6 +60,16 @@ class Object(types.Type):
 
     def attribute(self, emitter: Emitter, value: Value, name: str) -> Value:
         raise Refusal(f"{spell(self)} has no `{name}` in job code")
+
+    def contains(self, emitter: Emitter, value: Value, wanted: Value) -> Any:
+        raise not_for("`in`", value)
+
+    def spelled(self, emitter: Emitter, value: Value, how: str) -> Value:
+        """What `str`, `repr` or `ascii` gives, for "s", "r" or "a"."""
+        raise Refusal(f"job code cannot make text of {spell(self)}; format its parts, or emit it as a field")
+
+    def formatted(self, emitter: Emitter, value: Value, specification: str) -> Value:
+        raise Refusal(f"job code cannot format {spell(self)} as {specification!r}")
 
     def item(self, emitter: Emitter, value: Value, index: Value) -> Value:
         raise not_for("indexing", value)
@@ -75,18 +93,14 @@ class Sequence(Object):
 
     # Whether it is the type of `[]`, which one variable may hold beside any other sequence.
     is_always_empty = False
-    words_if_empty: tuple[int, ...]
+    words_if_empty: tuple[int, ...] = ()
 
-    def unify(self, context: Any, other: Any) -> Any:
-        return self if isinstance(other, Sequence) and other.is_always_empty else None
+    def merged(self, context: Any, other: Any) -> Any:
+        is_empty = isinstance(other, Sequence) and other.is_always_empty and not other.is_mutable
+        return self if is_empty and self.words_if_empty else None
 
     def can_convert_from(self, context: Any, other: Any) -> Any:
-        return self.unify(context, other) and Conversion.safe
-
-    def call_append(self, *_: Any) -> Value:
-        raise Refusal(CANNOT_ALLOCATE)
-
-    call_extend = call_append
+        return self.merged(context, other) and Conversion.safe
 
     def walk(self, emitter: Emitter, value: Value, index: Any) -> tuple[Any, Callable[[], Value]]:
         """Returns the index and what gives that item. If there are too few, it returns their number first."""
@@ -107,6 +121,7 @@ class Sequence(Object):
             lambda: number(int, builder.add(given.llvm, self.unary(emitter, len, value).llvm)),
             lambda: given,
         ).llvm
+        emitter.require(builder.icmp_signed(">=", place, I64(0)), faults.INDEX)
         reached, found = self.walk(emitter, value, place)
         emitter.require(builder.icmp_signed("==", reached, place), faults.INDEX)
         return found()
@@ -116,53 +131,12 @@ def widen_empty(context: Any, builder: Any, empty: Sequence, wider: Sequence, ll
     return Emitter(context, builder).pack(*map(I64, wider.words_if_empty))
 
 
-class Loop(Object):
-    """Its words are the addresses of its place and its count, its first number, and then the object's."""
-
-    def __init__(self, over: Object, is_numbered: bool) -> None:
-        self.over, self.is_numbered, self.words = over, is_numbered, 3 + over.words
-        super().__init__(f"a {'numbered ' * is_numbered}loop over {over}")
-
-    @property
-    def key(self) -> Any:
-        return self.name, self.over.key
-
-    @staticmethod
-    def start(emitter: Emitter, value: Value, first: Any = None) -> Value:
-        if isinstance(value.type, Loop):
-            if first is None:
-                return value
-            if value.type.is_numbered:
-                raise not_for("enumerate", value)
-            # It goes on from the same place, and counts from here.
-            place, counter, _, *words = emitter.parts(value.llvm)
-            count = emitter.builder.load(emitter.builder.inttoptr(counter, I64.as_pointer()))
-            return Loop(value.type.over, True).make(
-                emitter, place, counter, emitter.builder.sub(first, count), *words
-            )
-        cells = [cgutils.alloca_once_value(emitter.builder, I64(0)) for _ in range(2)]
-        addresses = [emitter.builder.ptrtoint(cell, I64) for cell in cells]
-        words = [*addresses, I64(0) if first is None else first, *emitter.parts(value.llvm)]
-        return Loop(value.type, first is not None).make(emitter, *words)
-
-    def advance(self, emitter: Emitter, loop: Value) -> Value:
-        builder, (*addresses, first), words = (
-            emitter.builder,
-            emitter.parts(loop.llvm)[:3],
-            emitter.parts(loop.llvm)[3:],
-        )
-        place, counter = (builder.inttoptr(address, I64.as_pointer()) for address in addresses)
-        count = builder.load(counter)
-        item, is_there, onward = self.over.step(
-            emitter, self.over.make(emitter, *words), builder.load(place), count
-        )
-        builder.store(onward, place)
-        builder.store(builder.add(count, I64(1)), counter)
-        if self.is_numbered:
-            item = tuples.build(emitter, number(int, builder.add(first, count)), item)
-        pair = emitter.context.make_helper(builder, kind := types.Pair(item.type, types.boolean))
-        pair.first, pair.second = item.llvm, is_there
-        return Value(kind, pair._getvalue())
+def within(emitter: Emitter, index: Value, size: Any) -> Any:
+    """The index counted from the start."""
+    builder, given = emitter.builder, integers.index(emitter, index).llvm
+    place = builder.select(builder.icmp_signed("<", given, I64(0)), builder.add(given, size), given)
+    emitter.require(builder.icmp_unsigned("<", place, size), faults.INDEX)
+    return place
 
 
 def is_object(value: Value) -> bool:

@@ -129,10 +129,19 @@ def _on_others(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:
 
 
 def _on_objects(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:
+    if (
+        function in (operator.eq, operator.ne)
+        and strings.STR in (a.type, b.type)
+        and (a.kind or b.kind)
+        and emitter.is_varied
+    ):
+        return number(bool, I1(function is operator.ne))
     for own in (value.type for value in (a, b) if is_object(value)):
         if result := own.binary(emitter, function, a, b):
             return result
     hint = ""
+    if function is operator.mod and isinstance(a.type, strings.Text):
+        raise Refusal("in job code, the format before % must be a constant")
     if {a.type, b.type} == {strings.STR, strings.BYTES}:
         hint = '. A line is bytes, so write b"..." for it, and a text column is a string'
     elif strings.BYTES in (a.type, b.type):

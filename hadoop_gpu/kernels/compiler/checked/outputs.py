@@ -9,7 +9,16 @@ from numba import types
 from numba.core import cgutils
 
 from hadoop_gpu.kernels import datatypes, language
-from hadoop_gpu.kernels.compiler.checked import floats, groups, integers, lookups, rows, sequences, tuples
+from hadoop_gpu.kernels.compiler.checked import (
+    floats,
+    groups,
+    integers,
+    lookups,
+    rows,
+    sequences,
+    text_methods,
+    tuples,
+)
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Refusal, Value, lowering, number
 from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I64, INTEGERS, is_text, kinds_of, spell
 from hadoop_gpu.kernels.compiler.intrinsics import make_array, read_only
@@ -136,6 +145,13 @@ def unpack(kinds: tuple[tuple[Any, int], ...]) -> Callable[..., Any]:
 def row_at(columns: datatypes.Fields) -> Callable[..., Any]:
     def make(emitter: Emitter, directory: Value, index: Value) -> Value:
         return rows.Row(columns).make(emitter, emitter.builder.ptrtoint(directory.llvm, I64), index.llvm)
+
+    return _primitive(make, 2)
+
+
+def line_at(encoding: str, errors: str) -> Callable[..., Any]:
+    def make(emitter: Emitter, address: Value, size: Value) -> Value:
+        return text_methods.Undecoded(encoding, errors).make(emitter, address.llvm, size.llvm)
 
     return _primitive(make, 2)
 

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError, TypingError
 
 from hadoop_gpu.kernels import faults, references
-from hadoop_gpu.kernels.compiler.checked import decimals, emitter, kinds, objects
+from hadoop_gpu.kernels.compiler.checked import decimals, emitter, kinds, lists, loops, objects
 from hadoop_gpu.kernels.compiler.checked.steps import Blocks, Constant, Operand, Step
 from hadoop_gpu.kernels.compiler.checked.translation import Translation
 from hadoop_gpu.kernels.compiler.messages import NO_FILE, LocatedError
@@ -24,6 +24,8 @@ class Backend(Protocol):
     call: Callable[..., Any]
 
     def bound(self, function: Any) -> Any: ...
+
+    def outlined(self, function: Any) -> Any: ...
 
 
 def install(extending: Any, first_pass: Any) -> None:
@@ -41,6 +43,14 @@ def install(extending: Any, first_pass: Any) -> None:
     for narrow in (types.Boolean, types.Integer, kinds.Number, decimals.Decimal):
         extending.lower_cast(narrow, decimals.Decimal)(decimals.widen)
     extending.lower_cast(objects.Sequence, objects.Sequence)(objects.widen_empty)
+    extending.lower_cast(lists.List, lists.List)(lists.widen)
+    extending.lower_cast(loops.Loop, loops.Loop)(lists.widen)
+    for narrow in (types.Integer, types.BaseTuple, types.Array, kinds.Number, kinds.Either, objects.Object):
+        extending.lower_cast(narrow, kinds.Either)(emitter.widen_to_either)
+
+
+def _guarded(operation: emitter.Operation, writer: emitter.Emitter, *values: emitter.Value) -> emitter.Value:
+    return writer.guarded(operation, *values)
 
 
 class Program:
@@ -49,14 +59,23 @@ class Program:
     def __init__(self, backend: Backend, root: FunctionType) -> None:
         self.places: list[faults.Place] = []
         self.call, self._backend, self._codes = backend.call, backend, references.job_codes(root)
+        self._methods = {
+            code.co_name
+            for code in self._codes
+            if code.co_qualname.split(".")[-2:-1] not in ([], ["<locals>"])
+        }
         self.columns_read, self.fields_emitted = set[str](), list[tuple[int, str, str]]()
         self._steps: list[tuple[Step, int]] = []
+        # Why each step was refused, when it was last typed.
+        self._problems: dict[int, str] = {}
         self._compiled: dict[Any, Any] = {}
         self._apply = backend.extending.intrinsic(self._define_apply())
         own = root.__code__.co_varnames[: root.__code__.co_argcount]
         self.entry = self._dispatcher(root, (*own, *references.tables_of(root)), False)
 
     def compiled(self, function: FunctionType, parameters: tuple[str, ...]) -> Any:
+        if hasattr(function, "is_large"):
+            return self._backend.outlined(function)
         if not references.is_job_code(function):
             return self._backend.bound(function)
         if (function, parameters) not in self._compiled:
@@ -65,7 +84,7 @@ class Program:
 
     def _dispatcher(self, function: FunctionType, parameters: tuple[str, ...], keeps_result: bool) -> Any:
         variables = {name: f"argument{place}" for place, name in enumerate(parameters)}
-        blocks = Translation().run(function, variables, keeps_result)
+        blocks = Translation(self._methods).run(function, variables, keeps_result)
         scope: dict[str, Any] = {"__name__": __name__}
         # Were the steps not put in its place, this body would fail to compile.
         source = f"def job_code({', '.join(variables.values())}): return the_steps"
@@ -90,23 +109,28 @@ class Program:
             step, place = self._steps[number.literal_value]
             assert step.operation
             result, problem = kinds.UNSETTLED, ""
+            operation = functools.partial(_guarded, step.operation) if step.is_guarded else step.operation
             try:
                 if kinds.UNSETTLED not in operands:
-                    result, write = emitter.lowering(
-                        typing, step.operation, operands, place, step.is_masked, self
-                    )
+                    result, write = emitter.lowering(typing, operation, operands, place, step.is_masked, self)
             except (NumbaError, LocatedError) as error:
                 # Inference may yet widen an operand, as it does a variable that starts as None.
                 problem = str(error)
+            self._problems[number.literal_value] = problem
 
             def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
                 if result == kinds.UNSETTLED:
-                    raise LocatedError(problem or "Refused: a variable here never gets a value", step.line)
+                    raise LocatedError(problem, step.line) if problem else self._first_problem(step)
                 return write(context, builder, cgutils.unpack_tuple(builder, arguments[1], len(operands)))
 
             return result(number, types.StarArgTuple.from_types(operands)), generate
 
         return apply
+
+    def _first_problem(self, unsettled: Step) -> Exception:
+        for number in sorted(number for number, problem in self._problems.items() if problem):
+            return LocatedError(self._problems[number], self._steps[number][0].line)
+        return LocatedError("Refused: a variable here never gets a value", unsettled.line)
 
     def _write(self, written: Blocks, empty: Any) -> Any:
         ir: Any = inspect.getmodule(type(empty))  # Each back end has its own copy of the classes.

@@ -6,10 +6,10 @@ from typing import Any
 from numba import types
 
 from hadoop_gpu.kernels import datatypes, dates, faults, packed
-from hadoop_gpu.kernels.compiler.checked import decimals, floats, integers, moments, strings
+from hadoop_gpu.kernels.compiler.checked import decimals, floats, integers, lists, moments, strings
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, number
 from hadoop_gpu.kernels.compiler.checked.kinds import F64, FLOATS, I8, I64, INTEGERS, STORAGE, spell
-from hadoop_gpu.kernels.compiler.checked.objects import Object, Sequence, is_none, is_object
+from hadoop_gpu.kernels.compiler.checked.objects import Object, is_none, is_object
 from hadoop_gpu.kernels.datatypes import BIGINT, BOOLEAN, DOUBLE, MEMBER, Field, Fields
 
 
@@ -60,7 +60,7 @@ class Row(Object):
     For each column, the directory has the address of its cells, and that of its validity or 0.
     """
 
-    words = 2
+    words, uses_scratch = 2, False
 
     def __init__(self, columns: Fields, prefix: str = "", holder: str = "the table") -> None:
         self.columns, self.prefix, self.holder = columns, prefix, holder
@@ -99,10 +99,11 @@ class Row(Object):
         return self.attribute(emitter, value, index.type.literal_value)
 
 
-class List(Sequence):
+class List(lists.Readable):
     """Its words are the address and the size of its bytes, which `packed` describes."""
 
     words, words_if_empty = 2, (0, 0)
+    uses_scratch = False
 
     def __init__(self, item_type: str, is_always_empty: bool = False) -> None:
         self.item_type, self.is_always_empty = item_type, is_always_empty

@@ -9,11 +9,12 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from hadoop_gpu.kernels import faults
+from hadoop_gpu.kernels import faults, references
 from hadoop_gpu.kernels.compiler.checked import (
     floats,
-    groups,
     integers,
+    lists,
+    loops,
     numpy_numbers,
     operators,
     strings,
@@ -30,7 +31,7 @@ from hadoop_gpu.kernels.compiler.checked.emitter import (
 )
 from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I1, I64, INTEGERS, is_text, spell
 from hadoop_gpu.kernels.compiler.checked.lookups import Lookup
-from hadoop_gpu.kernels.compiler.checked.objects import Loop, Sequence, is_object
+from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE, Sequence, is_none, is_object, within
 
 # No array is longer. Knowing so lets LLVM drop most overflow checks on indexes.
 _LONGEST = 2**40
@@ -60,14 +61,6 @@ def _address(emitter: Emitter, array: Value, places: list[Any]) -> Any:
 def load(emitter: Emitter, array: Value, places: list[Any]) -> Value:
     item = emitter.context.unpack_value(emitter.builder, array.type.dtype, _address(emitter, array, places))
     return tuples.as_python(emitter, Value(array.type.dtype, item))
-
-
-def _within(emitter: Emitter, index: Value, size: Any) -> Any:
-    """The index counted from the start."""
-    builder, given = emitter.builder, integers.index(emitter, index).llvm
-    place = builder.select(builder.icmp_signed("<", given, I64(0)), builder.add(given, size), given)
-    emitter.require(builder.icmp_unsigned("<", place, size), faults.INDEX)
-    return place
 
 
 @by_kind
@@ -102,7 +95,7 @@ def _places(emitter: Emitter, array: Value, index: Value) -> list[Value]:
     if not 0 < len(given) <= len(shape):
         raise Refusal(f"{len(given)} indexes are given for an array of {len(shape)} dimensions")
     return [
-        one if isinstance(one.type, types.SliceType) else number(int, _within(emitter, one, size))
+        one if isinstance(one.type, types.SliceType) else number(int, within(emitter, one, size))
         for one, size in zip(given, shape, strict=False)
     ]
 
@@ -117,6 +110,8 @@ def _view(emitter: Emitter, array: Value, places: list[Value]) -> Value:
 
 @by_kind
 def get_item(emitter: Emitter, sequence: Value, index: Value) -> Value:
+    if isinstance(sequence.type, Sequence) and isinstance(index.type, types.SliceType):
+        return getattr(sequence.type, "sliced", lists.sliced)(emitter, sequence, index)  # type: ignore[no-any-return,unused-ignore]
     if is_object(sequence):
         return sequence.type.item(emitter, sequence, index)
     if _is_array(sequence):
@@ -129,7 +124,7 @@ def get_item(emitter: Emitter, sequence: Value, index: Value) -> Value:
     items = tuples.items(emitter, sequence)
     if index.literal is not None and -len(items) <= index.literal < len(items):
         return items[index.literal]
-    place, kind = _within(emitter, index, I64(len(items))), emitter.unified(items)
+    place, kind = within(emitter, index, I64(len(items))), emitter.unified(items)
     chosen = emitter.cast(items[0], kind).llvm
     for at, item in enumerate(items[1:], 1):
         is_it = emitter.builder.icmp_signed("==", place, I64(at))
@@ -152,8 +147,20 @@ def get_constant_slice(part: slice, emitter: Emitter, sequence: Value, index: Va
     return emitter.each(get, sequence)
 
 
+def set_item(emitter: Emitter, holder: Value, index: Value, value: Value) -> None:
+    def assign(emitter: Emitter, holder: Value) -> None:
+        if isinstance(holder.type, lists.List):
+            holder.type.set_item(emitter, holder, index, value)
+        elif isinstance(holder.type, Sequence | Lookup):
+            raise Refusal(lists.UNCHANGEABLE if isinstance(holder.type, Sequence) else CANNOT_ALLOCATE)
+        else:
+            _set_in_array(emitter, holder, index, value)
+
+    emitter.each(assign, holder)
+
+
 @by_kind
-def set_item(emitter: Emitter, array: Value, index: Value, value: Value) -> None:
+def _set_in_array(emitter: Emitter, array: Value, index: Value, value: Value) -> None:
     if not _is_array(array):
         raise not_for("assignment to an item", array)
     if not array.type.mutable:
@@ -225,18 +232,52 @@ def _store(emitter: Emitter, array: Value, places: list[Any], value: Value) -> N
     emitter.each(store, value)
 
 
-def unpack(count: int, emitter: Emitter, sequence: Value) -> Value:
+def unpack(count: int, reason: int, emitter: Emitter, sequence: Value) -> Value:
     def take(emitter: Emitter, sequence: Value) -> Value:
         if tuples.is_tuple(sequence):
             if len(sequence.type) != count:
                 raise Refusal(f"{len(sequence.type)} values cannot be unpacked into {count}")
             return tuples.build(emitter, *tuples.items(emitter, sequence))
-        emitter.require(
-            emitter.builder.icmp_signed("==", length(emitter, sequence).llvm, I64(count)), faults.LENGTHS
-        )
-        return tuples.build(emitter, *(get_item(emitter, sequence, literal(at)) for at in range(count)))
+        items, found = loops.start(emitter, sequence), []
+        for at in range(count + 1):
+            pair = loops.advance(emitter, items)
+            emitter.require(emitter.builder.xor(loops.has_next(emitter, pair).llvm, I1(at == count)), reason)
+            found.append(loops.next_item(emitter, pair))
+        return tuples.build(emitter, *found[:count])
 
     return emitter.each(take, sequence)
+
+
+def at_least(count: int, emitter: Emitter, sequence: Value) -> Value:
+    """For unpacking with a star: the items, as a list that can be sliced."""
+
+    def take(emitter: Emitter, sequence: Value) -> Value:
+        items = (
+            sequence
+            if isinstance(sequence.type, Sequence) or tuples.is_tuple(sequence)
+            else lists.of(emitter, sequence)
+        )
+        emitter.require(
+            emitter.builder.icmp_signed(">=", length(emitter, items).llvm, I64(count)), faults.UNPACKING
+        )
+        return items
+
+    return emitter.each(take, sequence)
+
+
+@by_kind
+def as_list(emitter: Emitter, items: Value) -> Value:
+    return items if isinstance(items.type, Sequence) else lists.of(emitter, items)
+
+
+@references.job_code
+def first_items(items: Any, count: int) -> Any:
+    found = []
+    for item in items:
+        found.append(item)
+        if len(found) == count:
+            break
+    return found
 
 
 @by_kind
@@ -245,13 +286,11 @@ def contains(emitter: Emitter, sequence: Value, wanted: Value) -> Value:
     if tuples.is_tuple(sequence):
         found = (operators.is_equal_item(emitter, item, wanted) for item in tuples.items(emitter, sequence))
         return number(bool, functools.reduce(builder.or_, found, I1(0)))
-    if isinstance(sequence.type, Lookup):
-        return sequence.type.contains(emitter, sequence, wanted)
-    if isinstance(sequence.type, Sequence):
-        return _is_among(emitter, sequence, wanted)
-    if sequence.type == strings.STR or (is_text(sequence.type) and wanted.kind not in INTEGERS):
-        text = strings.wrapped(emitter, sequence)
-        return number(bool, text.type.contains(emitter, text, wanted))
+    if isinstance(sequence.type, Sequence) or loops.is_iterator(sequence.type):
+        return number(bool, builder.icmp_signed(">=", lists.place_of(emitter, sequence, wanted), I64(0)))
+    if is_object(sequence) or (is_text(sequence.type) and wanted.kind not in INTEGERS):
+        whole = strings.wrapped(emitter, sequence)
+        return number(bool, whole.type.contains(emitter, whole, wanted))
     if is_text(sequence.type):
         numpy_numbers.require_in_range(emitter, np.uint8, wanted)
     elif isinstance(sequence.type, types.RangeType):
@@ -272,17 +311,6 @@ def contains(emitter: Emitter, sequence: Value, wanted: Value) -> Value:
     return number(bool, builder.load(is_found))
 
 
-def _is_among(emitter: Emitter, sequence: Value, wanted: Value) -> Value:
-    builder, items = emitter.builder, Loop.start(emitter, sequence)
-    is_found = cgutils.alloca_once_value(builder, I1(0))
-    with cgutils.for_range(builder, I64(_LONGEST)) as loop:
-        pair = advance(emitter, items)
-        with builder.if_then(builder.or_(builder.load(is_found), builder.not_(has_next(emitter, pair).llvm))):
-            loop.do_break()
-        builder.store(operators.is_equal_item(emitter, next_item(emitter, pair), wanted), is_found)
-    return number(bool, builder.load(is_found))
-
-
 def make_range(emitter: Emitter, *bounds: Value) -> Value:
     given = [integers.index(emitter, bound) for bound in bounds]
     if given[1:]:
@@ -296,76 +324,36 @@ def make_range(emitter: Emitter, *bounds: Value) -> Value:
     return emitter.numba(range, *given)
 
 
-@by_kind
-def iterable(emitter: Emitter, value: Value) -> Value:
-    """Numba loops over a tuple only if its items have one type."""
-    if tuples.is_tuple(value) and len(value.type):
-        items = tuples.items(emitter, value)
-        return tuples.build(emitter, *(emitter.cast(item, emitter.unified(items)) for item in items))
-    if _is_array(value) or is_object(value) or isinstance(value.type, types.RangeType | types.IteratorType):
-        return value
-    raise not_for("a loop", value)
-
-
 def make_enumerate(emitter: Emitter, items: Value, start: Value | None = None) -> Value:
     first = integers.index(emitter, start or literal(0))
-    operators.apply(emitter, operator.add, first, literal(_LONGEST))  # The last number must fit too.
-    items = iterable(emitter, items)
-    return (
-        Loop.start(emitter, items, first.llvm) if is_object(items) else emitter.numba(enumerate, items, first)
-    )
+    last = operators.apply(emitter, operator.add, first, literal(_LONGEST))
+    return loops.zipped(emitter, emitter.numba(range, first, last), items)
 
 
 def make_zip(emitter: Emitter, *sequences: Value) -> Value:
-    given = [iterable(emitter, sequence) for sequence in sequences]
-    if given and all(isinstance(sequence.type, groups.Group) for sequence in given):
-        return Loop.start(emitter, groups.zipped(emitter, given))
-    if any(isinstance(sequence.type, types.IteratorType) or is_object(sequence) for sequence in given):
-        raise Refusal(
-            "zip takes arrays, tuples and ranges, or else only a key's rows; put enumerate outside it"
-        )
-    return emitter.numba(zip, *given)
+    if not sequences:
+        raise Refusal("zip takes at least one sequence")
+    return loops.zipped(emitter, *sequences)
 
 
+@by_kind
 def make_reversed(emitter: Emitter, sequence: Value) -> Value:
-    if not (_is_array(sequence) or isinstance(sequence.type, groups.Group)):
+    if tuples.is_tuple(sequence):
+        return loops.start(emitter, tuples.build(emitter, *tuples.items(emitter, sequence)[::-1]))
+    if isinstance(sequence.type, types.RangeType):
+        start, _, step = (number(int, each) for each in emitter.parts(sequence.llvm))
+        before = operators.apply(emitter, operator.sub, start, step)
+        span = operators.apply(emitter, operator.mul, length(emitter, sequence), step)
+        last = operators.apply(emitter, operator.add, before, span)
+        return loops.start(
+            emitter, make_range(emitter, last, before, operators.apply(emitter, operator.neg, step))
+        )
+    if isinstance(sequence.type, lists.List):
+        return loops.start(emitter, lists.Backwards(sequence.type).of(emitter, sequence))
+    if not (_is_array(sequence) or isinstance(sequence.type, Sequence | strings.Text)):
         raise not_for("reversed", sequence)
     backwards = make_slice(emitter, emitter.none(), emitter.none(), literal(-1))
-    return start_loop(emitter, get_item(emitter, sequence, backwards))
-
-
-def start_loop(emitter: Emitter, sequence: Value) -> Value:
-    items = iterable(emitter, sequence)
-    return Loop.start(emitter, items) if is_object(items) else emitter.numba("getiter", items)
-
-
-def advance(emitter: Emitter, iterator: Value) -> Value:
-    if isinstance(iterator.type, Loop):
-        return iterator.type.advance(emitter, iterator)
-    if not isinstance(iterator.type, types.RangeIteratorType):
-        return emitter.numba("iternext", iterator)
-    builder = emitter.builder
-    state = emitter.context.make_helper(emitter.builder, iterator.type, iterator.llvm)
-
-    def by_one() -> Value:
-        """LLVM sees the bounds of this counter, unlike those of Numba's, and drops the checks that they settle."""
-        pair = emitter.context.make_helper(builder, kind := types.Pair(types.int64, types.boolean))
-        pair.first = item = builder.load(state.iter)
-        pair.second = builder.icmp_signed("<", item, state.stop)
-        builder.store(builder.add(item, I64(1), flags=["nsw"]), state.iter)
-        return Value(kind, pair._getvalue())
-
-    is_by_one = builder.icmp_signed("==", state.step, I64(1))
-    return emitter.choose(is_by_one, by_one, lambda: emitter.numba("iternext", iterator))
-
-
-def next_item(emitter: Emitter, pair: Value) -> Value:
-    item = emitter.context.pair_first(emitter.builder, pair.llvm, pair.type)
-    return tuples.as_python(emitter, Value(pair.type.first_type, item))
-
-
-def has_next(emitter: Emitter, pair: Value) -> Value:
-    return number(bool, emitter.context.pair_second(emitter.builder, pair.llvm, pair.type))
+    return loops.start(emitter, get_item(emitter, sequence, backwards))
 
 
 def attribute(name: str, emitter: Emitter, holder: Value) -> Value:
@@ -385,7 +373,9 @@ def attribute(name: str, emitter: Emitter, holder: Value) -> Value:
             return number(float, emitter.parts(holder.llvm)[name == "imag"])
         if holder.kind in (int, float) and name in ("real", "imag"):
             return holder if name == "real" else tuples.constant(emitter, holder.kind(0))
-        raise Refusal(f"{spell(holder.type)} has no `{name}` in job code")
+        raise Refusal(
+            f"{spell(holder.type)} has no `{name}` in job code", faults.NONE_ATTRIBUTE * is_none(holder)
+        )
 
     return emitter.each(get, holder)
 

@@ -21,7 +21,7 @@ class Line(NamedTuple):
     number: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     """Gives the target the operation's result. Without an operation it copies its one operand."""
 
@@ -37,12 +37,19 @@ class Step:
     # Whether the operation is a primitive, which Numba calls itself.
     is_primitive: bool = False
     raised: str = ""
+    # Whether it can neither fail nor change anything, and whether its faults go to an `except` block.
+    is_pure: bool = False
+    is_guarded: bool = False
+    # Whether its result, if that is a list, is a new one. And how it changes its first operand, if that is a list.
+    makes_list: bool = False
+    changes: str = ""
 
 
 @dataclass
 class Block:
     """It jumps to its one successor, or picks one of two by the condition. With none, it returns or has raised."""
 
+    label: int
     steps: list[Step] = field(default_factory=list)
     successors: tuple[int, ...] = ()
     condition: str = ""
@@ -58,6 +65,14 @@ def reachable(blocks: Blocks, starts: tuple[int, ...]) -> set[int]:
         if (label := waiting.pop()) not in found:
             found.add(label)
             waiting += blocks[label].successors
+    return found
+
+
+def predecessors(blocks: Blocks) -> dict[int, list[int]]:
+    found: dict[int, list[int]] = {label: [] for label in blocks}
+    for label, block in blocks.items():
+        for other in block.successors:
+            found[other].append(label)
     return found
 
 

@@ -1,23 +1,24 @@
 """`str` and `bytes` in job code. Elsewhere in the pass bytes are an array, which is wrapped for these operations."""
 
-import functools
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
-from llvmlite import ir
+import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.cpython import slicing
 
 from hadoop_gpu.kernels import datatypes, faults, text, unicode
-from hadoop_gpu.kernels.compiler.checked import integers, tuples
-from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, number
-from hadoop_gpu.kernels.compiler.checked.kinds import I1, I8, I64, is_text, spell
-from hadoop_gpu.kernels.compiler.checked.objects import Object, Sequence, is_none
+from hadoop_gpu.kernels.compiler.checked import integers
+from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, by_kind, number
+from hadoop_gpu.kernels.compiler.checked.kinds import I8, I64, is_text, spell
+from hadoop_gpu.kernels.compiler.checked.objects import Object, is_none
+from hadoop_gpu.kernels.compiler.checked.scratch import Scratch
 from hadoop_gpu.kernels.compiler.intrinsics import make_array, read_only
 
-# The room for the text that one record makes. A GPU sets it aside for every thread that it can hold.
-_GPU_SCRATCH_BYTES, _CPU_SCRATCH_BYTES = 1 << 10, 32 << 10
+ARRAY = read_only(types.uint8, 1)
 
 
 class Text(Object):
@@ -42,23 +43,23 @@ class Text(Object):
         return emitter.parts(found.llvm)
 
     def binary(self, emitter: Emitter, function: Any, a: Value, b: Value) -> Value | None:
+        if function is operator.mul and (a.kind or b.kind):
+            piece, times = (b, a) if a.kind else (a, b)
+            return repeated(emitter, piece, integers.index(emitter, times).llvm)
         if a.type != b.type:
             return None
         builder, (x, x_size), (y, y_size) = emitter.builder, emitter.parts(a.llvm), emitter.parts(b.llvm)
         if function in (operator.eq, operator.ne):
-            is_equal = self._is_at(emitter, builder.icmp_signed("==", x_size, y_size), x, [y, y_size])
+            is_equal = is_at(emitter, builder.icmp_signed("==", x_size, y_size), x, [y, y_size])
             return number(bool, is_equal if function is operator.eq else builder.not_(is_equal))
         if function in integers.COMPARISONS:
             (order,) = emitter.kernel(text.compare, x, x_size, y, y_size, I64(0))
             return number(bool, builder.icmp_signed(integers.COMPARISONS[function], order, I64(0)))
-        if function is not operator.add:
-            return None
-        target = _Scratch.of(emitter).take(emitter, size := builder.add(x_size, y_size))
-        emitter.kernel(unicode.copy_bytes, target, x, x_size)
-        emitter.kernel(unicode.copy_bytes, builder.add(target, x_size), y, y_size)
-        return self.result(emitter, target, I64(0), size)
+        return concatenated(emitter, self, [a, b]) if function is operator.add else None
 
     def unary(self, emitter: Emitter, function: Any, value: Value) -> Value:
+        if function is len and not self.is_str:
+            return number(int, emitter.parts(value.llvm)[1])
         helpers: dict[Any, Any] = {len: unicode.characters, int: unicode.integer_of, float: unicode.float_of}
         if function not in helpers:
             return super().unary(emitter, function, value)
@@ -85,10 +86,13 @@ class Text(Object):
             )
             emitter.require(builder.icmp_unsigned("<", start, size), faults.INDEX)
             return self.step(emitter, value, start, None)[0]
-        if index.type.has_step:
-            raise Refusal("a slice of a string cannot have a step in job code")
         bounds = emitter.context.make_helper(builder, index.type, index.llvm)
-        start, stop = self._bounds(emitter, value, number(int, bounds.start), number(int, bounds.stop))
+        if index.type.has_step:
+            slicing.fix_slice(builder, bounds, length := self.unary(emitter, len, value).llvm)
+            picked = bounds.start, slicing.get_slice_length(builder, bounds), bounds.step
+            is_wide = builder.zext(builder.icmp_signed("!=", length, size), I64)
+            return self.written(emitter, unicode.pick, address, size, is_wide, *picked)
+        start, stop = self.bounds(emitter, value, number(int, bounds.start), number(int, bounds.stop))
         return self.result(
             emitter, address, builder.select(builder.icmp_signed("<", start, stop), start, stop), stop
         )
@@ -101,84 +105,12 @@ class Text(Object):
     def stored(self, emitter: Emitter, value: Value) -> tuple[str, list[Any]]:
         return datatypes.STRING if self.is_str else datatypes.BINARY, emitter.parts(value.llvm)
 
-    def call_find(
-        self,
-        emitter: Emitter,
-        value: Value,
-        part: Value,
-        start: Value | None = None,
-        stop: Value | None = None,
-        /,
-    ) -> Value:
-        builder, address = emitter.builder, emitter.parts(value.llvm)[0]
-        bounds = self._bounds(emitter, value, start, stop)
-        (found,) = emitter.kernel(unicode.search, address, *bounds, *self.operand(emitter, "`find`", part))
-        if self.is_str:
-            (before,) = emitter.kernel(unicode.characters, address, found)
-            found = builder.select(builder.icmp_signed("<", found, I64(0)), found, before)
-        return number(int, found)
+    def written(self, emitter: Emitter, function: Any, *given: Any) -> Value:
+        """What device code writes to the scratch space."""
+        address, size = Scratch.of(emitter).written(emitter, function, *given)
+        return self.result(emitter, address, I64(0), size)
 
-    def _has_end(
-        self, emitter: Emitter, value: Value, parts: Value, start: Value | None = None, stop: Value | None = None, /,
-        *, is_last: bool,
-    ) -> Value:  # fmt: skip
-        builder, address, found = emitter.builder, emitter.parts(value.llvm)[0], I1(0)
-        first, last = self._bounds(emitter, value, start, stop)
-
-        def has(emitter: Emitter, each: Value) -> Value:
-            part = self.operand(emitter, "`endswith`" if is_last else "`startswith`", each)
-            latest = builder.sub(last, part[1])
-            place = builder.add(address, latest if is_last else first)
-            return number(bool, self._is_at(emitter, builder.icmp_signed("<=", first, latest), place, part))
-
-        for each in tuples.items(emitter, parts) if tuples.is_tuple(parts) else [parts]:
-            found = emitter.choose(
-                found, lambda: number(bool, I1(1)), functools.partial(emitter.each, has, each)
-            ).llvm
-        return number(bool, found)
-
-    def _strip(self, emitter: Emitter, value: Value, signs: Value | None = None, /, *, ends: str) -> Value:
-        (address, size), start = emitter.parts(value.llvm), I64(0)
-        stripped = [*self._separator(emitter, "`strip`", signs), I64(self.is_str)]
-        if "right" in ends:
-            (size,) = emitter.kernel(unicode.strip_end, address, size, *stripped)
-        if "left" in ends:
-            (start,) = emitter.kernel(unicode.strip_start, address, size, *stripped)
-        return self.result(emitter, address, start, size)
-
-    def _change_case(self, emitter: Emitter, value: Value, /, *, method: str) -> Value:
-        (address, size), scratch = emitter.parts(value.llvm), _Scratch.of(emitter)
-        (changed,) = emitter.kernel(
-            unicode.case_changer(method), address, size, I64(self.is_str), *scratch.free(emitter)
-        )
-        has_changed = emitter.builder.icmp_signed("!=", changed, I64(0))
-        target = scratch.take(emitter, emitter.builder.select(has_changed, size, I64(0)))
-        return self.result(emitter, emitter.builder.select(has_changed, target, address), I64(0), size)
-
-    call_startswith = functools.partialmethod(_has_end, is_last=False)
-    call_endswith = functools.partialmethod(_has_end, is_last=True)
-    call_strip = functools.partialmethod(_strip, ends="left right")
-    call_lstrip = functools.partialmethod(_strip, ends="left")
-    call_rstrip = functools.partialmethod(_strip, ends="right")
-    call_lower = functools.partialmethod(_change_case, method="lower")
-    call_upper = functools.partialmethod(_change_case, method="upper")
-
-    def call_split(
-        self, emitter: Emitter, value: Value, sep: Value | None = None, maxsplit: Value | None = None
-    ) -> Value:
-        mark = self._separator(emitter, "`split`", sep)
-        emitter.forbid(emitter.builder.icmp_signed("==", mark[1], I64(0)), faults.EMPTY_SEPARATOR)
-        most = integers.index(emitter, maxsplit).llvm if maxsplit else I64(-1)
-        return Parts(self).make(emitter, *emitter.parts(value.llvm), *mark, most)
-
-    def _separator(self, emitter: Emitter, what: str, given: Value | None) -> list[Any]:
-        return (
-            self.operand(emitter, what, given)
-            if given and not is_none(given)
-            else [I64(0), I64(unicode.SPACES)]
-        )
-
-    def _bounds(
+    def bounds(
         self, emitter: Emitter, value: Value, start: Value | None, stop: Value | None
     ) -> tuple[Any, Any]:
         """Returns them in bytes. Only the start may lie beyond the end."""
@@ -195,83 +127,76 @@ class Text(Object):
         end = offset(stop, size)
         return offset(start, I64(0)), builder.select(builder.icmp_signed("<", end, size), end, size)
 
-    def _is_at(self, emitter: Emitter, has_room: Any, address: Any, part: list[Any]) -> Any:
-        return emitter.choose(
-            has_room,
-            lambda: number(bool, *emitter.kernel(unicode.is_at, address, *part)),
-            lambda: number(bool, I1(0)),
-        ).llvm
-
 
 STR, BYTES = Text(True), Text(False)
 
 
-class Parts(Sequence):
-    """What `split` returns. Its words are the text's, the separator's, and how many cuts it may make."""
+def is_at(emitter: Emitter, has_room: Any, address: Any, part: list[Any]) -> Any:
+    return emitter.only_if(
+        has_room, lambda: number(bool, *emitter.kernel(unicode.is_at, address, *part))
+    ).llvm
 
-    words, words_if_empty = 5, (0, 0, 0, unicode.SPACES, -1)
 
-    def __init__(self, of: Text) -> None:
-        self.of = of
-        super().__init__(f"the parts of {of}")
-
-    def walk(self, emitter: Emitter, value: Value, index: Any) -> tuple[Any, Callable[[], Value]]:
-        words = emitter.parts(value.llvm)
-        reached, start, end = emitter.kernel(unicode.walk_parts, *words, I64(self.of.is_str), index)
-
-        def found() -> Value:
-            emitter.require(emitter.builder.icmp_signed("<=", start, words[1]), faults.INDEX)
-            return self.of.result(emitter, words[0], start, end)
-
-        return reached, found
-
-    def step(self, emitter: Emitter, value: Value, at: Any, count: Any) -> tuple[Value, Any, Any]:
-        builder, (address, size, *mark, most) = emitter.builder, emitter.parts(value.llvm)
-        may_cut = builder.zext(builder.icmp_signed("!=", count, most), I64)
-        start, end, onward = emitter.kernel(
-            unicode.next_part, address, size, *mark, at, may_cut, I64(self.of.is_str)
+def constant(emitter: Emitter, text: str | bytes) -> Value:
+    data = text.encode() if isinstance(text, str) else text
+    address = I64(0)
+    if not emitter.is_rehearsal:
+        array = emitter.context.make_constant_array(
+            emitter.builder, ARRAY, np.frombuffer(data or b"\0", np.uint8)
         )
-        return self.of.result(emitter, address, start, end), builder.icmp_signed("<=", start, size), onward
+        address = emitter.parts(wrapped(emitter, Value(ARRAY, array)).llvm)[0]
+    return (STR if isinstance(text, str) else BYTES).result(emitter, address, I64(0), I64(len(data)))
 
 
-class _Scratch:
-    """The room for new text in one call of a compiled function."""
+def from_name(emitter: Emitter, value: Value) -> Value:
+    """Makes a string of one that came as a part of its type."""
+    return (
+        constant(emitter, value.type.literal_value) if isinstance(value.type, types.StringLiteral) else value
+    )
 
-    def __init__(self, emitter: Emitter) -> None:
-        builder, self.size = (
-            emitter.builder,
-            I64(_GPU_SCRATCH_BYTES if emitter.is_gpu else _CPU_SCRATCH_BYTES),
+
+def concatenated(emitter: Emitter, kind: Text, values: Iterable[Value]) -> Value:
+    """The first is not copied if it is the last text that was made, so a loop may add to a text at little cost."""
+    builder, scratch = emitter.builder, Scratch.of(emitter)
+    (first, first_size), *rest = (kind.operand(emitter, "a concatenation", each) for each in values)
+    if not rest:
+        return kind.result(emitter, first, I64(0), first_size)
+    is_last = builder.icmp_signed("==", builder.add(first, first_size), scratch.free(emitter)[0])
+    is_last = builder.and_(is_last, builder.icmp_unsigned(">=", first, scratch.address))
+    pieces = [(first, builder.select(is_last, I64(0), first_size)), *rest]
+    ends = list(itertools.accumulate((size for _, size in pieces), builder.add, initial=I64(0)))
+    target = scratch.take(emitter, ends[-1])
+    for piece, start in zip(pieces, ends, strict=False):
+        emitter.kernel(unicode.copy_bytes, builder.add(target, start), *piece)
+    return kind.result(emitter, I64(0), builder.select(is_last, first, target), builder.add(target, ends[-1]))
+
+
+def repeated(emitter: Emitter, piece: Value, times: Any) -> Value:
+    piece = wrapped(emitter, piece)
+    return piece.type.written(emitter, unicode.repeat, *emitter.parts(piece.llvm), times)  # type: ignore[no-any-return,unused-ignore]
+
+
+@by_kind
+def as_bytes(emitter: Emitter, value: Value) -> Value:
+    if not is_text(value.type):
+        raise Refusal(
+            f"in job code, `bytes` takes bytes, a buffer, or a string and its encoding, not {spell(value.type)}"
         )
-        with builder.goto_entry_block():
-            # Its words are aligned, since some helpers read whole ones.
-            self.address = builder.ptrtoint(builder.alloca(ir.ArrayType(I64, self.size.constant // 8)), I64)
-            self._used = builder.alloca(I64)
-            builder.store(I64(0), self._used)
-
-    @classmethod
-    def of(cls, emitter: Emitter) -> "_Scratch":
-        known = vars(emitter.builder.function)
-        return known.get("scratch") or known.setdefault("scratch", cls(emitter))
-
-    def free(self, emitter: Emitter) -> tuple[Any, Any]:
-        used = emitter.builder.load(self._used)
-        return emitter.builder.add(self.address, used), emitter.builder.sub(self.size, used)
-
-    def take(self, emitter: Emitter, size: Any) -> Any:
-        builder, (address, room) = emitter.builder, self.free(emitter)
-        emitter.require(builder.icmp_signed("<=", size, room), faults.LONG_TEXT)
-        builder.store(builder.add(builder.load(self._used), size), self._used)
-        return address
+    return repeated(emitter, value, I64(1)) if value.type.mutable else value
 
 
-def forbid_new_text(emitter: Emitter) -> None:
-    """For a function that is about to return text, whose room ends with it."""
-    builder, scratch = emitter.builder, _Scratch.of(emitter)
-    emitter.require(builder.icmp_signed("==", scratch.free(emitter)[1], scratch.size), faults.LONG_TEXT)
+def required(python_class: type, emitter: Emitter, value: Value) -> Value:
+    """For a method that is called through its class, as in `map(str.strip, parts)`."""
+
+    def check(emitter: Emitter, value: Value) -> Value:
+        (STR if python_class is str else BYTES).operand(emitter, "a method", value)
+        return value
+
+    return emitter.each(check, value)
 
 
 def as_array(emitter: Emitter, address: Any, size: Any) -> Value:
-    kind, data = read_only(types.uint8, 1), emitter.builder.inttoptr(address, I8.as_pointer())
+    kind, data = ARRAY, emitter.builder.inttoptr(address, I8.as_pointer())
     return Value(kind, make_array(emitter.context, emitter.builder, kind, data, [size]))
 
 
@@ -293,10 +218,7 @@ def wrapped(emitter: Emitter, value: Value, kind: Text = BYTES) -> Value:
 
 def holder_of(emitter: Emitter, value: Value, name: str) -> Value:
     """A part of a buffer would change with the buffer, which a part of Python's bytes cannot."""
-    if (
-        is_text(value.type)
-        and value.type.mutable
-        and (name.endswith("strip") or name in ("split", "lower", "upper"))
-    ):
-        raise Refusal(f"a buffer has no method `{name}` in job code")
+    is_query = name.startswith("is") or name.endswith(("find", "index", "with", "count"))
+    if is_text(value.type) and value.type.mutable and not is_query:
+        return wrapped(emitter, repeated(emitter, value, I64(1)))
     return wrapped(emitter, value)

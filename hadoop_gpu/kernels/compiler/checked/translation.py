@@ -1,346 +1,218 @@
-"""Turns a function's statements and calls into steps, with the job's helpers inlined."""
+"""Turns a function's calls into steps, with the job's helpers inlined."""
 
 import functools
 import inspect
-import itertools
-import operator
 from collections.abc import Callable, Mapping
-from types import CellType, FunctionType
-from typing import Any, NamedTuple
+from types import FunctionType, MethodDescriptorType
+from typing import Any
 
 import numpy as np
-from numba.core import ir
 
-from hadoop_gpu.kernels import faults, language, reductions, references
-from hadoop_gpu.kernels.compiler.checked import calls, library, operators, rows, sequences, steps, tuples
-from hadoop_gpu.kernels.compiler.checked.bytecode import Body
+from hadoop_gpu.kernels import language, reductions, references
+from hadoop_gpu.kernels.compiler.checked import (
+    calls,
+    extensions,  # noqa: F401
+    library,
+    lists,
+    operators,
+    passes,
+    rewrites,
+    steps,
+    strings,
+    tuples,
+)
+from hadoop_gpu.kernels.compiler.checked.frames import Frame
+from hadoop_gpu.kernels.compiler.checked.known import Generator, Method, Nested, as_name, is_a, value_of
 from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE
-from hadoop_gpu.kernels.compiler.checked.steps import Block, Constant, Line, Operand
-from hadoop_gpu.kernels.compiler.checked.writer import Method, Nested, Writer, as_name, as_table, folded
+from hadoop_gpu.kernels.compiler.checked.steps import Constant, Line, Operand
+from hadoop_gpu.kernels.compiler.checked.variables import Variables
+from hadoop_gpu.kernels.compiler.checked.writer import Writer, folded
 
 # The methods that take a string which must be known when compiling.
-_TAKE_NAMES = ("count", "quantize")
-
-
-class _Outer(NamedTuple):
-    """In a nested function's closure: the variable that it shares."""
-
-    frame: "_Frame"
-    name: str
-
-
-class _Frame:
-    """One inlined call."""
-
-    def __init__(self, function: FunctionType, number: int, arguments: list[Operand]) -> None:
-        self.function, self.body, self.arguments, self.number = function, Body(function), arguments, number
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        self.closure = {name: cell.cell_contents for name, cell in cells}
-
-    def owner(self, name: str) -> "_Frame":
-        shared = self.closure.get(name)
-        return shared.frame if isinstance(shared, _Outer) else self
-
-    def variable(self, name: str) -> str:
-        return f"{name}.{self.owner(name).number}"
+_TAKE_NAMES = ("count", "quantize", "encode", "decode")
+_MAKE_LISTS = ("split", "rsplit", "splitlines", "findall", "copy")
+_ALLOCATE = (dict, set, frozenset, bytearray, np.zeros, np.empty, np.array, np.ones)
+# A function may be inlined within itself without recursion, as in a sum of sums.
+_MOST_NESTED = 6
 
 
 class Translation:
-    def __init__(self) -> None:
-        self._writer, self._numbers = Writer(), itertools.count()
-        self._known: dict[str, Constant] = {}
+    def __init__(self, own_methods: set[str]) -> None:
+        """It takes the names of the methods that the job's own classes have."""
+        self.writer, self._own_methods = Writer(), own_methods
         self._running: list[Any] = []
-        self._given: dict[str, str] = {}
 
     def run(self, function: FunctionType, parameters: Mapping[str, str], keeps_result: bool) -> steps.Blocks:
         """Each given parameter comes in the variable named for it."""
-        writer = self._writer
+        writer = self.writer
+        writer.line = (
+            Line(function.__code__, function.__code__.co_firstlineno)
+            if references.is_users(function)
+            else None
+        )
         given = {name: writer.step(tuples.as_python, variable) for name, variable in parameters.items()}
-        self._given = given
-        result = self._inline(function, given, keeps_result)
+        self.variables = Variables(writer, given)
+        result = self._inline(function, dict(given), keeps_result)
         writer.block.returns = writer.step(
             functools.partial(calls.boxed, writer.makes_buffer), *[result] * keeps_result
         )
-        return writer.finish()
+        return passes.finished(writer.blocks, writer.new_number)
 
     def _inline(
-        self, function: FunctionType, given: Mapping[str, Operand], keeps_result: bool = True
+        self, function: FunctionType, given: dict[str, Operand], keeps_result: bool = True
     ) -> Operand:
-        code, caller_line = function.__code__, self._writer.line
-        if code in self._running:
-            raise self._writer.refuse("job code cannot be recursive")
-        self._running.append(code)
-        is_users = references.is_users(function)
-        if is_users:
-            self._writer.line = Line(code, code.co_firstlineno)
-        if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_VARKEYWORDS):
-            raise self._writer.refuse("job code cannot use generators or **keywords; write a loop")
-        if code.co_name in ("<listcomp>", "<setcomp>", "<dictcomp>") or code.co_exceptiontable:
-            raise self._writer.refuse("job code cannot use try, with or comprehensions")
+        writer, code = self.writer, function.__code__
+        if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_VARKEYWORDS):
+            raise writer.refuse(
+                f"`{code.co_name}` cannot be async or take **keywords in job code; name each argument"
+            )
         parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
-        missing = {p.name: Constant(() if p.kind is p.VAR_POSITIONAL else p.default) for p in parameters}
-        frame = _Frame(function, next(self._numbers), [given.get(*each) for each in missing.items()])
-        body, returns = frame.body, list[tuple[Block, Operand]]()
-        for name in sorted(body.maybe_unbound):
-            self._writer.copy(Constant(False), f"has.{frame.variable(name)}")
-        labels = {body.order[0]: self._writer.new_block()}
-        self._writer.block.successors = (labels[body.order[0]],)
-        for label in body.order:
-            if label not in labels:
-                continue
-            self._writer.block = self._writer.blocks[labels[label]]
-            for statement in body.blocks[label].body:
-                if is_users:
-                    self._writer.line = Line(code, statement.loc.line or code.co_firstlineno)
-                if isinstance(statement, ir.Return):
-                    returns.append((self._writer.block, self._read(frame, statement.value)))
-                else:
-                    onward = self._statement(frame, statement)
-                    labels |= {each: self._writer.new_block() for each in onward if each not in labels}
-                    self._writer.block.successors = tuple(labels[each] for each in onward)
-        result, after = self._writer.new_variable(), self._writer.new_block()
-        for self._writer.block, value in returns:
-            self._writer.block.successors = (after,)
-            if keeps_result and len(returns) > 1:
-                self._writer.copy(value, result)
-        self._writer.block, self._writer.line = self._writer.blocks[after], caller_line
+        arguments = {
+            name: given.get(each.name, Constant(() if each.kind is each.VAR_POSITIONAL else each.default))
+            for each in parameters
+            for name in [".0" if code.co_varnames[0] == ".0" else each.name]  # That of a comprehension.
+        }
+        if code.co_flags & inspect.CO_GENERATOR:
+            held = {name: writer.held(each) for name, each in arguments.items()}
+            return Constant(Generator(function, held, writer.copy(Constant(1))))
+        returns = self._run(function, arguments).returns
+        results = writer.join([each if keeps_result else each._replace(stack=[]) for each in returns])
+        return results[0] if results else Constant(None)
+
+    def _run(self, function: FunctionType, arguments: dict[str, Operand]) -> Frame:
+        if self._running.count(function.__code__) == _MOST_NESTED:
+            raise self.writer.refuse("job code cannot be recursive; write a loop")
+        self._running.append(function.__code__)
+        (frame := Frame(self, function)).run(arguments)
         self._running.pop()
-        return result if len(returns) > 1 else returns[0][1] if returns else Constant(None)
+        return frame
 
-    def _statement(self, frame: _Frame, statement: Any) -> tuple[int, ...]:
-        """Returns the labels that it may jump to."""
-        if isinstance(statement, ir.Jump):
-            return (statement.target,)
-        if isinstance(statement, ir.Branch):
-            condition = self._read(frame, statement.cond)
-            if isinstance(condition, Constant):
-                return (statement.truebr if condition.value else statement.falsebr,)
-            self._writer.block.condition = condition
-            return statement.truebr, statement.falsebr
-        if isinstance(statement, ir.Assign):
-            if statement.target.name not in frame.body.unused:
-                value = self._with_table(self._value(frame, statement.value, statement.target.name))
-                if id(statement) in frame.body.known_false and isinstance(value, str):
-                    value = self._writer.step(operators.if_false, value, passes_mask=(0,))
-                self._assign(frame, statement.target.name, value)
-        elif isinstance(statement, ir.SetItem):
-            operands = (
-                self._read(frame, each) for each in (statement.target, statement.index, statement.value)
-            )
-            self._writer.step(sequences.set_item, *operands)
-        elif isinstance(statement, ir.Raise):
-            self._raise(statement.exception and self._read(frame, statement.exception))
-        elif not isinstance(statement, ir.Del):
-            raise self._writer.refuse("this statement is not available in job code")
-        elif statement.value in frame.body.maybe_unbound:
-            self._writer.copy(Constant(False), f"has.{frame.variable(statement.value)}")
-        return ()
+    def run_generator(self, generator: Generator) -> Frame:
+        self.writer.step(library.require_fresh, generator.is_fresh)
+        self.writer.copy(Constant(0), generator.is_fresh)
+        return self._run(generator.function, generator.arguments)
 
-    def _with_table(self, operand: Operand) -> Operand:
-        """A global dict or set comes as a parameter of the job's function."""
-        if not (isinstance(operand, Constant) and isinstance(operand.value, references.GlobalTable)):
-            return operand
-        if operand.value.parameter not in self._given:
-            raise self._writer.refuse(
-                f"`{operand.name}` can be used only in a mapper, a reducer and their helpers"
-            )
-        return self._given[operand.value.parameter]
-
-    def _raise(self, operand: Operand | None) -> None:
-        error = operand.value if isinstance(operand, Constant) else None
-        if isinstance(error, BaseException):
-            raised = f"{type(error).__name__}: {error}".removesuffix(": ")
-        elif isinstance(error, type) and issubclass(error, BaseException):
-            raised = error.__name__
-        else:
-            raise self._writer.refuse("`raise` needs an exception, such as ValueError('the reason')")
-        self._writer.step(library.OPERATIONS[language.fail], Constant(faults.RAISED), raised=raised)
-
-    def _assign(self, frame: _Frame, name: str, value: Operand) -> None:
-        variable, body = frame.variable(name), frame.owner(name).body
-        if isinstance(value, Constant) and name in body.assigned_once:
-            # A later turn of a loop could pass this line by, and yet overwrite what the function has captured.
-            if name in body.maybe_unbound and _captures(value.value, frame):
-                raise self._writer.refuse(
-                    f"the function `{name}` must be given its value on every way to its use"
-                )
-            self._known[variable] = value
-        else:
-            self._writer.copy(value, variable)
-        if name in body.maybe_unbound:
-            self._writer.copy(Constant(True), f"has.{variable}")
-
-    def _read(self, frame: _Frame, source: Any) -> Operand:
-        variable = frame.variable(source.name)
-        if source.name in frame.owner(source.name).body.maybe_unbound:
-            self._writer.step(
-                lambda emitter, has: emitter.require(has.llvm, faults.UNBOUND), f"has.{variable}"
-            )
-        return self._known.get(variable, variable)
-
-    def _value(self, frame: _Frame, value: Any, target: str) -> Operand:
-        if isinstance(value, ir.Var) or (isinstance(value, ir.FreeVar) and isinstance(value.value, _Outer)):
-            return self._read(frame, value)
-        if isinstance(value, ir.Arg):
-            return frame.arguments[value.index]
-        if isinstance(value, ir.Const | ir.Global | ir.FreeVar):
-            if value.value is ir.UNDEFINED:
-                raise self._writer.refuse(f"`{value.name}` is not defined")
-            return Constant(value.value, getattr(value, "name", ""))
-        read = functools.partial(self._read, frame)
-        match value.op:
-            case "binop" | "inplace_binop":
-                function = value.fn if value.op == "binop" else value.immutable_fn
-                return self._writer.apply(function, [read(value.lhs), read(value.rhs)])
-            case "unary":
-                return self._writer.apply(value.fn, [read(value.value)])
-            case "getitem":
-                return self._writer.apply(operator.getitem, [read(value.value), read(value.index)])
-            case "static_getitem":
-                return self._writer.apply(operator.getitem, [read(value.value), Constant(value.index)])
-            case "build_tuple":
-                return self._writer.build_tuple(list(map(read, value.items)))
-            case "build_list" if not value.items:
-                return self._writer.step(rows.empty_list)
-            case "exhaust_iter":
-                return self._writer.unpack(read(value.value), value.count)
-            case "getattr":
-                return self._writer.attribute(read(value.value), value.attr, target in frame.body.callees)
-            case "call" if not value.varkwarg:
-                named = {name: read(each) for name, each in value.kws}
-                return self._call(
-                    read(value.func), list(map(read, value.args)), named, value.vararg and read(value.vararg)
-                )
-            case "make_function":
-                return self._nest(frame, value)
-            case "cast":
-                return read(value.value)
-            case "getiter":
-                return self._writer.step(sequences.start_loop, as_table(read(value.value)))
-            case "iternext":
-                return self._writer.step(sequences.advance, read(value.value))
-            case "pair_first":
-                return self._writer.step(sequences.next_item, read(value.value))
-            case "pair_second":
-                return self._writer.step(sequences.has_next, read(value.value))
-        raise self._writer.refuse(
-            CANNOT_ALLOCATE if value.op.startswith("build") else "this is not available in job code"
+    def call(self, function: Any, /, *given: Operand, **named: Operand) -> Operand:
+        is_operand = isinstance(function, str | Constant)
+        return self.call_with(
+            function if is_operand else Constant(function, function.__name__), [*given], named, None
         )
 
-    def _nest(self, frame: _Frame, made: Any) -> Constant:
-        cells = tuple(
-            CellType(frame.closure.get(name, _Outer(frame, name))) for name in made.code.co_freevars
-        )
-        given = made.defaults if isinstance(made.defaults, tuple) else ()
-        defaults: list[Operand] = [self._writer.held(self._read(frame, each)) for each in given]
-        if isinstance(made.defaults, ir.Var):
-            whole = self._read(frame, made.defaults)
-            if not isinstance(whole, Constant):
-                raise self._writer.refuse("a nested function's defaults must be constants")
-            defaults = list(map(Constant, whole.value))
-        function = FunctionType(made.code, frame.function.__globals__, None, (None,) * len(defaults), cells)
-        return Constant(Nested(function, defaults), made.code.co_name)
-
-    def _call(
+    def call_with(
         self, callee: Operand, given: list[Operand], named: dict[str, Operand], rest: Operand | None
     ) -> Operand:
+        """`rest` is what follows a star."""
+        writer, callee = self.writer, self.writer.as_method(callee)
         if not isinstance(callee, Constant):
-            raise self._writer.refuse("which function is called must be known when the job is compiled")
-        if isinstance(rest, Constant) and isinstance(rest.value, tuple):
+            raise writer.refuse("which function is called must be known when the job is compiled; use `if`")
+        if isinstance(rest, Constant) and isinstance(rest.value, tuple) and not is_a(rest, Generator):
             given, rest = [*given, *map(Constant, rest.value)], None
-        function = callee.value
+        rest = self.call(list, rest) if rest and is_a(rest, Generator) else rest
+        function = references.plain_function(callee.value)
+        if isinstance(function, MethodDescriptorType) and function.__objclass__ in (str, bytes) and given:
+            holder = writer.step(functools.partial(strings.required, function.__objclass__), given.pop(0))
+            function = Method(holder, function.__name__)
         if isinstance(function, Method):
-            if function.name in _TAKE_NAMES:
-                given, named = list(map(as_name, given)), {key: as_name(each) for key, each in named.items()}
-            return self._call_by_types(function.name, [function.holder, *given], named, rest)
+            return self._call_method(function, given, named, rest)
         if isinstance(function, Nested):
-            code = function.function.__code__
-            parameters = code.co_varnames[: code.co_argcount]
-            defaults = dict(zip(reversed(parameters), reversed(function.defaults), strict=False))
             return self._inline(
-                function.function, defaults | self._bind(function.function, given, named, rest)
+                function.function, function.defaults | self._bind(function.function, given, named, rest)
             )
         if not callable(function):
-            raise self._writer.refuse(f"`{callee.name}` cannot be called")
+            raise writer.refuse(f"`{callee.name}` cannot be called")
         if references.is_record_class(function):
             fields = {name: Constant(value) for name, value in function._field_defaults.items()}
             fields |= self._bind(function, given, named, rest)
-            return self._writer.pack([fields[name] for name in function._fields], function)
+            return writer.pack([fields[name] for name in function._fields], function)
         if isinstance(function, type) and issubclass(function, BaseException):
             error = function.__new__(function)
             error.args = tuple(each.value for each in given if isinstance(each, Constant))
             return Constant(error, function.__name__)
         if function is language.buffer:
-            return self._writer.buffer(**self._bind(function, given, named, rest))
+            return writer.buffer(**self._bind(function, given, named, rest))
+        if rest is None and (constant := folded(function, given, named)) is not None:
+            return constant
+        for rewrite in rewrites.OF_FUNCTIONS.get(function, ()) if rest is None else ():
+            if (result := self._rewritten(callee.name, rewrite, given, named)) is not None:
+                return result
         if isinstance(function, FunctionType) and not references.is_library(function):
             if references.is_job_code(function) and rest is None:
                 return self._inline(function, self._bind(function, given, named, rest))
             return self._call_by_types(function, given, named, rest)
-        return self._call_library(callee, given, named, rest)
+        return self._call_library(Constant(function, callee.name), given, named, rest)
+
+    def _rewritten(
+        self, name: str, rewrite: rewrites.Rewrite, given: list[Any], named: dict[str, Operand]
+    ) -> Operand | None:
+        try:
+            inspect.signature(rewrite).bind(self, *given, **named)
+        except TypeError as error:
+            raise self.writer.refuse(f"{name}(): {error}") from None
+        return rewrite(self, *given, **named)
+
+    def _call_method(
+        self, method: Method, given: list[Operand], named: dict[str, Operand], rest: Operand | None
+    ) -> Operand:
+        (holder, name), writer = method, self.writer
+        result: Operand | None = None
+        if is_a(holder, str, bytes) and rest is None and name not in _MAKE_LISTS:
+            result = folded(getattr(type(value_of(holder)), name, None), [holder, *given], named)
+        if name == "format" and rest is not None:
+            named, rest = named | {"*": rest}, None
+        is_rewritten = rest is None and (name not in self._own_methods or isinstance(holder, Constant))
+        for rewrite in rewrites.OF_METHODS.get(name, ()) if is_rewritten else ():
+            result = result or self._rewritten(name, rewrite, [name, holder, *given], named)
+        if result is None:
+            if name in _TAKE_NAMES:
+                given, named = list(map(as_name, given)), {key: as_name(each) for key, each in named.items()}
+            changes = name if name in lists.CHANGES else ""
+            result = self._call_by_types(name, [holder, *given], named, rest, changes)
+        return writer.new_list(result) if name in _MAKE_LISTS else result
 
     def _call_library(
         self, callee: Constant, given: list[Operand], named: dict[str, Operand], rest: Operand | None
     ) -> Operand:
-        function = callee.value
+        function, writer = callee.value, self.writer
         if function is print and not named and rest is None:
-            printed = [
-                each if _is_string(each) else self._writer.step(calls.printable, each) for each in given
-            ]
-            return self._writer.step(print, *printed, is_primitive=True)
+            printed = [each if is_a(each, str) else writer.step(calls.printable, each) for each in given]
+            return writer.step(print, *printed, is_primitive=True)
         if function is isinstance and len(given) == 2 and isinstance(given[1], Constant):
-            return self._writer.step(functools.partial(library.is_instance, given[1].value), given[0])
-        keyword = {round: "ndigits", enumerate: "start"}.get(function, "")
+            return writer.step(functools.partial(library.is_instance, given[1].value), given[0])
+        keyword = {round: "ndigits", enumerate: "start", int: "base"}.get(function, "")
         if list(named) == [keyword] and len(given) == 1:
             given, named = [*given, named[keyword]], {}
-        if rest is None and (constant := folded(function, given, named)) is not None:
-            return constant
         if function in library.CONSTRUCTORS and rest is None:
             operation = functools.partial(
                 calls.call_operation, callee.name, library.CONSTRUCTORS[function], tuple(named)
             )
-            return self._writer.step(operation, *given, *named.values())
+            return writer.step(operation, *given, *named.values())
         if function in reductions.OF_NUMPY and (named or len(given) > 1):
-            raise self._writer.refuse(f"in job code, `{callee.name}` takes one sequence, and no axis")
+            raise writer.refuse(f"in job code, `{callee.name}` takes one sequence, and no axis")
         if function in library.IN_PYTHON and (
             function not in (min, max) or (len(given) == 1 and rest is None)
         ):
-            return self._call(Constant(library.IN_PYTHON[function], callee.name), given, named, rest)
+            return self.call_with(Constant(library.IN_PYTHON[function], callee.name), given, named, rest)
         if function not in library.OPERATIONS and function not in operators.SYMBOLS:
-            allocates = function in (
-                str,
-                list,
-                dict,
-                set,
-                bytes,
-                bytearray,
-                sorted,
-                np.zeros,
-                np.empty,
-                np.array,
-                np.ones,
-            )
-            raise self._writer.refuse(
-                CANNOT_ALLOCATE if allocates else f"`{callee.name}` is not available in job code"
+            raise writer.refuse(
+                CANNOT_ALLOCATE if function in _ALLOCATE else f"`{callee.name}` is not available in job code"
             )
         if named:
-            raise self._writer.refuse(f"in job code, `{callee.name}` does not take `{next(iter(named))}=`")
+            raise writer.refuse(f"in job code, `{callee.name}` does not take `{next(iter(named))}=`")
         if rest is not None:
-            return self._writer.step(calls.spreading(library.OPERATIONS[function]), *given, rest)
-        return self._writer.apply(function, given)
+            return writer.step(calls.spreading(library.OPERATIONS[function]), *given, rest)
+        return writer.apply(function, given)
 
     def _call_by_types(
-        self,
-        callee: FunctionType | str,
-        given: list[Operand],
-        named: dict[str, Operand],
-        rest: Operand | None,
-    ) -> str:
+        self, callee: FunctionType | str, given: list[Operand], named: dict[str, Operand], rest: Operand | None,
+        changes: str = "",
+    ) -> str:  # fmt: skip
         """For a call that cannot be inlined: to the toolkit, to a method, or with a * of unknown length."""
         star = [] if rest is None else [rest]
         operation = functools.partial(calls.call, callee, tuple(named))
-        return self._writer.step(
-            calls.spreading(operation, len(given)) if star else operation, *given, *star, *named.values()
-        )
+        return self.writer.step(
+            calls.spreading(operation, len(given)) if star else operation,
+            *given, *star, *named.values(), changes=changes,
+        )  # fmt: skip
 
     def _bind(
         self,
@@ -352,31 +224,12 @@ class Translation:
         signature = inspect.signature(function, follow_wrapped=False)
         if rest is not None:
             count = len(signature.parameters) - len(given) - len(named)
-            items = self._writer.unpack(rest, count)
-            given = [
-                *given,
-                *(self._writer.apply(operator.getitem, [items, Constant(at)]) for at in range(count)),
-            ]
+            given = [*given, *self.writer.unpack(rest, count, is_call=True)]
         try:
             bound = signature.bind(*given, **named).arguments
         except TypeError as error:
-            raise self._writer.refuse(f"{function.__name__}(): {error}") from None
+            raise self.writer.refuse(f"{function.__name__}(): {error}") from None
         starred = [
             p.name for p in signature.parameters.values() if p.kind is p.VAR_POSITIONAL and p.name in bound
         ]
-        return bound | {name: self._writer.build_tuple(list(bound[name])) for name in starred}
-
-
-def _captures(value: Any, frame: _Frame) -> bool:
-    """Whether it is a function that holds values from when it was made, other than this frame's own variables."""
-    if isinstance(value, Nested):
-        cells = [cell.cell_contents for cell in value.function.__closure__ or ()]
-        is_from_helper = any(isinstance(cell, _Outer) and cell.frame.number > frame.number for cell in cells)
-        return is_from_helper or not all(isinstance(each, Constant) for each in value.defaults)
-    return isinstance(value, Method) or (
-        type(value) is tuple and any(_captures(item, frame) for item in value)
-    )
-
-
-def _is_string(operand: Operand) -> bool:
-    return isinstance(operand, Constant) and isinstance(operand.value, str)
+        return bound | {name: self.writer.build_tuple(list(bound[name])) for name in starred}

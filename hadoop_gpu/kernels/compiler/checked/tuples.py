@@ -21,6 +21,11 @@ def is_tuple(value: Value) -> bool:
 def items(emitter: Emitter, value: Value) -> list[Value]:
     if not is_tuple(value):
         raise not_for("unpacking with *", value)
+    return parts(emitter, value)
+
+
+def parts(emitter: Emitter, value: Value) -> list[Value]:
+    """As `items`, but of the toolkit's own records too."""
     return list(map(Value, value.type, cgutils.unpack_tuple(emitter.builder, value.llvm, len(value.type))))
 
 
@@ -36,6 +41,10 @@ def as_python(emitter: Emitter, value: Value) -> Value:
     if is_tuple(value):
         inner = [as_python(emitter, item) for item in items(emitter, value)]
         return build(emitter, *inner, record_class=getattr(kind, "instance_class", None))
+    if isinstance(kind, types.Boolean):
+        return number(bool, value.llvm)
+    if hasattr(kind, "as_python"):
+        return kind.as_python(emitter, value)  # type: ignore[no-any-return,unused-ignore]
     if isinstance(kind, types.Float):
         return number(float, builder.fpext(value.llvm, F64))
     if isinstance(kind, types.Complex):

@@ -6,29 +6,61 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Mapping
-from types import ModuleType
+from collections.abc import Callable, Mapping
+from types import MethodDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
-from hadoop_gpu.kernels import interpreted, language, references
+from hadoop_gpu.kernels import faults, interpreted, language, references
 from hadoop_gpu.kernels.compiler.checked import (
     decimals,
+    exceptions,
+    known,
     library,
+    lists,
     moments,
     operators,
+    rows,
+    scratch,
     sequences,
     steps,
     strings,
     tuples,
 )
+from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Value
+from hadoop_gpu.kernels.compiler.checked.known import (
+    Display,
+    Generator,
+    Keywords,
+    Method,
+    Name,
+    as_name,
+    is_a,
+    value_of,
+)
+from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE, Object
 from hadoop_gpu.kernels.compiler.checked.steps import Block, Constant, Line, Operand, Step
 from hadoop_gpu.kernels.compiler.messages import LocatedError
 
 _FOLDED_CALLS = {
     *(abs, bool, complex, divmod, float, int, len, max, min, ord, round, slice, sum, np.finfo, np.iinfo),
     *(operator.getitem, operator.contains, operator.neg, operator.pos, operator.invert, operator.not_),
+    *(
+        str,
+        repr,
+        ascii,
+        format,
+        chr,
+        hex,
+        oct,
+        bin,
+        str.maketrans,
+        bytes.maketrans,
+        operator.iadd,
+        operator.imul,
+    ),
     *operators.SYMBOLS,
     *library.CONSTRUCTORS,
     *(datetime.date.fromisoformat, datetime.datetime.fromisoformat, datetime.timezone),
@@ -53,6 +85,7 @@ _PASSES_MASK: dict[Any, tuple[int, ...]] = {
     **dict.fromkeys(
         (operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor), (0, 1)
     ),
+    **dict.fromkeys((operator.iadd, operator.imul), (0, 1)),
     **dict.fromkeys((operator.lshift, operator.pow, operator.neg, operator.invert), (0,)),
 }
 _MASKS: dict[Any, tuple[int, ...]] = {
@@ -61,68 +94,164 @@ _MASKS: dict[Any, tuple[int, ...]] = {
 }
 
 
-class Method(NamedTuple):
-    holder: Operand
-    name: str
+_CHANGES = {operator.iadd: "+=", operator.imul: "*=", operator.setitem: "[]="}
+_BOUND_METHOD = type("BoundMethod", (Object,), {})("a method")
 
 
-class Nested(NamedTuple):
-    function: Any
-    defaults: list[Operand]
+class Edge(NamedTuple):
+    """The end of a block that has yet to be joined to what follows it."""
 
-
-class Name(NamedTuple):
-    """A string that an operation gets as a part of its type."""
-
-    text: str
-
-
-def as_name(operand: Operand) -> Operand:
-    return (
-        Constant(Name(operand.value))
-        if isinstance(operand, Constant) and type(operand.value) is str
-        else operand
-    )
+    block: Block
+    stack: list[Operand]
+    assigned: frozenset[str]
 
 
 class Writer:
     def __init__(self) -> None:
         self.blocks: steps.Blocks = {}
-        self.makes_buffer, self._numbers = False, itertools.count()
-        # Where the next step goes, and which of the job's lines it comes from.
-        self.block = self.blocks[self.new_block()]
+        self.makes_buffer, self.new_number = False, itertools.count().__next__
+        # Where the next step goes, which of the job's lines it comes from, and the variables that surely have a value.
+        entry, self.block = self.new_block(), self.new_block()
+        entry.successors = (self.block.label,)
         self.line: Line | None = None
-
-    def finish(self) -> steps.Blocks:
-        blocks = {label: self.blocks[label] for label in sorted(steps.reachable(self.blocks, (0,)))}
-        steps.mark_masked(blocks)
-        for label, step, live in steps.needed_after(blocks, lambda step, _: step.operands):
-            block = blocks[label]
-            if step.operation is language.buffer and label in steps.reachable(blocks, block.successors):
-                operands: list[Operand] = [step.target, *sorted(live - {step.target})]
-                check = Step(self.new_variable(), sequences.require_unshared, operands, step.line)
-                block.steps.insert(block.steps.index(step) + 1, check)
-        return blocks
+        self.assigned: frozenset[str] = frozenset()
+        # Inside `try`, it joins the current block to the `except` that gets an exception.
+        self.handler: Callable[[Operand], None] | None = None
+        # The class that each `raise` statement raises.
+        self.raised: list[type] = []
+        self._attributes: dict[str, tuple[Step, Method]] = {}
+        self._slices: set[str] = set()
+        self._packed: dict[str, list[Operand]] = {}
 
     def refuse(self, reason: str) -> Exception:
         return LocatedError(f"Refused: {reason}", self.line)
 
-    def new_block(self) -> int:
-        self.blocks[label := next(self._numbers)] = Block()
-        return label
+    def new_block(self) -> Block:
+        block = Block(self.new_number())
+        self.blocks[block.label] = block
+        return block
 
     def new_variable(self) -> str:
-        return f"value {next(self._numbers)}"
+        return f"value {self.new_number()}"
 
     def step(self, operation: Any, *operands: Operand, target: str = "", **details: Any) -> str:
         if not details.get("is_primitive"):
             operands = tuple(map(self.at_run_time, operands))
         step = Step(target or self.new_variable(), operation, list(operands), self.line, **details)
         self.block.steps.append(step)
+        if self.handler and not (step.is_pure or step.is_primitive):
+            step.is_guarded, caught = True, self.new_variable()
+            self.block.steps.append(Step(caught, exceptions.latest, [], self.line))
+            self.block, onward = self.branch(caught, exceptions.has_occurred)
+            self.handler(caught)
+            self.block = onward
         return step.target
 
     def copy(self, operand: Operand, target: str = "") -> str:
-        return self.step(None, operand, target=target, passes_mask=(0,))
+        return self.step(None, operand, target=target, passes_mask=(0,), is_pure=True)
+
+    def new_list(self, operand: Operand) -> Operand:
+        """Marks a value that no variable refers to yet, so that it can become a real list if the job changes it."""
+        return (
+            operand
+            if isinstance(operand, Constant)
+            else self.step(None, operand, passes_mask=(0,), is_pure=True, makes_list=True)
+        )
+
+    def edge(self, stack: list[Operand]) -> Edge:
+        return Edge(self.block, list(stack), self.assigned)
+
+    def join(self, edges: list[Edge]) -> list[Operand]:
+        """Goes on after all of them, and returns their common stack."""
+        stack = [
+            first if all(_is_same(first, other) for other in others) else self.new_variable()
+            for first, *others in zip(*(edge.stack for edge in edges), strict=True)
+        ]
+        handler, self.handler, ends = self.handler, None, []
+        for edge in edges:
+            self.block = edge.block
+            for own, common in zip(edge.stack, stack, strict=True):
+                if isinstance(common, str) and not _is_same(own, common):
+                    self.copy(own, common)
+            ends.append(self.block)
+        self.block, self.handler = self.new_block(), handler
+        for block in ends:
+            block.successors = (self.block.label,)
+        if edges:
+            self.assigned = frozenset.intersection(*(edge.assigned for edge in edges))
+        return stack
+
+    def truth_of(self, operand: Operand) -> bool | None:
+        """If it is known."""
+        if is_a(operand, Keywords, Display):
+            return bool(value_of(operand).items)
+        return None if isinstance(operand, str) or is_a(operand, np.ndarray) else bool(operand.value)
+
+    def branch(self, operand: Operand, test: Operation = operators.truth) -> tuple[Block, Block]:
+        """Returns the blocks that follow if it is true, and if it is false."""
+        operand = self.step(test, operand) if test is operators.truth and self.handler else operand
+        condition = self.step(functools.partial(_as_condition, test), operand, is_pure=True)
+        taken, other = self.new_block(), self.new_block()
+        self.block.condition, self.block.successors = condition, (taken.label, other.label)
+        return taken, other
+
+    def switch(self, number: Operand, labels: list[int]) -> int:
+        """Returns the label of a block that jumps to the one at that place."""
+        kept, handler = self.block, self.handler
+        first = self.block = self.new_block()
+        self.handler = None
+        for place, label in enumerate(labels[:-1]):
+            taken, self.block = self.branch(self.apply(operator.eq, [number, Constant(place)]))
+            taken.successors = (label,)
+        self.block.successors, self.block, self.handler = (labels[-1],), kept, handler
+        return first.label
+
+    def begin_loop(self) -> int:
+        """Returns the label at which each turn starts."""
+        mark = self.step(scratch.mark, is_pure=True)
+        self.join([self.edge([])])
+        self.block.steps.append(Step(self.new_variable(), scratch.release, [mark], self.line))
+        return self.block.label
+
+    def throw(self, operand: Operand) -> None:
+        if isinstance(operand, Constant):
+            kind = operand.value if isinstance(operand.value, type) else type(operand.value)
+            if not issubclass(kind, BaseException):
+                raise self.refuse("`raise` needs an exception, such as ValueError('the reason')")
+            text = kind.__name__ if kind is operand.value else f"{kind.__name__}: {operand.value}"
+            self.raised.append(kind)
+            operation = functools.partial(exceptions.raised, len(self.raised))
+            caught = self.step(operation, raised=text.removesuffix(": "), is_pure=True)
+        else:
+            caught = self.step(exceptions.checked, operand, is_pure=True)
+        if self.handler:
+            self.handler(caught)
+        else:
+            self.step(exceptions.end_record, caught)
+
+    def made(self, operand: Operand) -> Operand:
+        """Makes the list or the tuple, if it is one that is being written out."""
+        if not is_a(operand, Display):
+            return operand
+        display: Display = value_of(operand)
+        runs: list[Operand] = []
+        for has_star, group in itertools.groupby(display.items, operator.itemgetter(1)):
+            items = [item for item, _ in group]
+            runs += items if has_star else [self.build_tuple(items)]
+        if display.kind is tuple:
+            return functools.reduce(lambda a, b: self.apply(operator.add, [a, b]), runs, Constant(()))
+        return self.new_list(self.step(lists.of if runs else rows.empty_list, *runs))
+
+    def fixed(self, operand: Operand) -> Operand:
+        """As `made`, for a list that is only read, and only here. A tuple takes no room."""
+        items = value_of(operand).plain if is_a(operand, Display) else None
+        return self.build_tuple(items) if items else self.made(operand)
+
+    def concatenated(self, pieces: list[Operand]) -> Operand:
+        """They are strings."""
+        if all(isinstance(each, Constant) for each in pieces):
+            return Constant("".join(map(value_of, pieces)))
+        return self.step(lambda emitter, *values: strings.concatenated(emitter, strings.STR, values), *pieces)
 
     def at_run_time(self, operand: Operand) -> Operand:
         """Leaves only the constants that Numba types as job code does."""
@@ -134,50 +263,62 @@ class Writer:
         if isinstance(value, Name):
             return Constant(value.text)
         if type(value) is str:
-            return self.step(
-                functools.partial(strings.wrapped, kind=strings.STR), Constant(self._encoded(value))
-            )
+            return self.step(functools.partial(strings.constant, text=self._encodable(value)), is_pure=True)
+        if is_a(operand, Display):
+            return self.at_run_time(self.made(operand))
         if type(value) in library.CONSTRUCTORS:
             module: Any = decimals if type(value) is decimal.Decimal else moments
             return self.step(lambda emitter: module.constant(emitter, value))
-        if value is None or type(value) in (bool, np.ndarray) or (type(value) is int and abs(value) < 2**63):
+        if value is None or type(value) is np.ndarray or (type(value) is int and abs(value) < 2**63):
             return operand
         if isinstance(value, int | float | complex | np.number | np.bool_):
-            return self.step(lambda emitter: tuples.constant(emitter, value))
+            return self.step(lambda emitter: tuples.constant(emitter, value), is_pure=True)
         if isinstance(value, slice):
             return self.step(sequences.make_slice, *map(Constant, (value.start, value.stop, value.step)))
-        if isinstance(value, tuple) and not isinstance(value, Method | Nested):
+        if isinstance(value, tuple) and not isinstance(value, known.KINDS):
             return self.pack([Constant(item) for item in value], type(value))
         what = f"`{operand.name}`" if operand.name else f"a {type(value).__name__}"
-        if callable(value) or isinstance(value, Method | Nested):
+        if isinstance(value, Generator):
+            raise self.refuse("here job code needs a list, not a generator; wrap it in list(...)")
+        if isinstance(value, Keywords | dict | frozenset):
+            raise self.refuse(CANNOT_ALLOCATE)
+        if callable(value) or isinstance(value, known.KINDS):
             raise self.refuse(f"{what} can only be called, or given to a helper, in job code")
         raise self.refuse(f"{what} is not available in job code")
 
-    def _encoded(self, text: str) -> bytes:
+    def _encodable(self, text: str) -> str:
         try:
-            return text.encode()
+            text.encode()
         except UnicodeError:
             raise self.refuse(f"the string {text!a} has a lone surrogate") from None
+        return text
 
     def pack(self, items: list[Operand], kind: type = tuple) -> str:
         if name := references.special_method(kind):
             raise self.refuse(f"{kind.__name__} defines {name}, which compiled code would not call")
-        return self.step(
-            functools.partial(tuples.build, record_class=None if kind is tuple else kind), *items
-        )
+        build = functools.partial(tuples.build, record_class=None if kind is tuple else kind)
+        self._packed[packed := self.step(build, *items, is_pure=True)] = items
+        return packed
+
+    def items_of(self, operand: Operand) -> list[Operand]:
+        """Those of a tuple that has just been made."""
+        items = self._packed[operand] if isinstance(operand, str) else map(Constant, operand.value)
+        return list(map(self.held, items))
 
     def build_tuple(self, items: list[Operand]) -> Operand:
         values = [item.value for item in items if isinstance(item, Constant)]
         return Constant(tuple(values)) if len(values) == len(items) else self.pack(items)
 
-    def unpack(self, sequence: Operand, count: int) -> Operand:
+    def unpack(self, sequence: Operand, count: int, is_call: bool = False) -> list[Operand]:
         if (
-            isinstance(sequence, Constant)
-            and isinstance(sequence.value, tuple)
-            and len(sequence.value) == count
+            isinstance(value := value_of(sequence), tuple)
+            and len(value) == count
+            and not isinstance(value, known.KINDS)
         ):
-            return sequence
-        return self.step(functools.partial(sequences.unpack, count), sequence)
+            return list(map(Constant, value))
+        reason = faults.LENGTHS if is_call else faults.UNPACKING
+        items = self.step(functools.partial(sequences.unpack, count, reason), sequence)
+        return [self.step(sequences.get_item, items, Constant(at), is_pure=True) for at in range(count)]
 
     def attribute(self, holder: Operand, name: str, is_called: bool) -> Operand:
         value = holder.value if isinstance(holder, Constant) else None
@@ -190,18 +331,41 @@ class Writer:
             or is_number
             or isinstance(value, (str, bytes, np.ndarray, type, *library.CONSTRUCTORS))
         )
-        is_of_dates = isinstance(value, type) and value.__module__ == "datetime"
-        if name in getattr(type(value), "_fields", ()) or is_of_dates or (is_namespace and not is_value):
+        is_class = isinstance(value, type) and (value.__module__ == "datetime" or value in (str, bytes))
+        is_field = name in getattr(type(value), "_fields", ()) and not isinstance(value, known.KINDS)
+        if is_field or is_class or (is_namespace and not is_value and not _is_object(value)):
             found = references.member(value, name)
             if found is references.MISSING:
                 raise self.refuse(f"`{getattr(holder, 'name', '')}.{name}` is not available in job code")
             return Constant(found, f"{getattr(holder, 'name', '')}.{name}")
-        if is_called:
-            return Constant(Method(self.copy(holder), name), name)
-        return self.step(functools.partial(sequences.attribute, name), holder)
+        method = Method(self.held(holder), name)
+        if is_called or (
+            is_a(holder, str, bytes, Keywords) or (_is_object(value) and callable(getattr(value, name, None)))
+        ):
+            return Constant(method, name)
+        block = self.block
+        target = self.step(functools.partial(sequences.attribute, name), method.holder)
+        self._attributes[target] = (
+            next(step for step in reversed(block.steps) if step.target == target),
+            method,
+        )
+        return target
+
+    def pass_attribute(self, operand: Operand, variable: str, is_assigned_once: bool) -> None:
+        if is_assigned_once and isinstance(operand, str) and operand in self._attributes:
+            self._attributes[variable] = self._attributes[operand]
+
+    def as_method(self, callee: Operand) -> Operand:
+        """An attribute turns out to be a method when it is called, as in `emit = out.emit`."""
+        if not (isinstance(callee, str) and callee in self._attributes):
+            return callee
+        step, method = self._attributes[callee]
+        step.operation = lambda emitter, holder: emitter.undefined(_BOUND_METHOD)
+        return Constant(method, method.name)
 
     def held(self, operand: Operand) -> Operand:
-        return operand if isinstance(operand, Constant) else self.copy(operand)
+        """The value that it has now, even if it is a variable of the job's that is assigned later."""
+        return self.copy(operand) if isinstance(operand, str) and "." in operand else operand
 
     def apply(self, function: Any, operands: list[Operand]) -> Operand:
         function = references.plain_function(function)
@@ -211,7 +375,7 @@ class Writer:
         if function is operator.mod and type(last) is int and 0 < last <= 2**64 and not last & (last - 1):
             return self.step(operators.low_bits, *operands, Constant(last - 1), masks=(0,))
         if function is operator.getitem and isinstance(last, slice):
-            return self.step(functools.partial(sequences.get_constant_slice, last), *operands)
+            return self.new_list(self.step(functools.partial(sequences.get_constant_slice, last), *operands))
         if function is operator.getitem and type(last) is str:
             return self.step(sequences.get_named, operands[0], as_name(operands[1]), operands[1])
         if function is operator.getitem:
@@ -227,11 +391,20 @@ class Writer:
             if function in operators.SYMBOLS
             else library.OPERATIONS[function]
         )
-        return self.step(
-            operation, *operands, masks=_MASKS.get(function, ()), passes_mask=_PASSES_MASK.get(function, ())
+        is_of_numbers = any(is_a(each, int, float) for each in operands)
+        result = self.step(
+            operation, *operands, masks=_MASKS.get(function, ()), passes_mask=_PASSES_MASK.get(function, ()),
+            changes="" if function is operator.iadd and is_of_numbers else _CHANGES.get(function, ""),
+        )  # fmt: skip
+        if function is slice:
+            self._slices.add(result)
+        is_slice = (
+            function is operator.getitem and isinstance(operands[1], str) and operands[1] in self._slices
         )
+        may_be_list = is_slice or function is operator.mul or (function is operator.add and not is_of_numbers)
+        return self.new_list(result) if may_be_list else result
 
-    def buffer(self, length: Operand, dtype: Operand = Constant(np.uint8)) -> str:  # noqa: B008
+    def buffer(self, length: Operand, dtype: Operand = Constant(np.uint8)) -> str:
         kind = np.dtype(np.dtype(dtype.value).name).type if isinstance(dtype, Constant) else None
         if kind not in (*library.CASTS, np.bool_):
             raise self.refuse(
@@ -239,6 +412,21 @@ class Writer:
             )
         self.makes_buffer = True
         return self.step(language.buffer, self.at_run_time(length), Constant(kind), is_primitive=True)
+
+
+def _is_object(value: Any) -> bool:
+    """Whether it is a library's object with methods that are rewritten, such as a regular expression."""
+    return type(value).__module__ == "re" and not isinstance(value, int)
+
+
+def _is_same(a: Operand, b: Operand) -> bool:
+    return a is b or (isinstance(a, str) and a == b)
+
+
+def _as_condition(test: Operation, emitter: Emitter, value: Value) -> Value:
+    found = test(emitter, value)
+    assert found
+    return Value(types.boolean, found.llvm)
 
 
 def as_table(operand: Operand) -> Operand:
@@ -254,16 +442,28 @@ def as_table(operand: Operand) -> Operand:
 
 
 def folded(function: Any, operands: list[Operand], named: Mapping[str, Operand] = {}) -> Constant | None:
+    is_method = isinstance(function, MethodDescriptorType) and function.__objclass__ in (str, bytes)
+    is_method = is_method and not function.__name__.startswith(("split", "rsplit"))
     values = [operand.value for operand in (*operands, *named.values()) if isinstance(operand, Constant)]
-    if len(values) < len(operands) + len(named) or (named and function not in library.CONSTRUCTORS):
+    if len(values) < len(operands) + len(named) or (
+        named and function not in library.CONSTRUCTORS and not is_method
+    ):
         return None
     if function in (operator.is_, operator.is_not) and any(value is None for value in values):
         return Constant(function(*values))
     if function is len and values and isinstance(values[0], np.ndarray):
         values = [range(len(values[0]))]
-    elif function not in _FOLDED_CALLS or not all(_is_plain(value, function) for value in values):
+    elif not (is_method or function in _FOLDED_CALLS) or not all(
+        _is_plain(value, function) for value in values
+    ):
         return None
     if function in (operator.pow, operator.lshift) and isinstance(values[1], int) and values[1] > 4096:
+        return None
+    if (
+        function in (operator.mul, operator.imul)
+        and any(type(each) is int and each > 4096 for each in values)
+        and any(isinstance(each, str | bytes | tuple) for each in values)
+    ):
         return None
     try:
         with interpreted.decimal_context():
@@ -275,6 +475,8 @@ def folded(function: Any, operands: list[Operand], named: Mapping[str, Operand] 
 
 
 def _is_plain(value: Any, function: Any) -> bool:
+    if isinstance(value, known.KINDS):
+        return False
     if isinstance(value, tuple) and function not in (operator.getitem, len):
         return all(_is_plain(item, function) for item in value)
     return isinstance(value, _PLAIN) and not isinstance(value, np.generic)

@@ -1,0 +1,123 @@
+"""Text, lists, generators and `try` in compiled code, held against CPython on seeded arguments."""
+
+import pytest
+from text_meaning import as_bytes, compare, compile_for_gpu, job_of, numbers, texts
+
+SPLITTING = [
+    '"|".join(s.split())',
+    '"|".join(s.split(t, n))',
+    '"|".join(s.split(None, n)[1:])',
+    '"|".join(s.split(",")[n:][:2]) + "|".join(s.split()[::-2])',
+    '"|".join(s.rsplit(t or None, maxsplit=n))',
+    '"|".join(s.splitlines(n > 0))',
+    '"|".join(s.partition(t) + s.rpartition(t))',
+    'a, b = s.split(",")\nb + a',
+    'a, *rest, z = s.split()\n"%d" % len(rest) + z + a + "".join(rest)',
+    'w = s.split()\n"|".join([w[i] + w[i + 2] + w[i + 1] for i in range(len(w) - 2)]) + w[n]',
+    'f = s.split(",")\ng = f\nf[n] = t\ng.append("z")\ng += s.split()\nf.pop(0) + "|".join(f)',
+    '"%d %d" % (t in s.split(), s.split(",").count(t)) if s.split() != [t] else "same"',
+]
+METHODS = [
+    '"%d %d %d" % (s.rfind(t), s.rfind(t, n), s.count(t or "a", 1, n))',
+    '"%d %d" % (s.index(t), s.rindex(t, 0, n))',
+    's.replace(t or "a", "<>", n) + s.removeprefix(t) + s.removesuffix(t)',
+    's.center(n + 4, "*") + s.ljust(n) + t.rjust(n, ".") + s.zfill(n) + t * n',
+    "s.lower() + s.swapcase()",
+    "s.title() + t.capitalize()",
+    '"%d%d%d%d%d" % (t.isalpha(), t.isdigit(), t.isalnum(), t.isspace(), s.isascii())',
+    '"%d%d%d" % (t.islower(), t.isupper(), t.istitle())',
+    's[::-1] + s[n::2] + s[:n:-3] if s.isascii() else "|".join(s.split(t)[::2])',
+    '"%r|%-6s|%4.2s|%a" % (s, t, s, t)',
+]
+OF_STRINGS = [
+    "s[::-1] + s[n::2] + s.casefold()",
+    '"".join(sorted(s)) + "".join(reversed(t))',
+    '"".join(chr(ord(c) + 1) for c in s if c.isprintable() and not c.isnumeric())',
+    's.translate(str.maketrans("abé", "xЖz", string.punctuation)) + s.translate(TABLE)',
+    's.encode("ascii", "ignore").decode() + s.encode().decode("latin-1")',
+    's.encode()[:n].decode() + t.encode("ascii").decode("ascii")',
+    'f"{s!r:>12}|{t:*^7}|{s:.3}|{t!a}"',
+    '"{1}{0:>{w}}|{k[0]}".format(s, t, k=(t, 1), w=5) + "%(a)s %(b)03d" % {"a": s, "b": n}',
+    'f"{s.split()} {(t, n, None, n > 0)} {[n, t]} {(t,)}"',
+    '" ".join(w for w in map(str.strip, s.split(",")) if w not in STOP and w not in {"a", "Z"})',
+    'str({"a": 1, "b": t}.get(t, None)) + str(NAMES.get(t, n > 0 or n))',
+]
+LISTS = [
+    "w = s.split()\nw.sort(key=len, reverse=n > 0)\nstr(w)",
+    'str(sorted((len(w), w) for w in s.split(",")))',
+    "a = [len(w) for w in s.split()]\na.insert(n, 0.5)\na.reverse()\na.remove(1)\nstr(a + a[:n] * 2)",
+    "a = []\nadd(a, s)\na.extend(c for c in t)\na.extend(a)\nstr([*a, t, *s.split()][n])",
+    'max(s.split(), key=len, default="-") + min(s.split(","), key=lambda w: w[::-1])',
+    'str(sum(sum(ord(c) for c in w) for w in s.split())) + str(any(w[1] == "b" for w in s.split()))',
+    '"".join(f"{i}{a}{b}" for i, (a, b) in enumerate(zip(s.split(), s.split()[1:]), n))',
+    '"|".join(around(s)) + next(filter(None, s.split(",")), "none") + next(iter(t))',
+    'rows = [w.split(",") for w in s.split()]\n"|".join([c for row in reversed(rows) for c in row])',
+    'w = t\nlast = ""\nfor c in s:\n    w, last = f"{last}{c}", w\n    if c * 300 == t: break\nw + last',
+    'g = (w for w in s.split())\nfirst = next(g, "")\nfirst + ("".join(g) if n == 8 else "")',
+    'w = t\nv = [w for w in s.split() if w]\nstr((v if n else s.split(","))[-1]) + w',
+]
+FORMATS = [
+    'f"{n} {n:5d}|{n:<+6}|{n:08,d}"'.replace("08,", "08") + ' + f"{n:,} {n:#x} {n:_b} {n:*^9o} {n: X}"',
+    "str(x) + repr(-x) + hex(n)",
+    'f"{x:.2f} {x:10.0f} {x:+010.3f} {x:,.1f} {x:.1%}"',
+    'f"{x:e} {x:.0E} {x:12.10e}"',
+    'f"{x:g} {x:.3G} {x:.12g} {x:.3} {x:.1} {x:,} {x:>12}"',
+    '"%d|%5d|%-5d|%05d|%+.4d|%#x|%%|%c" % (n, n, n, n, n, n, n % 1000)',
+    '"%s %f %8.2f %-+9.1e %g %d" % (x, x, x, x, n, x)',
+    'v = n if n % 3 else x if n % 2 else n > 5\nf"{v} {v:.1f} {v!r:>8}"',
+]
+CATCHING = [
+    "try:\n    v = int(s)\nexcept ValueError:\n    v = s\nrepr(v)",
+    'try:\n    v = float(s) / int(t)\nexcept (ValueError, ZeroDivisionError):\n    r = "no"\nelse:\n    r = str(v)\nr',
+    'try:\n    a, b = map(int, s.split(","))\n    r = str(a + b)\nexcept:\n    r = "no"\nr',
+    'r = "a"\ntry:\n    r = "b"\n    r = s.split(",")[1]\n    r = t[1]\nexcept LookupError as e:\n    r += "!"\nr',
+    'r = ""\nfor w in s.split(","):\n    try:\n        r += str(parse(w))\n    except Odd:\n        continue\n'
+    '    except ValueError:\n        break\n    finally:\n        r += ";"\nr',
+    'try:\n    try:\n        r = str(NAMES[s] + int(t, 16))\n    except KeyError:\n        if t: raise\n        r = "inner"\n'
+    'except Exception as e:\n    r = str(e) if n == 7 else "outer"\nr',
+    'v = s or None\ntry:\n    r = v.strip()\nexcept AttributeError:\n    r = "none"\nr',
+    'try:\n    r = str([int(w) for w in s.split(",")])\nexcept IndexError:\n    r = "never"\nr',
+    'try:\n    r = str(n * n + int(x))\nexcept OverflowError:\n    r = "big"\nexcept ValueError:\n    r = "nan"\nr',
+    'try:\n    v = int(s)\n    assert v > 0, "negative"\nexcept (AssertionError, ValueError):\n    pass\nstr(v)',
+]
+ABOVE = """
+    import string
+    STOP, NAMES = {"ab", "b"}, {"a": 1, "7": 2, "abc": 3}
+    TABLE = str.maketrans({"a": "<a>", ",": None, "é": "e"})
+    class Odd(ValueError): pass
+    def add(items, item): items.append(item)
+    def around(text):
+        yield "("
+        for word in text.split():
+            if word == "b": return
+            yield word
+        yield ")"
+    def parse(text):
+        if int(text) % 2: raise Odd(text)
+        return int(text)
+"""
+# Each has its bodies, their arguments, their kind of text, and the most that may go to the interpreter.
+GROUPS = {
+    "splitting": (SPLITTING, texts, str, 0),
+    "methods": (METHODS, texts, str, 0.06),
+    "bytes": ([as_bytes(each) for each in (*SPLITTING, *METHODS)], texts, bytes, 0.05),
+    "strings": (OF_STRINGS, texts, str, 0.06),
+    "lists": (LISTS, texts, str, 0.03),
+    "formats": (FORMATS, numbers, str, 0.1),
+    "catching": (CATCHING, numbers, str, 0.2),
+}
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_compiled_code_gives_what_python_gives(group, device, write):
+    bodies, make, kind, most_interpreted = GROUPS[group]
+    wrong, interpreted = compare(bodies, device, write, make, kind, ABOVE)
+    assert wrong[:5] == []
+    assert interpreted <= most_interpreted
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("group", GROUPS)
+def test_all_of_it_compiles_for_a_gpu(group):
+    bodies, _, kind, _ = GROUPS[group]
+    assert compile_for_gpu(job_of(bodies, kind, ABOVE)[0])
