@@ -11,7 +11,7 @@ from streaming_scripts import CASES, FILES, inputs
 from support import COMMAND, cli, read_parts
 
 from hadoop_gpu.cli.parser import run_command
-from hadoop_gpu.pseudo_cluster.java import java_home_for
+from hadoop_gpu.pseudo_cluster.distribution import java_home_for
 from hadoop_gpu.runners.installation import find_hadoop
 
 pytestmark = [pytest.mark.hadoop, pytest.mark.slow]
@@ -34,7 +34,9 @@ def commands_of(folder, name):
 
 
 def shared_options(case):
-    return [word for each in (*case.settings, f"mapreduce.job.reduces={case.reducers}") for word in ("-D", each)]
+    return [
+        word for each in (*case.settings, f"mapreduce.job.reduces={case.reducers}") for word in ("-D", each)
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +51,21 @@ def stock(tmp_path_factory):
         (folder / name).write_text(text)
     for name, is_wrapped in [*((name, False) for name in CASES), *((name, True) for name in WRAPPED)]:
         case = CASES[name]
-        mapper, reducer = (f"{sys.executable} {each}" if ".py" in each else each for each in commands_of(folder, name))
+        mapper, reducer = (
+            f"{sys.executable} {each}" if ".py" in each else each for each in commands_of(folder, name)
+        )
         mapper = " ".join([*COMMAND, "map", commands_of(folder, name)[0]]) if is_wrapped else mapper
-        words = [*(f"-D{each}" for each in QUICK), *shared_options(case), "-input", case.input, "-mapper", mapper]
-        words += ["-reducer", reducer] * bool(reducer) + ["-partitioner", case.partitioner] * bool(case.partitioner)
+        words = [
+            *(f"-D{each}" for each in QUICK),
+            *shared_options(case),
+            "-input",
+            case.input,
+            "-mapper",
+            mapper,
+        ]
+        words += ["-reducer", reducer] * bool(reducer) + ["-partitioner", case.partitioner] * bool(
+            case.partitioner
+        )
         jobs[name + " wrapped" * is_wrapped] = [*words, "-output", f"out-{len(jobs)}"]
     (folder / "jobs").write_text("".join("\0".join(words) + "\n" for words in jobs.values()))
     class_path = subprocess.check_output(hadoop.command("hadoop", "classpath"), text=True).strip()
@@ -70,8 +83,14 @@ def stock(tmp_path_factory):
 
 
 def counters_in(log):
-    groups = re.findall(r"^\t(Log|Sales|Status|Reducer)\n((?:\t\t.*\n)+)", log.rpartition("Counters: ")[2], re.M)
-    return {f"{group}: {line.strip().replace('=', ': ')}" for group, lines in groups for line in lines.splitlines()}
+    groups = re.findall(
+        r"^\t(Log|Sales|Status|Reducer)\n((?:\t\t.*\n)+)", log.rpartition("Counters: ")[2], re.M
+    )
+    return {
+        f"{group}: {line.strip().replace('=', ': ')}"
+        for group, lines in groups
+        for line in lines.splitlines()
+    }
 
 
 def stream_words(folder, name, output):

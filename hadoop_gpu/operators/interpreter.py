@@ -1,6 +1,8 @@
 """Runs a per-record function in the interpreter, which is the reference for what compiled code means."""
 
+import contextlib
 import functools
+import itertools
 import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -79,6 +81,11 @@ class Interpreter:
         if self._context.step.columns is not None:
             return self._rows(records)
         (values := records[RECORD].to_numpy()).flags.writeable = False
+        if decoding := self._context.step.decoding:
+            with contextlib.suppress(
+                UnicodeDecodeError
+            ):  # Or else each is decoded in its turn, to find the bad one.
+                return list(map(bytes.decode, values, *map(itertools.repeat, decoding)))
         return list(values if self._is_plain else map(interpreted.as_python, values))
 
     def emitted(self, values: Sequence[Any], budget: int, file_name: str) -> Iterator[Emitted]:
@@ -88,6 +95,8 @@ class Interpreter:
         function: Any = FunctionType(own.__code__, own.__globals__, own.__name__, defaults, own.__closure__)
         if self._context.step.takes_groups:
             function = functools.partial(_for_group, function)
+        elif (decoding := self._context.step.decoding) and values and not isinstance(values[0], str):
+            function = functools.partial(_for_text, function, decoding)
         while start < len(values):
             with interpreted.decimal_context(), np.errstate(all="ignore"):
                 run = self._run(function, values, start, budget)
@@ -135,9 +144,17 @@ def _for_group(function: Any, group: tuple[Any, Any], out: Any) -> None:
     function(*group, out)
 
 
+def _for_text(function: Any, decoding: tuple[str, str], line: bytes, out: Any) -> None:
+    function(bytes.decode(line, *decoding), out)
+
+
 def describe_error(error: Exception) -> str:
     """Names the last of the job's own lines that the error came through."""
     frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-    own = [each for each in frames if references.is_users_scope(each[0].f_globals)]
-    frame, line = next((each for each in own if "-packages/" not in each[0].f_code.co_filename), own[0])
-    return f"{frame.f_code.co_filename}:{line} raised {type(error).__name__}: {error}".removesuffix(": ")
+    own = [
+        f"{each.f_code.co_filename}:{line}"
+        for each, line in frames
+        if references.is_users_scope(each.f_globals)
+    ]
+    place = min(own, key=lambda each: "-packages/" in each, default="the job")
+    return f"{place} raised {type(error).__name__}: {error}".removesuffix(": ")
