@@ -25,7 +25,8 @@ class Case(NamedTuple):
 
 def inputs():
     draw = random.Random(20)
-    words = "the The a cat Cat, dog. naïve Ünïcode İstanbul 世界 x-ray it's 42 a\x01 a\x00b straße".split(" ")
+    words = ["the", "The", "a", "cat", "Cat,", "dog.", "naïve", "Ünïcode", "İstanbul", "世界"]
+    words += ["x-ray", "it's", "42", "a\x01", "a\x00b", "straße"]
     prose = [" ".join(draw.choices(words, k=draw.randrange(9))) for _ in range(300)]
     prose += ["tab\tinside\tit", "  padded\u00a0out\u2003 ", " ".join(["long"] * 2000)]
     paths = "/", "/index.html", "/a/b?q=1", "/caf\u00e9", "/img/x.png"
@@ -53,7 +54,9 @@ def inputs():
         },
         "log": {"access.log": "\n".join([*log, "garbage", ""]).encode()},
         "sales": {
-            "sales.csv": "\n".join(["day,city,item,n,price", *sales, "short,row", "2026-02-30,Oslo,x,n/a,", ""]).encode()
+            "sales.csv": "\n".join(
+                ["day,city,item,n,price", *sales, "short,row", "2026-02-30,Oslo,x,n/a,", ""]
+            ).encode()
         },
         "events": {"events.json": "\n".join([*events, '{"kind": "cut', '{"ms": 5}', ""]).encode()},
     }
@@ -198,7 +201,8 @@ if __name__ == "__main__":
 """, FOLD % ("sum", "float"), combine="sum"),
     "maximum": Case("sales", SALES_LOOP + r"""    print(f"{day[:7]}\t{n}")""", FOLD % ("max", "int"), combine="max"),
     "minimum of floats": Case(
-        "sales", SALES_LOOP + r"""    print(f"{item}\t{float(price) / 3:.2f}")""", FOLD % ("min", "float"), combine="min"
+        "sales", SALES_LOOP + r"""    print(f"{item}\t{float(price) / 3:.2f}")""", FOLD % ("min", "float"),
+        combine="min",
     ),
     "a join with a dict": Case("sales", r"""
 import sys

@@ -85,13 +85,14 @@ def test_every_command_that_needs_no_hadoop_runs(write, tmp_path):
     )
     for name in ("means.py", "delays.py"):
         write(re.search(rf"`{name}`.*?```python\n(.*?)```", PAGES["jobs.md"], re.DOTALL)[1], name)
+    write(re.search(r"```python\n(.*?)```", PAGES["streaming.md"], re.DOTALL)[1], "mapper.py")
     table.reset_index(names="id").to_parquet(tmp_path / "customers.parquet")
     done = []
     # The tutorial has a test of its own, and `compare` needs a GPU unless it is told otherwise.
     for words in (
         words for name, text in PAGES.items() if name != "tutorial.md" for words in commands_in(text)
     ):
-        is_local = words[0] in ("run", "kmeans", "label", "schema") or "--devices" in words
+        is_local = words[0] in ("run", "kmeans", "label", "schema") or {"--devices", "--combine"} & {*words}
         if is_local and "--on" not in words and "://" not in "".join(words) and words not in done:
             if "-o" in words and (output := tmp_path / words[words.index("-o") + 1]).exists():
                 output.rename(tmp_path / f"earlier-{len(done)}")

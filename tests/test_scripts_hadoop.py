@@ -69,9 +69,10 @@ def stock(tmp_path_factory):
         jobs[name + " wrapped" * is_wrapped] = [*words, "-output", f"out-{len(jobs)}"]
     (folder / "jobs").write_text("".join("\0".join(words) + "\n" for words in jobs.values()))
     class_path = subprocess.check_output(hadoop.command("hadoop", "classpath"), text=True).strip()
+    java = [f"{java_home_for('3.5.0')}/bin/java", *os.environ["HADOOP_OPTS"].split()]
     source = Path(__file__).with_name("StockJobs.java")
     done = subprocess.run(
-        [f"{java_home_for('3.5.0')}/bin/java", *os.environ["HADOOP_OPTS"].split(), "-cp", f"{class_path}:{hadoop.streaming_jar}", source, "jobs"],
+        [*java, "-cp", f"{class_path}:{hadoop.streaming_jar}", source, "jobs"],
         cwd=folder, env=os.environ | {"LC_ALL": "C.UTF-8"}, capture_output=True, text=True, errors="replace",
     )  # fmt: skip
     assert done.returncode == 0, done.stderr[-6000:]

@@ -33,8 +33,13 @@ def require_independent(tree: ast.Module, loop: Loop, names: Names) -> None:
                 raise NotCompiled(
                     name, f"a function reads the loop's variable `{name.id}`; pass it as an argument"
                 )
-    for part in _run_for_each_line(tree, loop):
-        _require_no_changes(part, names)
+    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    for method in (node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and node not in called):
+        if _changes(method):
+            raise _holds_state(method.value)
+    containers = {name for name, value in _assignments(tree) if _is_container(value, names)}
+    for part in _run_for_each_line(tree, loop, called):
+        _require_no_changes(part, containers, names)
 
 
 def _carried(name: ast.Name) -> NotCompiled:
@@ -61,7 +66,7 @@ def _stops_in(nodes: Iterable[ast.AST], in_inner_loop: bool = False) -> Iterator
             yield from _stops_in(ast.iter_child_nodes(node), in_inner_loop)
 
 
-def _run_for_each_line(tree: ast.Module, loop: Loop) -> list[ast.AST]:
+def _run_for_each_line(tree: ast.Module, loop: Loop, called: set[ast.expr]) -> list[ast.AST]:
     """The loop, and every function that it may reach by any name."""
     definitions: list[tuple[str, ast.AST]] = []
     for node in ast.walk(tree):
@@ -73,7 +78,6 @@ def _run_for_each_line(tree: ast.Module, loop: Loop) -> list[ast.AST]:
                 (name, each) for target in node.targets for name in bound_in(target) for each in held
             ]
     # A function that is not simply called may have been given another name.
-    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
     passed = {each.id for each in read_in(tree) if each not in called}
     parts: list[ast.AST] = [loop.statement, *(node for name, node in definitions if name in passed)]
     for part in parts:
@@ -82,45 +86,60 @@ def _run_for_each_line(tree: ast.Module, loop: Loop) -> list[ast.AST]:
     return parts
 
 
-def _require_no_changes(part: ast.AST, names: Names) -> None:
-    """Only what was made for this line may be changed."""
-    made = [
-        target.id
-        for node in ast.walk(part)
-        if isinstance(node, ast.Assign | ast.AugAssign)
-        and (isinstance(node, ast.AugAssign) or _is_new(node.value, names))
-        for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
-        if isinstance(target, ast.Name)
-    ]
+def _require_no_changes(part: ast.AST, containers: set[str], names: Names) -> None:
+    """Only what was made for this line may be changed. `containers` names the script's lists, dicts and sets."""
+    assigned = _assignments(part)
+    grown = [node for node in ast.walk(part) if isinstance(node, ast.AugAssign)]
+    made = [name for name, value in assigned if _is_new(value, names)]
+    made += [node.target.id for node in grown if isinstance(node.target, ast.Name)]
     bound = list(bound_in(part))
+    aliases = {name for name, value in assigned if ast.unparse(value) in containers}
+    changed = [
+        node.target
+        for node in grown
+        if _is_container(node.value, names)
+        or ast.unparse(node.value) in containers
+        or ast.unparse(node.target) in aliases
+    ]
     for node in ast.walk(part):
-        if names.dotted(node) in (*EXITS, "open"):
-            is_exit = names.dotted(node) != "open"
-            raise NotCompiled(
-                node, "it may stop before the end of its input" if is_exit else "its loop opens a file"
-            )
-        if not isinstance(node, ast.Attribute | ast.Subscript):
-            continue
-        is_method = isinstance(node, ast.Attribute) and node.attr in _CHANGING.split()
-        if is_method or not isinstance(node.ctx, ast.Load):
-            name = node.value.id if isinstance(node.value, ast.Name) else ""
-            if not 0 < made.count(name) == bound.count(name):
-                raise NotCompiled(
-                    node, f"`{ast.unparse(node.value)}` may carry values from one line to the next"
-                )
+        if names.dotted(node) in EXITS:
+            raise NotCompiled(node, "it may stop before the end of its input")
+        if names.dotted(node) == "open":
+            raise NotCompiled(node, "its loop opens a file")
+        if isinstance(node, ast.Attribute | ast.Subscript) and (
+            _changes(node) or not isinstance(node.ctx, ast.Load)
+        ):
+            changed.append(node.value)
+    for holder in changed:
+        if not 0 < made.count(name := ast.unparse(holder)) == bound.count(name):
+            raise _holds_state(holder)
+
+
+def _holds_state(holder: ast.expr) -> NotCompiled:
+    return NotCompiled(holder, f"`{ast.unparse(holder)}` may carry values from one line to the next")
+
+
+def _assignments(part: ast.AST) -> list[tuple[str, ast.expr]]:
+    statements = (node for node in ast.walk(part) if isinstance(node, ast.Assign))
+    return [
+        (each.id, node.value) for node in statements for each in node.targets if isinstance(each, ast.Name)
+    ]
+
+
+def _changes(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr in _CHANGING.split()
+
+
+def _is_container(value: ast.expr, names: Names) -> bool:
+    """Whether it makes a list, a dict or a set."""
+    if isinstance(value, ast.Call):
+        return getattr(value.func, "attr", "") in _MAKING_METHODS or names.dotted(value.func) in _MAKERS
+    return isinstance(value, ast.List | ast.Dict | ast.Set | ast.ListComp | ast.SetComp | ast.DictComp)
 
 
 def _is_new(value: ast.expr, names: Names) -> bool:
-    match value:
-        case ast.Call(ast.Attribute(_, method)) if method in _MAKING_METHODS:
-            return True
-        case ast.Call(function):
-            return names.dotted(function) in _MAKERS
-        case ast.Subscript(_, ast.Slice()):
-            return True
-    return isinstance(
-        value, ast.List | ast.Dict | ast.Set | ast.ListComp | ast.SetComp | ast.DictComp | ast.BinOp
-    )
+    is_slice = isinstance(value, ast.Subscript) and isinstance(value.slice, ast.Slice)
+    return is_slice or isinstance(value, ast.BinOp | ast.Constant) or _is_container(value, names)
 
 
 def _meet(*paths: _Known) -> _Known:

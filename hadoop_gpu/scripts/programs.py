@@ -98,7 +98,9 @@ def as_variables(settings: Mapping[str, str]) -> dict[str, str]:
 
 
 def environment_of(script: Script, settings: Mapping[str, str]) -> dict[str, str]:
-    environment = {**os.environ, **as_variables(settings), **dict(script.environment)}
+    # Container images often set this for their logs. It would cost a system call for each line.
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    environment = inherited | as_variables(settings) | dict(script.environment)
     # Python looks for modules beside the file that a link leads to, and the files may come from several folders.
     paths = environment.get("PYTHONPATH"), os.path.abspath(script.folder)
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
