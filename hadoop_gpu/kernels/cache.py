@@ -32,6 +32,8 @@ _CHECKED += (
 _CHECKED += " templates text_methods variables"
 _CALLED = "datatypes dates faults hashing numbers packed reductions text unicode wide"
 _CALLED += " digits letters splitting"
+_CHECKED += " json_values matcher matches pattern_tree patterns scanning time_formats"
+_CALLED += " json_documents json_text"
 _BACK_ENDS = "binding cpu cuda gpu_intrinsics intrinsics linker scores tensor_scores"
 COMPILER_MODULES = (
     *_CALLED.split(),

@@ -74,7 +74,7 @@ NOT_AN_INTEGER = _exact(ValueError, "not a 64-bit integer")
 INFINITE_TERM = _reason(ValueError, "an emitted value is infinite or NaN, so it cannot be summed")
 NAN_VALUE = _reason(ValueError, "an emitted value is NaN, which has no place in a minimum or maximum")
 OTHER_LENGTH = _reason(ValueError, "the result has another length than the job's values")
-NO_SUCH_DATE = _reason(ValueError, "there is no such date or time")
+NO_SUCH_DATE = _exact(ValueError, "there is no such date or time")
 DATE_RANGE = _reason(OverflowError, "date value out of range")
 EMPTY_SEPARATOR = _exact(ValueError, "empty separator")
 RARE_TEXT = _reason(ValueError, "the text has a character or a form that compiled code leaves to Python")
@@ -91,9 +91,14 @@ UNENCODABLE = _exact(UnicodeEncodeError, "the text has a character that the enco
 IN_TRY = _reason(Exception, "compiled code leaves this exception inside `try` to Python")
 EXCEPTION_TEXT = _reason(Exception, "compiled code does not have an exception's text")
 USED_GENERATOR = _reason(Exception, "compiled code cannot go on with a generator that a loop has used")
+BACKTRACKING = _reason(MemoryError, "the regular expression backtracks more than compiled code allows")
+NO_SUCH_GROUP = _exact(IndexError, "no such group")
+NOT_JSON = _exact(ValueError, "the text is not valid JSON", "JSONDecodeError")
+NOT_A_TIME = _exact(ValueError, "the text does not match the format of strptime")
 # Python may finish a record on which compiled code stopped for one of these reasons.
 FOR_INTERPRETER = (
     LONG_INTEGER, FLOAT_OVERFLOW, COMPLEX_POWER, ROUNDING, WRONG_TYPE, NAN_IDENTITY, BUFFER_IN_USE, OVERLAP,
+    BACKTRACKING,
     RARE_TEXT, LONG_TEXT, LONG_DECIMAL, IN_TRY, EXCEPTION_TEXT, USED_GENERATOR,
 )  # fmt: skip
 

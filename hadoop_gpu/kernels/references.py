@@ -3,6 +3,7 @@
 import hashlib
 import opcode
 import os
+import re
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -203,6 +204,8 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
         value = plain_function(value)
         if isinstance(value, _CONSTANTS) or type(value).__module__ in ("datetime", "decimal"):
             note(type(value).__name__, value)
+        elif isinstance(pattern := getattr(value, "__self__", value), re.Pattern):  # Or one of its methods.
+            note(pattern.pattern, pattern.flags, getattr(value, "__name__", ""))
         elif isinstance(value, tuple | frozenset):
             note(type(value).__name__, getattr(value, "_fields", None), len(value))
             for item in value if isinstance(value, tuple) else sorted(value, key=repr):

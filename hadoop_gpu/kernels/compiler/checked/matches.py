@@ -14,7 +14,7 @@ from hadoop_gpu.kernels import faults, unicode
 from hadoop_gpu.kernels.compiler.checked import integers, matcher, pattern_tree, strings, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, literal, number
 from hadoop_gpu.kernels.compiler.checked.kinds import I1, I32, I64
-from hadoop_gpu.kernels.compiler.checked.objects import Object
+from hadoop_gpu.kernels.compiler.checked.objects import Object, is_none
 from hadoop_gpu.kernels.compiler.checked.scanning import TEXT
 
 # A replacement: the numbers of groups, and the text between them.
@@ -38,7 +38,7 @@ class OfPattern(Object):
 class Match(OfPattern):
     """Its words are the text's address and size, and then the first byte and the end of each group, or -1."""
 
-    label = "a match"
+    label, python_class = "a match", re.Match
 
     def __init__(self, pattern: re.Pattern[Any]) -> None:
         self.words, self._tree = 4 + 2 * pattern.groups, pattern_tree.tree_of(pattern)
@@ -101,6 +101,8 @@ class Match(OfPattern):
             return use(groups[name.type.literal_value]) if name.type.literal_value in groups else otherwise()
 
         def by_value(emitter: Emitter, name: Value) -> Value:
+            if is_none(name):
+                return otherwise()
             if name.type == strings.STR:
                 keys = {
                     group: strings.constant(emitter, key)

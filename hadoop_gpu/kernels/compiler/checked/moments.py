@@ -16,7 +16,6 @@ from hadoop_gpu.kernels.compiler.checked.emitter import (
     Value,
     by_kind,
     literal,
-    not_for,
     number,
 )
 from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I1, I64, PYTHON_INTEGERS, spell
@@ -240,7 +239,7 @@ def _in_utc(emitter: Emitter, value: Value) -> Value:
 def _placed(zone: datetime.timezone, emitter: Emitter, clock: Value) -> Value:
     """Keeps what the clock shows, and gives it that zone."""
     if clock.type not in (NAIVE, AWARE, ZONED):
-        raise not_for("a time zone", clock)
+        raise Refusal(f"{spell(clock.type)} cannot be given a time zone", faults.WRONG_TYPE)
     offset, micros = zone.utcoffset(None) // datetime.timedelta(microseconds=1), _micros(emitter, clock).llvm
     if offset % MINUTE:
         raise Refusal("in job code, a zone's offset must be a whole number of minutes")
@@ -354,7 +353,9 @@ def _to_text(
 
     def write(emitter: Emitter, value: Value) -> Value:
         if not isinstance(value.type, Moment):
-            raise Refusal(f"{spell(value.type)} has no method `{name}`")
+            raise Refusal(
+                f"{spell(value.type)} has no method `{name}`", faults.NONE_ATTRIBUTE * is_none(value)
+            )
         if name == "strftime":
             return value.type.formatted(emitter, value, options["format"])
         return value.type.in_iso_form(emitter, value, **options)

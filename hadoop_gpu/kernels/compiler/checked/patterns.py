@@ -3,20 +3,21 @@
 import functools
 import operator
 import re
+from collections.abc import Callable
 from typing import Any
 
 from numba.core import cgutils
 
 from hadoop_gpu.kernels import faults, references, unicode
-from hadoop_gpu.kernels.compiler.checked import integers, rewrites, strings, tuples
+from hadoop_gpu.kernels.compiler.checked import integers, lists, loops, rewrites, strings, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, by_kind, number
-from hadoop_gpu.kernels.compiler.checked.kinds import I64, is_text, spell
+from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, is_text, spell
 from hadoop_gpu.kernels.compiler.checked.known import Method, Nested, as_name, is_a, value_of
 from hadoop_gpu.kernels.compiler.checked.matches import Match, OfPattern
-from hadoop_gpu.kernels.compiler.checked.objects import Loop, Sequence, for_each
 from hadoop_gpu.kernels.compiler.checked.rewrites import Calling
 from hadoop_gpu.kernels.compiler.checked.scratch import Scratch
 from hadoop_gpu.kernels.compiler.checked.steps import Constant, Operand
+from hadoop_gpu.kernels.compiler.checked.writer import Writer
 
 _ZERO = Constant(0)
 _NOT_KNOWN = (
@@ -26,7 +27,7 @@ _NOT_KNOWN = (
 
 
 class Pattern(OfPattern):
-    label, uses_scratch = "a pattern", False
+    label, python_class, uses_scratch = "a pattern", re.Pattern, False
 
     def subject(
         self, emitter: Emitter, value: Value, pos: Value | None = None, endpos: Value | None = None
@@ -86,7 +87,7 @@ class Pattern(OfPattern):
         pos: Value | None = None,
         endpos: Value | None = None,
     ) -> Value:
-        return Loop.start(
+        return loops.start(
             emitter, _Matches(self.pattern).make(emitter, *self.subject(emitter, string, pos, endpos))
         )
 
@@ -97,8 +98,11 @@ class Pattern(OfPattern):
         return _Pieces(self.pattern).make(emitter, *self.subject(emitter, string), most)
 
 
-def constant(emitter: Emitter, pattern: re.Pattern[Any]) -> Value:
-    return Pattern(pattern).make(emitter, I64(0))
+def _at_run_time(writer: Writer, pattern: re.Pattern[Any]) -> Operand:
+    return writer.step(lambda emitter: Pattern(pattern).make(emitter, I64(0)), is_pure=True)
+
+
+rewrites.OF_CONSTANTS[re.Pattern] = _at_run_time
 
 
 class _Matches(OfPattern):
@@ -123,7 +127,30 @@ class _Matches(OfPattern):
         return match, is_found, builder.or_(builder.shl(distance, I64(1)), is_empty)
 
 
-class _Found(_Matches, Sequence):
+class _Listed(_Matches, lists.Readable):
+    """Its items are found when they are asked for, and take no room."""
+
+    def walk(self, emitter: Emitter, value: Value, index: Any) -> tuple[Any, Callable[[], Value]]:
+        builder, kind = emitter.builder, loops.item_type(emitter, value)
+        passed = cgutils.alloca_once_value(builder, I64(0))
+        is_found = cgutils.alloca_once_value(builder, I1(0))
+        last = cgutils.alloca_once(builder, emitter.context.get_value_type(kind))
+
+        def visit(item: Value) -> Any:
+            builder.store(item.llvm, last)
+            builder.store(is_it := builder.icmp_signed("==", builder.load(passed), index), is_found)
+            builder.store(builder.add(builder.load(passed), builder.zext(builder.not_(is_it), I64)), passed)
+            return is_it
+
+        def found() -> Value:
+            emitter.require(builder.load(is_found), faults.INDEX)
+            return Value(kind, builder.load(last))
+
+        loops.for_each(emitter, value, visit)
+        return builder.load(passed), found
+
+
+class _Found(_Listed):
     label, words_if_empty = "the result of findall", (0, 0, 1)
 
     def step(self, emitter: Emitter, value: Value, at: Any, count: Any) -> tuple[Value, Any, Any]:
@@ -134,7 +161,7 @@ class _Found(_Matches, Sequence):
         return tuples.build(emitter, *texts) if texts[1:] else texts[0], is_found, onward
 
 
-class _Pieces(_Matches, Sequence):
+class _Pieces(_Listed):
     """Its last word is how many cuts it may make, or 0. The place stays at a match until all its groups are given."""
 
     label, words, words_if_empty = "the result of a pattern's split", 4, (0, -1, 0, 0)
@@ -208,7 +235,7 @@ def _replaced(
         append(size)
         return own.text.result(emitter, target, I64(0), builder.sub(scratch.free(emitter)[0], target))
 
-    for_each(emitter, _Matches(own.pattern).make(emitter, *subject), replace)
+    loops.for_each(emitter, _Matches(own.pattern).make(emitter, *subject), replace)
     has_changed = builder.icmp_signed("!=", builder.load(count), I64(0))
     text = emitter.choose(has_changed, changed, lambda: own.text.result(emitter, address, I64(0), size))
     return tuples.build(emitter, text, number(int, builder.load(count)))

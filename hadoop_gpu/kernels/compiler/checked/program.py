@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError, TypingError
 
 from hadoop_gpu.kernels import faults, references
-from hadoop_gpu.kernels.compiler.checked import decimals, emitter, kinds, lists, loops, objects
+from hadoop_gpu.kernels.compiler.checked import decimals, emitter, json_values, kinds, lists, loops, objects
 from hadoop_gpu.kernels.compiler.checked.steps import Blocks, Constant, Operand, Step
 from hadoop_gpu.kernels.compiler.checked.translation import Translation
 from hadoop_gpu.kernels.compiler.messages import NO_FILE, LocatedError
@@ -42,6 +42,8 @@ def install(extending: Any, first_pass: Any) -> None:
         extending.lower_cast(narrow, kinds.Number)(emitter.widen)
     for narrow in (types.Boolean, types.Integer, kinds.Number, decimals.Decimal):
         extending.lower_cast(narrow, decimals.Decimal)(decimals.widen)
+    for narrow in (types.Integer, kinds.Number, objects.Object):
+        extending.lower_cast(narrow, json_values.Json)(json_values.widen)
     extending.lower_cast(objects.Sequence, objects.Sequence)(objects.widen_empty)
     extending.lower_cast(lists.List, lists.List)(lists.widen)
     extending.lower_cast(loops.Loop, loops.Loop)(lists.widen)

@@ -22,6 +22,8 @@ Rewrite = Callable[..., Operand | None]
 _Rewrite = TypeVar("_Rewrite", bound=Rewrite)
 OF_FUNCTIONS: dict[Any, list[Rewrite]] = defaultdict(list)
 OF_METHODS: dict[str, list[Rewrite]] = defaultdict(list)
+# By a constant's type: what takes the `Writer` and the constant, and gives its value at run time, or None.
+OF_CONSTANTS: dict[type, Callable[..., Operand | None]] = {}
 
 
 def function(*functions: Any) -> Callable[[_Rewrite], _Rewrite]:

@@ -151,7 +151,7 @@ def set_item(emitter: Emitter, holder: Value, index: Value, value: Value) -> Non
     def assign(emitter: Emitter, holder: Value) -> None:
         if isinstance(holder.type, lists.List):
             holder.type.set_item(emitter, holder, index, value)
-        elif isinstance(holder.type, Sequence | Lookup):
+        elif is_object(holder):
             raise Refusal(lists.UNCHANGEABLE if isinstance(holder.type, Sequence) else CANNOT_ALLOCATE)
         else:
             _set_in_array(emitter, holder, index, value)

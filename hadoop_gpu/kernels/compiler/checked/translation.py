@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from types import FunctionType, MethodDescriptorType
 from typing import Any
@@ -112,6 +113,8 @@ class Translation:
         if isinstance(function, MethodDescriptorType) and function.__objclass__ in (str, bytes) and given:
             holder = writer.step(functools.partial(strings.required, function.__objclass__), given.pop(0))
             function = Method(holder, function.__name__)
+        if isinstance(pattern := getattr(function, "__self__", None), re.Pattern):
+            function = Method(Constant(pattern), function.__name__)
         if isinstance(function, Method):
             return self._call_method(function, given, named, rest)
         if isinstance(function, Nested):

@@ -22,6 +22,7 @@ from hadoop_gpu.kernels.compiler.checked import (
     lists,
     moments,
     operators,
+    rewrites,
     rows,
     scratch,
     sequences,
@@ -266,6 +267,8 @@ class Writer:
             return self.step(functools.partial(strings.constant, text=self._encodable(value)), is_pure=True)
         if is_a(operand, Display):
             return self.at_run_time(self.made(operand))
+        if type(value) in rewrites.OF_CONSTANTS and (made := rewrites.OF_CONSTANTS[type(value)](self, value)):
+            return made
         if type(value) in library.CONSTRUCTORS:
             module: Any = decimals if type(value) is decimal.Decimal else moments
             return self.step(lambda emitter: module.constant(emitter, value))
