@@ -57,7 +57,7 @@ LISTS = [
     'w = t\nv = [w for w in s.split() if w]\nstr((v if n else s.split(","))[-1]) + w',
 ]
 FORMATS = [
-    'f"{n} {n:5d}|{n:<+6}|{n:08,d}"'.replace("08,", "08") + ' + f"{n:,} {n:#x} {n:_b} {n:*^9o} {n: X}"',
+    'f"{n} {n:5d}|{n:<+6}|{n:08d} {n:,} {n:#x} {n:_b} {n:*^9o} {n: X}"',
     "str(x) + repr(-x) + hex(n)",
     'f"{x:.2f} {x:10.0f} {x:+010.3f} {x:,.1f} {x:.1%}"',
     'f"{x:e} {x:.0E} {x:12.10e}"',
@@ -73,8 +73,8 @@ CATCHING = [
     'r = "a"\ntry:\n    r = "b"\n    r = s.split(",")[1]\n    r = t[1]\nexcept LookupError as e:\n    r += "!"\nr',
     'r = ""\nfor w in s.split(","):\n    try:\n        r += str(parse(w))\n    except Odd:\n        continue\n'
     '    except ValueError:\n        break\n    finally:\n        r += ";"\nr',
-    'try:\n    try:\n        r = str(NAMES[s] + int(t, 16))\n    except KeyError:\n        if t: raise\n        r = "inner"\n'
-    'except Exception as e:\n    r = str(e) if n == 7 else "outer"\nr',
+    'try:\n    try:\n        r = str(NAMES[s] + int(t, 16))\n    except KeyError:\n        if t: raise\n'
+    '        r = "inner"\nexcept Exception as e:\n    r = str(e) if n == 7 else "outer"\nr',
     'v = s or None\ntry:\n    r = v.strip()\nexcept AttributeError:\n    r = "none"\nr',
     'try:\n    r = str([int(w) for w in s.split(",")])\nexcept IndexError:\n    r = "never"\nr',
     'try:\n    r = str(n * n + int(x))\nexcept OverflowError:\n    r = "big"\nexcept ValueError:\n    r = "nan"\nr',

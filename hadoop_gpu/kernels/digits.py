@@ -106,9 +106,11 @@ def significant(bits: int, count: int) -> tuple[int, int]:
         fail(faults.RARE_TEXT)
     # The estimate of the leading digit's power is right, or one too low.
     places = count - 1 - (((bits >> 52) - 1023) * 1262611 >> 22 if bits else 0)
-    while (found := scaled(bits, places)) >= _power(10, count):
+    while True:
+        found = scaled(bits, places)
+        if found < _power(10, count):
+            return found, -places
         places -= 1
-    return found, -places
 
 
 def put_digits(

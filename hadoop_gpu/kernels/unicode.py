@@ -84,9 +84,11 @@ def occurrences(address: int, start: int, stop: int, part: int, part_size: int) 
     if not part_size:
         fail(faults.RARE_TEXT)
     count = 0
-    while (found := search(address, start, stop, part, part_size)) >= 0:
+    while True:
+        found = search(address, start, stop, part, part_size)
+        if found < 0:
+            return count
         count, start = count + 1, found + part_size
-    return count
 
 
 def is_space(address: int, at: int, is_str: int) -> bool:

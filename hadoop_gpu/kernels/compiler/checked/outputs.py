@@ -65,7 +65,7 @@ def _sign_and_size(emitter: Emitter, value: Value) -> Value:
         if value.kind not in INTEGERS:
             raise Refusal(f"an integer is needed here, not {spell(value.type)}")
         is_negative, size = integers.sign_and_size(emitter, value)
-        return tuples.build(emitter, number(bool, is_negative), number(int, size))
+        return tuples.build(emitter, Value(types.boolean, is_negative), number(int, size))
 
     return emitter.each(convert, tuples.as_python(emitter, value))
 
@@ -134,9 +134,9 @@ def unpack(kinds: tuple[tuple[Any, int], ...]) -> Callable[..., Any]:
                 kind = read_only(getattr(types, type), dimensions)
                 data = builder.inttoptr(own[0], emitter.context.get_data_type(kind.dtype).as_pointer())
                 values.append(Value(kind, make_array(emitter.context, builder, kind, data, own[1:])))
-            else:  # A float stays Numba's own, for a job that is not checked.
+            else:  # A float or a boolean stays Numba's own, for a job that is not checked.
                 value = rows.load(emitter, type, own)
-                values.append(Value(types.float64, value.llvm) if value.kind is float else value)
+                values.append(Value({float: types.float64, bool: types.boolean}.get(value.kind, value.type), value.llvm))
         return tuples.build(emitter, *values)
 
     return _primitive(load)
