@@ -1,4 +1,4 @@
-"""What it costs to give compiled code Python's meaning, on each shipped per-record job."""
+"""What it costs to give compiled code Python's meaning, and to write a job with the methods of text."""
 
 import functools
 import hashlib
@@ -30,38 +30,66 @@ _CASES: dict[str, tuple[Callable[[list[bytes], int], bytes], int]] = {
 }
 
 
+_BYTE_LOOPS = Path(__file__).parent / "byte_loops"
+# A job, and its value of `hadoop_gpu.checked`.
+_Contender = tuple[str, str]
+
+
 def shipped_jobs(bench: Bench) -> None:
     """With checks and without: the whole local command, and the job's own kernel alone."""
+    # A job that calls the methods of text is always checked.
+    jobs = {name: str(path) if (path := _BYTE_LOOPS / f"{name}.py").exists() else name for name in _CASES}
+    _compare(
+        bench, "Checks on", {name: ((job, "true"), (job, "false")) for name, job in jobs.items()}, "under 10%"
+    )
+
+
+def text_methods(bench: Bench) -> None:
+    """The shipped jobs that call the methods of text, against loops over bytes."""
+    paths = {name: path for name in _CASES if (path := _BYTE_LOOPS / f"{name}.py").exists()}
+    contenders = {name: ((name, "true"), (str(path), "true")) for name, path in paths.items()}
+    _compare(bench, "Methods in", contenders, "at most 15%")
+
+
+def _compare(
+    bench: Bench, measure: str, contenders: dict[str, tuple[_Contender, _Contender]], target: str
+) -> None:
     words, random, right = all_words()[:_KEYS], np.random.default_rng(4), bench.scratch / "right.npy"
     np.save(right, random.integers(9, size=(4, 4)) / 4)
     draws = random.integers(_KEYS, size=(_UNIT_RECORDS, 12)).tolist()
     given = {"grep": {"pattern": words[0].decode()}, "matmul": {"right": str(right)}}
-    runs = []
-    for job, (record, megabytes) in _CASES.items():
+    runs: list[Any] = []
+    for job in contenders:
+        record, megabytes = _CASES[job]
         unit = b"".join(record([words[number] for number in draw], draw[0]) + b"\n" for draw in draws)
         (source := bench.new_path()).write_bytes(
             unit * max(int(megabytes * 1e6 * bench.scale) // len(unit), 1)
         )
         runs.append((job, source, given.get(job, {})))
     # The commands come first, as a context that is open in this process would speed up their start.
-    wholes = [_in_turns(bench, functools.partial(_command, bench, *run, set())) for run in runs]
-    for run, whole in zip(runs, wholes, strict=True):
-        kernel = _in_turns(bench, functools.partial(_kernel, bench, *run))
+    wholes = [
+        _in_turns(bench, functools.partial(_command, bench, *run, set()), contenders[job])
+        for job, *run in runs
+    ]
+    for (job, *run), whole in zip(runs, wholes, strict=True):
+        kernel = _in_turns(bench, functools.partial(_kernel, bench, *run), contenders[job])
         shown = (
             f"{name} {on:.4g} against {off:.4g} s ({on / off - 1:+.1%})"
             for name, (on, off) in (("command", whole), ("kernel", kernel))
         )
-        conclude(f"Checks on {run[0]}", "; ".join(shown), "under 10%")
+        conclude(f"{measure} {job}", "; ".join(shown), target)
 
 
-def _in_turns(bench: Bench, once: Callable[[str], float]) -> tuple[float, float]:
-    """The medians with checks and without, after a turn that compiles."""
-    on, off = zip(*[(once("true"), once("false")) for _ in range(bench.repeats + 1)][1:], strict=True)
+def _in_turns(
+    bench: Bench, once: Callable[[str, str], float], both: tuple[_Contender, _Contender]
+) -> tuple[float, float]:
+    """The median of each, after a turn that compiles."""
+    on, off = zip(*[[once(*each) for each in both] for _ in range(bench.repeats + 1)][1:], strict=True)
     return statistics.median(on), statistics.median(off)
 
 
 def _command(
-    bench: Bench, job: str, source: Path, given: dict[str, str], results: set[bytes], checked: str
+    bench: Bench, source: Path, given: dict[str, str], results: set[bytes], job: str, checked: str
 ) -> float:
     output, parameters = bench.new_path(), [f"--param={name}={value}" for name, value in given.items()]
     flags = ["--device", bench.device, f"-Dhadoop_gpu.checked={checked}", *parameters]
@@ -72,7 +100,7 @@ def _command(
     return seconds
 
 
-def _kernel(bench: Bench, name: str, source: Path, given: dict[str, str], checked: str) -> float:
+def _kernel(bench: Bench, source: Path, given: dict[str, str], name: str, checked: str) -> float:
     job, spent = load_job(name), list[float]()
     with Dataset([source], device=bench.device, settings={"hadoop_gpu.checked": checked}) as data:
         runner: Any = data._runner

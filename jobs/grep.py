@@ -6,6 +6,6 @@ import hadoop_gpu as hg
 
 
 @hg.mapper(input=hg.Lines(), key=bytes, value=None, order="input")
-def grep(line: Any, out: Any, pattern: bytes) -> None:
-    if hg.find(line, pattern) >= 0:
+def grep(line: bytes, out: Any, pattern: bytes) -> None:
+    if pattern in line:
         out.emit(line)

@@ -11,13 +11,9 @@ def _documents_of(word: bytes, documents: Iterator[bytes]) -> Iterator[tuple[byt
 
 
 @hg.mapper(input=hg.Lines(), key=bytes, value=bytes, reduce=_documents_of)
-def inverted_index(line: Any, out: Any) -> None:
-    tab = hg.find(line, b"\t")
-    if tab < 0 and len(line):
+def inverted_index(line: bytes, out: Any) -> None:
+    document, tab, text = line.partition(b"\t")
+    if line and not tab:
         raise ValueError("a line must start with its document's name and a TAB")
-    start = tab + 1
-    for end in range(start, len(line) + 1):
-        if end == len(line) or hg.is_space(line[end]):
-            if end > start:
-                out.emit(hg.lower(line[start:end]), line[:tab])
-            start = end + 1
+    for word in text.split():
+        out.emit(word.lower(), document)

@@ -5,28 +5,28 @@ from typing import Any
 import hadoop_gpu as hg
 
 
-def _next_quote(line: Any, at: int) -> int:
+def _next_quote(line: bytes, start: int) -> int:
     """Servers log a quote in a field as \\", and a backslash as two."""
-    while at < len(line):
-        byte = line[at]
-        if byte == ord('"'):
-            return at
-        at += 2 if byte == ord("\\") else 1
+    while (quote := line.find(b'"', start)) >= 0:
+        before = line[start:quote]
+        if (len(before) - len(before.rstrip(b"\\"))) % 2 == 0:
+            return quote
+        start = quote + 1
     raise ValueError("the line has no request in quotes")
 
 
 @hg.mapper(input=hg.Lines(), key=bytes, value=int, combine="sum", counters=["requests with no path"])
-def page_views(line: Any, out: Any) -> None:
-    if not len(line):
+def page_views(line: bytes, out: Any) -> None:
+    if not line:
         return
     start = _next_quote(line, 0) + 1
     request = line[start : _next_quote(line, start)]  # GET /path?query HTTP/1.1, or a dash after a timeout
-    first, last = hg.find(request, b" "), len(request) - 1
-    if first < 0:
+    _, space, target = request.partition(b" ")
+    if not space:
         out.count("requests with no path")
         return
-    while request[last] != ord(" "):
-        last -= 1
     # A careless client leaves spaces in the path, and an old one names no protocol.
-    has_protocol = last > first and hg.equal(request[last : last + 6], b" HTTP/")
-    out.emit(hg.field(request[first + 1 : last if has_protocol else len(request)], 0, b"?"), 1)
+    path, space, protocol = target.rpartition(b" ")
+    if not (space and protocol.startswith(b"HTTP/")):
+        path = target
+    out.emit(path.partition(b"?")[0], 1)

@@ -6,5 +6,5 @@ import hadoop_gpu as hg
 
 
 @hg.mapper(input=hg.Lines(), key=bytes, value=None, order="total")
-def sort(line: Any, out: Any) -> None:
+def sort(line: bytes, out: Any) -> None:
     out.emit(line)

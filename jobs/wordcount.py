@@ -6,10 +6,6 @@ import hadoop_gpu as hg
 
 
 @hg.mapper(input=hg.Lines(), key=bytes, value=int, combine="sum")
-def wordcount(line: Any, out: Any) -> None:
-    start = 0
-    for end in range(len(line) + 1):
-        if end == len(line) or hg.is_space(line[end]):
-            if end > start:
-                out.emit(line[start:end], 1)
-            start = end + 1
+def wordcount(line: bytes, out: Any) -> None:
+    for word in line.split():
+        out.emit(word, 1)

@@ -143,7 +143,7 @@ def test_every_kernel_that_runs_is_shipped(name, write, tmp_path, monkeypatch):
         ("out.emit('word', 1)", "", 8, "an integer is needed here, not text"),
         ("out.count('sene')", "", 8, "one of those declared: ['seen']"),
         ("out.write(size)", "", 8, "`out` has `emit` and `count`, but no `write`"),
-        ("out.emit(len(line.title()), 1)", "", 8, "has no method `title`"),
+        ("out.emit(len(line.expandtabs()), 1)", "", 8, "has no method `expandtabs`"),
         ("line[0] = 1", "", 8, "read-only"),
         ("out.emit(np.zeros(size).size, 1)", "", 8, "cannot allocate"),
         ("out.emit(helper(size), 1)", "def helper(size): return open(size)", 4, "`open` is not available"),
@@ -164,7 +164,7 @@ def test_a_mistake_is_shown_at_the_users_line(write, tmp_path, target, body, abo
     message = str(caught.value)
     assert message.startswith(f"{tmp_path}/job.py:{line}: ")
     assert reason in message
-    assert len(message.splitlines()) <= 2
+    assert len(message.splitlines()) <= 3
 
 
 def test_the_revision_covers_the_whole_compiler():

@@ -1,7 +1,12 @@
 """Text, lists, generators and `try` in compiled code, held against CPython on seeded arguments."""
 
+import re
+
 import pytest
-from text_meaning import as_bytes, compare, compile_for_gpu, job_of, numbers, texts
+from support import dataset
+from text_meaning import as_bytes, compare, compile_for_gpu, job_of, numbers, parameters_for, texts
+
+import hadoop_gpu as hg
 
 SPLITTING = [
     '"|".join(s.split())',
@@ -54,6 +59,7 @@ LISTS = [
     'rows = [w.split(",") for w in s.split()]\n"|".join([c for row in reversed(rows) for c in row])',
     'w = t\nlast = ""\nfor c in s:\n    w, last = f"{last}{c}", w\n    if c * 300 == t: break\nw + last',
     'g = (w for w in s.split())\nfirst = next(g, "")\nfirst + ("".join(g) if n == 8 else "")',
+    "str(MONTHS.index(t) if t in MONTHS else MONTHS[n] + str(MONTHS[n:2] + [PAIRS[n % 2][1]]))",
     'w = t\nv = [w for w in s.split() if w]\nstr((v if n else s.split(","))[-1]) + w',
 ]
 FORMATS = [
@@ -73,7 +79,7 @@ CATCHING = [
     'r = "a"\ntry:\n    r = "b"\n    r = s.split(",")[1]\n    r = t[1]\nexcept LookupError as e:\n    r += "!"\nr',
     'r = ""\nfor w in s.split(","):\n    try:\n        r += str(parse(w))\n    except Odd:\n        continue\n'
     '    except ValueError:\n        break\n    finally:\n        r += ";"\nr',
-    'try:\n    try:\n        r = str(NAMES[s] + int(t, 16))\n    except KeyError:\n        if t: raise\n'
+    "try:\n    try:\n        r = str(NAMES[s] + int(t, 16))\n    except KeyError:\n        if t: raise\n"
     '        r = "inner"\nexcept Exception as e:\n    r = str(e) if n == 7 else "outer"\nr',
     'v = s or None\ntry:\n    r = v.strip()\nexcept AttributeError:\n    r = "none"\nr',
     'try:\n    r = str([int(w) for w in s.split(",")])\nexcept IndexError:\n    r = "never"\nr',
@@ -84,6 +90,7 @@ ABOVE = """
     import string
     STOP, NAMES = {"ab", "b"}, {"a": 1, "7": 2, "abc": 3}
     TABLE = str.maketrans({"a": "<a>", ",": None, "é": "e"})
+    MONTHS, PAIRS = ["a", "b", "ab", "", "é", "1", "23", ","], [(1, "x"), (2, "y")]
     class Odd(ValueError): pass
     def add(items, item): items.append(item)
     def around(text):
@@ -121,3 +128,81 @@ def test_compiled_code_gives_what_python_gives(group, device, write):
 def test_all_of_it_compiles_for_a_gpu(group):
     bodies, _, kind, _ = GROUPS[group]
     assert compile_for_gpu(job_of(bodies, kind, ABOVE)[0])
+
+
+def words(line, out):
+    previous = ""
+    for word in line.split():
+        out.emit(f"{previous} {word.upper()}", len(word))
+        previous = word
+
+
+def test_lines_are_decoded_and_a_loop_reuses_its_room(device, write):
+    long = "née " * 20_000
+    path = write(f"é\xa0b\n{long}\n".encode() + b"caf\xe9\n", "lines.txt")
+
+    def run(where, **decoding):
+        job = hg.mapper(input=hg.Lines(**decoding), key=bytes, value=int, combine="max")(words)
+        result = dataset(path, where, on_bad_record="skip", encoding="bytes").run(job)
+        return [key.decode() for key in result.keys.tolist()], result.skipped, result.interpreted
+
+    valid = [" NÉE", " É", "née NÉE", "é B"]
+    assert run(device, encoding="utf-8") == run("python", encoding="UTF8") == (valid, 1, 0)
+    assert run(device, encoding="utf-8", errors="replace") == ([" CAF\ufffd", *valid], 0, 1)
+    with pytest.raises(hg.Error, match="UnicodeDecodeError"):
+        hg.try_job(
+            hg.mapper(input=hg.Lines(encoding="utf-8"), key=bytes, value=int)(words), [b"\xff"], device=device
+        )
+    with pytest.raises(hg.Error, match="takes utf-8"):
+        hg.Lines(encoding="utf-16")
+
+
+def test_a_reducer_has_the_same_python(device):
+    @hg.reducer
+    def listed(key, rows, out):
+        try:
+            total = f"{sum(float(row.amount) for row in rows):.2f}"
+        except (ValueError, TypeError):
+            total = None
+        out.emit(name=key.name.title(), total=total, all=";".join(sorted(row.amount or "" for row in rows)))
+
+    @hg.mapper(input=hg.Table(), key=["name"], reduce=listed)
+    def job(row, out):
+        out.emit(name=row.text.partition("=")[0].strip(), amount=row.text.split("=")[1] or None)
+
+    rows = [{"text": text} for text in ("ann lee=2.5", "bo=x", " ann lee =1e1", "cy=", "bo=1")]
+    assert hg.try_job(job, rows, device=device) == [
+        {"name": "Ann Lee", "total": "12.50", "all": "1e1;2.5"},
+        {"name": "Bo", "total": None, "all": "1;x"},
+        {"name": "Cy", "total": None, "all": ""},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("with open(s): pass", "`open` is not available"),
+        ("import re", "move the import to the top"),
+        ("global total; total = n", "cannot change a global"),
+        ("seen = set(s.split())", "use a list, hg.buffer, or a global dict or set"),
+        ("seen = {w: 1 for w in s}", "use a list, hg.buffer, or a global dict or set"),
+        ("s = s % n", "the format before % must be a constant"),
+        ("s = f'{n:{n}}'", "pad to a varying width with ljust"),
+        ("s = f'{s:d}'", "'d' is not a format for a string"),
+        ("s = '%d %d' % (n,)", "takes 2 values, but is given 1"),
+        ("s = s + n", "does not take a string and int"),
+        ("s = ','.join([n, n])", "`join` of a string takes a string, not int"),
+        ("s = s.encode('utf-16')", "but not utf-16"),
+        ("s = s.split(b',')[0]", "takes a string, not text"),
+        ("MONTHS.append(s)", "change a copy"),
+        ("n = len(c for c in s)", "wrap it in list"),
+        ("n = (s.encode(), 1) if n else range(n); print(n)", "one variable cannot hold both a"),
+    ],
+)
+def test_what_does_not_compile_names_the_line_and_a_way_out(body, reason):
+    job, _ = job_of([f"{body}\ns"], above=ABOVE)
+    with pytest.raises(hg.Error) as caught:
+        hg.try_job(job, ["0 0"], **parameters_for([("a", "b", 1, 0.5)]))
+    first, *_, last = str(caught.value).splitlines()
+    assert first.startswith(f"<string>:{ABOVE.count(chr(10)) + 4}: cannot compile") and reason in first
+    assert "compile=False" in last and not re.search("int64|Tuple|array\\(|[Nn]umba", first)

@@ -108,7 +108,7 @@ def numbers(draw):
     return draw.choice(NUMBERS), draw.choice(NUMBERS), n, x
 
 
-def _parameters(arguments):
+def parameters_for(arguments):
     encoded = [text.encode() for each in arguments for text in each[:2]]
     return {
         "texts": b"".join(encoded),
@@ -132,7 +132,9 @@ def compare(bodies, device, write, make=texts, kind=str, above="", count=300):
     draw = random.Random(20)
     cases = [(number, make(draw)) for number in range(len(bodies)) for _ in range(count)]
     path = write("".join(f"{record} {number}\n" for record, (number, _) in enumerate(cases)), "cases.txt")
-    result = dataset(path, device, on_bad_record="skip").run(job, **_parameters([each for _, each in cases]))
+    result = dataset(path, device, on_bad_record="skip").run(
+        job, **parameters_for([each for _, each in cases])
+    )
     found = dict(zip(result.keys.tolist(), result.values.tolist(), strict=True))
     expected = [_in_python(functions[number], kind, *arguments) for number, arguments in cases]
     for number, body in enumerate(bodies):
@@ -146,5 +148,5 @@ def compare(bodies, device, write, make=texts, kind=str, above="", count=300):
 
 
 def compile_for_gpu(job):
-    kernel = kernels_of(job, "gpu", _parameters([("a", "b", 1, 0.5)]))[0]
+    kernel = kernels_of(job, "gpu", parameters_for([("a", "b", 1, 0.5)]))[0]
     return cuda.entries(kernel, [75])[1][1].image

@@ -29,7 +29,7 @@ _CHECKED += " groups lookups"
 _CHECKED += (
     " exceptions extensions formatting frames iteration known lists loops passes rewrites scratch splits"
 )
-_CHECKED += " templates text_methods variables"
+_CHECKED += " constant_lists templates text_methods variables"
 _CALLED = "datatypes dates faults hashing numbers packed reductions text unicode wide"
 _CALLED += " digits letters splitting"
 _BACK_ENDS = "binding cpu cuda gpu_intrinsics intrinsics linker scores tensor_scores"

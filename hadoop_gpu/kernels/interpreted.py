@@ -163,6 +163,8 @@ def as_python(value: Any) -> Any:
         return Text(value)
     if type(value) is references.GlobalTable:
         return value.value
+    if type(value) is references.GlobalList:
+        return list(value.items)
     if type(value) is np.ndarray:
         return value.view(Items)
     return next((new for old, new in _STAND_INS.items() if old is value), value)

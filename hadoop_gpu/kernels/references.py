@@ -50,6 +50,13 @@ class GlobalTable:
         self.parameter, self.value, self.table = f"{GLOBAL_TABLE}{number}", value, table
 
 
+class GlobalList:
+    """In a snapshot, it stands for a list of constants, which is compiled in."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self.items = tuple(items)
+
+
 def tables_of(snapshot: FunctionType) -> dict[str, Any]:
     """By the names of their parameters."""
     return {each.parameter: each.table for each in getattr(snapshot, "tables", ())}
@@ -216,6 +223,8 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
             digest.update(value.tobytes())
         elif isinstance(value, GlobalTable):
             note(value.parameter)
+        elif isinstance(value, GlobalList):
+            visit(("list", value.items), name, user)
         elif isinstance(value, CodeType):
             note(value.co_code, value.co_exceptiontable, value.co_names, value.co_argcount, value.co_varnames)
             note(value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags, value.co_freevars)
@@ -227,7 +236,7 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
             constants = members(value, used_attributes(user)).items()
             note(value.__name__, [each for each in constants if isinstance(each[1], _CONSTANTS)])
         elif isinstance(value, type) and issubclass(value, Exception):
-            note(value.__name__)
+            note([each.__name__ for each in value.__mro__])
         elif callable(value) and is_library(value):
             note(getattr(value, "__module__", None), getattr(value, "__name__", type(value).__name__))
         elif isinstance(value, FunctionType | ModuleType) or is_record_class(value):

@@ -22,6 +22,8 @@ def frozen(function: Any, as_table: Callable[[Any], Any] = lambda value: None) -
     tables: dict[int, references.GlobalTable] = {}
 
     def replace(value: Any) -> Any:
+        if type(value) is list and _is_plain(tuple(value)):
+            return references.GlobalList(value)
         is_table = type(value) in (dict, set) or (type(value) is frozenset and len(value) >= _LEAST_HASHED)
         if is_table and id(value) not in tables and (table := as_table(value)):
             tables[id(value)] = references.GlobalTable(len(tables), value.copy(), table)
@@ -30,6 +32,12 @@ def frozen(function: Any, as_table: Callable[[Any], Any] = lambda value: None) -
     snapshot: Any = copied(function, replace)
     snapshot.tables = tuple(tables.values())
     return snapshot  # type: ignore[no-any-return,unused-ignore]
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        all(map(_is_plain, value)) if type(value) is tuple else type(value) in (str, bytes, int, float, bool)
+    )
 
 
 def _is_small_array(value: Any) -> bool:

@@ -18,25 +18,36 @@ _TOOLKIT = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 NO_FILE = "<job code>"
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:at|from) (\S.*?\.py) \((\d+)\)')
 _NOISE = re.compile(r"Failed in |During: |Pass |File \"|\s|$")
+WAY_OUT = 'See "What compiled code may do" in the manual, or run a mapper as ordinary Python with compile=False.'
 _PLAINER = (
     (r"Refused: (.*)", r"\1"),
-    (
-        r"NRT required|Only accept returning of array",
-        "job code cannot allocate arrays, lists or strings",
-    ),
+    (r"NRT required|Only accept returning of array", "job code cannot allocate arrays, lists or strings"),
     (r"Untyped global name '(\w+)'", r"`\1` is not available in job code"),
     (r"name '(\w+)' is not defined", r"`\1` is not defined"),
     (r"Unknown attribute '(\w+)' of type Output", r"`out` has `emit` and `count`, but no `\1`"),
+    (r"Unknown attribute '(\w+)' of type (.*)", r"\2 has no `\1` in job code"),
     (
         r"Function\(<class '(int|float)'>\) found for signature:\s+>>> \w+\((?:readonly )?array\(uint8",
         r"to read text as a number, use hg.to_\1",
     ),
-    (r"Cannot unify (.*?) and (.*?) for '", r"one variable cannot hold both \1 and \2"),
+    (r"Cannot unify (.*?) and (.*?) for '", r"one variable cannot hold both \1 and \2; use two variables"),
     (r"Cannot modify readonly array|setitem\(readonly", "records and parameters are read-only"),
     (
-        r"No implementation of function Function\(<.*>\) found for signature:\s+>>> (.*)",
-        r"unsupported: \1",
+        r"No implementation of function Function\(<.*>\) found for signature:\s+>>> (\w+)\((.*)\)",
+        r"`\1` does not take \2",
     ),
+)
+# Numba's names for types. Each holds no brackets but those that it shows, so the inner ones are replaced first.
+_TYPES = (
+    (r"(readonly )?array\(uint8, 1d, \w\)", "text"),
+    (r"(readonly )?array\([^()]*\)", "an array"),
+    (r"Literal\[(\w+)\]\([^()]*\)", r"\1"),
+    (r"OptionalType\(([^()]*)\)", r"\1 or None"),
+    (r"(Uni)?Tuple\([^()]*\)", "a tuple"),
+    (r"(iter|zip|enumerate|Zip)\([^()]*\)|range_iter_int64", "an iterator"),
+    (r"range_state_int64", "a range"),
+    (r"(?<![.\w])(int|float)64\b", r"\1"),
+    (r"\bunicode_type\b", "a string"),
 )
 
 
@@ -70,9 +81,8 @@ def short_errors(kernel: FunctionType, device: str) -> Iterator[None]:
             text = "job code cannot be recursive"
         path, line = _users_place(text, error) or _users_function(kernel)
         source = linecache.getline(path, line).strip()
-        raise CompileError(
-            f"{path}:{line}: cannot compile for the {device}: {_reason(text)}\n    {source}"
-        ) from error
+        lines = [f"{path}:{line}: cannot compile for the {device}: {_reason(text, path)}", f"    {source}"]
+        raise CompileError("\n".join([*lines, WAY_OUT])) from error
 
 
 def _users_place(text: str, error: BaseException) -> tuple[str, int] | None:
@@ -101,8 +111,13 @@ def _users_function(kernel: FunctionType) -> tuple[str, int]:
     return code.co_filename, code.co_firstlineno
 
 
-def _reason(text: str) -> str:
+def _reason(text: str, path: str) -> str:
     for pattern, plainer in _PLAINER:
         if matches := list(re.finditer(pattern, text)):
-            return re.sub(r"OptionalType\((.*?)\)", r"\1 or None", matches[-1].expand(plainer))[:400]
-    return next((line for line in text.splitlines() if not _NOISE.match(line)), text)[:200]
+            reason = matches[-1].expand(plainer)
+            for name, ours in () if pattern.startswith("Refused") else _TYPES * 4:
+                reason = re.sub(name, ours, reason)
+            return reason[:400]
+    if path.startswith(_TOOLKIT):  # The fault is the toolkit's own.
+        return next((line for line in text.splitlines() if not _NOISE.match(line)), text)[:200]
+    return "compiled code cannot do what this line does"

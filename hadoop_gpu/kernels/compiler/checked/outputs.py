@@ -136,7 +136,9 @@ def unpack(kinds: tuple[tuple[Any, int], ...]) -> Callable[..., Any]:
                 values.append(Value(kind, make_array(emitter.context, builder, kind, data, own[1:])))
             else:  # A float or a boolean stays Numba's own, for a job that is not checked.
                 value = rows.load(emitter, type, own)
-                values.append(Value({float: types.float64, bool: types.boolean}.get(value.kind, value.type), value.llvm))
+                values.append(
+                    Value({float: types.float64, bool: types.boolean}.get(value.kind, value.type), value.llvm)
+                )
         return tuples.build(emitter, *values)
 
     return _primitive(load)

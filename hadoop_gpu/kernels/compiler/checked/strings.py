@@ -137,15 +137,20 @@ def is_at(emitter: Emitter, has_room: Any, address: Any, part: list[Any]) -> Any
     ).llvm
 
 
+def address_of_constant(emitter: Emitter, items: np.ndarray) -> Any:
+    if emitter.is_rehearsal or not len(items):
+        return I64(0)
+    kind = read_only(getattr(types, items.dtype.name), 1)
+    array = emitter.context.make_constant_array(emitter.builder, kind, items)
+    return emitter.builder.ptrtoint(
+        emitter.context.make_array(kind)(emitter.context, emitter.builder, array).data, I64
+    )
+
+
 def constant(emitter: Emitter, text: str | bytes) -> Value:
-    data = text.encode() if isinstance(text, str) else text
-    address = I64(0)
-    if not emitter.is_rehearsal:
-        array = emitter.context.make_constant_array(
-            emitter.builder, ARRAY, np.frombuffer(data or b"\0", np.uint8)
-        )
-        address = emitter.parts(wrapped(emitter, Value(ARRAY, array)).llvm)[0]
-    return (STR if isinstance(text, str) else BYTES).result(emitter, address, I64(0), I64(len(data)))
+    data = np.frombuffer(text.encode() if isinstance(text, str) else text, np.uint8)
+    kind = STR if isinstance(text, str) else BYTES
+    return kind.result(emitter, address_of_constant(emitter, data), I64(0), I64(len(data)))
 
 
 def from_name(emitter: Emitter, value: Value) -> Value:

@@ -15,6 +15,7 @@ from numba import types
 
 from hadoop_gpu.kernels import faults, interpreted, language, references
 from hadoop_gpu.kernels.compiler.checked import (
+    constant_lists,
     decimals,
     exceptions,
     known,
@@ -183,7 +184,7 @@ class Writer:
 
     def truth_of(self, operand: Operand) -> bool | None:
         """If it is known."""
-        if is_a(operand, Keywords, Display):
+        if is_a(operand, Keywords, Display, references.GlobalList):
             return bool(value_of(operand).items)
         return None if isinstance(operand, str) or is_a(operand, np.ndarray) else bool(operand.value)
 
@@ -244,6 +245,8 @@ class Writer:
 
     def fixed(self, operand: Operand) -> Operand:
         """As `made`, for a list that is only read, and only here. A tuple takes no room."""
+        if is_a(operand, references.GlobalList) and value_of(operand).items:
+            return Constant(value_of(operand).items)
         items = value_of(operand).plain if is_a(operand, Display) else None
         return self.build_tuple(items) if items else self.made(operand)
 
@@ -264,6 +267,8 @@ class Writer:
             return Constant(value.text)
         if type(value) is str:
             return self.step(functools.partial(strings.constant, text=self._encodable(value)), is_pure=True)
+        if isinstance(value, references.GlobalList):
+            return self.step(functools.partial(constant_lists.constant, value.items), is_pure=True)
         if is_a(operand, Display):
             return self.at_run_time(self.made(operand))
         if type(value) in library.CONSTRUCTORS:
@@ -378,14 +383,15 @@ class Writer:
             return self.new_list(self.step(functools.partial(sequences.get_constant_slice, last), *operands))
         if function is operator.getitem and type(last) is str:
             return self.step(sequences.get_named, operands[0], as_name(operands[1]), operands[1])
-        if function is operator.getitem:
-            operands = [as_table(operands[0]), operands[1]]
-        elif function is operator.contains and isinstance(operands[0], Constant):
-            members = operands[0].value
-            operands = [
-                Constant(tuple(members)) if isinstance(members, frozenset) else operands[0],
-                operands[1],
-            ]
+        if function is operator.getitem and not (
+            isinstance(operands[1], str) and operands[1] in self._slices
+        ):
+            whole = self.fixed(operands[0]) if is_a(operands[0], references.GlobalList) else operands[0]
+            operands = [as_table(whole), operands[1]]
+        elif function is operator.contains and is_a(operands[0], tuple, frozenset):
+            members = tuple(value_of(operands[0]))
+            is_text = all(isinstance(each, str | bytes) for each in members)
+            operands = [as_table(Constant(members)) if is_text else Constant(members), operands[1]]
         operation = (
             operators.for_operator(function)
             if function in operators.SYMBOLS
@@ -430,11 +436,13 @@ def _as_condition(test: Operation, emitter: Emitter, value: Value) -> Value:
 
 
 def as_table(operand: Operand) -> Operand:
-    """A constant tuple of one kind of number is read from an array, so that no thread has to build it."""
+    """A constant tuple of one kind of number or text is read from memory, so that no thread has to build it."""
     value = operand.value if isinstance(operand, Constant) else None
     if type(value) is not tuple or len(value) < 8:
         return operand
     kinds = set(map(type, value))
+    if kinds <= {str, bytes} and constant_lists.fits(value):
+        return Constant(references.GlobalList(list(value)))
     if kinds == {int} and min(value) >= 0 and 2**63 <= max(value) < 2**64:
         return Constant(np.array(value, np.uint64))
     is_plain = kinds == {float} or (kinds == {int} and max(map(abs, value)) < 2**63)
@@ -451,6 +459,8 @@ def folded(function: Any, operands: list[Operand], named: Mapping[str, Operand] 
         return None
     if function in (operator.is_, operator.is_not) and any(value is None for value in values):
         return Constant(function(*values))
+    if function is len and values and isinstance(values[0], references.GlobalList):
+        values = [values[0].items]
     if function is len and values and isinstance(values[0], np.ndarray):
         values = [range(len(values[0]))]
     elif not (is_method or function in _FOLDED_CALLS) or not all(
