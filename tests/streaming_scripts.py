@@ -1,7 +1,8 @@
-"""Streaming jobs in the styles that people write them, with input for them. Nothing here knows of the toolkit."""
+"""Streaming jobs in the styles that people write them, with input for them."""
 
 import json
 import random
+import re
 from typing import NamedTuple
 
 COMPARATOR = "mapreduce.job.output.key.comparator.class=org.apache.hadoop.mapred.lib.KeyFieldBasedComparator"
@@ -334,3 +335,38 @@ for line in sys.stdin:
     "wc": Case("prose", "wc -l", "cat", why="only a .py file"),
     "a shell script": Case("log", "#!/bin/sh\nawk '{ print $9 \"\\t\" 1 }'\n", SUM, why="only a .py file"),
 }  # fmt: skip
+
+
+def write_inputs(folder):
+    for name, files in inputs().items():
+        (folder / name).mkdir()
+        for file, data in files.items():
+            (folder / name / file).write_bytes(data)
+    for name, text in FILES.items():
+        (folder / name).write_text(text)
+
+
+def commands_of(folder, name):
+    """Writes the case's scripts, and returns the command of each."""
+    case, found = CASES[name], []
+    (own := folder / re.sub(r"\W", "_", name)).mkdir(exist_ok=True)
+    for role, text in (("mapper", case.mapper), ("reducer", case.reducer)):
+        if "\n" in text:
+            (path := own / (role if text.startswith("#!/bin/sh") else f"{role}.py")).write_text(text)
+            path.chmod(0o644 if path.suffix else 0o755)
+        found.append(str(path) if "\n" in text else text)
+    return f"{found[0]} {case.arguments}".strip(), found[1]
+
+
+def shared_options(case):
+    return [
+        word for each in (*case.settings, f"mapreduce.job.reduces={case.reducers}") for word in ("-D", each)
+    ]
+
+
+def stream_words(folder, name, output):
+    case, (mapper, reducer) = CASES[name], commands_of(folder, name)
+    words = ["stream", folder / case.input, "-o", output, "--mapper", mapper, *shared_options(case)]
+    words += ["--combine", case.combine] if case.combine else ["--reducer", reducer] * bool(reducer)
+    words += ["--partitioner", case.partitioner] * bool(case.partitioner)
+    return [*map(str, words), "--files", ",".join(str(folder / each) for each in FILES)]

@@ -11,7 +11,7 @@ from decimal import Decimal
 
 import pytest
 from commands import status_of
-from streaming_scripts import SUM, WORD_COUNT
+from streaming_scripts import CASES, SUM, WORD_COUNT, stream_words, write_inputs
 from support import cli, kernels_of, read_parts
 
 from hadoop_gpu.cli.parser import run_command
@@ -251,3 +251,14 @@ def test_the_kernels_of_scripts_compile_for_a_gpu(write, tmp_path):
     assert len(own) == 10
     for kernel in own:
         assert b".entry" in cuda.entries(kernel, [])[0][1].image
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES)
+def test_a_gpu_gives_what_the_interpreter_does(name, tmp_path):
+    """The comparison with Hadoop needs Java, which a machine with a GPU may lack."""
+    write_inputs(tmp_path)
+    for device in ("gpu", "python"):
+        with pytest.raises(SystemExit, match=r"^0$"):
+            run_command([*stream_words(tmp_path, name, tmp_path / device), "--device", device], None)
+    assert read_parts(tmp_path / "gpu") == read_parts(tmp_path / "python")

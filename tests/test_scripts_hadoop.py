@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from streaming_scripts import CASES, FILES, inputs
+from streaming_scripts import CASES, commands_of, shared_options, stream_words, write_inputs
 from support import COMMAND, cli, read_parts
 
 from hadoop_gpu.cli.parser import run_command
@@ -21,34 +21,11 @@ QUICK += [f"mapreduce.client.{name}.pollinterval=10" for name in ("progressmonit
 WRAPPED = ("web log", "numbering lines")
 
 
-def commands_of(folder, name):
-    """Writes the case's scripts, and returns the command of each."""
-    case, found = CASES[name], []
-    (own := folder / re.sub(r"\W", "_", name)).mkdir(exist_ok=True)
-    for role, text in (("mapper", case.mapper), ("reducer", case.reducer)):
-        if "\n" in text:
-            (path := own / (role if text.startswith("#!/bin/sh") else f"{role}.py")).write_text(text)
-            path.chmod(0o644 if path.suffix else 0o755)
-        found.append(str(path) if "\n" in text else text)
-    return f"{found[0]} {case.arguments}".strip(), found[1]
-
-
-def shared_options(case):
-    return [
-        word for each in (*case.settings, f"mapreduce.job.reduces={case.reducers}") for word in ("-D", each)
-    ]
-
-
 @pytest.fixture(scope="module")
 def stock(tmp_path_factory):
     """Returns the folder, and by each job's name its parts and its scripts' counters."""
     folder, hadoop, jobs = tmp_path_factory.mktemp("stock"), find_hadoop(), {}
-    for name, files in inputs().items():
-        (folder / name).mkdir()
-        for file, data in files.items():
-            (folder / name / file).write_bytes(data)
-    for name, text in FILES.items():
-        (folder / name).write_text(text)
+    write_inputs(folder)
     for name, is_wrapped in [*((name, False) for name in CASES), *((name, True) for name in WRAPPED)]:
         case = CASES[name]
         mapper, reducer = (
@@ -94,14 +71,6 @@ def counters_in(log):
     }
 
 
-def stream_words(folder, name, output):
-    case, (mapper, reducer) = CASES[name], commands_of(folder, name)
-    words = ["stream", folder / case.input, "-o", output, "--mapper", mapper, *shared_options(case)]
-    words += ["--combine", case.combine] if case.combine else ["--reducer", reducer] * bool(reducer)
-    words += ["--partitioner", case.partitioner] * bool(case.partitioner)
-    return [*map(str, words), "--files", ",".join(str(folder / each) for each in FILES)]
-
-
 def comparable(case, parts):
     """Hadoop gives the splits their parts by size, and a key's values in no set order."""
     if not case.reducers:
@@ -123,9 +92,9 @@ def check(stock, name, output, messages):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_output_is_that_of_stock_streaming(stock, name, device, tmp_path, capsys):
+def test_the_output_is_that_of_stock_streaming(stock, name, tmp_path, capsys):
     with pytest.raises(SystemExit) as ending:
-        run_command([*stream_words(stock[0], name, tmp_path / "out"), "--device", device], None)
+        run_command([*stream_words(stock[0], name, tmp_path / "out"), "--device", "cpu"], None)
     messages = capsys.readouterr().err
     assert ending.value.code == 0, messages
     check(stock, name, tmp_path / "out", messages)

@@ -263,7 +263,7 @@ def _texts(items: list[bytes]) -> Stored:
 
 
 def _bytes_of(items: Sequence[Any], first: int) -> int:
-    step = (len(items) - first) // _SAMPLED + 1
+    step = max(len(items) - first, 0) // _SAMPLED + 1
     inner = (
         item for each in items[first::step] for item in (each if isinstance(each, list | tuple) else [each])
     )
