@@ -12,7 +12,7 @@ import hadoop_gpu as hg
 from hadoop_gpu.kernels.references import fingerprint
 
 LOG, FIND_WORDS = re.compile(APACHE), re.compile(r"\w+").findall
-PAIR, NUMBER = re.compile(r"(?P<key>\w+)=(?P<value>\d+)?(;)?"), re.compile(r"(?P<value>\d+)|(?P<word>[ab]+)")
+PAIR, NUMBER = re.compile(r"(?P<key>\w+)=(?P<value>\d+)?(;)?"), re.compile(r"(?P<value>\d+)|(?P<word>[ab]+)(=)?")
 KINDS = (PAIR, NUMBER)
 LOG_LINE = '10.0.0.{} - é [10/Oct/2000:13:55:36 -0700] "GET /{} HTTP/1.0" 200 {} "-" "a \\"b\\" c"'
 

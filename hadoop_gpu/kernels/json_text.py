@@ -68,7 +68,8 @@ def read_escape(text: Any, at: int, stop: int) -> tuple[int, int]:
         if text[at + 1] == _ESCAPED[place]:
             return _MEANT[place] + 0, 2
     code = _hex_code(text, at, stop)
-    if code >> 10 == 0x36 and (low := _hex_code(text, at + 6, stop)) >> 10 == 0x37:
+    low = _hex_code(text, at + 6, stop) if code >> 10 == 0x36 else 0
+    if low >> 10 == 0x37:
         return 0x10000 + ((code & 1023) << 10 | low & 1023), 12
     return code, 6
 

@@ -278,7 +278,7 @@ class _Writer:
             case "B" | "b":
                 return builder.sub(self._date[1], I64(1))
             case "A" | "a" | "u":
-                return builder.add(weekday, I64(letter == "u"))
+                return builder.add(weekday, I64(int(letter == "u")))
             case "w":
                 return part(weekday, 1, 7, 1)
             case "I" | "l":
