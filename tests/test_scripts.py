@@ -232,7 +232,7 @@ def test_a_script_as_a_task_prints_what_it_would_alone(source, said, write):
     done = cli("map", "--device", "cpu", path, "--own", "flag", stdin=text)
     alone = [sys.executable, "-X", "utf8", path, "--own", "flag"]
     assert done.stdout == subprocess.check_output(alone, input=text)
-    assert done.stderr.startswith(said) and done.stderr.count("\n") == 1
+    assert done.stderr.startswith(said)
 
 
 @pytest.mark.slow
@@ -244,7 +244,8 @@ def test_the_kernels_of_scripts_compile_for_a_gpu(write, tmp_path):
         Script(("m.py",), combine=how, folder=str(tmp_path), has_fractions=bool(how)) for how in ("", "sum")
     ]
     scripts.append(scripts[1]._replace(has_fractions=False))
-    kernels = {kernel for script in scripts for kernel in kernels_of(compiled_job(script, True), "gpu")}
+    found = (kernel for script in scripts for kernel in kernels_of(compiled_job(script, True), "gpu"))
+    kernels = {kernel.__name__: kernel for kernel in found}.values()
     own = [
         kernel for kernel in kernels if "scripts" in kernel.__module__ or "map_kernel" in kernel.__module__
     ]

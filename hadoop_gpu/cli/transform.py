@@ -24,6 +24,7 @@ _SCHEMA = "hadoop_gpu.schema"
 # Apart from its delimiter, the input is Hive's own text, in which nothing is quoted and every line is a row.
 _AS_HIVES = {
     "hadoop_gpu.delimiter": "ctrl-a",
+    "hadoop_gpu.encoding": "utf-8",
     "hadoop_gpu.quotes": "text",
     "hadoop_gpu.header": "false",
     "hadoop_gpu.title.rows": "0",
@@ -50,8 +51,7 @@ def transform(kind: str, job: Job, given: Mapping[str, str], output: int) -> Non
         )
     settings = {
         RECORD_DELIMITER: "\n",
-        "hadoop_gpu.encoding": "bytes",
-        **(_AS_HIVES if plan.takes_table else {}),
+        **(_AS_HIVES if plan.takes_table else {"hadoop_gpu.encoding": "bytes"}),
         **given,
     }
     cells = len(parse_schema(schema)) if plan.takes_table else 0
