@@ -26,11 +26,11 @@ def job_of(function, kind=str):
 def _as_bytes(value):
     if isinstance(value, tuple):
         return b"".join(map(_as_bytes, value))
-    return value if isinstance(value, bytes) else str(value).encode()
+    return value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else b"%d" % value
 
 
 def check(function, lines, device, write, most_interpreted=0.0):
-    """Returns how many lines were bad records. On the CPU it also compiles the job for a GPU."""
+    """Returns how many lines were bad records."""
     expected, raised = [], 0
     for line in lines:
         own = []
@@ -46,7 +46,7 @@ def check(function, lines, device, write, most_interpreted=0.0):
     result = dataset(path, device, on_bad_record="skip", encoding="bytes").run(job)
     found = list(zip(result.keys.tolist(), result.values.tolist(), strict=True))
     for pair, wanted in zip(found, expected, strict=False):
-        assert pair == wanted
+        assert pair == wanted, (pair, wanted)
     assert (len(found), result.skipped) == (len(expected), raised)
     assert result.interpreted <= most_interpreted * len(lines)
     assert raised < len(lines) / 2

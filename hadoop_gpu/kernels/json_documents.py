@@ -19,7 +19,6 @@ from hadoop_gpu.kernels.json_text import (
     OPEN,
     QUOTE,
     SPACE,
-    has_byte,
     read_escape,
     skip_space,
     string_end,
@@ -47,6 +46,10 @@ def _skip_white(text: Any, at: int, end: int) -> int:
     return at
 
 
+def _peek(text: Any, at: int, end: int) -> int:
+    return text[at] + 0 if at < end else 0
+
+
 def _digits_end(text: Any, at: int, end: int) -> int:
     """Returns `FAR` if there are none."""
     start = at
@@ -55,10 +58,11 @@ def _digits_end(text: Any, at: int, end: int) -> int:
     return at if at > start else FAR
 
 
-def _bare_end(text: Any, at: int, end: int) -> tuple[int, int]:
-    """For a number or a word: the place after it or `FAR`, and its tag."""
-    is_negative = text[at] == _MINUS
-    start = at = at + is_negative
+def _bare_size(address: int, end: int) -> tuple[int, int]:
+    """For a number or a word: its size or `FAR`, and its tag."""
+    text = bytes_at(address)
+    is_negative = text[0] == _MINUS
+    start = at = is_negative + 0
     word = 0
     while at < min(end, start + 8) and unsigned_less((text[at] + 0 | 32) - _A, 26):
         word, at = word << 8 | text[at] + 0, at + 1
@@ -66,14 +70,14 @@ def _bare_end(text: Any, at: int, end: int) -> tuple[int, int]:
         tag = NULL if word == _NULL else BOOLEAN if (word == _TRUE) | (word == _FALSE) else FLOAT
         is_known = (word == _INFINITY) | (not is_negative) & ((tag != FLOAT) | (word == _NAN))
         return at if is_known else FAR, tag
-    at = whole_end = at + 1 if has_byte(text, at, end, _ZERO) else _digits_end(text, at, end)
+    at = whole_end = at + 1 if _peek(text, at, end) == _ZERO else _digits_end(text, at, end)
     if start + _MOST_DIGITS < at < FAR:
         fail(faults.LONG_INTEGER)
-    if has_byte(text, at, end, _POINT):
+    if _peek(text, at, end) == _POINT:
         at = _digits_end(text, at + 1, end)
-    if at < end and text[at] + 0 | 32 == _E:
-        has_sign = has_byte(text, at + 1, end, _PLUS) | has_byte(text, at + 1, end, _MINUS)
-        at = _digits_end(text, at + 1 + has_sign, end)
+    if _peek(text, at, end) | 32 == _E:
+        sign = _peek(text, at + 1, end)
+        at = _digits_end(text, at + 1 + ((sign == _PLUS) | (sign == _MINUS)), end)
     return at, INTEGER if at == whole_end else FLOAT
 
 
@@ -99,7 +103,7 @@ def _scan(address: int, end: int, index: int, most: int) -> tuple[int, int]:
     opened = 1
     while True:
         at = _skip_white(text, at, end)
-        byte = text[at] + 0 if at < end else 0
+        byte = _peek(text, at, end)
         if byte == QUOTE:
             stop, has_escapes = _checked_string_end(text, at + 1, end)
             if wants_key and opened == 3:
@@ -112,19 +116,19 @@ def _scan(address: int, end: int, index: int, most: int) -> tuple[int, int]:
             return FAR, 0
         elif byte | 32 == OPEN:  # It is either kind of bracket, and the one that closes it is 2 higher.
             at = _skip_white(text, at + 1, end)
-            if not has_byte(text, at, end, byte + 2):
+            if _peek(text, at, end) != byte + 2:
                 if opened >> _MOST_DEPTH:
                     fail(faults.RARE_TEXT)
                 opened, wants_key = opened << 1 | (byte == OPEN), byte == OPEN
                 continue
             at += 1
         else:
-            at = _bare_end(text, at, end)[0]
+            at += _bare_size(address + at, end - at)[0]
         while True:
             if opened == 1:
                 return at, count
-            at = _skip_white(text, at, end) + 1
-            byte = text[at - 1] + 0 if at <= end else 0
+            at = _skip_white(text, at, end)
+            byte, at = _peek(text, at, end), at + 1
             if byte == (COLON if wants_key else COMMA):
                 wants_key = (not wants_key) & (opened & 1 == 1)
                 break
@@ -156,7 +160,7 @@ def value_at(address: int, end: int, free: int, room: int) -> tuple[int, int, in
         return OBJECT, address, free + 7 & -8, count, 8 * count + (-free & 7)
     if text[0] == BRACKET:
         return ARRAY, address, 0, 0, 0
-    stop, tag = _bare_end(text, 0, end)
+    stop, tag = _bare_size(address, end)
     word = (text[0] == _T) + 0
     if tag == INTEGER:
         word, after = parse_int(text, 0, stop)

@@ -10,11 +10,11 @@ from numba.core.typeconv import Conversion
 
 from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels import json_documents as documents
-from hadoop_gpu.kernels.compiler.checked import lists, loops, rewrites, strings, tuples
+from hadoop_gpu.kernels.compiler.checked import loops, rewrites, strings, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, by_kind, not_for, number
 from hadoop_gpu.kernels.compiler.checked.kinds import F64, I1, I64, kinds_of
 from hadoop_gpu.kernels.compiler.checked.known import Keywords
-from hadoop_gpu.kernels.compiler.checked.objects import Object, is_none
+from hadoop_gpu.kernels.compiler.checked.objects import Object, Sequence, is_none
 from hadoop_gpu.kernels.compiler.checked.scratch import Scratch
 from hadoop_gpu.kernels.compiler.checked.steps import Operand
 from hadoop_gpu.kernels.compiler.checked.writer import Writer
@@ -46,7 +46,9 @@ class Json(Object):
         return [(builder.icmp_signed("==", tag, I64(own)), each) for own, each in values.items()]
 
 
-class _Array(lists.Readable):
+class _Array(Sequence):
+    python_class = list
+
     def binary(self, emitter: Emitter, function: Any, a: Value, b: Value) -> Value | None:
         return _with_scalar(function, a, b)
 
