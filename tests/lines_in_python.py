@@ -30,7 +30,6 @@ def _as_bytes(value):
 
 
 def check(function, lines, device, write, most_interpreted=0.0):
-    """Returns how many lines were bad records."""
     expected, raised = [], 0
     for line in lines:
         own = []
@@ -50,7 +49,7 @@ def check(function, lines, device, write, most_interpreted=0.0):
     assert (len(found), result.skipped) == (len(expected), raised)
     assert result.interpreted <= most_interpreted * len(lines)
     assert raised < len(lines) / 2
-    return raised
+    return result
 
 
 def compile_for_gpu(function, kind=str):

@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from lines_in_python import check, compile_for_gpu, function_of, job_of
+from lines_in_python import check, function_of, job_of
 
 import hadoop_gpu as hg
 
@@ -94,32 +94,29 @@ def looks_up(line, out):
         out.emit(line, "another type")
 
 
-def test_random_documents(device, write):
-    check(walks, ["{}", *random_lines(4000)], device, write, 0.05)
-
-
-def test_random_lookups_in_bytes(device, write):
-    lines = [line.encode() for line in random_lines(3000, 5)]
-    check(
-        looks_up, [b"{}", *lines, b'"\xff"', b'"\xed\xa0\x80"', "[1]".encode("utf-16-le")], device, write, 0.3
-    )
-
-
 def sums(line, out):
     event = json.loads(line)
     if event["type"] == "buy" and "test" not in event.get("tags", []):
         total = sum(item["price"] * item.get("count", 1) for item in event["items"])
-        out.emit(event["user"]["name"].lower(), f"{total:.2f}")
+        out.emit(event["user"]["name"], int(4 * total))
 
 
-def test_an_ordinary_job_stays_compiled(device, write):
-    draw, lines = random.Random(6), ["{", '{"type": "buy"}']
+def test_random_documents(device, write):
+    check(walks, ["{}", *random_lines(4000)], device, write, 0.05)
+
+
+def test_lookups_in_bytes(device, write):
+    draw, lines = random.Random(6), [b"1 {", b'1 {"type": "buy"}']
     for number in range(200):
         items = [{"price": draw.choice([2, 0.25]), "count": 3}, {"price": number}][: number % 3]
-        event = {"type": draw.choice(["buy", "view"]), "user": {"name": f"Zoë {number}"}, "items": items}
-        lines.append(json.dumps(event | draw.choice([{}, {"tags": ["new"]}, {"tags": ["new", "test"]}])))
-    assert check(sums, lines[::-1], device, write) == 2
-    assert compile_for_gpu(sums)
+        event = {"type": draw.choice(["buy", "view", 1]), "user": {"name": f"Zoë {number}"}, "items": items}
+        event |= draw.choice([{}, {"tags": ["new"]}, {"tags": ["new", "test"]}])
+        lines.append(b"1 " + json.dumps(event).encode())
+    function = function_of(["looks_up(text, out)", "sums(text, out)"], SPACE=b" ", looks_up=looks_up, sums=sums)
+    assert check(function, lines, device, write).skipped == 2
+    lines = [line.encode() for line in random_lines(4000, 5) if "{" in line[:3]]
+    lines += [b'"\xff"', b'"\xed\xa0\x80"', "[1]".encode("utf-16-le"), b"\xef\xbb\xbf{}", b"[]", b"null"]
+    check(function, [b"0 " + line for line in lines], device, write, 0.15)
 
 
 @pytest.mark.parametrize(

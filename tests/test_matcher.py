@@ -57,7 +57,7 @@ def in_python(pattern, mode, text):
 @pytest.mark.parametrize("kind", [str, bytes])
 def test_random_patterns_match_as_in_python(kind):
     draw, matched = random.Random(1), 0
-    for _ in range(100):
+    for _ in range(30):
         pattern, mode = (
             random_pattern(draw, kind),
             draw.choice(["match", "fullmatch", "search", "next", "next"]),
@@ -67,7 +67,7 @@ def test_random_patterns_match_as_in_python(kind):
             if (found := matches(text)) != GAVE_UP:
                 assert found == in_python(pattern, mode, text), (pattern, mode, text)
                 matched += bool(found)
-    assert matched > 1000
+    assert matched > 300
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """The `re` module in compiled code, held against plain Python."""
 
+import json
 import random
 import re
+from datetime import UTC, datetime
 
 import pytest
 from lines_in_python import check, compile_for_gpu, function_of, job_of
@@ -51,41 +53,54 @@ def on_series(line, out):
     out.emit(changed, count)
 
 
-@pytest.mark.parametrize("function", [on_matches, on_series])
-def test_methods_and_groups(function, device, write):
+def on_both(line, out):
+    on_matches(line, out)
+    on_series(line, out)
+
+
+def test_methods_and_groups(device, write):
     lines = texts(800, ["a", "b", "ab=", "=", "1", "23", ";", " ", "é", "日="])
-    check(function, lines + [LOG_LINE.format(each, each, each or "-") for each in range(9)], device, write)
+    check(on_both, lines + [LOG_LINE.format(each, each, each or "-") for each in range(9)], device, write)
 
 
-@pytest.mark.parametrize("kind", [str, bytes])
-def test_random_patterns(kind, device, write):
-    draw, names = random.Random(3), {"SPACE": " " if kind is str else b" "}
-    uses = [
-        "for m in P{}.finditer(text): out.emit(line, (m.start(), SPACE, m.end(), m[0]))",
-        "for piece in P{}.split(text): out.emit(line, SPACE if piece is None else piece)",
-        "out.emit(line, P{}.sub(SPACE, text))",
+def test_random_patterns_on_bytes_and_records_past_the_limits(device, write):
+    draw = random.Random(3)
+    bodies = [
+        "for m in P0.finditer(text): out.emit(line, m.start())",
+        "for piece in P1.split(text): out.emit(line, SPACE if piece is None else piece)",
+        "out.emit(line, P2.sub(SPACE, text))",
+        "out.emit(line[:9], re.match(b'(?:a+)+b|a|(?:x|xy)*z', text).end())",
     ]
-    names |= {f"P{number}": random_pattern(draw, kind) for number in range(6)}
-    function = function_of([uses[number % 3].format(number) for number in range(6)], **names)
-    lines = [f"{number % 6} {random_text(draw, str)}".replace("\n", "") for number in range(1200)]
-    check(function, lines if kind is str else [line.encode() for line in lines], device, write, 0.02)
+    patterns = {f"P{number}": random_pattern(draw, bytes) for number in range(3)}
+    lines = [b"%d %b" % (number % 3, random_text(draw, bytes).replace(b"\n", b"")) for number in range(900)]
+    lines += [b"3 aab", b"3 " + b"a" * 23, b"3 " + b"xy" * 9000 + b"z"]
+    assert check(function_of(bodies, SPACE=b" ", re=re, **patterns), lines, device, write, 0.01).interpreted >= 2
 
 
-def backtracks(line, out):
-    out.emit(line[:9], "yes" if re.match("(?:a+)+b|a|(?:x|xy)*z", line) else "no")
+@hg.reducer
+def first_logins(key, rows, out):
+    for row in rows:
+        if row.note and (match := re.search(r"(?i)\bat (?P<time>.*?) with ((?:\S+ ?)+)$", row.note)):
+            when = datetime.strptime(match["time"], "%d %b %Y %H:%M%z")
+            out.emit(id=key.id, when=when, day=f"{when:%a %d}", user=json.loads(match[2])["user"].strip())
 
 
-def test_a_record_past_the_limits_goes_to_the_interpreter(device):
-    lines = ["aab", "a" * 23, "xy" * 9000 + "z", "xy"]
-    found = hg.try_job(job_of(backtracks), lines, device=device)
-    assert [value for _, value in found] == [b"yes", b"yes", b"yes", b"no"]
+@hg.mapper(input=hg.Table(), key=["id"], reduce=first_logins)
+def notes(row, out):
+    out.emit(id=row.id, note=row.note)
 
 
-def test_patterns_compile_for_a_gpu():
+def test_a_reducer_has_them_too(device):
+    rows = [{"id": 1, "note": 'AT 31 Dec 2020 23:30-0100 with {"user": " Zo\\u00eb"}'}, {"id": 1, "note": None}]
+    when = datetime(2021, 1, 1, 0, 30, tzinfo=UTC)
+    assert hg.try_job(notes, rows, device=device) == [{"id": 1, "when": when, "day": "Thu 31", "user": "Zoë"}]
+
+
+def test_they_compile_for_a_gpu():
     def job(line, out):
-        backtracks(line, out)
-        if match := LOG.match(line):
-            out.emit(match[1], re.sub(r"\b\w", "", match[6]))
+        if match := re.search(r"(?i)\bat (.*?) with ((?:\S+ ?)+)$", line):
+            day = datetime.strptime(match[1], "%d %b %Y%z").strftime("%a %d")
+            out.emit(re.sub(r"\d", "", day), json.loads(match[2])["tags"][0].strip())
 
     assert compile_for_gpu(job)
 
