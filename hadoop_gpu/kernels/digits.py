@@ -113,6 +113,7 @@ def significant(bits: int, count: int) -> tuple[int, int]:
         places -= 1
 
 
+@large
 def put_digits(
     size: int, bits: int, letter: int, least: int, places: int, separator: int, target: int, room: int
 ) -> int:

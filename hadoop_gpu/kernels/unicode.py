@@ -10,16 +10,19 @@ from hadoop_gpu.kernels.language import bytes_at, fail, large
 from hadoop_gpu.kernels.numbers import parse_float, parse_int
 from hadoop_gpu.kernels.text import find_byte, seven_bytes
 
-_POINT, _ZERO, _MINUS, _UNDERSCORE, _A, _Z = b".0-_az"
+_POINT, _ZERO, _PLUS, _MINUS, _UNDERSCORE, _A, _Z = b".0+-_az"
 # As a separator's size, it stands for any run of white space.
 SPACES = -1
+_HIGH_BITS = 0x80808080808080
 _LETTERS_OF_FLOATS = sum(1 << letter - _A for letter in set(b"einfinitynan"))
+_NAN, _INF, _INITY = (int.from_bytes(each, "little") for each in (b"nan", b"inf", b"inity"))
 
 
 def _starts_character(byte: int) -> bool:
     return byte & 0xC0 != 0x80
 
 
+@large
 def characters(address: int, size: int) -> int:
     text, count = bytes_at(address), 0
     for at in range(size):
@@ -48,6 +51,8 @@ def offset_of(address: int, size: int, index: int, is_str: int) -> int:
     if index > size:
         return size + 1
     at = 0 if index >= 0 else size
+    while index >= 7 and at + 7 <= size and not seven_bytes(address + at, 7) & _HIGH_BITS:
+        at, index = at + 7, index - 7
     while index > 0 and at <= size:
         at, index = character_end(address, size, at), index - 1
     while index < 0 and at >= 0:
@@ -129,12 +134,14 @@ def strip_end(address: int, size: int, signs: int, signs_size: int, is_str: int)
     return size
 
 
+@large
 def copy_bytes(target: int, source: int, size: int) -> int:
     for at in range(size):
         bytes_at(target)[at] = bytes_at(source)[at]
     return size
 
 
+@large
 def repeat(address: int, size: int, times: int, target: int, room: int) -> int:
     times = max(min(times, room + 1), 0) if size else 0
     for turn in range(times if times * size <= room else 0):
@@ -142,6 +149,7 @@ def repeat(address: int, size: int, times: int, target: int, room: int) -> int:
     return times * size
 
 
+@large
 def replace(
     address: int,
     size: int,
@@ -171,6 +179,7 @@ def replace(
         at, most = found + old_size, most - (most > 0)
 
 
+@large
 def pick(
     address: int, size: int, is_str: int, start: int, count: int, step: int, target: int, room: int
 ) -> int:
@@ -190,6 +199,7 @@ def pick(
     return written
 
 
+@large
 def translate_bytes(
     address: int, size: int, table: int, deleted: int, deleted_size: int, dropped: int, target: int, room: int
 ) -> int:
@@ -207,7 +217,7 @@ def translate_bytes(
 
 def is_ascii(address: int, size: int) -> bool:
     at = 0
-    while at < size and not seven_bytes(address + at, size - at) & 0x80808080808080:
+    while at < size and not seven_bytes(address + at, size - at) & _HIGH_BITS:
         at += 7
     return at >= size
 
@@ -244,6 +254,7 @@ def put_character(code: int, target: int, room: int) -> int:
     return more + 1
 
 
+@large
 def from_latin_1(address: int, size: int, target: int, room: int) -> int:
     """Returns -1 if the text is ASCII."""
     if is_ascii(address, size):
@@ -254,16 +265,16 @@ def from_latin_1(address: int, size: int, target: int, room: int) -> int:
     return written
 
 
+@large
 def _refuse_number(address: int, size: int, letters: int, reason: int) -> None:
     """Python may still read it, with underscores, white space or other digits, unless it has some other letter."""
     is_odd = False
     for at in range(size):
         byte = bytes_at(address)[at] + 0
-        is_letter = _A <= byte | 32 <= _Z
-        if is_letter and not letters >> (byte | 32) - _A & 1:
+        if _A <= byte | 32 <= _Z and not letters >> (byte | 32) - _A & 1:
             fail(reason)
-        is_odd |= is_letter or byte >= 128 or byte == _UNDERSCORE or 28 <= byte < 32
-    # A long one may be a number beyond 64 bits.
+        is_odd |= byte >= 128 or byte == _UNDERSCORE or 28 <= byte < 32
+    # A long one may be an integer beyond 64 bits.
     fail(faults.RARE_TEXT if is_odd or size > 18 else reason)
 
 
@@ -275,6 +286,7 @@ def integer_of(address: int, size: int) -> int:
     return value
 
 
+@large
 def integer_in_base(address: int, size: int, base: int) -> int:
     """Python takes over for all but plain digits, a minus and the prefix 0x."""
     text, value = bytes_at(address), 0
@@ -301,7 +313,16 @@ def integer_in_base(address: int, size: int, base: int) -> int:
 @large
 def float_of(address: int, size: int) -> float:
     size = strip_end(address, size, 0, SPACES, 0)
-    value, end = parse_float(bytes_at(address), strip_start(address, size, 0, SPACES, 0), size, _POINT)
-    if end != size or abs(value) == math.inf:
+    start = strip_start(address, size, 0, SPACES, 0)
+    value, end = parse_float(bytes_at(address), start, size, _POINT)
+    if end == size:
+        return value
+    first = seven_bytes(address + start, size - start) & 255
+    start += (first == _MINUS) | (first == _PLUS)
+    name = seven_bytes(address + start, min(size - start, 3)) | 0x202020
+    is_whole = size - start == 3 or (
+        size - start == 8 and name == _INF and seven_bytes(address + start + 3, 5) | 0x2020202020 == _INITY
+    )
+    if not is_whole or (name != _INF and name != _NAN):
         _refuse_number(address, size, _LETTERS_OF_FLOATS, faults.NOT_A_NUMBER)
-    return value
+    return math.copysign(math.inf if name == _INF else math.nan, -1.0 if first == _MINUS else 1.0)

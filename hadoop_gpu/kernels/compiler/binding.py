@@ -82,16 +82,12 @@ class Target:
         if function not in self._bound and references.is_checked(function):
             self._programs[function] = program.Program(self, function)
             self._bound[function] = self._programs[function].entry
+        elif function not in self._bound and hasattr(function, "is_large"):
+            self._bound[function] = self.jit(self.copy(function), forceinline=False)
         elif function not in self._bound:
             # Without its runtime, Numba lets a function return a slice only if the function is inlined.
             inline = _can_inline if references.is_job_code(function) else "never"
             self._bound[function] = self.jit(self.copy(function), inline=inline)
-        return self._bound[function]
-
-    def outlined(self, function: FunctionType) -> Any:
-        """For `language.large` device code, which LLVM need not copy into each caller."""
-        if function not in self._bound:
-            self._bound[function] = self.jit(self.copy(function), forceinline=False)
         return self._bound[function]
 
     def _bind(self, value: Any, attributes: tuple[str, ...]) -> Any:

@@ -18,7 +18,9 @@ _TOOLKIT = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 NO_FILE = "<job code>"
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:at|from) (\S.*?\.py) \((\d+)\)')
 _NOISE = re.compile(r"Failed in |During: |Pass |File \"|\s|$")
-WAY_OUT = 'See "What compiled code may do" in the manual, or run a mapper as ordinary Python with compile=False.'
+WAY_OUT = (
+    'See "What compiled code may do" in the manual, or run a mapper as ordinary Python with compile=False.'
+)
 _PLAINER = (
     (r"Refused: (.*)", r"\1"),
     (r"NRT required|Only accept returning of array", "job code cannot allocate arrays, lists or strings"),

@@ -166,8 +166,11 @@ def printable(emitter: Emitter, value: Value) -> Value:
     return emitter.each(lambda emitter, one: number(int, integers.low_bits(emitter, one)), value)
 
 
-def boxed(makes_buffer: bool, emitter: Emitter, *result: Value) -> Value:
-    """Numba refuses to return a slice, unless it is in a tuple."""
+def boxed(makes_buffer: bool, parameters: int, emitter: Emitter, *values: Value) -> Value:
+    """Numba refuses to return a slice, unless it is in a tuple. The function's parameters come before its result."""
+    result = values[parameters:]
+    if any(scratch.holds_list(each.type) for each in values[:parameters]):
+        scratch.require_unused(emitter)
     whole = tuples.build(emitter, *result)
     if makes_buffer and any(array.type.mutable for array in sequences.arrays_in(emitter, whole)):
         raise Refusal("a method, or a function that is called with *, cannot return a buffer")

@@ -107,19 +107,22 @@ class Emitter:
     def stop(self, reason: int) -> None:
         """Ends the block with a fault."""
         if self._caught_at and reason in faults.EXACT:
-            self.builder.store(I32(self.place * faults.PLACE + reason), self.fault_cell)
-            self.builder.branch(self._caught_at)
+            self._catch(I32(self.place * faults.PLACE + reason))
             return
         is_in_doubt = self._caught_at and reason not in faults.FOR_INTERPRETER
         self.builder.ret(I32(self.place * faults.PLACE + (faults.IN_TRY if is_in_doubt else reason)))
+
+    def _catch(self, status: Any) -> None:
+        self._failed.append(self.builder.block)
+        self.builder.store(status, self.fault_cell)
+        self.builder.branch(self._caught_at)
 
     def _pass_on(self, status: Any) -> None:
         """As `stop`, for a status that is known only at run time."""
         builder = self.builder
         if self._caught_at:
             with builder.if_then(self.is_among(status, faults.EXACT)):
-                builder.store(status, self.fault_cell)
-                builder.branch(self._caught_at)
+                self._catch(status)
             in_doubt = I32(self.place * faults.PLACE + faults.IN_TRY)
             status = builder.select(self.is_among(status, faults.FOR_INTERPRETER), status, in_doubt)
         builder.ret(status)
@@ -138,15 +141,16 @@ class Emitter:
     def guarded(self, operation: "Operation", *values: Value) -> Value:
         """Runs an operation inside `try`. Its result means nothing if it leaves a status in `fault_cell`."""
         builder, self._caught_at = self.builder, self.builder.append_basic_block()
+        self._failed: list[Any] = []
         builder.store(I32(0), self.fault_cell)
         result = operation(self, *values) or self.none()
         finished = builder.block
         builder.branch(self._caught_at)
         builder.position_at_end(self._caught_at)
         joined = builder.phi(result.llvm.type)
-        for block in builder.function.blocks:
-            if block.terminator and self._caught_at in block.terminator.operands:
-                joined.add_incoming(result.llvm if block is finished else result.llvm.type(None), block)
+        joined.add_incoming(result.llvm, finished)
+        for block in self._failed:
+            joined.add_incoming(result.llvm.type(None), block)
         return Value(result.type, joined)
 
     def forbid(self, condition: Any, reason: int) -> None:
@@ -232,12 +236,7 @@ class Emitter:
         before, inside, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
         builder.cbranch(condition, inside, after)
         builder.position_at_end(inside)
-        try:
-            value = then() or self.none()
-        except Refusal:  # A refused case is still compiled, as a fault.
-            builder.branch(after)
-            builder.position_at_end(after)
-            raise
+        value = then() or self.none()
         inside = builder.block
         builder.branch(after)
         builder.position_at_end(after)
@@ -262,6 +261,7 @@ class Emitter:
             if place < len(cases) - 1:
                 builder.cbranch(condition, taken := builder.append_basic_block(), rest)
                 builder.position_at_end(taken)
+            first, count = builder.block, len(builder.function.blocks)
             try:
                 ends.append((case() or self.none(), builder.block))
             except Refusal as error:
@@ -270,16 +270,17 @@ class Emitter:
                         ir.IRBuilder(block).ret(I32(self.place * faults.PLACE + faults.WRONG_TYPE))
                     ends = []
                 refusals.append(error)
-                self.stop(error.reason)
+                # A case that is refused inside a loop or a branch leaves blocks open.
+                open_blocks = [
+                    each for each in (first, *builder.function.blocks[count:]) if not each.is_terminated
+                ]
+                for block in open_blocks:
+                    builder.position_at_end(block)
+                    self.stop(faults.WRONG_TYPE if open_blocks[1:] else error.reason)
             builder.position_at_end(rest)
-        try:
-            if not ends:
-                raise refusals[-1]
-            result = self.unified([value for value, _ in ends])
-        except Refusal:
-            for _, block in ends:
-                ir.IRBuilder(block).ret(I32(self.place * faults.PLACE + faults.WRONG_TYPE))
-            raise
+        if not ends:
+            raise refusals[-1]
+        result = self.unified([value for value, _ in ends])
         joined = builder.phi(self.context.get_value_type(result))
         for value, block in ends:
             builder.position_at_end(block)

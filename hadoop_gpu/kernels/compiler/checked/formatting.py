@@ -18,7 +18,7 @@ from hadoop_gpu.kernels.compiler.checked import (
     tuples,
 )
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, literal
-from hadoop_gpu.kernels.compiler.checked.kinds import F64, FLOATS, I64, INTEGERS, NUMPY_KINDS, spell
+from hadoop_gpu.kernels.compiler.checked.kinds import F64, FLOATS, I64, INTEGERS, NUMPY_KINDS, is_text, spell
 from hadoop_gpu.kernels.compiler.checked.objects import is_none, is_object
 from hadoop_gpu.kernels.compiler.checked.strings import BYTES, STR, Text
 
@@ -212,7 +212,10 @@ def percent_field(style: Style, text: Text, emitter: Emitter, value: Value) -> V
 
     def convert(emitter: Emitter, value: Value) -> Value:
         if kind in "sb" and text == BYTES:
-            return styled(emitter, BYTES.make(emitter, *BYTES.operand(emitter, f"%{kind}", value)), style)
+            own = BYTES.operand(
+                emitter, f"%{kind}", strings.as_bytes(emitter, value) if is_text(value.type) else value
+            )
+            return styled(emitter, BYTES.make(emitter, *own), style)
         if kind == "c":
             if value.type == STR == text:
                 value = text_methods.code_of(emitter, value)

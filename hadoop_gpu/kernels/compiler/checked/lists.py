@@ -124,7 +124,10 @@ class List(Readable):
 
     def _storable(self, emitter: Emitter, item: Value) -> Any:
         if _type_for(emitter, [self.item_type, item.type]) != self.item_type:
-            raise Refusal(f"{self} cannot take {spell(item.type)} here; change a copy, made by list(...)")
+            raise Refusal(
+                f"{self} cannot take {spell(item.type)} here; change a copy, made by list(...)",
+                faults.WRONG_TYPE,
+            )
         return (
             strings.wrapped(emitter, item) if is_text(self.item_type) else emitter.cast(item, self.item_type)
         ).llvm

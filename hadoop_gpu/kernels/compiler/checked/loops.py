@@ -141,16 +141,10 @@ def for_each(emitter: Emitter, sequence: Value, body: Callable[[Value], Any]) ->
     head, inside, after = (builder.append_basic_block() for _ in range(3))
     builder.branch(head)
     builder.position_at_end(head)
-    try:
-        pair = advance(emitter, items)
-        builder.cbranch(has_next(emitter, pair).llvm, inside, after)
-        builder.position_at_end(inside)
-        is_over = body(next_item(emitter, pair))
-    except Exception:  # A refused case is still compiled, as a fault.
-        for block in (inside, after):
-            if block is not builder.block and not block.is_terminated:
-                type(builder)(block).unreachable()
-        raise
+    pair = advance(emitter, items)
+    builder.cbranch(has_next(emitter, pair).llvm, inside, after)
+    builder.position_at_end(inside)
+    is_over = body(next_item(emitter, pair))
     builder.cbranch(I1(0) if is_over is None or isinstance(is_over, Value) else is_over, after, head)
     builder.position_at_end(after)
 

@@ -25,8 +25,6 @@ class Backend(Protocol):
 
     def bound(self, function: Any) -> Any: ...
 
-    def outlined(self, function: Any) -> Any: ...
-
 
 def install(extending: Any, first_pass: Any) -> None:
     """Takes a back end's `extending` module and its first pass over IR. It patches that, as CUDA's has no option."""
@@ -74,8 +72,6 @@ class Program:
         self.entry = self._dispatcher(root, (*own, *references.tables_of(root)), False)
 
     def compiled(self, function: FunctionType, parameters: tuple[str, ...]) -> Any:
-        if hasattr(function, "is_large"):
-            return self._backend.outlined(function)
         if not references.is_job_code(function):
             return self._backend.bound(function)
         if (function, parameters) not in self._compiled:

@@ -73,7 +73,7 @@ def release(carried: int, emitter: Emitter, marked: Value, *values: Value) -> No
             ]
             return number(bool, functools.reduce(builder.or_, (each.llvm for each in parts), I1(0)))
         if not is_carried:
-            return number(bool, I1(_holds_list(kind)))
+            return number(bool, I1(holds_list(kind)))
         if is_text(kind) or hasattr(kind, "is_str"):
             if is_text(kind):
                 array = emitter.context.make_array(kind)(emitter.context, builder, value.llvm)
@@ -96,14 +96,14 @@ def release(carried: int, emitter: Emitter, marked: Value, *values: Value) -> No
     )
 
 
-def _holds_list(kind: Any) -> bool:
+def holds_list(kind: Any) -> bool:
     if isinstance(kind, types.IteratorType):
-        return _holds_list(kind.yield_type)
+        return holds_list(kind.yield_type)
     inner = list(kind) if isinstance(kind, types.BaseTuple) else getattr(kind, "choices", ())
     inner = (
         [kind.type] if isinstance(kind, types.Optional) else [kind.over] if hasattr(kind, "over") else inner
     )
-    return getattr(kind, "is_mutable", False) or any(map(_holds_list, inner))
+    return getattr(kind, "is_mutable", False) or any(map(holds_list, inner))
 
 
 def require_unused(emitter: Emitter) -> None:

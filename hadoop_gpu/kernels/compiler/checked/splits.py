@@ -164,7 +164,7 @@ def _join(emitter: Emitter, value: Value, items: Value, /) -> Value:
             lambda emitter, one: kind.make(emitter, *kind.operand(emitter, "`join`", one)), item
         )
 
-    if tuples.is_tuple(items) and len(items.type):
+    if tuples.is_tuple(items) and len(items.type) > 1:
         pieces = [each for item in tuples.items(emitter, items) for each in (value, piece(item))]
         return strings.concatenated(emitter, kind, pieces[1:])
     address, size = emitter.parts(value.llvm)

@@ -53,8 +53,9 @@ class Translation:
         given = {name: writer.step(tuples.as_python, variable) for name, variable in parameters.items()}
         self.variables = Variables(writer, given)
         result = self._inline(function, dict(given), keeps_result)
+        kept = [*given.values(), result] * keeps_result
         writer.block.returns = writer.step(
-            functools.partial(calls.boxed, writer.makes_buffer), *[result] * keeps_result
+            functools.partial(calls.boxed, writer.makes_buffer, len(given)), *kept
         )
         return passes.finished(writer.blocks, writer.new_number)
 
@@ -136,9 +137,16 @@ class Translation:
             if (result := self._rewritten(callee.name, rewrite, given, named)) is not None:
                 return result
         if isinstance(function, FunctionType) and not references.is_library(function):
-            if references.is_job_code(function) and rest is None:
+            takes_all = not (
+                function.__defaults__
+                or function.__code__.co_flags & inspect.CO_VARARGS
+                or function.__code__.co_kwonlyargcount
+            )
+            if references.is_job_code(function) and (rest is None or takes_all):
                 return self._inline(function, self._bind(function, given, named, rest))
-            return self._call_by_types(function, given, named, rest)
+            return self._call_by_types(
+                function, given, named, rest, "call" * references.is_job_code(function)
+            )
         return self._call_library(Constant(function, callee.name), given, named, rest)
 
     def _rewritten(
@@ -165,7 +173,7 @@ class Translation:
         if result is None:
             if name in _TAKE_NAMES:
                 given, named = list(map(as_name, given)), {key: as_name(each) for key, each in named.items()}
-            changes = name if name in lists.CHANGES else ""
+            changes = name if name in (*lists.CHANGES, *self._own_methods) else ""
             result = self._call_by_types(name, [holder, *given], named, rest, changes)
         return writer.new_list(result) if name in _MAKE_LISTS else result
 

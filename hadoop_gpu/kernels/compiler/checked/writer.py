@@ -457,7 +457,9 @@ def folded(function: Any, operands: list[Operand], named: Mapping[str, Operand] 
         named and function not in library.CONSTRUCTORS and not is_method
     ):
         return None
-    if function in (operator.is_, operator.is_not) and any(value is None for value in values):
+    if function in (operator.is_, operator.is_not) and (
+        any(value is None for value in values) or all(map(callable, values))
+    ):
         return Constant(function(*values))
     if function is len and values and isinstance(values[0], references.GlobalList):
         values = [values[0].items]
