@@ -79,8 +79,6 @@ class Target:
     def bound(self, function: Any) -> Any:
         if references.is_library(function):
             return self._bound.get(function, function)
-        if hasattr(function, "is_large"):
-            return self.outlined(function)
         if function not in self._bound and references.is_checked(function):
             self._programs[function] = program.Program(self, function)
             self._bound[function] = self._programs[function].entry
