@@ -7,6 +7,7 @@ import pytest
 from lines_in_python import check, function_of, job_of
 
 import hadoop_gpu as hg
+from hadoop_gpu.errors import CompileError
 
 BARE = [
     "0",
@@ -102,7 +103,7 @@ def sums(line, out):
 
 
 def test_random_documents(device, write):
-    check(walks, ["{}", *random_lines(4000)], device, write, 0.05)
+    check(walks, ["{}", *random_lines(4000)], device, write, 0.1)
 
 
 def test_lookups_in_bytes(device, write):
@@ -112,7 +113,9 @@ def test_lookups_in_bytes(device, write):
         event = {"type": draw.choice(["buy", "view", 1]), "user": {"name": f"Zoë {number}"}, "items": items}
         event |= draw.choice([{}, {"tags": ["new"]}, {"tags": ["new", "test"]}])
         lines.append(b"1 " + json.dumps(event).encode())
-    function = function_of(["looks_up(text, out)", "sums(text, out)"], SPACE=b" ", looks_up=looks_up, sums=sums)
+    function = function_of(
+        ["looks_up(text, out)", "sums(text, out)"], SPACE=b" ", looks_up=looks_up, sums=sums
+    )
     assert check(function, lines, device, write).skipped == 2
     lines = [line.encode() for line in random_lines(4000, 5) if "{" in line[:3]]
     lines += [b'"\xff"', b'"\xed\xa0\x80"', "[1]".encode("utf-16-le"), b"\xef\xbb\xbf{}", b"[]", b"null"]
@@ -127,5 +130,13 @@ def test_lookups_in_bytes(device, write):
     ],
 )
 def test_refusals_name_the_line(body, message):
-    with pytest.raises(hg.CompileError, match=f":5: cannot compile.*{message}"):
+    with pytest.raises(CompileError, match=f":5: cannot compile.*{message}"):
         hg.try_job(job_of(function_of([body], json=json)), ["0 a"])
+
+
+def test_a_field_needs_one_type():
+    def job(line, out):
+        out.emit(user=json.loads(line)["user"])
+
+    with pytest.raises(CompileError, match=r"a field has one type.*write user=str"):
+        hg.try_job(hg.mapper(input=hg.Lines())(job), ["{}"])

@@ -11,10 +11,14 @@ from random_patterns import random_pattern, random_text
 from test_matcher import APACHE
 
 import hadoop_gpu as hg
+from hadoop_gpu.errors import CompileError
 from hadoop_gpu.kernels.references import fingerprint
 
 LOG, FIND_WORDS = re.compile(APACHE), re.compile(r"\w+").findall
-PAIR, NUMBER = re.compile(r"(?P<key>\w+)=(?P<value>\d+)?(;)?"), re.compile(r"(?P<value>\d+)|(?P<word>[ab]+)(=)?")
+PAIR, NUMBER = (
+    re.compile(r"(?P<key>\w+)=(?P<value>\d+)?(;)?"),
+    re.compile(r"(?P<value>\d+)|(?P<word>[ab]+)(=)?"),
+)
 KINDS = (PAIR, NUMBER)
 LOG_LINE = '10.0.0.{} - é [10/Oct/2000:13:55:36 -0700] "GET /{} HTTP/1.0" 200 {} "-" "a \\"b\\" c"'
 
@@ -74,7 +78,9 @@ def test_random_patterns_on_bytes_and_records_past_the_limits(device, write):
     patterns = {f"P{number}": random_pattern(draw, bytes) for number in range(3)}
     lines = [b"%d %b" % (number % 3, random_text(draw, bytes).replace(b"\n", b"")) for number in range(900)]
     lines += [b"3 aab", b"3 " + b"a" * 23, b"3 " + b"xy" * 9000 + b"z"]
-    assert check(function_of(bodies, SPACE=b" ", re=re, **patterns), lines, device, write, 0.01).interpreted >= 2
+    assert (
+        check(function_of(bodies, SPACE=b" ", re=re, **patterns), lines, device, write, 0.01).interpreted >= 2
+    )
 
 
 @hg.reducer
@@ -91,7 +97,10 @@ def notes(row, out):
 
 
 def test_a_reducer_has_them_too(device):
-    rows = [{"id": 1, "note": 'AT 31 Dec 2020 23:30-0100 with {"user": " Zo\\u00eb"}'}, {"id": 1, "note": None}]
+    rows = [
+        {"id": 1, "note": 'AT 31 Dec 2020 23:30-0100 with {"user": " Zo\\u00eb"}'},
+        {"id": 1, "note": None},
+    ]
     when = datetime(2021, 1, 1, 0, 30, tzinfo=UTC)
     assert hg.try_job(notes, rows, device=device) == [{"id": 1, "when": when, "day": "Thu 31", "user": "Zoë"}]
 
@@ -124,5 +133,5 @@ def test_a_changed_pattern_is_another_kernel():
     ],
 )
 def test_refusals_name_the_line(body, message):
-    with pytest.raises(hg.CompileError, match=f":5: cannot compile.*{message}"):
+    with pytest.raises(CompileError, match=f":5: cannot compile.*{message}"):
         hg.try_job(job_of(function_of([body], re=re)), ["0 a"])

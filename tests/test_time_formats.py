@@ -7,6 +7,7 @@ import pytest
 from lines_in_python import check, function_of, job_of
 
 import hadoop_gpu as hg
+from hadoop_gpu.errors import CompileError
 
 INDIA = timezone(timedelta(hours=5, minutes=30))
 READ = [
@@ -82,5 +83,5 @@ def test_every_directive_is_written(device, write):
     ],
 )
 def test_refusals_name_the_line(body, message):
-    with pytest.raises(hg.CompileError, match=f":5: cannot compile.*{message}"):
+    with pytest.raises(CompileError, match=f":5: cannot compile.*{message}"):
         hg.try_job(job_of(function_of([body], datetime=datetime)), ["0 a"])

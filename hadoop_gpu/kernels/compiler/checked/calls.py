@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from numba import types
+from numba.core.errors import NumbaError
 
 from hadoop_gpu.kernels import faults, reductions, references
 from hadoop_gpu.kernels.compiler.checked import (
@@ -82,7 +83,7 @@ def call(
         isinstance(getattr(value.type, "type", value.type), Either) or hasattr(value.type, "cases")
         for value in values
     ):
-        return emitter.each(functools.partial(call, callee, keywords), *values)
+        return emitter.each(functools.partial(_call_for_case, callee, keywords), *values)
     function = _method(values[0], callee) if isinstance(callee, str) else callee
     if isinstance(callee, str) and isinstance(values[0].type, types.Array) and values[1:]:
         raise Refusal(f"in job code, `{callee}` takes no axis or other argument")
@@ -106,6 +107,16 @@ def call(
     if not isinstance(callee, str):  # Helpers take text and integers. The output's methods take any number.
         given = [integers.index(emitter, value) if kinds_of(value.type) else value for value in given]
     return tuples.as_python(emitter, emitter.call_compiled(emitter.callees.compiled(function, ()), given))
+
+
+def _call_for_case(
+    callee: FunctionType | str, keywords: tuple[str, ...], emitter: Emitter, *values: Value
+) -> Value | None:
+    """A type that the toolkit refuses is a fault only in the records that have it."""
+    try:
+        return call(callee, keywords, emitter, *values)
+    except NumbaError as error:
+        raise Refusal(str(error), faults.WRONG_TYPE) from None
 
 
 def _operation_for(holder: Value, name: str) -> Operation | None:
@@ -153,7 +164,7 @@ def _present(emitter: Emitter, value: Value, callee: FunctionType | str) -> Valu
             if callee == "emit"
             else "the toolkit's helpers take bytes and integers"
         )
-        raise Refusal(f"{wanted}, not {spell(value.type)}")
+        raise Refusal(f"{wanted}, not {spell(value.type)}; convert it with str, int or float")
     return value
 
 

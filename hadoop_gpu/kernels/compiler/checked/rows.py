@@ -183,6 +183,10 @@ def emit(emitter: Emitter, out: Value, given: dict[str, Value]) -> None:
     kind, program = out.type.instance_class, emitter.callees
     if kind.emits is None:
         for name, value in given.items():
+            if hasattr(getattr(value.type, "type", value.type), "cases"):
+                raise Refusal(
+                    f"a field has one type, but {spell(value.type)} has any; write {name}=str(...), int(...) or float(...)"
+                )
             found: list[str] = []
             emitter.each(lambda emitter, one: found.append(stored(emitter, one)[0]), value)  # noqa: B023
             if not emitter.is_rehearsal:

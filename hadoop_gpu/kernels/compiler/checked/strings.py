@@ -43,7 +43,8 @@ class Text(Object):
         return emitter.parts(found.llvm)
 
     def binary(self, emitter: Emitter, function: Any, a: Value, b: Value) -> Value | None:
-        if function is operator.mul and (a.kind or b.kind):
+        # The product of two JSON values is then a number, which a field can hold.
+        if function is operator.mul and (a.kind or b.kind) and not emitter.is_varied:
             piece, times = (b, a) if a.kind else (a, b)
             return repeated(emitter, piece, integers.index(emitter, times).llvm)
         if a.type != b.type:
