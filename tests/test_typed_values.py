@@ -14,7 +14,7 @@ from support import dataset
 from typed_tables import rows_of
 
 import hadoop_gpu as hg
-from hadoop_gpu.kernels import dates, unicode
+from hadoop_gpu.kernels import dates, letters
 
 
 def in_python(function, records, **parameters):
@@ -129,7 +129,7 @@ def test_what_compiled_code_cannot_do_with_text_is_left_to_python(device, tmp_pa
 
 def test_the_characters_taken_to_have_no_case_have_none():
     for code in (*range(0x800, 0xD800), *range(0xE000, 0x20000)):
-        if unicode._has_no_case(chr(code).encode(), 0):
+        if letters._has_no_case(chr(code).encode(), 0):
             assert chr(code).lower() == chr(code) == chr(code).upper()
 
 

@@ -115,7 +115,7 @@ def next_line(address: int, size: int, keeps_ends: int, is_str: int, at: int) ->
     while end < size:
         code, onward = code_at(address, end) if is_str else (bytes_at(address)[end] + 0, end + 1)
         is_rare = 0xB <= code <= 0xC or 0x1C <= code <= 0x1E or code == 0x85 or code | 1 == 0x2029
-        if code in (_LF, _CR) or (is_str and is_rare):
+        if (code == _LF) | (code == _CR) or (is_str and is_rare):
             onward += code == _CR and onward < size and bytes_at(address)[onward] == _LF
             return at, onward if keeps_ends else end, onward
         end = onward

@@ -106,7 +106,8 @@ def is_space(address: int, at: int, is_str: int) -> bool:
     if not 0xE1 <= first <= 0xE3:
         return False
     code = (first & 15) << 12 | (text[at + 1] + 0 & 63) << 6 | text[at + 2] + 0 & 63
-    return 0x2000 <= code <= 0x200A or code | 1 == 0x2029 or code in (0x1680, 0x202F, 0x205F, 0x3000)
+    is_lone = (code == 0x1680) | (code == 0x202F) | (code == 0x205F) | (code == 0x3000)
+    return 0x2000 <= code <= 0x200A or code | 1 == 0x2029 or is_lone
 
 
 def _is_stripped(address: int, at: int, end: int, signs: int, signs_size: int, is_str: int) -> bool:

@@ -198,7 +198,7 @@ def _with_fields(plan: Plan, fields: Fields, learns: bool) -> Plan:
 
 def _with_hints(error: Error, named: list[Inferred], survey: TableSurvey | None) -> Error:
     text, hints = str(error), []
-    line = datatypes.folded(text.rpartition("\n")[2])
+    line = datatypes.folded(text.split("\n")[:2][-1])
     used = [each for each in named if datatypes.folded(each.column.name.split(MEMBER)[-1]) in line]
     for each in used:
         if each.problem:

@@ -12,6 +12,7 @@ from types import CodeType, FunctionType
 from numba.core.errors import TypingError
 
 from hadoop_gpu.errors import CompileError, DeviceError
+from hadoop_gpu.kernels import references
 
 _TOOLKIT = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 # The file name of code that the compiler makes itself.
@@ -83,7 +84,10 @@ def short_errors(kernel: FunctionType, device: str) -> Iterator[None]:
             text = "job code cannot be recursive"
         path, line = _users_place(text, error) or _users_function(kernel)
         source = linecache.getline(path, line).strip()
-        lines = [f"{path}:{line}: cannot compile for the {device}: {_reason(text, path)}", f"    {source}"]
+        lines = [
+            f"{path}:{line}: cannot compile for the {device}: {_reason(text, path, error)}",
+            f"    {source}",
+        ]
         raise CompileError("\n".join([*lines, WAY_OUT])) from error
 
 
@@ -108,18 +112,25 @@ def _users_place(text: str, error: BaseException) -> tuple[str, int] | None:
 
 
 def _users_function(kernel: FunctionType) -> tuple[str, int]:
-    held = [cell.cell_contents for cell in kernel.__closure__ or ()]
-    code = next((value for value in held if isinstance(value, FunctionType)), kernel).__code__
+    held = [kernel]
+    for function in held:
+        cells = (cell.cell_contents for cell in function.__closure__ or ())
+        held += [each for each in cells if isinstance(each, FunctionType) and each not in held]
+    code = next(filter(references.is_users, held), kernel).__code__
     return code.co_filename, code.co_firstlineno
 
 
-def _reason(text: str, path: str) -> str:
+def _reason(text: str, path: str, error: Exception) -> str:
     for pattern, plainer in _PLAINER:
         if matches := list(re.finditer(pattern, text)):
             reason = matches[-1].expand(plainer)
             for name, ours in () if pattern.startswith("Refused") else _TYPES * 4:
                 reason = re.sub(name, ours, reason)
             return reason[:400]
-    if path.startswith(_TOOLKIT):  # The fault is the toolkit's own.
+    if not type(error).__module__.startswith("numba") and not isinstance(error, LocatedError | CalleeError):
+        return (
+            f"the toolkit's compiler has a fault ({type(error).__name__}: {text[:200].partition(chr(10))[0]})"
+        )
+    if path.startswith(_TOOLKIT):
         return next((line for line in text.splitlines() if not _NOISE.match(line)), text)[:200]
     return "compiled code cannot do what this line does"

@@ -62,7 +62,7 @@ class Decimal(Object):
                     "Python cannot mix a Decimal with a float; convert one with float(), or write Decimal('0.5')"
                 )
             return None
-        may_be_int, both = x.may_be_int and y.may_be_int, x.unify(None, y)
+        may_be_int, both = x.may_be_int and y.may_be_int, x.merged(None, y)
         if function in integers.COMPARISONS:
             return number(
                 bool, _compare(emitter, function, *(words_at(emitter, each, both.scale) for each in (a, b)))
