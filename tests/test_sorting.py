@@ -30,7 +30,7 @@ def check_strings(device_name, items):
     assert found == sorted(range(len(items)), key=items.__getitem__)
 
 
-@pytest.mark.parametrize("count", [1, 4095, 4097, 4_400_000])
+@pytest.mark.parametrize("count", [1, 4607, 4609, 4_900_000])
 def test_integers_sort_stably(device, count):
     keys = np.random.default_rng(count).integers(-(2**63), 2**63, count)
     check_integers(device, np.where(np.arange(count) % 3, keys, keys >> 62 ^ 2**63 - 1))
@@ -52,7 +52,7 @@ def test_integer_keys_sort_as_their_text(device):
 
 @pytest.mark.slow
 def test_the_radix_kernels_on_few_keys(any_device):
-    check_integers(any_device, np.random.default_rng(17).integers(-100, 100, 700) << 56)
+    check_integers(any_device, np.random.default_rng(17).integers(-100, 100, 9300) << 56)
 
 
 @pytest.mark.parametrize("count", [1, 2, 17, 50_001])

@@ -54,6 +54,11 @@ def warp_shuffle(value: int, lane: int) -> int:
     raise NotImplementedError
 
 
+def load_afresh(cells: Any, index: int) -> int:
+    """Reads a 64-bit cell that another block may be changing. Any one thread may call it."""
+    return int(cells[index])
+
+
 def to_half(value: float) -> int:
     """The bits of the nearest 16-bit float. Any one thread may call it, and `from_half`."""
     with np.errstate(over="ignore"):

@@ -100,6 +100,11 @@ def _shared(builder: Any, array: Any) -> Any:
     return builder.addrspacecast(variable, array.as_pointer())
 
 
+def _load_afresh(builder: Any, cells: Any, index: Any) -> Any:
+    address = builder.ptrtoint(builder.gep(cells, [index]), I64)
+    return ptx(builder, I64, "ld.relaxed.gpu.u64 $0, [$1];", "=l,l", address)
+
+
 def _to_half(builder: Any, value: Any) -> Any:
     return builder.zext(ptx(builder, ir.IntType(16), "cvt.rn.f16.f64 $0, $1;", "=h,d", value), I64)
 
@@ -158,6 +163,7 @@ PRIMITIVES: dict[Any, Definition] = {
     warps.shared_longs: sized(types.int64, _shared),
     warps.warp_ballot: simple(types.int64(types.boolean), _ballot),
     warps.warp_peers: simple(types.int64(types.int64), _peers),
+    warps.load_afresh: simple(types.int64(types.CPointer(types.int64), types.int64), _load_afresh),
     warps.to_half: simple(types.int64(types.float64), _to_half),
     warps.from_half: simple(types.float64(types.int64), _from_half),
     warps.warp_shuffle: simple(_BINARY, _shuffle),
