@@ -10,6 +10,7 @@ from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.pseudo_cluster import Cluster
 
+# More than there are GPUs.
 _MAPS = 3
 _DEFAULT_PACKETS = {"io.file.buffer.size": "4096"}
 _SETTINGS = {
@@ -21,12 +22,13 @@ _SETTINGS = {
 
 
 def counted_gpu(bench: Bench) -> None:
-    """The rate from HDFS beside `hdfs dfs -cat` on all cores, then K-means and word count with more maps than GPUs."""
+    """The rate from HDFS beside `hdfs dfs -cat` on all cores, a probe, then K-means and word count."""
     points = bench.workload.file(1)
     with cluster_here(bench, with_yarn=False, settings=_DEFAULT_PACKETS):
         _rates(bench, "Hadoop's default packets")
     with cluster_here(bench, with_yarn=True, settings=_SETTINGS) as cluster:
-        _rates(bench, "the pseudo-cluster's packets", "hdfs-native")
+        _rates(bench, "the pseudo-cluster's packets")
+        print(timed([*TOOLKIT, "doctor", "--on", "streaming"])[1], flush=True)
         corpus = bench.corpus("zipf", 1)
         timed(["hdfs", "dfs", "-put", corpus.path, "/words"])
 
@@ -54,7 +56,7 @@ def _gpu_seconds(cluster: Cluster) -> int:
     return sum(int(entry["value"]) for entry in entries if entry["key"] == "yarn.io/gpu")
 
 
-def _rates(bench: Bench, packets: str, *other_clients: str) -> None:
+def _rates(bench: Bench, packets: str) -> None:
     """Both read one file once for each core. The toolkit also runs an iteration of K-means."""
     cores, points, centers = usable_cores(), bench.workload.file(1), bench.workload.centers
     for source, name in ((points, "/points"), (centers, "/little")):
@@ -82,7 +84,7 @@ def _rates(bench: Bench, packets: str, *other_clients: str) -> None:
 
     own("points")  # This compiles the kernels, and warms the DataNode for both.
     peer = rates("hdfs dfs -cat", cat)
-    for client in ("", *other_clients):
+    for client in ("", "hdfs-native", "java"):
         route = f"through {client or 'the default client'}"
         found = rates(f"hadoop-gpu {route}", functools.partial(own, client=client))
         conclude(f"From HDFS to the {bench.device.upper()} {route}, with {packets}", found, peer)
