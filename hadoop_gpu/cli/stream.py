@@ -147,7 +147,8 @@ def _write(options: argparse.Namespace, dataset: Dataset, script: Script, reduce
     from hadoop_gpu.scripts.names import NotCompiled
     from hadoop_gpu.task import script_jobs
 
-    runner, refusal, said = dataset._runner, None, ""
+    runner, said = dataset._runner, ""
+    refusal: Exception | None = None
     runner.output_folder(options.output).require_absent()
     if runner.settings.record_delimiter:
         refusal = NotCompiled(0, "a record may hold several lines")

@@ -25,10 +25,12 @@ def gpu_library() -> str | None:
 
 def flush_files() -> None:
     """A job may write to a file of its own, which a fork would flush twice and `os._exit` not at all."""
-    for kind in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-        for file in [each for each in gc.get_objects() if type(each) is kind]:
-            with contextlib.suppress(ValueError):  # It is closed.
-                file.flush()
+    kinds = {io.TextIOWrapper: 0, io.BufferedWriter: 1, io.BufferedRandom: 1}
+    for file in sorted(
+        (each for each in gc.get_objects() if type(each) in kinds), key=lambda each: kinds[type(each)]
+    ):
+        with contextlib.suppress(ValueError):  # It is closed.
+            file.flush()
 
 
 class Fork:

@@ -105,9 +105,8 @@ class Interpreter:
 
     def _run(self, function: Any, values: Sequence[Any], start: int, room: int) -> Emitted:
         recorder, failed, reason = recorders.recorder_for(self._context), list[int](), ""
-        out, items, ends, stop, count = recorder.out, recorder.items, recorder.ends, start, 1
-        while stop < len(values) and room >= 0:
-            first = len(items)
+        out, items, ends, stop, count, weight = recorder.out, recorder.items, recorder.ends, start, 1, 0
+        while stop < len(values) and weight <= room:
             for record in values[stop : stop + count]:
                 try:
                     function(record, out)
@@ -120,8 +119,8 @@ class Interpreter:
                     failed.append(start + len(ends) - 1)
                     reason = reason or describe_error(error)
                 ends.append(len(items))
-            stop, room = start + len(ends) - 1, room - (size := recorder.bytes_since(first))
-            count = max(min(2 * count, _MOST_UNWEIGHED, count * room // (size + 1)), 1)
+            stop, before, weight = start + len(ends) - 1, weight, recorder.weight()
+            count = max(min(2 * count, _MOST_UNWEIGHED, count * (room - weight) // (weight - before + 1)), 1)
         counters = Counter[str]()
         for _, name, amount in recorder.counted:
             self._context.count(counters, name, amount)

@@ -2,7 +2,10 @@
 
 import array
 import datetime
+import io
+import itertools
 import keyword
+import math
 import operator
 import sys
 from abc import ABC, abstractmethod
@@ -15,7 +18,7 @@ import numpy as np
 from hadoop_gpu.columns import buffers
 from hadoop_gpu.columns.batch import KEY, VALUE, Batch, concatenate
 from hadoop_gpu.columns.block import Block, Stored, upload
-from hadoop_gpu.columns.types import BYTES, FLOAT, INT, require_same
+from hadoop_gpu.columns.types import BYTES, FLOAT, INT, Type, require_same
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels import datatypes
@@ -40,10 +43,9 @@ _FITS = {
 
 
 class Recorder(ABC):
-    def __init__(self, context: MapContext) -> None:
-        self._context, self._step = context, context.step
-        # One for each emitted pair or row.
-        self.items: list[Any] = []
+    def __init__(self, context: MapContext, items: Any) -> None:
+        """`items` will have one for each emitted pair or row."""
+        self._context, self._step, self.items = context, context.step, items
         # How many items there were before each record. The interpreter adds to it when a record ends.
         self.ends = [0]
         # The number of a record, a counter's name, and an amount.
@@ -61,8 +63,8 @@ class Recorder(ABC):
         return np.diff(self.ends)
 
     @abstractmethod
-    def bytes_since(self, first: int) -> int:
-        """Estimates the memory of the items from that one on."""
+    def weight(self) -> int:
+        """Estimates the memory of all that has been emitted."""
 
     @abstractmethod
     def packed(self) -> list[Packed]: ...
@@ -91,91 +93,116 @@ def as_batch(device: Device, step: MapStep, parts: Sequence[Any]) -> Batch:
     )
 
 
+class _Cells:
+    """A column of numbers, or of texts with a length for each. It keeps no object of Python's for a value."""
+
+    def __init__(self, type: Type) -> None:
+        self._type, self.text = type, io.BytesIO()
+        self.numbers: Any = array.array("d" if type.item == FLOAT else "q")
+
+    @property
+    def nbytes(self) -> int:
+        return self.text.tell() + 8 * len(self.numbers)
+
+    def keep(self, count: int) -> None:
+        if self._type == BYTES:
+            self.text.truncate(self.text.seek(-sum(self.numbers[count:]), io.SEEK_CUR))
+        del self.numbers[count:]
+
+    def stored(self, width: int = 1) -> Stored:
+        if self._type != BYTES:
+            return Stored.of_numbers(self._type.with_width(width), self.numbers)
+        return Stored(
+            BYTES, np.frombuffer(self.text.getvalue(), np.uint8), np.append(0, np.cumsum(self.numbers))
+        )
+
+
 class _PairRecorder(Recorder):
     def __init__(self, context: MapContext) -> None:
-        codes = {INT: "q", FLOAT: "d"}
-        value = context.step.value
-        self._values: Any = array.array(codes[value]) if value in codes else []
-        # Those of the values that should have been one number, or none.
+        self._keys, self._values = _Cells(context.step.key), _Cells(context.step.value or INT)
+        # For a list, each value's length. For a job that declares one number or none, those of its other values.
+        self._widths: list[int] = []
         self._odd_widths: list[tuple[int, int]] = []
-        super().__init__(context)
+        super().__init__(context, self._keys.numbers)
 
     def undo(self) -> None:
+        count = self.ends[-1]
+        self._keys.keep(count)
+        self._values.keep(len(self._values.numbers) - sum(self._widths[count:]) if self._is_list else count)
+        del self._widths[count:]
+        self._odd_widths = [each for each in self._odd_widths if each[0] < count]
         super().undo()
-        del self._values[len(self.items) :]
-        self._odd_widths = [each for each in self._odd_widths if each[0] < len(self.items)]
 
-    def bytes_since(self, first: int) -> int:
-        return sum(_bytes_of(each, first) for each in (self.items, self._values)) + _PAIR_BYTES * (
-            len(self.items) - first
-        )
+    def weight(self) -> int:
+        return self._keys.nbytes + self._values.nbytes + _PAIR_BYTES * len(self.items)
 
     def packed(self) -> list[Packed]:
-        step, keys, values = self._step, self.items, self._values
-        if not keys:
+        if not self.items:
             return []
-        for _, width in self._odd_widths:
+        value, widths = self._step.value, self._widths[:1] or [1]
+        for width in {*self._widths, *(width for _, width in self._odd_widths)}:
             self._context.check_width(width)
-        columns = {KEY: Stored.of_numbers(INT, keys) if step.key == INT else _texts(keys)}
-        if step.value == BYTES:
-            columns[VALUE] = _texts(values)
-        elif step.value:
-            width = 1 if step.value.length is None else len(values[0])
-            for other in () if step.value.length is None else set(map(len, values)):
-                self._context.check_width(other)
-                require_same(step.value.with_width(width), step.value.with_width(other))
-            columns[VALUE] = Stored.of_numbers(step.value.with_width(width), values)
-        return [Block(columns)]
+            assert value
+            require_same(value.with_width(widths[0]), value.with_width(width))
+        return [
+            Block({KEY: self._keys.stored()} | ({VALUE: self._values.stored(widths[0])} if value else {}))
+        ]
+
+    @property
+    def _is_list(self) -> bool:
+        return bool(self._step.value and self._step.value.length is not None)
 
     def _emitter(self) -> Callable[..., None]:
-        step, add_key, add_value, add_any = (
-            self._step,
-            self.items.append,
-            self._values.append,
+        step, add_key, write_key = self._step, self._keys.numbers.append, self._keys.text.write
+        add_value, write_value, add_any = (
+            self._values.numbers.append,
+            self._values.text.write,
             self._add_value,
         )
-        key_type, value_type = (
-            int if step.key == INT else bytes,
-            {INT: int, FLOAT: float, BYTES: bytes}.get(step.value),
-        )  # type: ignore[arg-type]
-        is_checked = bool(step.refuses)
+        plain_types: dict[Any, Any] = {INT: int, FLOAT: float, BYTES: bytes, None: type(None)}
+        has_text_keys, usual, is_checked = step.key == BYTES, plain_types.get(step.value), bool(step.refuses)
 
         def emit(key: Any, value: Any = None) -> None:
-            if key_type is int:
+            if not has_text_keys:
                 key = key if type(key) is int and -(2**63) <= key < 2**63 else _integer(key)
             elif type(key) is not bytes:
-                key = key.encode("utf-8", "surrogateescape") if type(key) is str else _spelled(key)
-            if type(value) is not value_type or (is_checked and not -1e999 < value < 1e999):
+                key = key.encode() if type(key) is str and key.isascii() else _spelled(key)
+            if type(value) is not usual or (is_checked and not math.isfinite(value)):
                 add_any(value)
-            else:
+            elif usual is bytes:
+                add_value(write_value(value))
+            elif value is not None:
                 try:
                     add_value(value)
                 except OverflowError:
                     add_any(value)
-            add_key(key)
+            add_key(write_key(key) if has_text_keys else key)
 
         return emit
 
     def _add_value(self, value: Any) -> None:
-        step = self._step
+        step, cells = self._step, self._values
         if step.value is None:
-            self._odd_widths += [(len(self.items), 1)] * (value is not None)
+            self._odd_widths.append((len(self.items), 1))
         elif step.value == BYTES:
-            self._values.append(_spelled(value))
+            cells.numbers.append(cells.text.write(_spelled(value)))
         else:
             shape_check(step.value)(value)
             numbers = list(map(_integer if step.value.item == INT else _real, _flattened(value)))
             value_check(step)(numbers, 0, len(numbers))
-            if step.value.length is None and len(numbers) != 1:
+            if self._is_list:
+                self._widths.append(len(numbers))
+            elif len(numbers) != 1:
                 self._odd_widths.append((len(self.items), len(numbers)))
-            self._values.append(numbers if step.value.length is not None else numbers[0] if numbers else 0)
+            cells.numbers.extend(numbers if self._is_list else numbers[:1] or [0])
 
 
 class _FieldRecorder(Recorder):
     def __init__(self, context: MapContext) -> None:
         # A reducer may emit more rows for one key than memory holds as Python's values. These are its first, packed.
         self._early: dict[int, list[Packed]] = {}
-        super().__init__(context)
+        self._bytes = self._weighed = 0
+        super().__init__(context, [])
 
     def undo(self) -> None:
         super().undo()
@@ -187,9 +214,12 @@ class _FieldRecorder(Recorder):
             counts[record] += _MOST_UNPACKED * len(parts)
         return counts
 
-    def bytes_since(self, first: int) -> int:
+    def weight(self) -> int:
+        step = (len(self.items) - self._weighed) // _SAMPLED + 1
+        sample = itertools.chain.from_iterable(self.items[self._weighed :: step])
+        self._bytes, self._weighed = self._bytes + step * sum(map(sys.getsizeof, sample)), len(self.items)
         early = _MOST_UNPACKED * sum(map(len, self._early.values()))
-        return _bytes_of(self.items, first) + _PAIR_BYTES * (len(self.items) - first + early)
+        return self._bytes + _PAIR_BYTES * (len(self.items) + early)
 
     def packed(self) -> list[Packed]:
         found, start = list[Packed](), 0
@@ -256,20 +286,6 @@ def _with_keywords(
     return scope["emit"]  # type: ignore[no-any-return,unused-ignore]
 
 
-def _texts(items: list[bytes]) -> Stored:
-    offsets = np.zeros(len(items) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=offsets[1:])
-    return Stored(BYTES, np.frombuffer(b"".join(items), np.uint8), offsets)
-
-
-def _bytes_of(items: Sequence[Any], first: int) -> int:
-    step = max(len(items) - first, 0) // _SAMPLED + 1
-    inner = (
-        item for each in items[first::step] for item in (each if isinstance(each, list | tuple) else [each])
-    )
-    return step * sum(map(sys.getsizeof, inner))
-
-
 def _integer(value: Any) -> int:
     try:
         return integer(bool(value) if isinstance(value, np.bool_) else value)
@@ -284,12 +300,12 @@ def _real(value: Any) -> float:
 
 
 def _spelled(value: Any) -> bytes:
+    if isinstance(value, str):
+        return value.encode("utf-8", "surrogateescape")
     if isinstance(value, bytes):
         return value
     if isinstance(value, int | np.integer):
         return b"%d" % value
-    if isinstance(value, str):
-        return value.encode("utf-8", "surrogateescape")
     if type(value) is tuple:
         return b"".join([_spelled(each) for each in value])
     text = bytearray(spell(value, None, 0, -1))

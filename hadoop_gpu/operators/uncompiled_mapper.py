@@ -1,6 +1,7 @@
 """Runs a function that is not compiled in a process for each core. The device still groups and sorts what it emits."""
 
 import functools
+import gc
 import importlib
 import queue
 import sys
@@ -126,6 +127,7 @@ def _emitted(interpreter: Interpreter, records: Block, file_name: str) -> list[E
 
 
 def _serve(interpreter: Interpreter, link: Connection) -> None:
+    gc.freeze()  # Or each full collection would walk the parent's objects, and so copy their pages.
     for records, file_name in iter(link.recv, None):
         answer: tuple[list[Emitted] | str, dict[str, str]]
         try:

@@ -94,7 +94,7 @@ def _require_no_changes(part: ast.AST, containers: set[str], names: Names) -> No
     made += [node.target.id for node in grown if isinstance(node.target, ast.Name)]
     bound = list(bound_in(part))
     aliases = {name for name, value in assigned if ast.unparse(value) in containers}
-    changed = [
+    changed: list[ast.expr] = [
         node.target
         for node in grown
         if _is_container(node.value, names)

@@ -6,7 +6,8 @@ value. No line holds a line feed, so the bytes below that are raised by one, whi
 
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,8 @@ def is_packed(script: Script) -> bool:
     return not script.combine or bool(script.keys.sorting)
 
 
-class Sharing(NamedTuple):
+@dataclass(frozen=True)
+class Sharing:
     """Picks each key's reducer, as HashPartitioner or KeyFieldBasedPartitioner does."""
 
     script: Script
