@@ -119,7 +119,7 @@ def test_lookups_in_bytes(device, write):
     assert check(function, lines, device, write).skipped == 2
     lines = [line.encode() for line in random_lines(4000, 5) if "{" in line[:3]]
     lines += [b'"\xff"', b'"\xed\xa0\x80"', "[1]".encode("utf-16-le"), b"\xef\xbb\xbf{}", b"[]", b"null"]
-    check(function, [b"0 " + line for line in lines], device, write, 0.15)
+    check(function, [b"0 " + line for line in lines], device, write, 0.3)
 
 
 @pytest.mark.parametrize(

@@ -63,11 +63,13 @@ def test_every_directive_is_written(device, write):
     format = " é".join(draw.sample(WRITTEN, len(WRITTEN)))
     body = f"""\
         when = datetime.strptime(text, "%Y-%m-%d %H:%M:%S.%f%z")
-        out.emit(line, when.strftime({format!r}))
+        out.emit(line, datetime.strftime(when, {format!r}))
         out.emit(f"{{when}} {{when.date():%a %H %z}} {{when.replace(tzinfo=None)}}", str(when.date()))
         utc, later = when.astimezone(UTC), when.replace(minute=0) + timedelta(hours=30)
         out.emit(f"{{utc:%H %Z}} {{when.astimezone(INDIA)}} {{later}}", int(when.timestamp()))
-        out.emit(f"{{utc == when}} {{when < when.replace(tzinfo=UTC)}}", (later - utc).seconds)"""
+        out.emit(f"{{utc == when}} {{when < when.replace(tzinfo=UTC)}}", (later - utc).seconds)
+        out.emit(line, str(datetime.fromtimestamp(when.timestamp() / 7, INDIA)))
+        out.emit(line, str(datetime.utcfromtimestamp(-when.year)))"""
     times = [random_time(draw) for _ in range(1000)] + [datetime(999, 1, 1, tzinfo=UTC)]
     function = function_of([body], datetime=datetime, timedelta=timedelta, UTC=UTC, INDIA=INDIA)
     check(function, [f"0 {each.isoformat(' ', 'microseconds')}" for each in times], device, write, 0.001)

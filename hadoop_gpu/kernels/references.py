@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -213,6 +213,8 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
             note(type(value).__name__, value)
         elif isinstance(pattern := getattr(value, "__self__", value), re.Pattern):  # Or one of its methods.
             note(pattern.pattern, pattern.flags, getattr(value, "__name__", ""))
+        elif isinstance(value, BuiltinFunctionType) and _module_name(value.__self__) == "datetime":
+            note(value.__self__, value.__name__)
         elif isinstance(value, tuple | frozenset):
             note(type(value).__name__, getattr(value, "_fields", None), len(value))
             for item in value if isinstance(value, tuple) else sorted(value, key=repr):

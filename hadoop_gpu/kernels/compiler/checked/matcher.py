@@ -27,7 +27,7 @@ from hadoop_gpu.kernels.compiler.checked.scanning import (
 NOT_FOUND, FOUND, GAVE_UP = range(3)
 LONGEST_TEXT = 1 << 26
 # A step is a character that a repeat passes, or a return to an earlier choice.
-_STEPS, _STEPS_PER_BYTE = 1 << 22, 256
+_STEPS, _STEPS_PER_BYTE = 1 << 22, 32
 # A GPU sets the stack aside for every thread that it can hold.
 _GPU_STACK_WORDS, _CPU_STACK_WORDS = 512, 8192
 _AT_WILL = Onward(ANYTHING, True)

@@ -18,7 +18,7 @@ from hadoop_gpu.kernels.compiler.checked.emitter import (
     literal,
     number,
 )
-from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I1, I64, PYTHON_INTEGERS, spell
+from hadoop_gpu.kernels.compiler.checked.kinds import F64, FLOATS, I1, I64, PYTHON_INTEGERS, spell
 from hadoop_gpu.kernels.compiler.checked.known import Method, is_a, value_of
 from hadoop_gpu.kernels.compiler.checked.objects import Object, is_none
 from hadoop_gpu.kernels.compiler.checked.steps import Constant, Operand
@@ -377,3 +377,38 @@ def _replace(
         return None
     clock = calling.call(Constant(Method(holder, name), name), *given, **named) if given or named else holder
     return calling.writer.step(by_kind(functools.partial(_placed, value_of(zone))), clock)
+
+
+@rewrites.function(datetime.date.strftime)
+def _strftime(calling: rewrites.Calling, moment: Operand, /, format: Operand) -> Operand:
+    return _to_text(calling, "strftime", moment, format)
+
+
+@by_kind
+def _since_1970(emitter: Emitter, seconds: Value) -> Value:
+    builder, fraction = emitter.builder, literal(0)
+    if seconds.kind in FLOATS:
+        x = floats.real(emitter, seconds).llvm
+        seconds = floats.to_integer(emitter, whole := floats.c_function(emitter, "trunc", x))
+        micros = floats.c_function(emitter, "rint", builder.fmul(builder.fsub(x, whole), F64(SECOND)))
+        fraction = number(int, builder.fptosi(micros, I64))
+    total = _with(
+        emitter,
+        operator.add,
+        _with(emitter, operator.mul, integers.index(emitter, seconds), SECOND),
+        fraction,
+    )
+    moment = AWARE.make(emitter, integers.narrow(emitter, total))
+    return AWARE.showing(emitter, moment, _micros(emitter, moment))
+
+
+@rewrites.function(datetime.datetime.fromtimestamp)
+def _fromtimestamp(calling: rewrites.Calling, timestamp: Operand, tz: Operand = "") -> Operand:
+    return _astimezone(calling, "", calling.writer.step(_since_1970, timestamp), tz)
+
+
+@rewrites.function(datetime.datetime.utcfromtimestamp)
+def _utcfromtimestamp(calling: rewrites.Calling, timestamp: Operand, /) -> Operand:
+    return calling.writer.step(
+        lambda emitter, seconds: Value(NAIVE, _since_1970(emitter, seconds).llvm), timestamp
+    )

@@ -185,7 +185,7 @@ def emit(emitter: Emitter, out: Value, given: dict[str, Value]) -> None:
         for name, value in given.items():
             if hasattr(getattr(value.type, "type", value.type), "cases"):
                 raise Refusal(
-                    f"a field has one type, but {spell(value.type)} has any; write {name}=str(...), int(...) or float(...)"
+                    f"a field has one type, unlike {spell(value.type)}; write {name}=str(...), int(...) or float(...)"
                 )
             found: list[str] = []
             emitter.each(lambda emitter, one: found.append(stored(emitter, one)[0]), value)  # noqa: B023
