@@ -57,7 +57,7 @@ def _compare(
     words, random, right = all_words()[:_KEYS], np.random.default_rng(4), bench.scratch / "right.npy"
     np.save(right, random.integers(9, size=(4, 4)) / 4)
     draws = random.integers(_KEYS, size=(_UNIT_RECORDS, 12)).tolist()
-    given = {"grep": {"pattern": words[0].decode()}, "matmul": {"right": str(right)}}
+    parameters = {"grep": {"pattern": words[0].decode()}, "matmul": {"right": str(right)}}
     runs: list[Any] = []
     for job in contenders:
         record, megabytes = _CASES[job]
@@ -65,11 +65,11 @@ def _compare(
         (source := bench.new_path()).write_bytes(
             unit * max(int(megabytes * 1e6 * bench.scale) // len(unit), 1)
         )
-        runs.append((job, source, given.get(job, {})))
+        runs.append((job, source, parameters.get(job, {})))
     # The commands come first, as a context that is open in this process would speed up their start.
     wholes = [
-        _in_turns(bench, functools.partial(_command, bench, *run, set()), contenders[job])
-        for job, *run in runs
+        _in_turns(bench, functools.partial(_command, bench, source, given, set()), contenders[job])
+        for job, source, given in runs
     ]
     for (job, *run), whole in zip(runs, wholes, strict=True):
         kernel = _in_turns(bench, functools.partial(_kernel, bench, *run), contenders[job])

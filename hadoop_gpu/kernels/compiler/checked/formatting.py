@@ -88,7 +88,7 @@ def _list(how: str, emitter: Emitter, value: Value) -> Value:
             emitter, value, lambda item: items.type.call_append(emitter, items, spelled(how, emitter, item))
         )
     return strings.concatenated(
-        emitter, STR, [constant("["), splits.METHODS["join"](emitter, constant(", "), items), constant("]")]
+        emitter, STR, [constant("["), splits.join(emitter, constant(", "), items), constant("]")]
     )
 
 

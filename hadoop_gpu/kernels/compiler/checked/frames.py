@@ -349,7 +349,7 @@ class Frame:
         self._push(self._keywords({}, items[::2], items[1::2]))
 
     def _on_build_const_key_map(self, count: int) -> None:
-        keys = list(map(Constant, value_of(self._pop())))
+        keys: list[Operand] = list(map(Constant, value_of(self._pop())))
         self._push(self._keywords({}, keys, self._pop_many(count)))
 
     def _on_map_add(self, depth: int) -> None:

@@ -205,7 +205,7 @@ def _best(items: Any, key: Any, is_least: bool, has_default: bool, default: Any)
     is_first = True
     for item in items:
         rank = item if key is None else key(item)
-        if is_first or (rank < best_rank if is_least else rank > best_rank):  # type: ignore[has-type,used-before-def]  # noqa: F821
+        if is_first or (rank < best_rank if is_least else rank > best_rank):  # type: ignore[has-type]  # noqa: F821
             best, best_rank, is_first = item, rank, False  # noqa: F841
     if is_first:
         if has_default:

@@ -1,6 +1,5 @@
 """Values that exist only while job code is translated. Each is held by a `Constant`."""
 
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from hadoop_gpu.kernels.compiler.checked.steps import Constant, Operand
@@ -12,14 +11,14 @@ class Method(NamedTuple):
 
 
 class Nested(NamedTuple):
-    function: FunctionType
+    function: Any
     defaults: dict[str, Operand]
 
 
 class Generator(NamedTuple):
     """A call that is inlined where a loop takes its items."""
 
-    function: FunctionType
+    function: Any
     arguments: dict[str, Operand]
     # The variable that says whether no loop has done so yet.
     is_fresh: str

@@ -289,7 +289,7 @@ def _ufunc_extreme(beats: Any) -> Callable[..., Value]:
 
 def is_instance(classes: Any, emitter: Emitter, value: Value) -> Value:
     def test(emitter: Emitter, value: Value) -> Value:
-        own = {strings.STR: str, strings.BYTES: bytes, types.none: type(None)}.get(
+        own: Any = {strings.STR: str, strings.BYTES: bytes, types.none: type(None)}.get(
             strings.wrapped(emitter, value).type
         )
         own = own or value.kind or getattr(value.type, "python_class", None)

@@ -151,10 +151,8 @@ def _merge_chains(blocks: Blocks) -> None:
     for label in blocks.keys() - steps.reachable(blocks, (0,)):
         del blocks[label]
     arrivals = Counter(label for block in blocks.values() for label in block.successors)
-    for label in list(blocks):
-        while (
-            (block := blocks.get(label)) and len(block.successors) == 1 and arrivals[block.successors[0]] == 1
-        ):
+    for label, block in list(blocks.items()):
+        while label in blocks and len(block.successors) == 1 and arrivals[block.successors[0]] == 1:
             rest = blocks.pop(block.successors[0])
             block.steps += rest.steps
             block.successors, block.condition, block.returns = rest.successors, rest.condition, rest.returns

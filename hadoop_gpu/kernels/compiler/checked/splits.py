@@ -156,7 +156,7 @@ def _partition(is_last: bool, emitter: Emitter, value: Value, sep: Value, /) -> 
     return tuples.build(emitter, *(value.type.result(emitter, address, *each) for each in bounds))
 
 
-def _join(emitter: Emitter, value: Value, items: Value, /) -> Value:
+def join(emitter: Emitter, value: Value, items: Value, /) -> Value:
     builder, kind = emitter.builder, value.type
 
     def piece(item: Value) -> Value:
@@ -192,5 +192,5 @@ METHODS: dict[str, Operation] = {
     "splitlines": _splitlines,
     "partition": functools.partial(_partition, False),
     "rpartition": functools.partial(_partition, True),
-    "join": _join,
+    "join": join,
 }

@@ -110,7 +110,7 @@ def _percent(calling: Calling, template: Operand, given: Operand) -> Operand | N
         return None
     is_str = is_a(template, str)
     pieces: list[Any] = []
-    text, keys, end = value_of(template) if is_str else value_of(template).decode("latin-1"), [], 0
+    text, keys, end = value_of(template) if is_str else value_of(template).decode("latin-1"), list[Any](), 0
     for match in _CONVERSION.finditer(text):
         key, flags, width, precision, kind = match.groups()
         pieces, end = [*pieces, text[end : match.start()] + "%" * (match[0] == "%%")], match.end()

@@ -201,9 +201,8 @@ def recoded(emitter: Emitter, value: Value, encoding: str, errors: str) -> Value
         reason = (
             faults.RARE_TEXT if not is_certain else faults.UNDECODABLE if kind == STR else faults.UNENCODABLE
         )
-        emitter.require(
-            *emitter.kernel(text.is_utf8 if encoding == "utf-8" else unicode.is_ascii, *words), reason
-        )
+        (is_valid,) = emitter.kernel(text.is_utf8 if encoding == "utf-8" else unicode.is_ascii, *words)
+        emitter.require(is_valid, reason)
     return kind.result(emitter, words[0], I64(0), words[1])
 
 

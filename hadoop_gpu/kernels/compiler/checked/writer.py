@@ -240,7 +240,7 @@ class Writer:
             items = [item for item, _ in group]
             runs += items if has_star else [self.build_tuple(items)]
         if display.kind is tuple:
-            return functools.reduce(lambda a, b: self.apply(operator.add, [a, b]), runs, Constant(()))
+            return functools.reduce(lambda a, b: self.apply(operator.add, [a, b]), [Constant(()), *runs])
         return self.new_list(self.step(lists.of if runs else rows.empty_list, *runs))
 
     def fixed(self, operand: Operand) -> Operand:
