@@ -63,6 +63,8 @@ LISTS = [
     'w = t\nlast = ""\nfor c in s:\n    w, last = f"{last}{c}", w\n    if c * 300 == t: break\nw + last',
     'g = (w for w in s.split())\nfirst = next(g, "")\nfirst + ("".join(g) if n == 8 else "")',
     "str(MONTHS.index(t) if t in MONTHS else MONTHS[n] + str(MONTHS[n:2] + [PAIRS[n % 2][1]]))",
+    "a = [1, 2]\nk = 0\nwhile k < n and (w := s[k:]):\n    a += [k] * k\n    k += 1\n"
+    'str(Pair(*s.partition(",")[::2]).joined(a))',
     'w = t\nv = [w for w in s.split() if w]\nstr((v if n else s.split(","))[-1]) + w',
 ]
 FORMATS = [
@@ -90,11 +92,15 @@ CATCHING = [
     'try:\n    v = int(s)\n    assert v > 0, "negative"\nexcept (AssertionError, ValueError):\n    pass\nstr(v)',
 ]
 ABOVE = """
-    import string
+    import string, typing
     STOP, NAMES = {"ab", "b"}, {"a": 1, "7": 2, "abc": 3}
     TABLE = str.maketrans({"a": "<a>", ",": None, "é": "e"})
     MONTHS, PAIRS = ["a", "b", "ab", "", "é", "1", "23", ","], [(1, "x"), (2, "y")]
     class Odd(ValueError): pass
+    class Pair(typing.NamedTuple):
+        left: str
+        right: str
+        def joined(self, items): return len(self.left + self.right) + sum(items)
     def add(items, item): items.append(item)
     def around(text):
         yield "("

@@ -93,9 +93,6 @@ class Body:
         self.deleted = {each.argument for each in instructions if each.name == "delete"}
 
 
-body_of = functools.lru_cache(256)(Body)
-
-
 def _read(code: CodeType) -> list[Instruction]:
     listed, found, line = list(dis.get_instructions(code)), list[Instruction](), code.co_firstlineno
     handlers, keywords = _handlers(code, listed), ()
@@ -209,9 +206,10 @@ def _handlers(code: CodeType, listed: list[dis.Instruction]) -> dict[int, Handle
     entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
 
     def at(offset: int) -> Handler | None:
-        entry = next((each for each in entries if each.start <= offset < each.end), None)
-        if entry is None:
-            return None
+        return next((of_entry(each) for each in entries if each.start <= offset < each.end), None)
+
+    @functools.cache
+    def of_entry(entry: Any) -> Handler | None:
         rest = [each for each in listed if each.offset >= entry.target]
         if rest[0].opname == "PUSH_EXC_INFO":
             return Handler(entry.target, entry.depth, entry.lasti)

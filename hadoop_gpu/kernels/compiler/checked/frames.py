@@ -12,9 +12,9 @@ from hadoop_gpu.kernels.compiler.checked import exceptions, loops, operators, re
 from hadoop_gpu.kernels.compiler.checked.bytecode import (
     NEXT_DROPS_ITERATOR,
     NULL,
+    Body,
     Handler,
     Instruction,
-    body_of,
 )
 from hadoop_gpu.kernels.compiler.checked.known import Display, Generator, Keywords, Nested, is_a, value_of
 from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE
@@ -64,7 +64,7 @@ class Frame:
         self._calling, self._writer, self._variables = calling, calling.writer, calling.variables
         self._function, self._body, self._number = (
             function,
-            body_of(function.__code__),
+            Body(function.__code__),
             self._writer.new_number(),
         )
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
