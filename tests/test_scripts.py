@@ -235,6 +235,11 @@ def test_a_script_as_a_task_prints_what_it_would_alone(source, said, write):
     assert done.stderr.startswith(said)
 
 
+def test_any_program_can_be_a_task():
+    done = cli("map", "tr", "a-z", "A-Z", stdin=b"a\tb\n")
+    assert done.stdout == b"A\tB\n" and done.stderr.startswith("Running tr a-z A-Z as it is")
+
+
 @pytest.mark.slow
 def test_the_kernels_of_scripts_compile_for_a_gpu(write, tmp_path):
     write(

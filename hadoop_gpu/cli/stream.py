@@ -173,9 +173,11 @@ def _write(options: argparse.Namespace, dataset: Dataset, script: Script, reduce
         except StartAgain as error:
             if description.OPEN_LINE in error.facts:
                 refusal = NotCompiled(0, error.facts[description.OPEN_LINE])
-            else:
+            elif description.FRACTIONS in error.facts:
                 dataset._console.say("Starting again: some values are not integers")
                 script = script._replace(has_fractions=True)
+            else:
+                raise
 
 
 def _prepared(dataset: Dataset, job: Job) -> BoundJob:

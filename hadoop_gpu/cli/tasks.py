@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import re
 import sys
@@ -96,13 +97,25 @@ def _split_off_script(arguments: list[str]) -> tuple[list[str], list[str]]:
     at = 0
     while at < len(arguments) and arguments[at].startswith("-"):
         at += 1 if "=" in arguments[at] else 2
-    command = arguments[at:]
-    for path in filter(os.path.isfile, command[command[:1] in (["python"], ["python3"]) :][:1]):
-        with open(path, "rb") as file:
-            source = file.read(_LONGEST_SCRIPT)
-        if re.search(READS_STANDARD_INPUT, source) and not re.search(rb"(import|from) +hadoop_gpu", source):
-            return arguments[: at + 1], command
-    return arguments, []
+    return (
+        (arguments[: at + 1], arguments[at:])
+        if arguments[at:] and _is_script(arguments[at])
+        else (arguments, [])
+    )
+
+
+def _is_script(word: str) -> bool:
+    """A shipped job goes before a program of the same name, such as `grep`."""
+    if word.isidentifier() and importlib.util.find_spec(f"hadoop_gpu.jobs.{word}"):
+        return False
+    if not os.path.isfile(word):
+        return any(os.path.isfile(os.path.join(folder, word)) for folder in os.get_exec_path())
+    with open(word, "rb") as file:
+        source = file.read(_LONGEST_SCRIPT)
+    is_program = (
+        source.startswith(b"\x7fELF") or b"__main__" in source or re.search(READS_STANDARD_INPUT, source)
+    )
+    return bool(is_program) and not re.search(rb"(import|from) +hadoop_gpu", source)
 
 
 def _read_arguments(

@@ -4,6 +4,7 @@ A reducer's values have no set order, so equal lines cross the shuffle once, wit
 """
 
 import math
+import re
 from collections import Counter
 from typing import Any
 
@@ -126,7 +127,9 @@ class Printed:
             f"{label_of(self._script.mapper)} printed {line[:200].decode(errors='replace')!r}, but --combine "
             f"{self._script.combine} needs a key, a separator, and a finite float or a 64-bit integer; use --reducer"
         )
-        may_be_float = not self._script.has_fractions and any(sign in value for sign in b".eE")
+        may_be_float = not self._script.has_fractions and re.fullmatch(
+            rb"[-+\d \t]*[.eE][-+\d.eE \t]*", value
+        )
         return StartAgain(message, {FRACTIONS: "true"}) if may_be_float else BadRecordError(message)
 
 
