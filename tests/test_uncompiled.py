@@ -107,8 +107,10 @@ ROWS = 'Total\t2\t2026-01-31\n\\N\t\\N\t\\N\n\t3\t\\N\n"q, é \t4\t2026-02-01\nT
 def test_a_transform_reads_and_writes_nulls():
     done = cli("map", f"{TRANSFORMS}:halves", stdin=ROWS.encode())
     assert done.stdout.decode() == 'TOTAL\t1.0\t1\n\\N\t\\N\t\\N\n\t1.5\t\\N\n"Q, É \t2.0\t2\nTOTAL\t2.5\t3\n'
-    done = cli("reduce", f"{TRANSFORMS}:totals", stdin=ROWS.encode())
-    assert done.stdout.decode() == '\t3\n"q, é \t4\nTotal\t7\n\\N\t\\N\n'
+    done = cli("reduce", f"{TRANSFORMS}:totals", stdin=ROWS.replace("\t", "\1").encode())
+    assert (
+        done.stdout.decode().replace("\t", "?").replace("\1", "\t") == '\t3\n"q, é \t4\nTotal\t7\n\\N\t\\N\n'
+    )
 
 
 @pytest.mark.parametrize(
@@ -146,15 +148,15 @@ def test_transforms_in_spark(write, tmp_path, monkeypatch):
         def rows(query):
             return Counter(map(tuple, spark.sql(query).collect()))
 
-        def transformed(task, columns, source="t"):
-            return rows(
-                f"SELECT TRANSFORM(name, n, day) USING '{' '.join(COMMAND)} {task}' AS ({columns}) FROM {source}"
-            )
+        def transformed(task, columns, source="t", form=""):
+            using = f"USING '{' '.join(COMMAND)} {task}'"
+            return rows(f"SELECT TRANSFORM(name, n, day) {form} {using} AS ({columns}) {form} FROM {source}")
 
+        tabs = "ROW FORMAT DELIMITED FIELDS TERMINATED BY '\t'"
         assert transformed(f"map {TRANSFORMS}:halves", "a string, b double, c bigint") == rows(
             "SELECT upper(name), n / 2, month(day) FROM t"
         )
         assert transformed(
-            f"reduce {TRANSFORMS}:totals", "a string, b bigint", "(SELECT * FROM t DISTRIBUTE BY name)"
+            f"reduce {TRANSFORMS}:totals", "a string, b bigint", "(SELECT * FROM t DISTRIBUTE BY name)", tabs
         ) == rows("SELECT name, sum(n) FROM t GROUP BY name")
-        assert transformed(f"map {script}", "a string, b int") == rows("SELECT name, 1 FROM t")
+        assert transformed(f"map {script}", "a string, b int", form=tabs) == rows("SELECT name, 1 FROM t")

@@ -178,5 +178,6 @@ def _task_job(
     task_job = OwnJob(job or load_job(reference or ""))
     # In a hand-written command, Hadoop's own settings are for its author to answer for.
     own = {name: configuration[name] for name in setting_rules.OF_TABLES if name in configuration}
-    setting_rules.check(own, setting_rules.Use(task_job.plan, under_hadoop=True, writes=True))
+    if not task_job.needs_planning:
+        setting_rules.check(own, setting_rules.Use(task_job.plan, under_hadoop=True, writes=True))
     return task_job

@@ -1,8 +1,11 @@
-"""A job on a table as the script of Hive's or Spark's TRANSFORM: cells between TABs, and `\\N` for a null."""
+"""A job on a table as the script of Hive's or Spark's TRANSFORM, with `\\N` for a null.
+
+Hive puts TABs between cells. Spark does the same if it has Hive's support, and otherwise puts Ctrl-A.
+"""
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -18,12 +21,12 @@ from hadoop_gpu.formats.typed import printing
 from hadoop_gpu.kernels import datatypes
 from hadoop_gpu.plan.job import Job
 from hadoop_gpu.plan.steps import Plan
-from hadoop_gpu.settings import RECORD_DELIMITER
+from hadoop_gpu.settings import RECORD_DELIMITER, read_settings
 
-_SCHEMA = "hadoop_gpu.schema"
+_SCHEMA, _DELIMITER = "hadoop_gpu.schema", "hadoop_gpu.delimiter"
 # Apart from its delimiter, the input is Hive's own text, in which nothing is quoted and every line is a row.
 _AS_HIVES = {
-    "hadoop_gpu.delimiter": "ctrl-a",
+    _DELIMITER: "ctrl-a",
     "hadoop_gpu.encoding": "utf-8",
     "hadoop_gpu.quotes": "text",
     "hadoop_gpu.header": "false",
@@ -31,7 +34,7 @@ _AS_HIVES = {
     "hadoop_gpu.keep.totals": "true",
     "hadoop_gpu.keep.empty.rows": "true",
 }
-_TAB, _LF = b"\t\n"
+_CTRL_A, _LF = b"\1\n"
 # A job that has no shuffle takes so much of its input at a time.
 _CHUNK_BYTES, _READ_BYTES = 256 << 20, 4 << 20
 
@@ -49,52 +52,54 @@ def transform(kind: str, job: Job, given: Mapping[str, str], output: int) -> Non
             f"{plan.name} groups its rows, and a map task has only some; start it with `hadoop-gpu run`. For "
             "TRANSFORM, use `hadoop-gpu reduce` after DISTRIBUTE BY its key"
         )
+    usual = _AS_HIVES if plan.takes_table else {"hadoop_gpu.encoding": "bytes"}
     settings = {
         RECORD_DELIMITER: "\n",
-        **(_AS_HIVES if plan.takes_table else {"hadoop_gpu.encoding": "bytes"}),
-        **given,
+        **usual,
+        **{name: given[name] for name in given.keys() - {_DELIMITER}},
     }
-    cells = len(parse_schema(schema)) if plan.takes_table else 0
-    with tempfile.TemporaryDirectory() as folder, open(output, "wb", closefd=False) as target:
-        for path in _chunks(
-            os.path.join(folder, "standard input"), cells, 1 << 62 if is_grouped else _CHUNK_BYTES
-        ):
+    cells, most = len(parse_schema(schema)) * plan.takes_table, 1 << 62 if is_grouped else _CHUNK_BYTES
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open(os.dup(0), "rb") as source,
+        open(output, "wb", closefd=False) as target,
+    ):
+        text, path = source.readline(), os.path.join(folder, "standard input")
+        mark = read_settings(given).delimiter.encode() or (b"\1" if 0 < text.count(1) == cells - 1 else b"\t")
+        while text:
+            with open(path, "wb") as file:
+                while text and file.tell() < most:
+                    file.write(_with_hives_delimiter(text, cells, mark) if cells else text)
+                    text = source.read(_READ_BYTES) + source.readline()
             with Dataset(path, settings=settings, verbose=False) as rows:
                 done, blocks, _ = rows._of_job(job).blocks()
-                target.writelines(_as_lines(done, block) for block in filter(len, blocks))
+                target.writelines(_as_lines(done, block, mark) for block in filter(len, blocks))
 
 
-def _chunks(path: str, cells: int, most: int) -> Iterator[str]:
-    """Fills the file with the next lines. With `cells`, they are a table's."""
-    with open(os.dup(0), "rb") as source:
-        while source.peek(1):
-            with open(path, "wb") as file:
-                while file.tell() < most and (text := source.read(_READ_BYTES) + source.readline()):
-                    file.write(_with_hives_delimiter(text, cells) if cells else text)
-            yield path
-
-
-def _with_hives_delimiter(text: bytes, cells: int) -> bytes:
+def _with_hives_delimiter(text: bytes, cells: int, mark: bytes) -> bytes:
     text += b"\n" * (not text.endswith(b"\n"))
-    signs = np.frombuffer(text, np.uint8)
-    signs = signs[(signs == _TAB) | (signs == _LF) | (signs == 1)].tobytes()
-    if signs != (b"\t" * (cells - 1) + b"\n") * text.count(b"\n"):
-        line = next(each for each in text.split(b"\n") if each.count(b"\t") != cells - 1 or b"\1" in each)
-        raise Error(
-            f"the schema names {cells} cells, between TABs and with no Ctrl-A in them, but a row is {line!r:.200}"
+    signs, wanted = np.frombuffer(text, np.uint8), mark * (cells - 1)
+    found = signs[(signs == mark[0]) | (signs == _LF) | (signs == _CTRL_A)].tobytes()
+    if found != (wanted + b"\n") * text.count(_LF):
+        line = next(
+            line for line, own in zip(text.split(b"\n"), found.split(b"\n"), strict=True) if own != wanted
         )
-    return text.replace(b"\t", b"\1")
+        raise Error(
+            f"the schema names {cells} cells, which stand between {mark.decode()!r} and hold no Ctrl-A, but a row is "
+            f"{line!r:.200}"
+        )
+    return text.replace(mark, b"\1")
 
 
-def _as_lines(plan: Plan, block: Block) -> bytes:
+def _as_lines(plan: Plan, block: Block, mark: bytes) -> bytes:
     batch = upload(CpuDevice(), [block])
     if plan.output is None:
-        return pairs.to_lines(batch, plan.write.allows_tabs, False).tobytes()
+        return pairs.to_lines(batch, plan.write.allows_tabs, False).tobytes().replace(b"\t", mark)
     cells = [_spelled(batch[field.name], field) for field in plan.output]
-    text = strings.pack(*zip(cells, [*[_TAB] * (len(cells) - 1), _LF], strict=True))[0].to_host().tobytes()
-    if sum(map(text.count, b"\t\n\r")) != len(batch) * len(cells):
+    text = strings.pack(*zip(cells, mark * (len(cells) - 1) + b"\n", strict=True))[0].to_host().tobytes()
+    if sum(map(text.count, mark + b"\n\r")) != len(batch) * len(cells):
         raise Error(
-            f"{plan.name} emitted text with a TAB or a line break, at which TRANSFORM would cut the row"
+            f"{plan.name} emitted text with {mark.decode()!r} or a line break, at which its row would be cut"
         )
     return text
 
