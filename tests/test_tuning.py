@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hadoop_gpu.jobs.wordcount import wordcount
 from support import as_csv, cli, dataset, read_model, read_parts
 
 import hadoop_gpu as hg
@@ -24,6 +25,16 @@ TEXT = b"".join(
 @hg.batch_mapper(input=hg.Rows(), key=int, value=list[float], order="input")
 def copy(rows, out):
     out.emit(np.zeros(len(rows), int), rows)
+
+
+@hg.mapper(input=hg.Table())
+def named(row, out):
+    out.emit(x=row.x, z=row.z, day=row.day)
+
+
+def sampled(path, job, folder, size):
+    data = dataset(path, "cpu")
+    return write_sample(data._runner, data._prepare(job, {}), folder, size)
 
 
 def stored(save):
@@ -43,9 +54,7 @@ FILES = {
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_sample_is_the_top_of_the_input_in_its_own_format(name, write, tmp_path):
-    small, parts = write_sample(
-        dataset(write(FILES[name], name), "cpu")._runner, True, f"file:{tmp_path}", 80_000
-    )
+    small, parts = sampled(write(FILES[name], name), copy, f"file:{tmp_path}", 80_000)
     few, *more = (dataset(part.urls, "cpu").run(copy).values for part in (small, *parts))
     assert few.tolist() == POINTS[: len(few)].tolist() and 3 < len(more[0]) / len(few) < 5
     assert np.concatenate(more).tolist() == POINTS[: sum(map(len, more))].tolist() and len(more) == 4
@@ -55,9 +64,46 @@ def test_a_sample_is_the_top_of_the_input_in_its_own_format(name, write, tmp_pat
     )
 
 
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "groups.parquet"])
+def test_a_sample_of_a_table_keeps_its_header_and_its_partition_folders(name, write, tmp_path):
+    table = pa.table(dict(zip("xyz", POINTS.T, strict=True)))
+    content = FILES.get(name) or stored(lambda file: pq.write_table(table, file, 100))
+    (tmp_path / "in").mkdir()
+    write(content, f"in/day=7/{name}")
+    _, parts = sampled(tmp_path / "in", named, f"file:{tmp_path}", 80_000)
+    found = [dataset(part.urls, "cpu").run(named).columns for part in parts]
+    assert len(found) == 4 and all(set(each["day"]) == {7} for each in found)
+    column = np.concatenate([each["z"] for each in found])
+    assert len(column) > 2000 and column.tolist() == POINTS[: len(column), 2].tolist()
+
+
+@pytest.mark.slow
+def test_a_job_with_a_lookup_and_a_compiled_reducer_is_tuned_on_parquet(write, tmp_path):
+    job = """if True:
+        import hadoop_gpu as hg
+
+        @hg.reducer
+        def first(key, rows, out):
+            out.emit(name=key.name, x=rows[0].x)
+
+        @hg.mapper(input=hg.Table(), key=["name"], sort=["x"], reduce=first)
+        def job(row, out, names=hg.Lookup("sign")):
+            out.emit(name=names[int(row.y > 0)].name, x=row.x)
+    """
+    names = write("sign,name\n0,low\n1,high\n", "names.csv")
+    words = [write(job, "job.py"), write(FILES["t.parquet"], "t.parquet"), "--param", f"names={names}"]
+    answer = json.loads(cli("tune", *words, "--device", "cpu", "--json").stdout)
+    assert answer["phases_s"]["sort"] > 0 and answer["phases_s"]["reduce"] > 0
+    done = cli("run", *words, "--device", "cpu", "--tune", "-o", tmp_path / "out")
+    assert "Using a calibration" in done.stderr
+    lowest = {name: POINTS[(POINTS[:, 1] > 0) == sign, 0].min() for sign, name in enumerate(["low", "high"])}
+    (part,) = read_parts(tmp_path / "out").values()
+    assert part.decode().split() == ["name,x", *(f"{name},{lowest[name]}" for name in sorted(lowest))]
+
+
 def test_small_files_are_their_own_sample(write, tmp_path):
     paths = [write("a\n" * 50, f"in/{number:02}") for number in range(40)]
-    small, parts = write_sample(dataset(tmp_path / "in", "cpu")._runner, False, "unused:", 1600)
+    small, parts = sampled(tmp_path / "in", wordcount, "unused:", 1600)
     assert [url.rpartition("/")[2] for part in parts for url in part.urls] == [
         path[-2:] for path in paths[:16]
     ]

@@ -45,7 +45,9 @@ def make_model(job=sort, cluster=CLUSTER, total=4 * GB, given=(), site=(), scale
         hadoop,
     )
     given = {"hadoop_gpu.memory.bytes": "64g", **dict(given)} if scale() == 1 and not site else dict(given)
-    return Model(Problem(job, "streaming", cluster, total, 1, False, False, dict(site), given), rates)
+    return Model(
+        Problem(job, job._plan, "streaming", cluster, total, 1, False, False, dict(site), given), rates
+    )
 
 
 def test_one_wave_worked_by_hand():

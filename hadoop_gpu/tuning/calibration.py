@@ -34,7 +34,7 @@ _KEPT_SECONDS = 24 * 3600
 def calibrate(runner: Runner, host: str, job: Job, bound: BoundJob, afresh: bool) -> Model:
     if runner.settings.device == "python":
         raise Error("--device python is for a debugger, and cannot be tuned")
-    problem = _problem(runner, host, job)
+    problem = _problem(runner, host, job, bound)
     path = os.path.join(cache_folder("calibrations"), f"{_key(problem, runner, bound)}.json")
     found = None if afresh else _load(path)
     if found:
@@ -51,13 +51,14 @@ def model_from(problem: Problem, trials: list[Trial], memory: Memory) -> Model:
     return Model(problem, fitting.fit(problem, trials, memory))
 
 
-def _problem(runner: Runner, host: str, job: Job) -> Problem:
+def _problem(runner: Runner, host: str, job: Job, bound: BoundJob) -> Problem:
     found = shape.this_machine()
     if isinstance(runner, HadoopRunner) and not options.is_local(runner.configuration):
         found = shape.ask_yarn(runner.hadoop, runner.given)
     urls = [file.url for file in runner.files if file.size]
     return Problem(
         job,
+        bound.plan,
         host,
         found,
         runner.total_bytes,
@@ -103,9 +104,8 @@ def _key(problem: Problem, runner: Runner, bound: BoundJob) -> str:
         with open(path, "rb") as file:
             code = file.read()
     machine = os.uname().nodename, problem.shape, os.environ.get("CUDA_VISIBLE_DEVICES")
-    values = [
-        (value.shape if isinstance(value, np.ndarray) else value) for value in bound.parameters.values()
-    ]
+    # Of arrays and lookups, only the shapes count.
+    values = [getattr(value, "shape", value) for step in bound.steps for value in step.parameters.values()]
     given = {**part_of(problem, 0).given, "is map-only": str(problem.is_map_only)}
     site = {name: value for name, value in problem.site.items() if name not in problem.given}
     facts = (

@@ -64,6 +64,8 @@ NUMBERS = Knobs._fields[:7]
 @dataclass(frozen=True, eq=False)
 class Problem:
     job: Job
+    # That of the job's last stage, with the types that the input gave it.
+    plan: Plan
     host: str
     shape: Shape
     total_bytes: int
@@ -73,10 +75,6 @@ class Problem:
     copies_input: bool
     site: Mapping[str, str]
     given: Mapping[str, str]
-
-    @property
-    def plan(self) -> Plan:
-        return self.job._plan
 
     @functools.cached_property
     def _settings(self) -> Settings:

@@ -114,7 +114,7 @@ class Trials:
         problem, asked = self._problem, self._runner.settings.device
         size = min(_BYTES_PER_CORE * problem.shape.cores, _MOST_BYTES)
         size //= _SLOWER_COMPRESSED if problem.is_compressed else 1
-        self._small, self._parts = write_sample(self._runner, problem.plan.takes_rows, self._folder, size)
+        self._small, self._parts = write_sample(self._runner, self._bound, self._folder, size)
         self._whole = sum(self._parts, Part())
         self._runner.console.say(f"Calibrating on {self._whole.size / 1e6:,.0f} MB of the input")
         # A first run would compile. Even a GPU's job may sample its keys on the CPU.

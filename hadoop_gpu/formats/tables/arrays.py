@@ -52,6 +52,7 @@ class ArrayTable:
             yield StoredRows(choice, first, count, layout, count * row_bytes, read, ids)
 
     def excerpts(self, rows: int) -> Iterator[bytes]:
+        """Gives `.npy` files, each with the next so many rows."""
         cells, by_column = self.choice.cells, self._by_column
         for first in range(0, self.rows, rows):
             values = np.empty((min(rows, self.rows - first), cells), self._dtype, "F" if by_column else "C")

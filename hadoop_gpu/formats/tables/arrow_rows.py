@@ -1,7 +1,6 @@
 """Reads the numbers of a Parquet, ORC or Avro file for `Rows`. It is imported only once such a file is met."""
 
 import functools
-import io
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import pyarrow as pa
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.tables import binary, columns, sum_rows, summaries, vectors
-from hadoop_gpu.formats.tables.arrow_files import ArrowFile, ParquetFile
+from hadoop_gpu.formats.tables.arrow_files import ArrowFile
 from hadoop_gpu.formats.tables.binary import StoredRows, Texts
 from hadoop_gpu.formats.tables.cells import split_cells
 from hadoop_gpu.settings import Settings
@@ -41,20 +40,6 @@ class ArrowTable:
             self._labels = [] if settings.keep_totals else self._label_columns()
             self._owners: list[_Field] = []
             self.choice = self._choose(settings) if self.rows else columns.Choice(0, None)
-
-    def excerpts(self, rows: int) -> Iterator[bytes]:
-        import pyarrow.parquet
-
-        if not isinstance(self._file, ParquetFile):
-            raise Error(
-                f"cannot make a sample like {self._name}: the toolkit does not write {self._file.form}"
-            )
-        for batch in self._file.batches(rows, None, self._file.schema.names):
-            codec = self._file.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
-            pyarrow.parquet.write_table(
-                pa.Table.from_batches([batch]), file := io.BytesIO(), compression=codec
-            )
-            yield file.getvalue()
 
     def parts(self, start: int, length: int, size: int) -> Iterator[StoredRows]:
         if not self.rows:

@@ -48,9 +48,6 @@ class BinaryTable(Protocol):
     def parts(self, start: int, length: int, size: int) -> Iterator[StoredRows]:
         """The rows that a split owns, about `size` bytes at a time."""
 
-    def excerpts(self, rows: int) -> Iterator[bytes]:
-        """Files of the same kind, each with the next so many rows."""
-
 
 def type_code(dtype: np.dtype) -> int:
     return dtype.itemsize + {"i": SIGNED, "f": FLOAT}.get(dtype.kind, 0) + BIG_ENDIAN * (dtype.str[0] == ">")
