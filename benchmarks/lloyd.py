@@ -15,12 +15,8 @@ from benchmarks.workload import CLUSTERS, COLUMNS, UNIT_ROWS, Workload
 from hadoop_gpu.kmeans.fitting import FitOptions, Progress, fit
 from hadoop_gpu.kmeans.reading import Reader
 
-# Rows, columns and centres, and the least speed of a step against the peer's.
-SHAPES = {
-    (UNIT_ROWS, COLUMNS, CLUSTERS): "1x",
-    (2_000_000, 128, 1024): "0.67x",
-    (500_000, 768, 4096): "0.67x",
-}
+# Rows, columns and centres.
+SHAPES = (UNIT_ROWS, COLUMNS, CLUSTERS), (2_000_000, 128, 1024), (500_000, 768, 4096)
 _ITERATIONS = 20
 
 
@@ -44,11 +40,11 @@ def _inertia(points: Any, centres: np.ndarray) -> float:
 
 def step(bench: Bench) -> None:
     """The mean of the first 20 iterations from the same centres, on rows that are on the GPU."""
-    for shape, target in SHAPES.items():
-        _step_on(bench, _workload(bench, *shape), "{:,} x {}, k = {:,}".format(*shape), target)
+    for shape in SHAPES:
+        _step_on(bench, _workload(bench, *shape), "{:,} x {}, k = {:,}".format(*shape))
 
 
-def _step_on(bench: Bench, workload: Workload, name: str, target: str) -> None:
+def _step_on(bench: Bench, workload: Workload, name: str) -> None:
     import torch
     from flash_kmeans import batch_kmeans_Euclid
 
@@ -77,7 +73,7 @@ def _step_on(bench: Bench, workload: Workload, name: str, target: str) -> None:
     np.testing.assert_allclose(found["ours"].inertia, inertias[0], 1e-9)
     np.testing.assert_allclose(*inertias, 0.02)
     conclude("Iterations before no row moved, or the limit", str(found["ours"].iterations))
-    bench.compare(f"One step on the GPU, {name}", "flash-kmeans", own, peer, target)
+    bench.compare(f"One step on the GPU, {name}", "flash-kmeans", own, peer, "1.5x")
 
 
 def from_file(bench: Bench) -> None:

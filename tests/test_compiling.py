@@ -24,6 +24,7 @@ from hadoop_gpu.formats.typed import numeric
 from hadoop_gpu.kernels import cache
 from hadoop_gpu.kmeans import cloud, passes, resident, running_sums
 from hadoop_gpu.operators import grouping, radix
+from hadoop_gpu.operators.nearest import tracking
 from hadoop_gpu.runners.chains.running import Stages
 from hadoop_gpu.task.job_files import load_job
 
@@ -82,7 +83,13 @@ def test_every_kernel_of_a_chain_is_shipped(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_every_kernel_compiles_for_old_and_new_gpus(tmp_path):
-    kernels = [*records.kernels(b"||"), *cloud.KERNELS, *resident.KERNELS, *running_sums.KERNELS]
+    kernels = [
+        *records.kernels(b"||"),
+        *cloud.KERNELS,
+        *resident.KERNELS,
+        *running_sums.KERNELS,
+        *tracking.KERNELS,
+    ]
     kernels += [radix._scatter_kernel(False), grouping._drop_nulls, arrays._take_kernel(1, 8)]
     jobs = [
         *map(
@@ -90,7 +97,7 @@ def test_every_kernel_compiles_for_old_and_new_gpus(tmp_path):
             ["kmeans", "wordcount", "sort", "histogram", "inverted_index", "page_views", "grep", "matmul"],
         )
     ]
-    jobs += [passes.survey, passes.farthest, passes.label, passes.pick_label, extremes.own_least]
+    jobs += [passes.weighted_survey, passes.farthest, passes.label, passes.pick_label, extremes.own_least]
     for job in (*jobs, load_job(f"{JOBS.parent}/test_general_jobs.py:with_helpers")):
         any_value = {"ndarray": np.ones((1, 1)), "bytes": b""}
         kernels += kernels_of(

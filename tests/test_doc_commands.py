@@ -83,6 +83,7 @@ def test_every_command_that_needs_no_hadoop_runs(write, tmp_path):
         "day,carrier,origin,arr_delay,tailnum\n2026-01-01,UA,LGA,11,N1\n2026-02-01,B6,JFK,,N2\n",
         "flights.csv",
     )
+    write(table.assign(population=range(300)).to_csv(index=False), "towns.csv")
     for name in ("means.py", "delays.py"):
         write(re.search(rf"`{name}`.*?```python\n(.*?)```", PAGES["jobs.md"], re.DOTALL)[1], name)
     table.reset_index(names="id").to_parquet(tmp_path / "customers.parquet")

@@ -132,4 +132,7 @@ def test_tensor_cores_settle_nearly_all_of_an_ordinary_input():
     rows, centres = (device.from_host(rng.normal(size=(count, 128))) for count in (20_000, 1024))
     frame = device.from_host(np.concatenate([[0.125], np.zeros(128)]))
     packed, weights = packing.pack(rows, frame, 1), packing.pack(centres, frame, -1)
-    assert len(halves.label(rows, packed, centres, frame, weights)[1]) == 0
+    assert (
+        len(halves.label(rows, packed, centres, frame, weights, halves.Found.for_rows(rows), None).rows())
+        == 0
+    )

@@ -97,7 +97,7 @@ def test_running_sums_are_rounded_once_whatever_moves(device):
     rows[:, 2] = random.normal(size=3000)
     rows[:, 3] = random.integers(-9, 9, 3000) * 5e-324
     squares = rows[:, 4] ** 2
-    sums, labels = RunningSums(*map(device.from_host, (rows, squares)), 400), np.zeros(len(rows), int)
+    sums, labels = RunningSums(*map(device.from_host, (rows, squares)), 400, False), np.zeros(len(rows), int)
     for share in (1, 1, 0.1, 0):
         labels = np.where(random.random(len(rows)) < share, random.integers(0, 399, len(rows)), labels)
         found = sums.update(device.from_host(labels)).to_host()

@@ -43,13 +43,18 @@ def passes(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("kind", ["several k with labels", "an empty cluster"])
+@pytest.mark.parametrize("kind", ["several k with labels", "an empty cluster, with weights"])
 def test_a_kill_at_any_step_is_resumed_to_the_same_bytes(kind, write, tmp_path, passes):
-    flags = [write(as_csv(POINTS)), "-q", "-Dhadoop_gpu.threads=1"]
-    if kind == "an empty cluster":
-        flags += ["--init", write("0,0\n1,1\n99,99\n", "start.csv"), "--max-iter", 3]
+    flags = ["-q", "-Dhadoop_gpu.threads=1"]
+    if kind == "several k with labels":
+        flags += [write(as_csv(POINTS)), "-k", "2,3", "--standardize", "--labels"]
     else:
-        flags += ["-k", "2,3", "--standardize", "--labels"]
+        flags += [
+            write(as_csv(np.column_stack([POINTS, np.arange(len(POINTS)) % 7 / 3]))),
+            "--weight-column",
+            2,
+        ]
+        flags += ["--init", write("0,0\n1,1\n99,99\n", "start.csv"), "--max-iter", 3]
     assert kmeans(*flags, "-o", tmp_path / "unbroken") == 0
     expected, total = results(tmp_path / "unbroken"), len(passes)
     for step in itertools.count():
@@ -106,6 +111,7 @@ def test_finished_passes_are_not_repeated_and_a_complete_run_stays(interrupted, 
     [
         (["--tol", 0.5], "--tol changed"),
         (["--standardize"], "--standardize changed"),
+        (["--weight-column", 1], "--weight-column and the columns changed"),
         (["--on-bad-record", "skip"], "on.bad.record changed"),
         (lambda at: (at / "input.csv").write_text(as_csv(POINTS[::-1])), "the input changed"),
         (lambda at: (at / "start.csv").write_text("0,0\n2,2\n"), "--init changed"),

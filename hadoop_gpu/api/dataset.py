@@ -176,13 +176,14 @@ class Dataset:
         with self._console.running():
             yield self._chain()
 
-    def _hold_still(self, find_ids: survey.FindIds | None = None) -> None:
+    def _hold_still(self, find_ids: survey.FindIds | None = None, weight_column: str | None = None) -> None:
         """For K-means, whose passes must all see one input. `Runner.changed_file` then names any change."""
         for name in self._source.parameters:
             raise Error(
                 f"K-means has no parameters, so it cannot honour {PARAMETER_PREFIX}{name}; use its own options"
             )
         self._source.is_still, self._source.find_ids = True, find_ids
+        self._source.weight_column = weight_column
         self._runner.watch_input()
 
     def _of_job(self, job: Job, parameters: Mapping[str, Any] = {}) -> Chain:

@@ -43,6 +43,9 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
         help="at least so many (default: up to 10, as size allows)",
     )
     parser.add_argument("--standardize", action="store_true", help="give every column the same weight")
+    parser.add_argument(
+        "--weight-column", metavar="C", help="the column, by name or number, that holds each row's weight"
+    )
     parser.add_argument("--labels", action="store_true", help="write each record's cluster to OUT/labels")
     parser.add_argument("--resume", action="store_true", help="go on from the last pass that OUT records")
     add_dataset_arguments(parser, with_parameters=False)
@@ -78,7 +81,7 @@ def _run(options: argparse.Namespace) -> int:
 
         if not options.resume:
             dataset._runner.output_folder(options.output).require_absent()
-        reader = Reader(dataset, find_ids)
+        reader = Reader(dataset, find_ids, options.weight_column)
         start = _starting_centres(options, reader.layout.names) if options.init else options.k
         plan = fitting.FitOptions(
             start, options.max_iter, options.tol, options.seed, options.standardize, options.restarts
@@ -95,12 +98,14 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _tune(options: argparse.Namespace) -> None:
+    from hadoop_gpu.kernels.datatypes import folded
     from hadoop_gpu.kmeans.features import without_ids
     from hadoop_gpu.task.job_files import load_job
 
     def count_clusters(columns: list[str]) -> int:
+        features = [each for each in columns if folded(each) != folded(options.weight_column or "")]
         # With no header, they are numbers.
-        names = None if all(map(str.isdigit, columns)) else without_ids(columns)
+        names = None if all(map(str.isdigit, columns)) else without_ids(features)
         return sum(options.k or [len(_starting_centres(options, names))])
 
     tune.apply(options, load_job("kmeans"), count_clusters)
@@ -125,6 +130,6 @@ def _verdict(model: Any) -> str:
     text += f" with inertia {model.inertia:.10g}"
     if not model.converged and model.iterations and model.history[-2]:
         text += f"; the last gained {1 - model.inertia / model.history[-2]:.3%}, and --max-iter allows more"
-    if empty := int((model.sizes == 0).sum()):
+    if empty := int((model.weights == 0).sum()):
         text += f"; {empty} clusters are empty"
     return text

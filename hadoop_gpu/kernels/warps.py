@@ -74,8 +74,8 @@ class HalfScores(NamedTuple):
 
     A score is `bias[centre] + point . weight[centre]`, summed in float32. Points and weights are 16-bit floats, in
     the order: group of 64, step of 16 columns, 16 items, item of 8, 4 lanes, half of the step, upper or lower 8 items,
-    and 2 columns. For each point from `out` on, it writes the lowest score, a bound that no other is below, and the
-    lowest's centre. If another is within `reach`, the bound may be the lowest itself, and the centre -1. With
+    and 2 columns. For each point from `out` on, it writes the lowest score, the second lowest, and the lowest's
+    centre. If the two are nearly equal, or the lowest is nearly zero, it may write the lowest twice, and -1. With
     `lists`, it appends the centres whose score is at most the point's limit to a list that starts with their count.
     """
 
@@ -84,7 +84,7 @@ class HalfScores(NamedTuple):
 
     def __call__(
         self, points: Any, group: int, weights: Any, biases: Any, steps: int, first: int, tiles: int, stride: int,
-        reach: Any, floats: Any, integers: Any, out: int,
+        floats: Any, integers: Any, out: int,
     ) -> None:  # fmt: skip
         def items(words: Any, number: int) -> np.ndarray:
             cells = np.ctypeslib.as_array(words, (number + 1, steps * 512))[number].view(np.float16)
@@ -109,7 +109,7 @@ class HalfScores(NamedTuple):
                     integers[at * LIST_WORDS + min(place + 1, LIST_WORDS - 1)] = centre
             else:
                 order = np.argsort(row)
-                lowest, second = row[order[:2]]
-                is_alone = second >= lowest + reach
-                floats[2 * at], floats[2 * at + 1] = lowest, lowest + reach * is_alone
+                lowest, second = row[order[:2]].tolist()
+                is_alone = second > lowest + abs(lowest) * 2.0**-22 and abs(lowest) >= 2.0**-50
+                floats[2 * at], floats[2 * at + 1] = lowest, second if is_alone else lowest
                 integers[at] = centres[order[0]] if is_alone else -1

@@ -2,6 +2,7 @@
 
 import io
 import json
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from hadoop_gpu.kmeans.versions import require_format
 from hadoop_gpu.runners.base import Counts
 
 _FORMAT = 1
-_ARRAYS = ("centers", "sizes", "table")
+_ARRAYS = ("centers", "sizes", "weights", "table")
 _FIELDS = ("restarts", "history", "iterations", "empty_clusters_moved", "converged", "finished")
 
 
@@ -37,16 +38,19 @@ def encode(reader: Reader, progress: Progress) -> bytes:
     return data.getvalue()
 
 
+def _model(fields: dict[str, Any], arrays: Any, number: int) -> Model:
+    """Format 1 allows the weights to be left out, if they are the sizes."""
+    own = {name: arrays[f"{name}.{number}"] for name in _ARRAYS if name != "weights"}
+    return Model(**fields, **own, weights=arrays.get(f"weights.{number}", own["sizes"] * 1.0))
+
+
 def decode(name: str, data: bytes, reader: Reader) -> Progress:
     """Also sets the reader's scales and counts."""
     try:
         with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
             state = json.loads(arrays["state"].tobytes())
             require_format(name, state, _FORMAT)
-            models = [
-                Model(**fields, **{name: arrays[f"{name}.{number}"] for name in _ARRAYS})
-                for number, fields in enumerate(state["models"])
-            ]
+            models = [_model(fields, arrays, number) for number, fields in enumerate(state["models"])]
             summary = Summary(arrays["points"], arrays["weights"]) if "points" in arrays else None
             reader.scales, reader.passes = arrays["scales"], state["passes"]
             reader.last = Counts(state["records"], state["skipped"], {}, state["device"])

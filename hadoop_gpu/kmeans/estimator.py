@@ -12,10 +12,13 @@ import numpy as np
 
 from hadoop_gpu.api.dataset import Dataset
 from hadoop_gpu.errors import DeviceError, Error
+from hadoop_gpu.formats.tables.columns import Finder, Layout
 from hadoop_gpu.formats.tables.side_inputs import match_columns
-from hadoop_gpu.kmeans import features, fitting, passes
+from hadoop_gpu.kmeans import features, fitting, passes, weights
 from hadoop_gpu.kmeans.reading import Reader
 from hadoop_gpu.settings import FIRST_FILE_COLUMNS
+
+_COPIED_NUMBERS = 1 << 22
 
 
 class _InvalidInput(Error, ValueError):
@@ -28,6 +31,8 @@ class _NotFitted(_InvalidInput, AttributeError):
 
 class KMeans:
     """`X` is a path, a list of paths, or anything that NumPy takes as a table of numbers.
+
+    `sample_weight` has a number for each row in memory, or is a string that names or numbers a column of `X`.
 
     After `fit`: `cluster_centers_`, `inertia_`, `n_iter_`, `n_features_in_`, `scale_` and, if `X` was in memory,
     `labels_`. If its columns have names, also `feature_names_in_`.
@@ -63,8 +68,8 @@ class KMeans:
         vars(self).update(parameters)
         return self
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        with self._reading(X, self.on, self._chosen_columns(X)) as reader:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        with self._reading(X, self.on, None, sample_weight) as reader:
             (model,) = fitting.fit(reader, self._plan(reader.layout.names), fitting.Progress())
             for name in ("labels_", "feature_names_in_"):
                 vars(self).pop(name, None)
@@ -84,13 +89,13 @@ class KMeans:
         with self._reading_again(X, "local") as reader:
             return self._labels(reader, X)
 
-    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
-        self.fit(X)
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        self.fit(X, y, sample_weight)
         return self.predict(X) if _is_paths(X) else self.labels_
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of these rows."""
-        with self._reading_again(X, self.on if _is_paths(X) else "local") as reader:
+        with self._reading_again(X, self.on if _is_paths(X) else "local", sample_weight) as reader:
             plan = fitting.FitOptions(self.cluster_centers_, 0, 0, 0, False)
             return -fitting.fit(reader, plan, fitting.Progress())[0].inertia
 
@@ -104,8 +109,8 @@ class KMeans:
             [np.linalg.norm((rows - each) / self.scale_, axis=1) for each in self.cluster_centers_], 1
         )
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        return self.fit(X).transform(X)
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        return self.fit(X, y, sample_weight).transform(X)
 
     def __repr__(self) -> str:
         defaults = inspect.signature(KMeans).parameters
@@ -135,11 +140,12 @@ class KMeans:
         seed = _whole("random_state", 0 if seed is None else seed, 0)
         return fitting.FitOptions(start, max_iter, self.tol, seed, bool(self.standardize), restarts)
 
-    def _chosen_columns(self, X: Any) -> dict[str, str]:
+    def _chosen_columns(self, X: Any, sample_weight: Any) -> dict[str, str]:
         columns = self.columns
         if columns is None and hasattr(X, "dtypes") and hasattr(X, "columns"):
             labels: Sequence[str | int] = _names(X) or range(len(X.columns))
-            columns = [label for label, kind in zip(labels, X.dtypes, strict=True) if _is_numeric(kind)]
+            weights = _column_of(X, sample_weight) if isinstance(sample_weight, str) else None
+            columns = [labels[at] for at, kind in enumerate(X.dtypes) if _is_numeric(kind) and at != weights]
         if columns is None or isinstance(columns, str):
             return {"hadoop_gpu.columns": columns} if columns else {}
         return {"hadoop_gpu.columns": ",".join('"' + str(each).replace('"', '""') + '"' for each in columns)}
@@ -158,34 +164,98 @@ class KMeans:
         return whole
 
     @contextlib.contextmanager
-    def _reading_again(self, X: Any, host: str) -> Iterator[Reader]:
+    def _reading_again(self, X: Any, host: str, sample_weight: Any = None) -> Iterator[Reader]:
         if not hasattr(self, "cluster_centers_"):
             raise _NotFitted("this KMeans is not fitted yet; call fit first")
-        with self._reading(X, host, {FIRST_FILE_COLUMNS: self._layout.for_other_files()}) as reader:
+        with self._reading(X, host, self._layout, sample_weight) as reader:
             reader.scales = self.scale_
             yield reader
 
     @contextlib.contextmanager
-    def _reading(self, X: Any, host: str, columns: dict[str, str]) -> Iterator[Reader]:
-        settings = {**(self.settings or {}), **columns}
-        options: dict[str, Any] = {
-            "on": host,
-            "device": self.device,
-            "settings": settings,
-            "verbose": self.verbose,
-        }
+    def _reading(self, X: Any, host: str, layout: Layout | None, sample_weight: Any) -> Iterator[Reader]:
+        """With a model's layout, it reads that model's columns."""
+        named = sample_weight if isinstance(sample_weight, str) else None
         try:
-            with (
-                Dataset(X, **options)
-                if _is_paths(X)
-                else Dataset._of_array(_as_array(X), _names(X), **options) as data,
-                data._console.running(),
-            ):
-                yield Reader(data, features.id_columns if _is_paths(X) else None)
+            columns = (
+                {FIRST_FILE_COLUMNS: layout.for_other_files()} if layout else self._chosen_columns(X, named)
+            )
+            settings = {**(self.settings or {}), **columns}
+            options: dict[str, Any] = {
+                "on": host,
+                "device": self.device,
+                "settings": settings,
+                "verbose": self.verbose,
+            }
+            if _is_paths(X):
+                if named is None and sample_weight is not None:
+                    raise Error(
+                        "for files, sample_weight must be a string: the name or number of one of their columns"
+                    )
+                with Dataset(X, **options) as data, data._console.running():
+                    yield Reader(data, features.id_columns, named)
+            elif sample_weight is None:
+                with Dataset._of_array(_as_array(X), _names(X), **options) as data, data._console.running():
+                    yield Reader(data)
+            else:
+                with _weighted_rows(X, sample_weight, options) as reader:
+                    yield reader
         except DeviceError:
             raise
         except Error as error:
             raise _InvalidInput(str(error)) from None
+
+
+@contextlib.contextmanager
+def _weighted_rows(X: Any, sample_weight: Any, options: dict[str, Any]) -> Iterator[Reader]:
+    """Reads a copy of the features that has the weights as one more column."""
+    array, named = _as_array(X), sample_weight if isinstance(sample_weight, str) else None
+    with Dataset._of_array(array, _names(X), **options | {"verbose": False}) as data:
+        layout = Reader(data, None, named).layout
+    count = len(layout.positions)
+    table, step = np.empty((len(array), count + 1)), max(_COPIED_NUMBERS // count, 1)
+    table[:, count] = _as_weights(
+        sample_weight if named is None else array[:, _column_of(X, named)], len(array)
+    )
+    for at in range(0, len(array), step):
+        table[at : at + step, :count] = _as_floats(array[at : at + step, layout.positions])
+    names = layout.names and [*layout.names, "(sample_weight)"]
+    settings = options["settings"] | {
+        FIRST_FILE_COLUMNS: "",
+        "hadoop_gpu.id.column": "",
+        "hadoop_gpu.columns": f"0-{count}",
+    }
+    with Dataset._of_array(table, names, **options | {"settings": settings}) as data, data._console.running():
+        reader = Reader(data, None, names[-1] if names else str(count))
+        reader.layout = layout
+        yield reader
+
+
+def _column_of(X: Any, label: str) -> int:
+    names = _names(X)
+    return Finder("X", tuple(names) if names else None, np.shape(X)[1]).one(label)
+
+
+def _as_floats(values: Any) -> np.ndarray:
+    """A masked number becomes NaN."""
+    return np.ma.filled(np.asanyarray(values, np.float64), np.nan)
+
+
+def _as_weights(given: Any, count: int) -> np.ndarray:
+    try:
+        if np.iscomplexobj(given := np.asanyarray(given)):
+            raise TypeError("they are complex")
+        values = _as_floats(given)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise Error(f"sample_weight must be real numbers: {error}") from None
+    if values.shape not in ((), (count,)):
+        raise Error(
+            f"sample_weight must have one number for each of the {count:,} rows, but its shape is {values.shape}"
+        )
+    values = np.broadcast_to(values, count)
+    for row in np.flatnonzero(~((values >= 0) & (values <= weights.MOST_WEIGHT)))[:1]:
+        found = "NaN or missing" if np.isnan(values[row]) else values[row]
+        raise Error(f"{weights.WANTED}, but sample_weight is {found} for row {row} (from 0)")
+    return values
 
 
 def _is_paths(X: Any) -> bool:

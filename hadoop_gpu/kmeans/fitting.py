@@ -15,6 +15,7 @@ from hadoop_gpu.kmeans.reading import Reader
 from hadoop_gpu.kmeans.resident import ResidentLloyd
 from hadoop_gpu.kmeans.sample import Sample
 from hadoop_gpu.kmeans.summary import Summary
+from hadoop_gpu.operators.summaries import State
 
 MOST_CLUSTERS, MOST_NUMBERS, MOST_SETS = 1_000_000, 1 << 25, 64
 _USUAL_PASSES, _PLAIN_ITERATIONS = 4, 300
@@ -88,7 +89,7 @@ def fit(
     max_iter = max_iter if plan.max_iter is None else plan.max_iter
     if plan.standardize and not reader.passes:
         moments = reader.survey("Columns' scales", moments=True)["moments"]
-        reader.scales = sums.deviations(moments)
+        reader.scales = sums.deviations(moments, len(reader.scales))
         save()
     if not progress.models:
         ks = list(plan.start)
@@ -100,36 +101,40 @@ def fit(
     resident = ResidentLloyd(reader)
     if not reader.passes and reader.has_room_on_gpu():
         state = reader.load(points=shown)
-        progress.sample = Sample(*state["sample"]).points if shown else progress.sample
+        progress.sample = _sampled(reader, state) if shown else progress.sample
     while going := [model for model in progress.models if not model.finished]:
         if not going[0].table.size:
             wanted = 0 if len(progress.sample) else shown
             if wanted or not resident.measure(going, max_iter, plan.tol):
                 state = lloyd.measure(reader, going, max_iter, points=wanted)
-                progress.sample = Sample(*state["sample"]).points if wanted else progress.sample
+                progress.sample = _sampled(reader, state) if wanted else progress.sample
             going = [model for model in going if not model.finished]
-            if not all(model.sizes.all() for model in going):
+            if not all(model.weights.all() for model in going):
                 save()
         lloyd.move(reader, going, plan.tol)
         save()
     for model in progress.models:
         reach = float(np.ptp(model.centers / reader.scales, axis=0).max())
-        if reach and max(reach * reach, model.inertia / reader.last.records) < sums.LEAST_SQUARE:
+        if reach and max(reach * reach, model.inertia / model.weights.sum()) < sums.LEAST_SQUARE:
             raise sums.too_small("the distances between the points are")
     return progress.models
+
+
+def _sampled(reader: Reader, state: State) -> np.ndarray:
+    return Sample(*state["sample"]).points[:, : len(reader.scales)]
 
 
 def _summarise(reader: Reader, k: int, seed: int, shown: int) -> tuple[Summary, np.ndarray]:
     origin = reader.origin()
     state = reader.survey("Summary pass", origin=origin, seed=seed, **summary.sizes(k, len(reader.scales)))
     sample = Sample(*state["sample"])
-    if len(sample.points) < k:
-        raise lloyd.too_few_points(k, len(sample.points))
     weighted = summary.summarise(
         reader.executor_here().device, sample, Grid(*state["grid"]), origin, reader.scales
     )
+    if len(weighted.points) < k:
+        raise lloyd.too_few_points(reader, k, len(weighted.points))
     reader.say(f"Summarised {reader.last.records:,} records in {len(weighted.points):,} weighted points")
-    return weighted, sample.points[:shown]
+    return weighted, _sampled(reader, state)[:shown]
 
 
 def _search(reader: Reader, weighted: Summary, ks: list[int], plan: FitOptions) -> list[Model]:

@@ -71,11 +71,13 @@ class Projection:
         weights = (
             (1 + numbers * 0.6180339887 % 1) * np.where(numbers**2 * 0.4142135624 % 1 < 0.5, 1, -1) / scales
         )
-        self._frame = device.from_host(np.stack([origin, weights], axis=1))
+        self._frame, self._columns = device.from_host(np.stack([origin, weights], axis=1)), len(origin)
 
     def __call__(self, rows: Array) -> Array:
-        places = rows.device.empty((len(rows), min(rows.shape[1], _DIMENSIONS)), np.float64)
-        rows.device.launch(_project, len(rows), rows, *rows.shape, self._frame, places.shape[1], places)
+        places = rows.device.empty((len(rows), min(self._columns, _DIMENSIONS)), np.float64)
+        rows.device.launch(
+            _project, len(rows), rows, *rows.shape, self._columns, self._frame, places.shape[1], places
+        )
         return places
 
 
@@ -94,9 +96,12 @@ class Level:
 
 
 class CellCounter:
-    def __init__(self, device: Device, level: Level, origin: np.ndarray, scales: np.ndarray) -> None:
+    def __init__(
+        self, device: Device, level: Level, origin: np.ndarray, scales: np.ndarray, has_weights: bool
+    ) -> None:
+        self._has_weights = has_weights
         self._device, self._shared, self._project = device, level, Projection(device, origin, scales)
-        self._columns, self._limit, self._earlier = len(origin), 2 * level.most, list[Grid]()
+        self._columns, self._limit, self._earlier = len(origin) + has_weights, 2 * level.most, list[Grid]()
         self._start()
 
     def _start(self) -> None:
@@ -110,15 +115,24 @@ class CellCounter:
         while start < len(rows):
             some = rows.part(start, min(start + self._step, len(rows)))
             places, keys = self._project(some), device.empty(len(some), np.int64)
-            device.launch(_hash_cells, len(some), places, *places.shape, self._sides, keys)
+            device.launch(
+                _hash_cells,
+                len(some),
+                places,
+                *places.shape,
+                self._sides,
+                some,
+                self._columns * self._has_weights,
+                keys,
+            )
             cells = self._registry.number(keys, places)
             if len(self._registry) < self._limit:
                 self._registry.count(keys, cells)
-                self._sums.add(cells, some, len(self._registry))
+                self._sums.add(cells, some, len(self._registry), some if self._has_weights else None)
                 start, self._step = start + len(some), 4 * len(some) + self._limit
             else:
-                _, counts, seen = self._registry.contents()
-                self._shared.rise_above(self._level, seen)
+                names, counts, seen = self._registry.contents()
+                self._shared.rise_above(self._level, seen[names != 0])
                 self._earlier = [self.finish()] if counts.any() else self._earlier
                 self._start()
 
@@ -152,7 +166,7 @@ def _names(marks: np.ndarray) -> np.ndarray:
 
 
 def _project(
-    rows: Float64s, count: int, columns: int, frame: Float64s, dimensions: int, places: Float64s
+    rows: Float64s, count: int, width: int, columns: int, frame: Float64s, dimensions: int, places: Float64s
 ) -> None:
     for row in range(first_thread(), count, thread_count()):
         for dimension in range(dimensions):
@@ -160,12 +174,21 @@ def _project(
             for turn in range((columns - dimension + _DIMENSIONS - 1) // _DIMENSIONS):
                 column = dimension + turn * _DIMENSIONS
                 place = fused_multiply_add(
-                    rows[row * columns + column] - frame[2 * column], frame[2 * column + 1], place
+                    rows[row * width + column] - frame[2 * column], frame[2 * column + 1], place
                 )
             places[row * dimensions + dimension] = place
 
 
-def _hash_cells(places: Float64s, count: int, dimensions: int, sides: Float64s, keys: Int64s) -> None:
+def _hash_cells(
+    places: Float64s,
+    count: int,
+    dimensions: int,
+    sides: Float64s,
+    rows: Float64s,
+    weighted_width: int,
+    keys: Int64s,
+) -> None:
+    """A row of weight zero is in no cell."""
     for row in range(first_thread(), count, thread_count()):
         state = 1
         for dimension in range(dimensions):
@@ -177,7 +200,7 @@ def _hash_cells(places: Float64s, count: int, dimensions: int, sides: Float64s, 
                     2 * dimension
                 ]
             state = stir(state, place)
-        keys[row] = as_key(state)
+        keys[row] = 0 if weighted_width and rows[(row + 1) * weighted_width - 1] == 0 else as_key(state)
 
 
 KERNELS = (_project, _hash_cells)

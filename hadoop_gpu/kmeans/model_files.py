@@ -40,10 +40,12 @@ def summary_text(reader: Reader, model: Model, standardized: bool) -> bytes:
         "sizes": model.sizes.tolist(),
         "device": reader.last.device,
         "empty_clusters_moved": model.empty_clusters_moved,
-        "columns": reader.data.columns,
+        "columns": reader.columns,
         "layout": reader.layout._asdict(),
         "scales": reader.scales.tolist() if standardized else None,
     }
+    if reader.has_weights:
+        summary |= {"weight_column": reader.weight_column, "weights": model.weights.tolist()}
     return (json.dumps(summary, indent=2) + "\n").encode()
 
 

@@ -11,7 +11,7 @@ from hadoop_gpu.api.dataset import Dataset
 from hadoop_gpu.devices.base import Array
 from hadoop_gpu.errors import Error, UnfitInput
 from hadoop_gpu.formats.pieces import display_name
-from hadoop_gpu.kmeans import passes
+from hadoop_gpu.kmeans import passes, weights
 from hadoop_gpu.operators.nearest import middle_of
 from hadoop_gpu.operators.summaries import State, from_values
 from hadoop_gpu.plan.bound import BoundJob
@@ -26,21 +26,27 @@ _ORIGIN_ROWS = 15
 
 
 class Reader:
-    def __init__(self, data: Dataset, find_ids: FindIds | None = None) -> None:
-        data._hold_still(find_ids)
+    def __init__(
+        self, data: Dataset, find_ids: FindIds | None = None, weight_column: str | None = None
+    ) -> None:
+        """An array in memory is read as it is, so its weights must be its last column."""
+        data._hold_still(find_ids, weight_column)
         if not data._table:
             raise Error("the input holds no records")
         self.data, self.say = data, data._console.say
-        self.layout = data._table.choice.layout()
-        self._ids = data._table.ids
-        self.scales = np.ones(len(data.columns))
+        features, self.has_weights = data._table.features(), data._table.has_weights
+        self.layout, self.columns = features.layout(), features.labels()
+        self.weight_column = data.columns[-1] if self.has_weights else None
+        self._left_out = [*data._table.ids, *data._table.choice.columns[len(self.columns) :]]
+        self._survey = passes.weighted_survey if self.has_weights else passes.survey
+        self.scales = np.ones(len(self.columns))
         self.passes, self.last = 0, Counts(0, 0, {}, "")
         self.timings: list[tuple[str, float]] = []
 
     def features_of(self, centers: np.ndarray) -> np.ndarray:
-        """Centres that hold the ids too lose them, as the rows do."""
-        numeric = sorted([*self.layout.positions, *self._ids])
-        if self._ids and centers.shape[1:] == (len(numeric),):
+        """Centres that hold the ids and the weights too lose them, as the rows do."""
+        numeric = sorted([*self.layout.positions, *self._left_out])
+        if self._left_out and centers.shape[1:] == (len(numeric),):
             return np.ascontiguousarray(centers[:, np.isin(numeric, self.layout.positions)])
         return centers
 
@@ -51,7 +57,10 @@ class Reader:
         self.timings.append((name, time.perf_counter() - started))
 
     def survey(self, name: str, **wanted: Any) -> State:
-        return from_values(self.collect(name, passes.survey, **wanted))
+        state = from_values(self.collect(name, self._survey, has_weights=self.has_weights, **wanted))
+        if self.has_weights and not state["weighted"][0].any():
+            raise weights.all_zero()
+        return state
 
     def has_room_on_gpu(self) -> bool:
         runner = self.data._runner
@@ -88,10 +97,10 @@ class Reader:
         from hadoop_gpu.runners.sampling import first_rows
 
         rows = first_rows(self.data._runner, self.executor_here().device, _ORIGIN_ROWS)
-        return middle_of(np.array(rows)) if rows else np.zeros(len(self.scales))
+        return middle_of(np.array(rows))[: len(self.scales)] if rows else np.zeros(len(self.scales))
 
     def executor_here(self, is_long: bool = False) -> Executor:
-        job = self._bound(passes.survey, {})
+        job = self._bound(self._survey, {})
         executor = self.data._runner.executor_here(job)
         if is_long and executor.gpu_can_wait:
             executor.open_gpus(job)

@@ -29,6 +29,7 @@ def page(
             model.converged,
             model.empty_clusters_moved,
             Centres(device, model.centers, reader.scales).nearest(rows)[0].to_host(),
+            model.weights if reader.has_weights else None,
         )
         for model in models
     ]
@@ -36,7 +37,7 @@ def page(
     return report.render(
         report.Run(
             inputs=inputs,
-            columns=reader.data.columns,
+            columns=reader.columns,
             records=records,
             skipped=skipped,
             passes=reader.passes,
@@ -46,5 +47,6 @@ def page(
             sample=sample,
             fits=fits,
             timings=reader.timings,
+            weight_column=reader.weight_column,
         )
     )

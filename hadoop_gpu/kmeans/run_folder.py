@@ -18,7 +18,7 @@ from hadoop_gpu.runners.output_folder import SUCCESS, TEMPORARY, UNFINISHED
 from hadoop_gpu.storage.urls import name_of, parent_url
 
 _FORMAT = 1
-_RUN = "_run.json"
+_RUN, _WEIGHT_COLUMN = "_run.json", "--weight-column"
 _CHECKPOINT = re.compile(r"_checkpoint-(\d+)\.npz")
 _READING_SETTINGS = (
     "id_column",
@@ -37,7 +37,8 @@ def describe_run(reader: Reader, plan: FitOptions, labels: bool) -> dict[str, st
     runner, is_plain = reader.data._runner, isinstance(plan.start, np.ndarray)
     facts = {
         "the input": [(file.url, file.size, file.modified) for file in runner.files],
-        "the columns": reader.data.columns,
+        "the columns": reader.columns,
+        _WEIGHT_COLUMN: reader.weight_column,
         "-k": None if is_plain else list(plan.start),
         "--init": is_plain and hashlib.sha256(np.asarray(plan.start, "<f8").tobytes()).hexdigest(),
         "--max-iter": plan.max_iter,
@@ -158,7 +159,8 @@ class RunFolder:
         try:
             saved = json.loads(self._read(_RUN))
             require_format(self._path, saved, _FORMAT)
-            changed = [name for name, digest in saved["run"].items() if run.get(name) != digest]
+            begun = {_WEIGHT_COLUMN: _digest(None)} | saved["run"]
+            changed = [name for name, digest in begun.items() if run.get(name) != digest]
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise Error(f"cannot resume: {self._path}/{_RUN} is damaged ({error})") from None
         if changed:

@@ -20,6 +20,8 @@ _MOST_RESTARTS, _AGREEING, _FINALISTS, _MOST_BREATHS = 10, 5, 3, 12
 _ITERATIONS_PER_RESTART, _ITERATIONS_PER_BREATH = 40, 20
 _WIDE_FROM, _WIDE_TRIALS, _WORTHWHILE_GAIN = 24, 4, 1e-3
 _LEAST_CORE, _CORE_PER_CLUSTER = 8192, 40
+# Beside the heaviest point's weight, so that no product of weights underflows.
+_LIGHTEST = 1e-60
 
 
 class Found(NamedTuple):
@@ -39,7 +41,9 @@ class Search:
         moved /= self._unit
         # An order that is the same wherever the data sits on the number line.
         order = np.argsort((moved * np.sqrt(np.arange(2, len(scales) + 2) + 0.1)).sum(axis=1), kind="stable")
-        self._whole, self._scales = Cloud(device, threads, moved[order], summary.weights[order]), scales
+        self._weight_unit = math.ldexp(1.0, math.frexp(summary.weights.max())[1] - 1)
+        weights = np.maximum(summary.weights[order] / self._weight_unit, _LIGHTEST)
+        self._whole, self._scales = Cloud(device, threads, moved[order], weights), scales
 
     def best(self, k: int, seed: int, least_restarts: int) -> Found:
         random, whole = np.random.default_rng([seed, k]), self._whole
@@ -57,7 +61,7 @@ class Search:
         centres = whole.lloyd(best, min(max(_affordable(whole, k) // 4, 2), 100), 1e-6).centres
         # Numbered by position, so that a cluster keeps its number from one seed to another.
         centres = centres[np.lexsort(centres.T[:8][::-1])] * self._unit * self._scales + self._origin
-        return Found(centres, [each.cost * self._unit * self._unit for each in restarts])
+        return Found(centres, [each.cost * self._weight_unit * self._unit * self._unit for each in restarts])
 
 
 def _agree(restarts: list[Solution]) -> bool:

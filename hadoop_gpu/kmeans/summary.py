@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hadoop_gpu.devices.base import Device
-from hadoop_gpu.kmeans import grid
+from hadoop_gpu.kmeans import grid, sums
 from hadoop_gpu.kmeans.registry import KEY_END
 from hadoop_gpu.kmeans.sample import Sample
 
@@ -31,20 +31,20 @@ def sizes(k: int, columns: int) -> dict[str, int]:
 def summarise(
     device: Device, sample: Sample, cells: grid.Grid, origin: np.ndarray, scales: np.ndarray
 ) -> Summary:
-    share = sample.below / KEY_END
-    if share == 1:
-        return Summary(sample.points, sample.copies.astype(np.float64))
+    points, weights = sample.weighted_points(len(scales))
+    if sample.below == KEY_END:
+        return Summary(points, weights)
     homes = cells.cells_of(
-        grid.Projection(device, origin, scales)(device.adopt(sample.points, np.float64)).to_host()
+        grid.Projection(device, origin, scales)(device.adopt(points, np.float64)).to_host()
     )
-    hits = np.maximum(np.bincount(homes, minlength=len(cells.counts)), 1)
-    implied = np.bincount(homes, sample.copies, len(cells.counts)) / share
+    terms, weight_terms = sums.split_weights(cells.terms, cells.counts, len(scales))
+    hits, totals = np.maximum(np.bincount(homes, minlength=len(terms)), 1), weight_terms[:, 0]
+    implied = np.bincount(homes, weights, len(terms))
     # A cell that the sample missed, or that holds far more than it suggests, adds its mean for the rest.
-    is_short = cells.counts > implied * (1 + 3 / np.sqrt(hits) + 3 / hits)
-    factors = np.divide(cells.counts, implied, out=np.ones(len(implied)), where=~is_short)
+    is_short = totals > implied * (1 + 3 / np.sqrt(hits) + 3 / hits)
+    factors = np.divide(totals, implied, out=np.ones(len(implied)), where=~is_short)
     short = np.flatnonzero(is_short)
-    means = cells.terms[short, 0] / cells.counts[short, None]
     return Summary(
-        np.concatenate([sample.points, means]),
-        np.concatenate([sample.copies / share * factors[homes], (cells.counts - implied)[short]]),
+        np.concatenate([points, terms[short, 0] / totals[short, None]]),
+        np.concatenate([weights * factors[homes], (totals - implied)[short]]),
     )

@@ -1,6 +1,7 @@
 """Exact sums over the data: each column's moments, and each cluster's share of a Lloyd iteration.
 
 On the host, sums are an array of terms, by group, term and column. The first term is the sum, rounded.
+The sums of rows that have weights are weighted, and their last column is the total weight.
 """
 
 import math
@@ -22,6 +23,7 @@ from hadoop_gpu.kernels.language import (
     fused_multiply_add,
     thread_count,
 )
+from hadoop_gpu.kmeans import weights
 from hadoop_gpu.operators.aggregates.base import BadValue
 from hadoop_gpu.operators.aggregates.float_sums import FloatSums
 from hadoop_gpu.operators.nearest import Centres
@@ -37,9 +39,13 @@ class Sums:
         self._device, self._groups, self._type = device, groups, Type(FLOAT.name, width)
         self._sums = FloatSums(device, self._type, groups)
 
-    def add(self, groups: Array, rows: Array, groups_so_far: int = 0) -> None:
+    def add(
+        self, groups: Array, values: Array, groups_so_far: int = 0, weighted_by: Array | None = None
+    ) -> None:
+        """`weighted_by` has rows that end in their weights."""
         try:
-            self._sums.update(groups, groups_so_far or self._groups, Column(self._type, rows))
+            for part in [values] if weighted_by is None else weights.products(values, weighted_by):
+                self._sums.update(groups, groups_so_far or self._groups, Column(self._type, part))
         except BadValue:
             raise too_large() from None
 
@@ -88,15 +94,21 @@ def merge(device: Device, *given: Totals) -> Totals:
     )
 
 
-def exact_means(device: Device, terms: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def split_weights(terms: np.ndarray, sizes: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the terms of the features, and by group and term those of the weight. With none, each row weighs 1."""
+    return terms[:, :, :columns], terms[:, :, columns] if terms.shape[2] > columns else sizes[:, None] * 1.0
+
+
+def exact_means(device: Device, terms: np.ndarray, weight_terms: np.ndarray) -> np.ndarray:
     """Rounds once, where dividing the rounded sums would round twice."""
-    means = terms[:, 0] / sizes[:, None]
+    means = terms[:, 0] / weight_terms[:, :1]
     # Parts of 26 bits multiply without loss.
-    products = np.stack(
-        [-mean * size for mean in _halves(means) for size in _halves(sizes[:, None] * 1.0)], axis=1
+    products = np.concatenate(
+        [-mean[:, None] * part[:, :, None] for mean in _halves(means) for part in _halves(weight_terms)],
+        axis=1,
     )
     rest = add_up(device, len(terms), [np.arange(len(terms))] * 2, [terms, products])
-    return means + rest[:, 0] / sizes[:, None]
+    return means + rest[:, 0] / weight_terms[:, :1]
 
 
 def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -105,12 +117,14 @@ def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return high, values - high
 
 
-def deviations(moments: Totals) -> np.ndarray:
+def deviations(moments: Totals, columns: int) -> np.ndarray:
     """Returns each column's standard deviation, or 1 where it is constant."""
-    count, found = int(moments[1][0]), []
-    for terms in zip(*(each[0].T.tolist() for each in moments[2:]), strict=True):
+    weight_terms, found = split_weights(moments[2], moments[1], columns)[1], []
+    weights.require_enough(weight_terms[:, 0])
+    count = sum(map(Fraction, weight_terms[0].tolist()))
+    for terms in zip(*(each[0].T[:columns].tolist() for each in moments[2:]), strict=True):
         total, high, low = (sum(map(Fraction, own)) for own in terms)
-        if total and high / count < LEAST_SQUARE:
+        if total and min(high, high / count) < LEAST_SQUARE:
             raise too_small("the numbers in one of the columns are")
         found.append(math.sqrt(max((high + low) / count - (total / count) ** 2, 0)) or 1.0)
     return np.array(found)
@@ -119,15 +133,16 @@ def deviations(moments: Totals) -> np.ndarray:
 class Moments:
     """The sum of each column, and of its squares in two parts that lose nothing."""
 
-    def __init__(self, device: Device, columns: int) -> None:
-        self._device, self._count, self._sums = device, 0, [Sums(device, 1, columns) for _ in range(3)]
+    def __init__(self, device: Device, columns: int, has_weights: bool) -> None:
+        self._device, self._count, self._has_weights = device, 0, has_weights
+        self._sums = [Sums(device, 1, columns + has_weights) for _ in range(3)]
 
     def take(self, rows: Array, place: int) -> None:
         device, (count, columns) = self._device, rows.shape
         squares = device.empty(rows.shape, np.float64), device.empty(rows.shape, np.float64)
         device.launch(_square, count * columns, rows, count * columns, *squares)
         for sums, values in zip(self._sums, (rows, *squares), strict=True):
-            sums.add(device.zeros(count, np.int64), values)
+            sums.add(device.zeros(count, np.int64), values, weighted_by=rows if self._has_weights else None)
         self._count += count
 
     def finish(self) -> Totals:
@@ -137,19 +152,19 @@ class Moments:
 class Step:
     """For each cluster of each set, numbered on from one set to the next: its size, error and sum."""
 
-    def __init__(self, device: Device, sets: Sequence[Centres]) -> None:
+    def __init__(self, device: Device, sets: Sequence[Centres], has_weights: bool) -> None:
         self._device, self._sets, count = device, sets, sum(each.count for each in sets)
         self._sizes = device.zeros(count, np.int64)
         self._errors = Sums(device, count, 1)
-        self._sums = Sums(device, count, sets[0].columns)
+        self._sums, self._has_weights = Sums(device, count, sets[0].columns + has_weights), has_weights
 
     def take(self, rows: Array, place: int) -> None:
-        first = 0
+        first, weighted_by = 0, rows if self._has_weights else None
         for centres in self._sets:
             labels, distances = centres.nearest(rows)
             self._device.launch(_count_clusters, len(rows), labels, len(rows), first, self._sizes)
-            self._errors.add(labels, distances)
-            self._sums.add(labels, rows)
+            self._errors.add(labels, distances, weighted_by=weighted_by)
+            self._sums.add(labels, rows, weighted_by=weighted_by)
             first += centres.count
 
     def finish(self) -> Totals:
@@ -165,7 +180,9 @@ def total_of(errors: np.ndarray) -> float:
 
 
 def too_large() -> Error:
-    return UnfitInput("the data holds numbers whose squares overflow; K-means takes them up to about 1e150")
+    return UnfitInput(
+        "the data holds numbers whose squares overflow; K-means takes them up to about 1e150, or less if weighted"
+    )
 
 
 def too_small(what: str) -> Error:

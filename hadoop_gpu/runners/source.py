@@ -21,6 +21,7 @@ class Source:
         # While it is still, the input is not listed again.
         self.is_closed = self.is_still = False
         self.find_ids: survey.FindIds | None = None
+        self.weight_column: str | None = None
         # For an input that was saved to a file of its own.
         self.remove_input: Callable[[], object] = lambda: None
 
@@ -32,7 +33,7 @@ class Source:
     @functools.cached_property
     def table(self) -> survey.Survey | None:
         """For `Rows`."""
-        return survey.first_table(self.runner, self.find_ids)
+        return survey.first_table(self.runner, self.find_ids, self.weight_column)
 
     @property
     def parameters(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.pieces import InputReader, display_name
 from hadoop_gpu.formats.tables import dialect
-from hadoop_gpu.formats.tables.columns import Choice, first_file, is_index
+from hadoop_gpu.formats.tables.columns import Choice, first_file, is_index, with_weights
 from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.in_memory import ArrayRunner
@@ -27,19 +27,29 @@ class Survey(NamedTuple):
     text: dialect.Dialect | None = None
     # The columns of numbers that were left out as ids.
     ids: Sequence[int] = ()
+    # Whether the last of the chosen columns holds the rows' weights.
+    has_weights: bool = False
+
+    def features(self) -> Choice:
+        return self.choice._replace(columns=self.choice.columns[:-1]) if self.has_weights else self.choice
 
 
-def first_table(runner: Runner, find_ids: FindIds | None = None) -> Survey | None:
+def first_table(
+    runner: Runner, find_ids: FindIds | None = None, weight_column: str | None = None
+) -> Survey | None:
     """Looks for the first file that has rows, and tells the user what will be read."""
     for file in runner.files:
         found = _look_at(runner, file)
         if found and found.choice.columns:
             if not found.text:
                 _refuse_settings_of_text(runner, found.choice)
+            if weight_column is not None:
+                choice = with_weights(display_name(file.url), runner.settings, found.choice, weight_column)
+                found = found._replace(choice=choice, has_weights=True)
             if find_ids and not (runner.settings.columns or runner.settings.first_file_columns):
-                ids = find_ids(found.choice)
+                ids = find_ids(found.features())
                 kept = tuple(column for column in found.choice.columns if column not in ids)
-                found = Survey(found.choice._replace(columns=kept), found.text, ids)
+                found = found._replace(choice=found.choice._replace(columns=kept), ids=ids)
             _announce(runner, display_name(file.url), found)
             return found
     return None
@@ -126,6 +136,7 @@ def _announce(runner: Runner, name: str, found: Survey) -> None:
     if titles := found.text and found.text.titles:
         console.say(f"Passing over {titles} title or comment line{'s' * (titles > 1)} in {name}")
     notes = "" if choice.id_column is None else f"; the id is column {choice.label(choice.id_column)}"
+    notes += f"; the weight is column {choice.labels()[-1]}" * found.has_weights
     if not runner.settings.columns:
         unused = sorted(set(range(choice.cells)) - {*choice.columns, choice.id_column})
         if index := [column for column in unused if is_index(choice.names, column)]:
@@ -142,7 +153,8 @@ def _announce(runner: Runner, name: str, found: Survey) -> None:
             f"{name}: left out, as its name says that it holds ids: column "
             f"{_listed(list(map(choice.label, found.ids)))}. To use it as a feature, name it in --columns"
         )
-    console.say(f"Using {len(choice.columns)} of {choice.cells} columns: {_listed(choice.labels())}{notes}")
+    labels = found.features().labels()
+    console.say(f"Using {len(labels)} of {choice.cells} columns: {_listed(labels)}{notes}")
 
 
 def _listed(labels: list[str]) -> str:

@@ -122,6 +122,26 @@ def choose(name: str, settings: Settings, names: Names, cells: int, numeric: Seq
     return Choice(cells, names, tuple(columns), id_column)
 
 
+def with_weights(name: str, settings: Settings, choice: Choice, wanted: str) -> Choice:
+    """Puts the weight column after the features. As with an id, a range of columns may span it."""
+    finder = Finder(name, choice.names, choice.cells)
+    column = finder.one(wanted)
+    if column == choice.id_column:
+        raise Error(f"column {wanted} cannot be both the id column and the weight column")
+    if first_file(settings):
+        if column in choice.columns:
+            raise Error(f"{name}: column {wanted} is one of the model's, so it cannot be the weight column")
+    elif settings.columns and any(
+        not finder.several(item) and finder.one(item) == column for item in split_cells(settings.columns, ",")
+    ):
+        raise Error(f"column {wanted} is the weight column, so it cannot also be in --columns")
+    features = [each for each in choice.columns if each != column]
+    if not features:
+        raise Error(f"{name} has no column of numbers in its first rows, besides the weight column")
+    unseen = tuple(each for each in choice.unseen if each != column)
+    return choice._replace(columns=(*features, column), unseen=unseen)
+
+
 class Finder:
     """A name matches exactly, or else whatever its letter case."""
 

@@ -1,9 +1,10 @@
-"""`blocks.HalfScores`: a warp multiplies 64 points by 64 centres at a time, and the scores stay in its registers.
+"""`warps.HalfScores`: a warp multiplies 64 points by 64 centres at a time, and the scores stay in its registers.
 
 It uses the one shape of `mma` that every GPU since Turing has. Lane `4 * g + t` holds the scores of the rows
 g, g + 8, ... and of the centres 2t, 2t + 1, 2t + 8, ...
 """
 
+import functools
 import math
 from typing import Any
 
@@ -16,20 +17,24 @@ from hadoop_gpu.kernels.compiler.intrinsics import Definition, call, ptx
 from hadoop_gpu.kernels.warps import LIST_WORDS, TILE
 
 _FLOATS, _INTEGERS, _LONG = types.CPointer(types.float32), types.CPointer(types.int32), types.int64
-_SIGNATURE = types.void(
-    _INTEGERS, _LONG, _INTEGERS, _FLOATS, *[_LONG] * 4, types.float32, _FLOATS, _INTEGERS, _LONG
-)
+_SIGNATURE = types.void(_INTEGERS, _LONG, _INTEGERS, _FLOATS, *[_LONG] * 4, _FLOATS, _INTEGERS, _LONG)
 _STEP_WORDS, _PART_WORDS = 512, 128
 # What each lane holds of a tile.
 _ROWS, _CENTRES = 8, 16
-# Any difference between two scores, times this, is at least 1. Two places' codes add up to more than any one's.
-_STEEP, _FIRST_CODE, _CODE_BITS = 2.0**80, 32, 10
+# Near any score but the tiniest, a difference times this is at least 1.
+_STEEP, _TINIEST = 2.0**80, 2.0**-50
+# Two places' codes add up to more than any one's.
+_FIRST_CODE, _CODE_BITS = 32, 10
 _MULTIPLY = "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {$0,$1,$2,$3}, {$4,$5}, {$6}, {$7,$8,$9,$10};"
 _LOAD = "{ .reg .b64 a; cvta.to.global.u64 a, $4; ld.global.nc.v4.b32 {$0,$1,$2,$3}, [a]; }"
-# It has no branch, so that the warp stays together for the next `mma`.
+# These have no branch, so that the warp stays together for the next `mma`.
+_RESERVE = (
+    "{ .reg .pred p; .reg .b32 n; setp.ne.u32 p, $2, 0; mov.b32 n, 0; @p atom.add.u32 n, [$1], $2; "
+    "mov.b32 $0, n; }"
+)
 _APPEND = (
-    "{ .reg .pred p; .reg .b32 n; .reg .b64 a; setp.le.f32 p, $1, $2; mov.b32 n, 0; @p atom.add.u32 n, [$0], 1; "
-    f"min.u32 n, n, {LIST_WORDS - 2}; mad.wide.u32 a, n, 4, $0; @p st.b32 [a+4], $3; }}"
+    f"{{ .reg .pred p; .reg .b32 n; .reg .b64 a; setp.ne.u32 p, $1, 0; min.u32 n, $2, {LIST_WORDS - 2}; "
+    "mad.wide.u32 a, n, 4, $0; @p st.b32 [a+4], $3; }"
 )
 
 
@@ -82,6 +87,12 @@ class _Warp:
     def most(self, a: Any, b: Any) -> Any:
         return call(self.builder, "llvm.nvvm.fmax.f", F32, a, b)
 
+    def size(self, value: Any) -> Any:
+        return call(self.builder, "llvm.nvvm.fabs.f", F32, value)
+
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+        return call(self.builder, "llvm.fma.f32", F32, a, b, c)
+
     def best_two(self, one: tuple[Any, Any], other: tuple[Any, Any]) -> tuple[Any, Any]:
         return self.least(one[0], other[0]), self.least(
             self.least(one[1], other[1]), self.most(one[0], other[0])
@@ -105,43 +116,48 @@ def _offset(place: int) -> int:
 
 class _BestTwo:
     """Comparing is slower than multiplying. So a tile's lowest score is found, and the rest is left to arithmetic:
-    each score within `reach` of it adds its place to a code, which names a centre only if there is just one.
+    each score that is level with it adds its place to a code, which names a centre only if there is just one, and is
+    raised out of the way of the second lowest.
     """
 
-    def __init__(self, warp: _Warp, reach: Any, scores: Any, winners: Any, out: Any) -> None:
-        self._warp, self._reach, self._results = warp, reach, (scores, winners, out)
+    def __init__(self, warp: _Warp, scores: Any, winners: Any, out: Any) -> None:
+        self._warp, self._results = warp, (scores, winners, out)
         self._lowest, self._second = (warp.variables(F32(math.inf), _ROWS) for _ in range(2))
         self._codes = warp.variables(F32(0), _ROWS)
 
     def take(self, row: int, scores: list[Any], tile: Any) -> None:
         warp, builder, lowest = self._warp, self._warp.builder, self._warp.least(*scores)
-        limit = builder.fmul(builder.fadd(lowest, self._reach), F32(_STEEP))
-        code = builder.uitofp(builder.shl(builder.trunc(tile, I32), I32(_CODE_BITS)), F32)
+        # It lies a few floats above the lowest.
+        limit = warp.multiply_add(
+            warp.size(lowest), F32(_STEEP * 2.0**-22), builder.fmul(lowest, F32(_STEEP))
+        )
+        code, others = builder.uitofp(builder.shl(builder.trunc(tile, I32), I32(_CODE_BITS)), F32), []
         for place, score in enumerate(scores):
-            is_close = ptx(
+            is_level = ptx(
                 builder, F32, "fma.rn.sat.f32 $0, $1, $2, $3;", "=f,f,f,f", score, F32(-_STEEP), limit
             )
-            code = call(builder, "llvm.fma.f32", F32, is_close, F32(_FIRST_CODE + place), code)
+            code = warp.multiply_add(is_level, F32(_FIRST_CODE + place), code)
+            others.append(warp.multiply_add(is_level, F32(_STEEP), score))
         before = builder.load(self._lowest[row])
         is_new = builder.fcmp_ordered("<", lowest, before)
         builder.store(builder.select(is_new, code, builder.load(self._codes[row])), self._codes[row])
-        builder.store(
-            warp.least(builder.load(self._second[row]), warp.most(lowest, before)), self._second[row]
-        )
+        second = warp.least(*others, builder.load(self._second[row]), warp.most(lowest, before))
+        builder.store(second, self._second[row])
         builder.store(warp.least(lowest, before), self._lowest[row])
 
     def _own(self, row: int) -> tuple[tuple[Any, Any], Any]:
         warp, builder = self._warp, self._warp.builder
         lowest, code = builder.load(self._lowest[row]), builder.fptoui(builder.load(self._codes[row]), I32)
         place = builder.sub(builder.and_(code, I32((1 << _CODE_BITS) - 1)), I32(_FIRST_CODE))
-        is_alone = builder.icmp_unsigned("<", place, I32(_CENTRES))
-        rival = builder.select(is_alone, builder.fadd(lowest, self._reach), lowest)
+        is_alone = builder.and_(
+            builder.icmp_unsigned("<", place, I32(_CENTRES)),
+            builder.fcmp_ordered(">=", warp.size(lowest), F32(_TINIEST)),
+        )
+        second = builder.select(is_alone, builder.load(self._second[row]), lowest)
         offset = builder.or_(builder.shl(builder.and_(place, I32(14)), I32(2)), builder.and_(place, I32(1)))
         first = builder.mul(builder.lshr(code, I32(_CODE_BITS)), I32(TILE))
         winner = builder.add(builder.add(first, builder.trunc(warp.first_centre, I32)), offset)
-        return (lowest, warp.least(builder.load(self._second[row]), rival)), builder.select(
-            is_alone, winner, I32(-1)
-        )
+        return (lowest, second), builder.select(is_alone, winner, I32(-1))
 
     def finish(self) -> None:
         warp, builder, (scores, winners, out), found = self._warp, self._warp.builder, self._results, []
@@ -179,17 +195,14 @@ class _Listing:
                 "!=", ptx(builder, I32, any_close, "=r,f,f", lowest, self._limits[row]), I32(0)
             )
         ):
-            for place, score in enumerate(scores):
-                ptx(
-                    builder,
-                    ir.VoidType(),
-                    _APPEND,
-                    "l,f,f,r",
-                    own,
-                    score,
-                    self._limits[row],
-                    builder.add(first, I32(_offset(place))),
-                )
+            are_close = [
+                builder.zext(builder.fcmp_ordered("<=", each, self._limits[row]), I32) for each in scores
+            ]
+            at = ptx(builder, I32, _RESERVE, "=r,l,r", own, functools.reduce(builder.add, are_close))
+            for place, is_close in enumerate(are_close):
+                centre = builder.add(first, I32(_offset(place)))
+                ptx(builder, ir.VoidType(), _APPEND, "l,r,r,r", own, is_close, at, centre)
+                at = builder.add(at, is_close)
 
     def finish(self) -> None:
         pass
@@ -197,9 +210,9 @@ class _Listing:
 
 def half_scores(has_one_step: bool, lists: bool) -> Definition:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        points, group, weights, biases, steps, first, tiles, stride, reach, *results = arguments
+        points, group, weights, biases, steps, first, tiles, stride, *results = arguments
         warp, steps = _Warp(builder), I64(1) if has_one_step else steps
-        taker = _Listing(warp, *results) if lists else _BestTwo(warp, reach, *results)
+        taker = _Listing(warp, *results) if lists else _BestTwo(warp, *results)
         scores, ahead = [warp.variables(F32(0), _CENTRES) for _ in range(_ROWS)], warp.variables(I32(0), 32)
 
         def fetch(tile: Any, step: Any, with_points: bool) -> None:
@@ -237,9 +250,7 @@ def half_scores(has_one_step: bool, lists: bool) -> Definition:
         taker.finish()
         return context.get_dummy_value()
 
-    return (
-        lambda _, points, group, weights, biases, steps, first, tiles, stride, reach, floats, integers, out: (
-            _SIGNATURE,
-            generate,
-        )
+    return lambda _, points, group, weights, biases, steps, first, tiles, stride, floats, integers, out: (
+        _SIGNATURE,
+        generate,
     )

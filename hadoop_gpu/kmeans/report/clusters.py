@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hadoop_gpu.kmeans.report.markup import aligned, card, count, name, percent, table
+from hadoop_gpu.kmeans.report.markup import aligned, card, count, name, number, percent, table
 from hadoop_gpu.kmeans.report.plotting import Axis, Plot
 from hadoop_gpu.kmeans.report.projection import Projection, spaced
 from hadoop_gpu.kmeans.report.results import Fit, Run
@@ -50,15 +50,17 @@ def scatter(projection: Projection, fit: Fit, order: np.ndarray) -> str:
 
 
 def sizes(fit: Fit, order: np.ndarray) -> str:
-    k, falling = len(order), fit.sizes[order]
-    records = Axis("Records", falling, from_zero=True, whole=True)
+    k, falling = len(order), fit.amounts[order]
+    is_counted = fit.weights is None
+    records = Axis("Records" if is_counted else "Weight", falling, from_zero=True, whole=is_counted)
     if k <= _MOST_NAMED:
         room = max(5 - k, 0) / 2  # Or one or two bars would fill the card.
         across = Axis("Cluster", [-0.3 - room, k - 0.7 + room])
         across.ticks = [(rank, str(cluster)) for rank, cluster in enumerate(order)]
         plot = Plot(across, records)
         for rank, (cluster, size) in enumerate(zip(order.tolist(), falling.tolist(), strict=True)):
-            plot.bar(f"c{rank % len(COLOURS)}", rank, size, f"Cluster {cluster}: {count(size, 'record')}")
+            text = count(size, "record") if is_counted else f"weight {number(size, 5)}"
+            plot.bar(f"c{rank % len(COLOURS)}", rank, size, f"Cluster {cluster}: {text}")
     else:
         ranks = spaced(k, 300)
         xs, ys = np.append(ranks, k).repeat(2), np.concatenate([[0], falling[ranks].repeat(2), [0]])
@@ -66,12 +68,18 @@ def sizes(fit: Fit, order: np.ndarray) -> str:
         plot.line("area", xs, ys)
         plot.line("line", xs[1:-1], ys[1:-1])
     note = f"{'The' if k == 1 else 'Each'} cluster has {count(int(falling[0]), 'record')}."
-    if falling[0] != falling[-1]:
+    if not is_counted:
+        most, middle, least = (
+            number(float(each), 5) for each in (falling[0], np.median(falling), falling[-1])
+        )
+        note = f"Total weights from {most} down to {least}, with a median of {middle}."
+    elif falling[0] != falling[-1]:
         median = (int(falling[k // 2]) + int(falling[(k - 1) // 2])) / 2
         note = f"From {falling[0]:,} records down to {falling[-1]:,}, with a median of {median:,.0f}."
     if empty := int((falling == 0).sum()):
         note += f" {count(empty, 'cluster is', 'clusters are')} empty."
-    return card("sizes", "Cluster sizes", note, plot.html("The number of records in each cluster"))
+    shown = "The number of records in each cluster" if is_counted else "The total weight of each cluster"
+    return card("sizes", "Cluster sizes", note, plot.html(shown))
 
 
 def centres(run: Run, fit: Fit, order: np.ndarray) -> str:
@@ -88,15 +96,16 @@ def centres(run: Run, fit: Fit, order: np.ndarray) -> str:
     spreads = np.where(deviations > 0, deviations, np.ptp(values / units, axis=0) / 2) * units
     texts = [aligned(column, spread) for column, spread in zip(values.T.tolist(), spreads, strict=True)]
 
-    rows, total = [], max(int(fit.sizes.sum()), 1)
+    rows, total = [], fit.amounts.sum() or 1
     for rank, cluster in enumerate(shown.tolist()):
-        size = int(fit.sizes[cluster])
+        size, amount = int(fit.sizes[cluster]), float(fit.amounts[cluster])
+        weight = "" if fit.weights is None else f"<td>{number(amount, 5)}</td>"
         cells = (
             f'<td class="t{tint}">{text[rank]}</td>' for tint, text in zip(tints[rank], texts, strict=True)
         )
         rows.append(
             f'<th scope="row"><i class="c{rank % len(COLOURS)}"></i>{cluster}</th>'
-            f'<td>{size:,}</td><td class="share">{percent(size / total)}</td>{"".join(cells)}'
+            f'<td>{size:,}</td>{weight}<td class="share">{percent(amount / total)}</td>{"".join(cells)}'
         )
     note = "In the input's units, largest cluster first."
     if len(shown) < len(order):
@@ -109,5 +118,5 @@ def centres(run: Run, fit: Fit, order: np.ndarray) -> str:
         ' Tinted values lie <span class="t4">above</span> or <span class="t0">below</span> the sample\'s mean'
         " by over half a standard deviation."
     )
-    heads = ["Cluster", "Records", "Share", *map(name, names)]
+    heads = ["Cluster", "Records", *["Weight"] * (fit.weights is not None), "Share", *map(name, names)]
     return card("centres", "Centres", note, table("Centres", heads, rows))

@@ -41,6 +41,8 @@ def _header(run: Run) -> str:
         note += f" <strong>{count(run.skipped, 'bad record was', 'bad records were')} skipped.</strong>"
     if run.scales is not None:
         note += " Columns are standardised: distances and inertia are in standard deviations."
+    if run.weight_column is not None:
+        note += f" Records are weighted by column <code>{name(run.weight_column)}</code>, and sampled by their weights."
     figures = {"Records": f"{run.records:,}", "Columns": f"{len(run.columns):,}"}
     if len(run.fits) == 1:
         figures |= _figures(run.fits[0])
@@ -79,7 +81,7 @@ def _fits(run: Run) -> str:
 
 
 def _cards(run: Run, fit: Fit, projection: Projection) -> str:
-    order = np.argsort(-fit.sizes.astype(np.int64), kind="stable")
+    order = np.argsort(-fit.amounts, kind="stable")
     return (
         f"{clusters.scatter(projection, fit, order)}"
         f'<div class="pair">{clusters.sizes(fit, order)}{inertia.convergence(fit)}</div>'

@@ -14,6 +14,12 @@ class Fit(NamedTuple):
     converged: bool
     empty_clusters_moved: int
     sample_labels: np.ndarray  # The cluster of each row of `Run.sample`.
+    weights: np.ndarray | None = None  # Each cluster's total, if the rows have weights.
+
+    @property
+    def amounts(self) -> np.ndarray:
+        """What makes a cluster large."""
+        return self.sizes.astype(np.int64) if self.weights is None else self.weights
 
 
 class Run(NamedTuple):
@@ -28,3 +34,4 @@ class Run(NamedTuple):
     sample: np.ndarray  # Rows in the user's units.
     fits: list[Fit]  # One for each k, ascending.
     timings: list[tuple[str, float]]  # Each step's name and seconds, in order.
+    weight_column: str | None = None

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Array
+from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.kernels.language import (
     Float32s,
     Float64s,
+    Int32s,
     Int64s,
     atomic_unsigned_max,
     first_thread,
@@ -36,14 +37,23 @@ class Packed(NamedTuple):
 
 def pack(rows: Array, frame: Array, sign: int) -> Packed:
     device, groups, steps = rows.device, -(-len(rows) // TILE), -(-rows.shape[1] // _STEP)
-    packed = Packed(
-        device.empty((groups, steps, 4, WARP, 2), np.int64),
-        device.empty(groups * TILE, np.float32),
-        device.empty(groups * TILE, np.float32),
-        device.zeros(2, np.float64),
-    )
+    packed = _with_room(device, groups, steps, device.zeros(2, np.float64))
     device.launch(_pack, groups * 4 * WARP, rows, *rows.shape, groups, steps, frame, sign, *packed)
     return packed
+
+
+def gather(packed: Packed, chosen: Array, count: Array | None = None) -> Packed:
+    """Some of the rows, with the whole's largest sizes. If `count` is given, it says how many of them to take."""
+    device, groups, steps = chosen.device, -(-len(chosen) // TILE), packed.words.shape[1]
+    some = _with_room(device, groups, steps, packed.largest)
+    counted = len(chosen), count or 0, int(count is not None)
+    device.launch(_gather, groups * 4 * WARP, *packed[:3], steps, chosen, *counted, *some[:3])
+    return some
+
+
+def _with_room(device: Device, groups: int, steps: int, largest: Array) -> Packed:
+    squares, losses = (device.empty(groups * TILE, np.float32) for _ in range(2))
+    return Packed(device.empty((groups, steps, 4, WARP, 2), np.int64), squares, losses, largest)
 
 
 def _narrow_pair(
@@ -99,4 +109,36 @@ def _pack(
                 atomic_unsigned_max(largest, 1, float_to_bits(loss))
 
 
-KERNELS = (_pack,)
+def _first_word(row: int, steps: int) -> int:
+    """Of the row's 32-bit words, the first that this thread's lane takes."""
+    return (
+        (row >> 6) * steps * 512
+        + (row >> 4 & 3) * 128
+        + (row & 7) * 16
+        + (first_thread() & 3) * 4
+        + (row >> 3 & 1)
+    )
+
+
+def _gather(
+    words: Int32s, squares: Float32s, losses: Float32s, steps: int, chosen: Int32s, most: int, counts: Int64s,
+    has_count: int, some_words: Int64s, some_squares: Float32s, some_losses: Float32s,
+) -> None:  # fmt: skip
+    count = counts[0] if has_count else most
+    for item in range(first_thread(), (count + TILE - 1) // TILE * 4 * WARP, thread_count()):
+        upper = (item >> 5 << 4) + (item >> 2 & 7)
+        top = _first_word(chosen[min(upper, count - 1)], steps)
+        bottom = _first_word(chosen[min(upper + 8, count - 1)], steps)
+        for step in range(steps):
+            at, out = step * 512, (((item >> 7) * steps + step) * 4 * WARP + (item & 127)) * 2
+            one = words[top + at] & 0xFFFFFFFF | shift_left(words[bottom + at], 32)
+            other = words[top + at + 2] & 0xFFFFFFFF | shift_left(words[bottom + at + 2], 32)
+            some_words[out], some_words[out + 1] = one, other
+        if item & 3 < 2:
+            place = upper + 8 * (item & 3)
+            row = chosen[min(place, count - 1)]
+            some_squares[place] = squares[row] if place < count else NEVER_WINS
+            some_losses[place] = losses[row]
+
+
+KERNELS = (_pack, _gather)
