@@ -11,7 +11,7 @@ import pytest
 from support import open_device
 
 from hadoop_gpu import Error
-from hadoop_gpu.formats.pieces import InputReader
+from hadoop_gpu.formats.pieces import InputReader, made_here
 from hadoop_gpu.formats.records import find_records
 from hadoop_gpu.settings import Settings
 from hadoop_gpu.storage import Split
@@ -23,7 +23,7 @@ def reader(delimiter, size):
 
 def records_of(device, pieces):
     found = []
-    for piece in pieces:
+    for piece in made_here(pieces):
         text = device.empty(piece.size, np.uint8)
         device.fill(text, piece.read, 0)
         data, starts, ends = (array.to_host() for array in find_records(text, piece.source))

@@ -1,24 +1,30 @@
 """Cuts files and streams into pieces of whole records, each of which becomes a batch on the device."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import copy
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from hadoop_gpu import storage
 from hadoop_gpu.columns.batch import Batch
-from hadoop_gpu.devices.base import Device, ReaderFrom
+from hadoop_gpu.devices.base import Device
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.boundaries import BOM, MAX_RECORD_BYTES, Boundaries, record_too_long, whole_records
+from hadoop_gpu.formats.heads import read_head
+from hadoop_gpu.formats.open_files import OpenFile, display_name
+from hadoop_gpu.formats.stream_cuts import StreamCutter
 from hadoop_gpu.formats.tables import dialect, quoting
 from hadoop_gpu.formats.tables.binary import BinaryTable, StoredRows
 from hadoop_gpu.formats.tables.columns import Choice
-from hadoop_gpu.formats.tables.dialect import HEAD_BYTES, TAIL_BYTES, Dialect
+from hadoop_gpu.formats.tables.dialect import TAIL_BYTES, Dialect
 from hadoop_gpu.kernels.datatypes import folded
 from hadoop_gpu.settings import OWN_BYTES, Settings
-from hadoop_gpu.storage.compression import codec_in
-from hadoop_gpu.storage.streams import TOP_BYTES, read_fully, reader_of
+from hadoop_gpu.storage.compression import working_bytes
 from hadoop_gpu.storage.streams import Read as Read
+from hadoop_gpu.storage.streams import read_fully
 
 if TYPE_CHECKING:
     from hadoop_gpu.formats.tables.arrow_files import ArrowFile
@@ -26,8 +32,6 @@ if TYPE_CHECKING:
 
 # A stream's piece sits in host memory, and streams are slow enough that larger ones gain nothing.
 _MAX_STREAM_PIECE = 16 << 20
-# Room for titles, a header and some rows, unless the lines are very long.
-_HEAD_LINES, _LONG_HEAD_BYTES = 8, 16 << 20
 
 
 class Source(NamedTuple):
@@ -73,88 +77,23 @@ class Piece(NamedTuple):
     holds_bytes: bool = True
     decoded: Decoded | None = None
     # If this is set, the piece only stands for those that it gives, which take long enough to be made side by side.
+    # Its size is then the memory that making them takes, or 0 if that is little.
     pending: "Iterator[Piece] | None" = None
     held: HeldRows | None = None
 
 
-def display_name(url: str) -> str:
-    return storage.local_path(url) or url
-
-
 def in_memory(source: Source, offset: int | None, data: Any) -> Piece:
-    whole = memoryview(data)
+    whole = np.frombuffer(data, np.uint8)
 
     def read(at: int, view: memoryview) -> None:
-        view[:] = whole[at : at + len(view)]
+        np.copyto(np.frombuffer(view, np.uint8), whole[at : at + len(view)])
 
     return Piece(source, offset, len(whole), read)
 
 
-def read_head(name: str, read: Read, settings: Settings) -> tuple[bytes, int]:
-    """Reads until there are rows to detect a dialect from. Returns the bytes, and how many are whole records."""
-    data, wanted = b"", HEAD_BYTES
-    while True:
-        while len(data) < wanted:
-            if not (more := read(wanted - len(data))):
-                return data, len(data)
-            data += more
-        whole = whole_records(data, settings.record_delimiter)
-        if shows_rows(data, settings.record_delimiter) or signatures.form_of(data) != signatures.TEXT:
-            return data, whole
-        if wanted > MAX_RECORD_BYTES:
-            if whole:
-                return data, whole
-            raise record_too_long(name, 0)
-        wanted = min(wanted * 4, MAX_RECORD_BYTES + 2)
-
-
-def shows_rows(data: bytes, delimiter: bytes) -> bool:
-    """Whether the top of a longer file has enough whole records to detect a dialect from."""
-    whole = whole_records(data, delimiter)
-    filled = data[:whole].strip(b' \t\r\n,;|"')
-    ends = filled.count(delimiter) if delimiter else filled.count(b"\n") or filled.count(b"\r")
-    if len(data) >= _LONG_HEAD_BYTES:
-        return ends > 0
-    return ends >= _HEAD_LINES and 2 * whole > len(data)
-
-
-class OpenFile:
-    """Stays open for as long as a piece of it may still be read."""
-
-    def __init__(self, file: storage.RandomAccessFile) -> None:
-        self.file = file
-        self.top = self.fetch(0, TOP_BYTES)
-
-    def __del__(self) -> None:
-        self.file.close()
-
-    def fetch(self, start: int, stop: int) -> bytes:
-        data = bytearray(max(min(stop, self.file.size) - start, 0))
-        if data:
-            self.file.read_into(start, memoryview(data))
-        return bytes(data)
-
-    def reader_from(self, start: int) -> ReaderFrom:
-        return ReaderFrom(lambda at, view: self.file.read_into(at, view), start, self.file.descriptor)
-
-    def stream(self) -> Read:
-        def chunks() -> Iterator[bytes]:
-            yield self.top
-            # Large reads suit a remote file, but many callers want only its head.
-            position, size = len(self.top), HEAD_BYTES
-            while data := self.fetch(position, position + size):
-                yield data
-                position, size = position + len(data), min(4 * size, 4 << 20)
-
-        return reader_of(chunks())
-
-    def content(self) -> storage.Content:
-        url = self.file.url
-        return storage.decompress(display_name(url), self.stream(), storage.codec_of(url))
-
-    @property
-    def is_compressed(self) -> bool:
-        return bool(codec_in(self.top, storage.codec_of(self.file.url)))
+def made_here(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Puts each pending piece's own pieces in its place."""
+    return (own for each in pieces for own in each.pending or [each])
 
 
 class InputReader:
@@ -171,8 +110,9 @@ class InputReader:
         """`rows` says whether it reads a table, and `table` describes one of typed columns."""
         self.table = table
         self.settings, self.configuration, self.rows, self.size = settings, configuration, rows, size
-        self.stream_size = min(size, _MAX_STREAM_PIECE)
-        self._first_named: tuple[str, list[str]] | None = None
+        self._cutter, self._has_source = StreamCutter(min(size, _MAX_STREAM_PIECE)), False
+        # The first file whose columns have names, and those. The reader's copies share it.
+        self._first: dict[str, tuple[str, list[str]]] = {}
 
     def encoding_of(self, name: str, top: bytes) -> str:
         """What a file with these first bytes is converted from, if it is. A format that has no lines is refused."""
@@ -201,6 +141,7 @@ class InputReader:
             found = dialect.detect(name, head, self.settings._replace(encoding=page))
         if found:
             self.follow(name, found.choice)
+        self._has_source = True
         return Source(name, found, self.settings.record_delimiter, encoding=encoding)
 
     def source_and_start(self, name: str, head: bytes, encoding: str) -> tuple[Source, int]:
@@ -231,10 +172,29 @@ class InputReader:
         return self.source(name, data[:whole], encoding).dialect
 
     def whole(self, opened: OpenFile) -> Iterator[Piece]:
+        yield from self._begin_whole(opened)[1]
+
+    def _begin_whole(self, opened: OpenFile) -> tuple[Source, Iterator[Piece]]:
         url = opened.file.url
-        yield from self.stream(display_name(url), opened.stream(), storage.codec_of(url))
-        if not opened.is_compressed:  # A codec would notice that it was cut off.
-            self._require_size(url, opened.file.size)
+        source, pieces = self._begin_stream(display_name(url), opened.stream(), storage.codec_of(url))
+
+        def checked() -> Iterator[Piece]:
+            yield from pieces
+            if not opened.is_compressed:  # A codec would notice that it was cut off.
+                self._require_size(url, opened.file.size)
+
+        return source, checked()
+
+    def _whole_later(self, opened: OpenFile) -> Piece:
+        """Leaves a file to another thread, but for the head of one whose columns later files must follow."""
+        is_settled = self._has_source and (self.settings.first_file_columns or self.table is not None)
+        if self.rows and not is_settled:
+            source, pieces = self._begin_whole(opened)
+        else:
+            source, pieces = Source(display_name(opened.file.url)), copy.copy(self).whole(opened)
+        # A table's pieces wait for the next, which shows whether they hold its last row.
+        weight = (2 + self.rows) * self._cutter.size + working_bytes(opened.top)
+        return in_memory(source, None, b"")._replace(size=weight, pending=pieces)
 
     def binary_table(self, url: str) -> BinaryTable | None:
         return self._binary_table(self.open(url))
@@ -261,7 +221,7 @@ class InputReader:
             yield from self.parts(name, table, split)
             return
         if opened.is_compressed or not self.can_split(encoding := self.encoding_of(name, opened.top)):
-            yield from () if split.start else self.whole(opened)  # Its first split takes all of it.
+            yield from () if split.start else [self._whole_later(opened)]  # Its first split takes all of it.
             return
         head, whole = read_head(name, opened.stream(), self.settings) if self.rows else (opened.top, len(BOM))
         source, first = self.source_and_start(name, head[:whole], encoding)
@@ -300,40 +260,36 @@ class InputReader:
 
     def stream(self, name: str, read: Read, named: str | None = None) -> Iterator[Piece]:
         """The pieces of a whole file that can only be read in order."""
+        yield from self._begin_stream(name, read, named)[1]
+
+    def _begin_stream(self, name: str, read: Read, named: str | None) -> tuple[Source, Iterator[Piece]]:
         encoding, read = self.text(name, read, named)
         head, whole = read_head(name, read, self.settings)
         source = self.source(name, head[:whole], encoding)
         start = data_start(source, head)
         pieces = self.rest(source, decoding.bytes_in_file(encoding, head[:start]), head[start:], read)
-        yield from self._noting_last_row(pieces) if source.dialect else pieces
+        return source, self._noting_last_row(pieces) if source.dialect else pieces
 
     def rest(self, source: Source, offset: int | None, first: bytes, read: Read) -> Iterator[Piece]:
         """The pieces of a stream, from bytes already read that start at a record."""
-        data, wanted, ended = bytearray(first), self.stream_size, False
-        while data or not ended:
-            while not ended and len(data) < wanted:
-                more = read(min(wanted - len(data), 1 << 20))
-                data += more
-                ended = not more
-            if ended and len(data) <= wanted:
-                cut = len(data)
-            else:
-                cut = whole_records(data if len(data) == wanted else data[:wanted], source.record_delimiter)
-                if source.dialect and source.dialect.joins_lines and not source.keyed:
-                    cutting = source.dialect.cutting(source.record_delimiter)
-                    # Past the limit, the device finds the quote that is never closed.
-                    cut = cutting.whole_records(data, cut, not self.can_split("")) or cut * (
-                        wanted > MAX_RECORD_BYTES
-                    )
-            if cut:
-                yield in_memory(source, offset, memoryview(data)[:cut])
-                if offset is not None:
-                    offset += decoding.bytes_in_file(source.encoding, memoryview(data)[:cut])
-                data, wanted = data[cut:], self.stream_size
-            elif wanted > MAX_RECORD_BYTES:
-                raise record_too_long(source.name, offset)
-            else:
-                wanted = min(wanted * 2, MAX_RECORD_BYTES + 4096)
+
+        def whole(data: Any) -> int:
+            cut = whole_records(data, source.record_delimiter)
+            if not (source.dialect and source.dialect.joins_lines) or source.keyed:
+                return cut
+            cutting = source.dialect.cutting(source.record_delimiter)
+            # Past the limit, the device finds the quote that is never closed.
+            return cutting.whole_records(data, cut, not self.can_split("")) or cut * (
+                len(data) > MAX_RECORD_BYTES
+            )
+
+        def too_long() -> Error:
+            return record_too_long(source.name, offset)
+
+        for text in self._cutter.cut(first, read, whole, too_long):
+            yield in_memory(source, offset, text)
+            if offset is not None:
+                offset += decoding.bytes_in_file(source.encoding, text.data)
 
     def _noting_last_row(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         size, tail, following = 0, b"", next(pieces, None)
@@ -358,7 +314,7 @@ class InputReader:
             self.settings = self.settings._replace(first_file_columns=choice.for_other_files())
         if choice.names and choice.columns:
             # Below a first file with no names, columns go by position, which these must then agree on.
-            other, labels = self._first_named = self._first_named or (name, choice.labels())
+            other, labels = self._first.setdefault("named", (name, choice.labels()))
             if list(map(folded, labels)) != list(map(folded, choice.labels())):
                 raise Error(
                     f"{name} has the columns {', '.join(choice.labels()[:30])} where {other} has "

@@ -22,7 +22,7 @@ class Limiter(Sink):
 
     def __init__(self, store: RunStore, limit: int) -> None:
         super().__init__(store)
-        self._limit, self._last = limit, b""
+        self._limit, self._last, self._last_place = limit, b"", 0
         self._is_bounded = False
 
     def add(self, batch: Batch) -> None:
@@ -36,7 +36,9 @@ class Limiter(Sink):
     def _keep(self, batch: Batch) -> None:
         device, count = batch.device, len(batch)
         if self._is_bounded:
-            last, flags = device.from_host(np.frombuffer(self._last, np.uint8)), device.empty(count, np.uint8)
+            # A row that ties with the last comes after it, unless it is from an earlier file.
+            bound = self._last + b"\0" * (self.place < self._last_place)
+            last, flags = device.from_host(np.frombuffer(bound, np.uint8)), device.empty(count, np.uint8)
             device.launch(_mark_earlier, count, batch[KEY].cells, count, last.address, len(last), flags)
             batch = batch.take(selecting.rows_where(flags))
         if len(batch) and self._limit:
@@ -44,6 +46,7 @@ class Limiter(Sink):
             self._store.add(self.place, run := batch.take(order.part(0, min(self._limit, len(order)))))
             if len(run) == self._limit:
                 self._last, self._is_bounded = bytes(run[KEY].item(len(run) - 1)), True
+                self._last_place = self.place
 
 
 def first_rows(batches: Iterable[Batch], limit: int) -> Iterator[Batch]:
@@ -63,7 +66,6 @@ def best_rows(layout: Layout, batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def _mark_earlier(views: Int64s, count: int, last: int, length: int, flags: Bytes) -> None:
-    """A worker takes the input in order, so a row that ties with the last comes after it."""
     for row in range(first_thread(), count, thread_count()):
         flags[row] = compare(views[2 * row], views[2 * row + 1], last, length, 0) < 0
 

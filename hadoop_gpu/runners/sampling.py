@@ -12,7 +12,7 @@ from hadoop_gpu.columns.batch import RECORD
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.formats.bad_records import BadRecord
-from hadoop_gpu.formats.pieces import InputReader, Piece, display_name
+from hadoop_gpu.formats.pieces import InputReader, Piece, display_name, made_here
 from hadoop_gpu.formats.readers import rows_of
 from hadoop_gpu.formats.typed.description import TableSpec
 from hadoop_gpu.plan.bound import BoundJob
@@ -61,7 +61,7 @@ def first_values(runner: Runner, table: TableSpec, count: int) -> dict[str, list
     has_warned = False
     found: dict[str, list[Any]] = {column.name: [] for column in table.columns}
     with contextlib.closing(_from_the_top(runner, reader)) as pieces, contextlib.suppress(BadRecord):
-        for piece in islice(_decoded(pieces), _MOST_TOP_PIECES):
+        for piece in islice(pieces, _MOST_TOP_PIECES):
             device.fill(data := device.empty(piece.size, np.uint8), piece.read, 0)
             rows = reader_of(piece, data, table) if piece.size else None
             for parsed, _ in rows.batches(1 << 30, True) if rows else ():
@@ -85,14 +85,10 @@ def _warn_of_bad_record(runner: Runner, piece: Piece, table: TableSpec) -> None:
         runner.console.warn(str(bad.worded(0)))
 
 
-def _decoded(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    return (own for each in pieces for own in each.pending or [each])
-
-
 def _from_the_top(runner: Runner, reader: InputReader) -> Generator[Piece, None, None]:
     for file in runner.files:
         try:
-            yield from runner.pieces(reader, storage.Split(file.url, 0, file.size))
+            yield from made_here(runner.pieces(reader, storage.Split(file.url, 0, file.size)))
         except storage.Unreachable:
             with runner.reading(file.url) as read:
                 yield from reader.stream(display_name(file.url), read)
@@ -107,7 +103,7 @@ def _sample(runner: Runner, reader: InputReader) -> Iterator[Piece]:
             if not starts or runner.can_be_split(reader, file.url):
                 for at in starts:
                     split = storage.Split(file.url, at, min(step, file.size - at))
-                    yield from islice(_decoded(runner.pieces(reader, split)), 1)
+                    yield from islice(made_here(runner.pieces(reader, split)), 1)
                 continue
         except storage.Unreachable:
             pass

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from hadoop_gpu.errors import Error
 from hadoop_gpu.storage import sequence_files
 from hadoop_gpu.storage.base import Unreachable
-from hadoop_gpu.storage.decompressors import DECOMPRESSORS, SNAPPY_FRAME_MARK
-from hadoop_gpu.storage.streams import TOP_BYTES, Read, peek, reader_of
+from hadoop_gpu.storage.decompressors import DECOMPRESSORS, SNAPPY_FRAME_MARK, snappy_text_bytes
+from hadoop_gpu.storage.streams import TOP_BYTES, Feed, Read, peek, reader_of
 
 _SUFFIXES = {
     ".gz": "gzip",
@@ -37,7 +37,7 @@ _MARKS = {
 _BZIP2_MARKS = (b"1AY&SY", b"\x17\x72\x45\x38\x50\x90")
 # Hive's separators, the other ASCII ones, and what terminals are sent count as text. Top.java has the same set.
 _NOT_IN_TEXT = bytes([0, 4, 5, 6, *range(0x0E, 0x1A)])
-_MOST_LAYERS = 8
+_MOST_LAYERS, _BUFFER_BYTES = 8, 4 << 20
 # It is read as a codec is, in order and into lines.
 SEQUENCE_FILE = "a SequenceFile"
 # Hadoop's decompressor holds 256 KiB, and a chunk may grow by a sixth.
@@ -82,6 +82,21 @@ def codec_in(top: bytes, named: str | None = None) -> str | None:
             return framed
     # Anything else under a codec's name is that codec's to read, or to report as damaged.
     return None if not named or _is_plainly_text(top) else named
+
+
+def working_bytes(top: bytes) -> int:
+    """About how much memory it takes to inflate a file with these first bytes: its window, and some buffers."""
+    window, codec = 0, codec_in(top)
+    if top.startswith(b"\x28\xb5\x2f\xfd") and len(top) > 12:
+        if top[4] & 0x20:  # The window is all of the text, whose length follows any dictionary's number.
+            window = int.from_bytes(top[5 + (1 << (top[4] & 3) >> 1) :][: 1 << (top[4] >> 6)], "little")
+        else:
+            window = 8 + (top[5] & 7) << 7 + (top[5] >> 3)
+    elif codec == "xz" and top.startswith(b"]"):
+        window = int.from_bytes(top[1:5], "little")
+    elif codec == "xz" and (found := re.search(rb"(?s)\x21\x01([\0-\x28])", top[12:48])):  # The LZMA2 filter.
+        window = (2 | found[1][0] & 1) << found[1][0] // 2 + 11
+    return window + _BUFFER_BYTES
 
 
 def decompress(name: str, read: Read, named: str | None = None) -> Content:
@@ -150,12 +165,7 @@ def _hadoop_framing(top: bytes) -> str | None:
     """Hadoop's snappy and LZ4 have no mark. They start with two lengths, and snappy then repeats the first."""
     if not re.match(rb"(?s)(?:(?!\0{4})\0[\0-\x04]..){2}[^\0]", top):
         return None
-    repeated = 0
-    for place, byte in enumerate(top[8:11]):
-        repeated |= (byte & 0x7F) << 7 * place
-        if byte < 0x80:
-            break
-    return "snappy" if repeated == int.from_bytes(top[:4]) else "lz4"
+    return "snappy" if snappy_text_bytes(top[8:11]) == int.from_bytes(top[:4]) else "lz4"
 
 
 def _is_plainly_text(top: bytes) -> bool:
@@ -184,7 +194,7 @@ def _chunks(name: str, codec: str, read: Read) -> Iterator[bytes]:
             f"cannot read {name}: {codec} needs `pip install {package}` on this machine ({error})"
         ) from None
     try:
-        yield from decompressor.chunks(module, read)
+        yield from decompressor.chunks(module, Feed(read))
     except EOFError:
         raise Error(f"cannot read {name}: its {codec} data is cut off; copy or make the file again") from None
     except (Error, MemoryError):

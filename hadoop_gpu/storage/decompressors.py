@@ -6,89 +6,98 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from hadoop_gpu.storage.streams import Read, read_fully
+from hadoop_gpu.storage.members import LastStart, all_members, last_like_first, through
+from hadoop_gpu.storage.streams import Feed
 
 SNAPPY_FRAME_MARK = b"\xff\x06\0\0sNaPpY"
 ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-# A decompressor copies the input it has not used, so it is given little at a time.
-_FEED_BYTES, _OUTPUT_BYTES = 64 << 10, 1 << 20
 _MAX_BLOCK_BYTES = 256 << 20
 
 
 class Decompressor(NamedTuple):
     module: str
     # Takes that module and the compressed stream.
-    chunks: Callable[[Any, Read], Iterator[bytes]]
+    chunks: Callable[[Any, Feed], Iterator[bytes]]
 
     def load(self) -> Any:
         return importlib.import_module(self.module)
 
 
-class _Inflater:
-    """Gives zlib's decompressor the interface of bz2's, which keeps the input it has not used."""
-
-    def __init__(self, window_bits: int, zlib: Any) -> None:
-        self._zlib = zlib.decompressobj(window_bits)
-        self.eof = False
-        self.needs_input = True
-        self.unused_data = b""
-
-    def decompress(self, data: bytes, max_length: int) -> bytes:
-        output = self._zlib.decompress(self._zlib.unconsumed_tail or data, max_length)
-        self.eof, self.unused_data = self._zlib.eof, self._zlib.unused_data
-        self.needs_input = not self._zlib.unconsumed_tail and len(output) < max_length
-        return output
+def _of_members(
+    module: str, member: Callable[[Any, Feed], Iterator[bytes]], last_start: LastStart = last_like_first
+) -> Decompressor:
+    return Decompressor(module, lambda loaded, feed: all_members(partial(member, loaded), last_start, feed))
 
 
-def _members(new_member: Callable[[Any], Any], module: Any, read: Read) -> Iterator[bytes]:
-    """One member after another. bz2.open and lzma.open would pass over a damaged later one in silence."""
-    data = read(_FEED_BYTES)
-    while True:
-        member = new_member(module)
-        while not member.eof:
-            if not data and member.needs_input and not (data := read(_FEED_BYTES)):
-                raise EOFError
-            yield member.decompress(data, _OUTPUT_BYTES)
-            data = b""
-        if not (data := member.unused_data or read(_FEED_BYTES)):
-            return
+def _deflate(is_gzip: bool, _: Any, feed: Feed) -> Iterator[bytes]:
+    from hadoop_gpu.storage import deflate
+
+    member = partial(deflate.gzip_member if is_gzip else deflate.zlib_member, deflate.Library())
+    return all_members(member, last_like_first if is_gzip else lambda data: 0, feed)
 
 
-def _zstd_member(zstd: Any) -> Any:
+def _bzip2(bz2: Any, feed: Feed) -> Iterator[bytes]:
+    from hadoop_gpu.storage import bzip2
+
+    return bzip2.chunks(bz2, feed)
+
+
+def _zstd_frame(zstd: Any, feed: Feed) -> Iterator[bytes]:
     # `zstd --long` makes windows of up to 2 GiB, which the library refuses by default.
-    return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31})
+    return through(zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31}), feed)
 
 
-def _take(read: Read, count: int, first: bytes = b"") -> bytes:
-    if len(data := first + read_fully(read, count - len(first))) < count:
-        raise EOFError
-    return data
+def _snappy_chunk(cramjam: Any, feed: Feed) -> Iterator[bytes]:
+    header = feed.exactly(4)
+    chunk = header + feed.exactly(int.from_bytes(header[1:], "little"))
+    yield bytes(cramjam.snappy.decompress(SNAPPY_FRAME_MARK + chunk))
 
 
-def _snappy_frames(cramjam: Any, read: Read) -> Iterator[bytes]:
-    while kind := read(1):
-        header = _take(read, 4, kind)
-        chunk = header + _take(read, int.from_bytes(header[1:], "little"))
-        yield bytes(cramjam.snappy.decompress(SNAPPY_FRAME_MARK + chunk))
+def _last_snappy_chunk(data: bytes) -> int:
+    at = 0
+    while (following := at + 4 + int.from_bytes(data[at + 1 : at + 4], "little")) <= len(data):
+        at = following
+    return at
 
 
-def _hadoop_blocks(expand: Callable[[Any, bytes, int], bytes], module: Any, read: Read) -> Iterator[bytes]:
+def _hadoop_block(expand: Callable[[Any, bytes, int], bytes], module: Any, feed: Feed) -> Iterator[bytes]:
     """A block is its length once decompressed, and then chunks, each after its own length."""
 
-    def length(first: bytes = b"") -> int:
-        if (count := int.from_bytes(_take(read, 4, first))) > _MAX_BLOCK_BYTES:
+    def length() -> int:
+        if (count := int.from_bytes(feed.exactly(4))) > _MAX_BLOCK_BYTES:
             raise ValueError("raw blocks cannot be read: it needs Hadoop's framing, or the standard frames")
         return count
 
-    while first := read(1):
-        left = length(first)
-        while left:
-            yield (data := expand(module, _take(read, length()), left))
-            left -= len(data)
+    left = length()
+    while left:
+        yield (data := expand(module, feed.exactly(length()), left))
+        left -= len(data)
+
+
+def _last_hadoop_block(text_bytes: Callable[[bytes, int], int], data: bytes) -> int:
+    """`text_bytes` takes a chunk's first bytes and what is left of its block."""
+    at = start = left = 0
+    while at + 4 <= len(data):
+        length = int.from_bytes(data[at : (at := at + 4)])
+        if left > 0:
+            left, at = left - text_bytes(data[at : at + 5], left), at + length
+        else:
+            start, left = at - 4, length
+    return start
+
+
+def snappy_text_bytes(chunk: bytes) -> int:
+    """Raw Snappy starts with that length, seven bits to a byte."""
+    length = 0
+    for place, byte in enumerate(chunk[:5]):
+        length |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            break
+    return length
 
 
 def _snappy_block(cramjam: Any, data: bytes, most: int) -> bytes:
-    if cramjam.snappy.decompress_raw_len(data) > most:
+    if snappy_text_bytes(data) > most:
         raise ValueError("a block is longer than it says")
     return bytes(cramjam.snappy.decompress_raw(data))
 
@@ -98,13 +107,20 @@ def _lz4_block(block: Any, data: bytes, most: int) -> bytes:
 
 
 DECOMPRESSORS = {
-    "gzip": Decompressor("zlib", partial(_members, partial(_Inflater, 16 + 15))),
-    "deflate": Decompressor("zlib", partial(_members, partial(_Inflater, 15))),
-    "bzip2": Decompressor("bz2", partial(_members, lambda bz2: bz2.BZ2Decompressor())),
-    "xz": Decompressor("lzma", partial(_members, lambda lzma: lzma.LZMADecompressor())),
-    "zstd": Decompressor(ZSTD, partial(_members, _zstd_member)),
-    "LZ4 frame": Decompressor("lz4.frame", partial(_members, lambda frame: frame.LZ4FrameDecompressor())),
-    "snappy frame": Decompressor("cramjam", _snappy_frames),
-    "lz4": Decompressor("lz4.block", partial(_hadoop_blocks, _lz4_block)),
-    "snappy": Decompressor("cramjam", partial(_hadoop_blocks, _snappy_block)),
+    "gzip": Decompressor("zlib", partial(_deflate, True)),
+    "deflate": Decompressor("zlib", partial(_deflate, False)),
+    "bzip2": Decompressor("bz2", _bzip2),
+    "xz": _of_members("lzma", lambda lzma, feed: through(lzma.LZMADecompressor(), feed)),
+    "zstd": _of_members(ZSTD, _zstd_frame),
+    "LZ4 frame": _of_members("lz4.frame", lambda frame, feed: through(frame.LZ4FrameDecompressor(), feed)),
+    "snappy frame": _of_members("cramjam", _snappy_chunk, _last_snappy_chunk),
+    # LZ4 does not say how long a chunk's text is, but a block nearly always has only one.
+    "lz4": _of_members(
+        "lz4.block", partial(_hadoop_block, _lz4_block), partial(_last_hadoop_block, lambda _, left: left)
+    ),
+    "snappy": _of_members(
+        "cramjam",
+        partial(_hadoop_block, _snappy_block),
+        partial(_last_hadoop_block, lambda chunk, _: snappy_text_bytes(chunk)),
+    ),
 }

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.boundaries import BOM, terminator_pattern, whole_records
-from hadoop_gpu.formats.pieces import InputReader, Piece, converted, display_name, shows_rows
+from hadoop_gpu.formats.heads import shows_rows
+from hadoop_gpu.formats.pieces import InputReader, Piece, converted, display_name
 from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
 from hadoop_gpu.settings import ENCODINGS

@@ -1,44 +1,136 @@
-"""Lets several threads decode the groups of binary files ahead of the workers."""
+"""Lets several threads inflate files, and decode the groups of binary ones, ahead of the workers."""
 
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from hadoop_gpu import profiling
 from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.storage.helpers import Helpers
 from hadoop_gpu.wsp.loading import THREAD_NAME
 
+_MOST_READY = 2
+# If the workers have taken so many pieces with no wait, more threads on one file would only slow them.
+_PIECES_AT_EASE = 8
+_REUSED_BYTES = 16 << 20
 
-def decoded_ahead(pieces: Iterable[Piece], threads: int, memory: int) -> Iterator[Piece]:
-    """Puts a pending piece's own pieces in its place. Those past a thread's share of `memory` wait for their turn."""
-    pool: Any = None
-    under_way: deque[tuple[Any, Iterator[Piece]]] = deque()
 
-    def begin(pending: Iterator[Piece]) -> list[Piece]:
-        ready, room = [], memory // (threads + 1)
-        while room > 0 and (piece := next(pending, None)):
-            ready.append(piece)
-            room -= piece.size
-        return ready
+class _Stretch:
+    """A pending piece, or one that is ready as it is."""
 
-    def drain(left: int) -> Iterator[Piece]:
-        while len(under_way) > left:
-            begun, rest = under_way.popleft()
-            yield from begun.result()
-            yield from rest
+    def __init__(self, number: int, weight: int = 0) -> None:
+        self.number, self.weight, self.is_made = number, weight, False
+        self.ready = deque[Piece | Exception]()
 
-    try:
-        for piece in pieces:
-            if piece.pending is None:
-                yield from drain(0)
-                yield piece
-                continue
-            if pool is None:
-                from concurrent.futures import ThreadPoolExecutor
 
-                pool = ThreadPoolExecutor(threads, THREAD_NAME)
-            under_way.append((pool.submit(begin, piece.pending), piece.pending))
-            yield from drain(threads)
-        yield from drain(0)
-    finally:
-        if pool:
+class Decoder:
+    """Puts a pending piece's own pieces in its place, and gives each as soon as it is made.
+
+    A file may be far larger than memory, so later files cannot wait for it. Each piece comes with the number of its
+    stretch of the input, and only the pieces of one stretch keep their order. A failure to read ends its stretch.
+    """
+
+    def __init__(self, pieces: Iterable[Piece], threads: int, memory: int) -> None:
+        self._source, self._threads, self._memory = iter(pieces), threads, memory
+        self._stretches: list[_Stretch] = []
+        self._number = self._being_made = self._since_wait = 0
+        self._following: Piece | Exception | None = None
+        self._helpers = Helpers(threads, memory // 2, self._readers)
+        self._changed, self._pool, self._is_closed = threading.Condition(), list[Any](), False
+
+    def take(self, before: int) -> tuple[int, Piece | Exception] | None:
+        """The earliest piece that is ready, of the stretches before that one. One thread at a time may call it."""
+        while True:
+            self._begin_more(before)
+            with self._changed:
+                if not (wanted := [each for each in self._stretches if each.number < before]):
+                    return None
+                if not (stretch := next((each for each in wanted if each.ready or each.is_made), None)):
+                    self._since_wait = 0
+                    self._changed.wait()
+                    continue
+                piece = stretch.ready.popleft() if stretch.ready else None
+                if stretch.is_made and not stretch.ready:
+                    self._stretches.remove(stretch)
+                self._since_wait += 1
+                self._changed.notify_all()
+            if piece is not None:
+                return stretch.number, piece
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._stretches.clear()
+            self._changed.notify_all()
+        self._helpers.close()
+        for pool in self._pool:
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def _readers(self) -> int:
+        return max(self._being_made, 1) if self._since_wait <= _PIECES_AT_EASE else 0
+
+    def _begin_more(self, before: int) -> None:
+        """Looks no further than the first piece that is ready as it is."""
+        stretches = self._stretches
+        while self._number < before and len(stretches) < self._threads + (self._threads > 1):
+            if stretches and stretches[-1].number == self._number:
+                return
+            if (piece := self._following or self._read()) is None:
+                return
+            self._following = None
+            if isinstance(piece, Exception) or piece.pending is None:
+                stretches.append(stretch := _Stretch(self._number))
+                stretch.ready.append(piece)
+                stretch.is_made = True
+            elif stretches and piece.size + sum(each.weight for each in stretches) > self._memory:
+                self._following = piece
+                return
+            else:
+                stretches.append(stretch := _Stretch(self._number + 1, piece.size))
+                self._number += 2
+                self._begin(stretch, piece.pending)
+
+    def _read(self) -> Piece | Exception | None:
+        with self._helpers.lent():
+            piece = _next_of(self._source)
+        if isinstance(piece, Exception):
+            self._source = iter(())
+        if piece is not None:
+            self._since_wait = 0
+        return piece
+
+    def _begin(self, stretch: _Stretch, pending: Iterator[Piece]) -> None:
+        if not self._pool:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._pool.append(ThreadPoolExecutor(self._threads, THREAD_NAME))
+            # Once glibc has freed so much at once it reuses smaller blocks, whose page faults would halve the speed.
+            bytes(_REUSED_BYTES)
+        with self._changed:
+            self._being_made += 1
+        self._pool[0].submit(self._make, stretch, pending)
+
+    def _make(self, stretch: _Stretch, pending: Iterator[Piece]) -> None:
+        room = max(self._memory // (self._threads + 1), stretch.weight)
+
+        def may_go_on() -> bool:
+            held = sum(each.size for each in stretch.ready if isinstance(each, Piece))
+            return self._is_closed or (len(stretch.ready) < _MOST_READY and held < room)
+
+        while not stretch.is_made and not self._is_closed:
+            with self._helpers.lent(), profiling.phase("read"):
+                piece = _next_of(pending, BaseException)
+            with self._changed:
+                stretch.ready.extend(() if piece is None else [piece])
+                stretch.is_made, piece = not isinstance(piece, Piece), None
+                self._being_made -= stretch.is_made
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: stretch.is_made or may_go_on())
+
+
+def _next_of(pieces: Iterator[Piece], caught: Any = Exception) -> Piece | Exception | None:
+    try:
+        return next((piece for piece in pieces if piece.size or piece.pending), None)
+    except caught as error:
+        return error

@@ -1,5 +1,6 @@
 """Runs a plan, locally and in a task: it chooses the devices, maps pieces of input, and gives the results."""
 
+import contextlib
 import copy
 import gc
 from collections.abc import Callable, Iterable
@@ -17,7 +18,7 @@ from hadoop_gpu.operators.runs import RunStore
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.settings import Settings
-from hadoop_gpu.wsp.decoding import decoded_ahead
+from hadoop_gpu.wsp.decoding import Decoder
 from hadoop_gpu.wsp.processors import Processor
 from hadoop_gpu.wsp.resident import NeedsText, Resident
 from hadoop_gpu.wsp.results import Results
@@ -155,19 +156,19 @@ class Executor:
     ) -> Outcome:
         """When a GPU runs out of memory, this starts again with smaller batches, and in the end on the CPU."""
         self._reconsider(job)
-        pieces = decoded_ahead(pieces, self.threads, self._memory // 4) if job.plan.takes_table else pieces
-        queue = Queue(pieces, can_restart=bool(self.gpus or self.gpu_can_wait))
-        while True:
-            try:
-                outcome = self._attempt(Work(job, queue, resident, total_bytes, on_progress), new_store)
-                break
-            except OutOfDeviceMemory as error:
-                failure = OutOfDeviceMemory(str(error))  # Without the frames, which hold the arrays.
-            if not queue.restart():
-                raise DeviceError(
-                    f"{failure}, too far into the input to start again; lower hadoop_gpu.gpu.bytes"
-                )
-            self._make_room(resident, failure)
+        with contextlib.closing(Decoder(pieces, self.threads, self._memory // 4)) as decoder:
+            queue = Queue(decoder, can_restart=bool(self.gpus or self.gpu_can_wait))
+            while True:
+                try:
+                    outcome = self._attempt(Work(job, queue, resident, total_bytes, on_progress), new_store)
+                    break
+                except OutOfDeviceMemory as error:
+                    failure = OutOfDeviceMemory(str(error))  # Without the frames, which hold the arrays.
+                if not queue.restart():
+                    raise DeviceError(
+                        f"{failure}, too far into the input to start again; lower hadoop_gpu.gpu.bytes"
+                    )
+                self._make_room(resident, failure)
         if resident:
             resident.complete = resident.fits
         return outcome

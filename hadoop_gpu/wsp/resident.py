@@ -45,6 +45,7 @@ class Resident:
         """Returns the rows as one array, of which the batches become parts, if one GPU holds them and has the room."""
         if self._joined is None and [device.role for device in self._room] == ["gpu"]:
             ((device, room),) = self._room.items()
+            self._batches.sort(key=lambda entry: entry[0])
             parts = [parsed.batch[RECORD] for _, parsed in self._batches]
             count, type = sum(map(len, parts)), max(parts, key=len).type
             if room >= sum(part.nbytes for part in parts) and 0 < count < _MOST_JOINED_ROWS:

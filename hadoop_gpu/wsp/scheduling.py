@@ -1,10 +1,10 @@
 """The queue from which every device draws its pieces, in sizes that follow its measured rate."""
 
 import threading
-from collections import deque
-from collections.abc import Iterable
+from collections import Counter, deque
 
 from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.wsp.decoding import Decoder
 
 # What is kept of the input so that a job can start again: open files, and streams' bytes.
 _MOST_KEPT_PIECES, _MOST_KEPT_BYTES = 256, 128 << 20
@@ -15,43 +15,52 @@ _FIRST_BYTES, _LEAST_BYTES = {"cpu": 32 << 10, "gpu": 8 << 20}, {"cpu": 4 << 10,
 _CPU_PART, _GPU_PART, _PART_AHEAD = 1 / 3, 7 / 8, 1 / 6
 _LONGEST_CPU_SECONDS = 0.25
 _NOTABLE_WAIT = 0.1
+_STRETCH_SHIFT = 32
+_Entry = tuple[int, Piece | Exception]
 
 
 class Queue:
-    def __init__(self, pieces: Iterable[Piece], can_restart: bool) -> None:
-        self._source, self._front = iter(pieces), deque[Piece]()
-        self._kept: list[Piece] | None = [] if can_restart else None
-        self._lock = threading.Lock()
-        self._drawn = 0
+    """A piece's number rises with its place in the input, though those of different files may be drawn in any order."""
 
-    def draw(self, size: int) -> tuple[int, Piece] | None:
-        """The next piece of about that size, after its number."""
+    def __init__(self, decoder: Decoder, can_restart: bool) -> None:
+        self._decoder, self._front = decoder, deque[_Entry]()
+        self._kept: list[_Entry] | None = [] if can_restart else None
+        self._lock = threading.Lock()
+        self._drawn = Counter[int]()
+
+    def draw(self, size: int, before: int) -> tuple[int, Piece | Exception] | None:
+        """A piece of about that size, or what kept it from being read, after its number.
+
+        `before` is the number of a piece that has been drawn, or else larger than all. Later pieces are passed over.
+        """
         with self._lock:
-            piece = self._front.popleft() if self._front else self._read()
-            if piece is None:
+            while self._front and self._front[0][0] >= before >> _STRETCH_SHIFT:
+                self._front.popleft()
+            if not (entry := self._front.popleft() if self._front else self._read(before >> _STRETCH_SHIFT)):
                 return None
-            if piece.size > size + size // 8:
+            stretch, piece = entry
+            if isinstance(piece, Piece) and piece.size > size + size // 8:
                 from hadoop_gpu.wsp.cutting import cut_front
 
                 piece, *rest = cut_front(piece, size)
-                self._front.extendleft(rest)
-            self._drawn += 1
-            return self._drawn - 1, piece
+                self._front.extendleft((stretch, each) for each in rest)
+            self._drawn[stretch] += 1
+            return (stretch << _STRETCH_SHIFT) + self._drawn[stretch] - 1, piece
 
     def restart(self) -> bool:
         """Goes back to the first piece, if all that were drawn can be read again."""
         if self._kept is not None:
-            self._front, self._drawn = deque(self._kept), 0
+            self._front, self._drawn = deque(self._kept), Counter()
         return self._kept is not None
 
-    def _read(self) -> Piece | None:
-        piece = next((piece for piece in self._source if piece.size), None)
-        if piece and self._kept is not None:
-            self._kept.append(piece)
-            held = sum(each.size for each in self._kept if each.holds_bytes)
+    def _read(self, before: int) -> _Entry | None:
+        entry = self._decoder.take(before)
+        if entry and self._kept is not None:
+            self._kept.append(entry)
+            held = sum(each.size for _, each in self._kept if isinstance(each, Piece) and each.holds_bytes)
             if held > _MOST_KEPT_BYTES or len(self._kept) > _MOST_KEPT_PIECES:
                 self._kept = None
-        return piece
+        return entry
 
 
 class Pace:

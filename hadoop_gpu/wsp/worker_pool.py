@@ -13,6 +13,7 @@ import numpy as np
 
 from hadoop_gpu import profiling
 from hadoop_gpu.devices.base import Array
+from hadoop_gpu.errors import DeviceError, Error, TooLarge
 from hadoop_gpu.formats.bad_records import BadRecord
 from hadoop_gpu.formats.pieces import Piece
 from hadoop_gpu.formats.readers import Parsed
@@ -28,6 +29,8 @@ from hadoop_gpu.wsp.worker import Worker
 
 _LOOK_EVERY_SECONDS = 0.02
 _LAST = 1 << 62
+# A batch's number, and what works on it.
+_Step = tuple[int, Callable[[], None]]
 
 
 class Outcome(NamedTuple):
@@ -168,35 +171,55 @@ class WorkerPool:
         for task in tasks:
             threading.Thread(target=run, args=(task,), name=THREAD_NAME, daemon=True).start()
 
-    def _follow(self, worker: Worker, steps: Generator[int, None, None]) -> None:
-        """`steps` gives each batch's number before it works on it."""
+    def _follow(self, worker: Worker, steps: Generator[_Step, None, None]) -> None:
         number = _LAST
         try:
             with contextlib.closing(steps):
-                for number in steps:
+                for number, work in steps:
                     # An earlier batch may hold an earlier bad record, which is the one to report.
-                    if self._failures and number > min(self._failures.copy()):
+                    if number < min(self._failures.copy(), default=_LAST):
+                        self._try(worker, number, work)
+                    elif not self._still_wanted():
                         return
-                    worker.sink.place = number
+                    del work  # It holds the batch.
             if not self._failures:
                 worker.finish()
         except BaseException as error:
-            self._failures[number if isinstance(error, Exception) else -1] = error
+            self._failures.setdefault(number if isinstance(error, Exception) else -1, error)
+
+    def _try(self, worker: Worker, number: int, work: Callable[[], None]) -> None:
+        worker.sink.place = number
+        try:
+            work()
+        except Exception as error:
+            self._failures[number] = error
+            if not _is_of_input(error):
+                raise
+
+    def _still_wanted(self) -> int:
+        """The pieces before this one. Earlier files may still be being inflated when a later one proves bad."""
+        failures = self._failures.copy()
+        is_of_input = _LAST not in failures and all(map(_is_of_input, failures.values()))
+        return min(failures, default=_LAST) if is_of_input else 0
 
     def _take_pieces(
         self, processor: Processor, worker: Worker, pace: Pace, queue: Queue
-    ) -> Generator[int, None, None]:
+    ) -> Generator[_Step, None, None]:
         job, _, resident, total_bytes, on_progress = self._work
         device, numbers, most = processor.device, list[int](), processor.piece_bytes(job.plan, total_bytes)
 
         def pieces() -> Iterator[Piece]:
-            while not self._failures:
+            while True:
                 with profiling.phase("read"):
-                    drawn = queue.draw(pace.next_size(self.seconds_left) if self._is_paced else most)
+                    size = pace.next_size(self.seconds_left) if self._is_paced else most
+                    drawn = queue.draw(size, self._still_wanted())
                 if drawn is None:
                     return
-                numbers.append(drawn[0])
-                yield drawn[1]
+                if isinstance(drawn[1], Piece):
+                    numbers.append(drawn[0])
+                    yield drawn[1]
+                else:
+                    self._failures[drawn[0]] = drawn[1]
 
         def load_here() -> Generator[tuple[Piece, Array], None, None]:
             for piece in pieces():
@@ -206,23 +229,25 @@ class WorkerPool:
         def reads_ahead() -> bool:
             return pace.reads_ahead or not self._is_paced
 
+        def take(number: int, piece: Piece, text: Array) -> None:
+            nonlocal last, taken
+            pace.take(piece.size, began := time.perf_counter())
+            taken += (size := piece.held.weight if piece.held else piece.size)
+            worker.sink.share_done = min(taken * processor.workers / (total_bytes or 1), 1)
+            keep = functools.partial(resident.keep, number) if resident else None
+            self._line_counts[number] = worker.take_piece(piece, text, keep)
+            ended = time.perf_counter()
+            pace.note(piece.size, ended - last, ended - began)
+            last = ended
+            with self._lock:
+                self._done_bytes += size
+            on_progress(size)
+
         loaded = load_ahead(device, pieces(), self._readers, reads_ahead) if processor.on_gpu else load_here()
         last, taken = time.perf_counter(), 0
         with contextlib.closing(loaded):
             for piece, text in loaded:
-                number, began = numbers.pop(0), time.perf_counter()
-                yield number
-                pace.take(piece.size, began)
-                taken += (size := piece.held.weight if piece.held else piece.size)
-                worker.sink.share_done = min(taken * processor.workers / (total_bytes or 1), 1)
-                keep = functools.partial(resident.keep, number) if resident else None
-                self._line_counts[number] = worker.take_piece(piece, text, keep)
-                ended = time.perf_counter()
-                pace.note(piece.size, ended - last, ended - began)
-                last = ended
-                with self._lock:
-                    self._done_bytes += size
-                on_progress(size)
+                yield numbers[0], functools.partial(take, numbers.pop(0), piece, text)
 
     def _outcome(self) -> Outcome:
         if self._failures:
@@ -244,7 +269,9 @@ class WorkerPool:
         return Outcome(self._store, records, tally)
 
 
-def _take_batches(worker: Worker, batches: Iterator[tuple[int, Parsed]]) -> Generator[int, None, None]:
-    for number, batch in batches:
-        yield number
-        worker.take_resident(batch)
+def _take_batches(worker: Worker, batches: Iterator[tuple[int, Parsed]]) -> Generator[_Step, None, None]:
+    return ((number, functools.partial(worker.take_resident, batch)) for number, batch in batches)
+
+
+def _is_of_input(error: BaseException) -> bool:
+    return isinstance(error, BadRecord | Error) and not isinstance(error, DeviceError | TooLarge)

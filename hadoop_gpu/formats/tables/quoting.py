@@ -78,13 +78,13 @@ class Quoting(NamedTuple):
 
     def whole_records(self, data: bytes | bytearray, whole_lines: int, is_exact: bool) -> int:
         """Takes bytes that start at a record, and how many are whole lines. Returns how many are whole records."""
-        if data.find(b'"', 0, whole_lines) < 0:
-            return whole_lines
         line = terminator_pattern(self.record_delimiter).search(
             data, max(whole_lines - 4 * _FIRST_WINDOW, 0), whole_lines
         )
         if not is_exact and line and whole_lines > 8 * _FIRST_WINDOW and not self.record_delimiter:
             return self.record_from(lambda start, stop: bytes(data[start:stop]), line.end(), whole_lines)
+        if data.find(b'"', 0, whole_lines) < 0:
+            return whole_lines
         found = _patterns(self)[0].match(data, 0, whole_lines)
         return found.end() if found else 0
 

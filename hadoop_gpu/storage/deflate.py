@@ -1,0 +1,113 @@
+"""Reads a member of a gzip or zlib file, and checks its sum."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hadoop_gpu.storage.helpers import helpers
+from hadoop_gpu.storage.members import drained, feed_sizes
+from hadoop_gpu.storage.streams import Feed
+
+WINDOW_BYTES = 32 << 10
+_HAS_HEADER_SUM, _HAS_EXTRA, _HAS_NAME, _HAS_COMMENT, _RESERVED = 2, 4, 8, 16, 0xE0
+# Segments are inflated more than twice over, so fewer threads gain too little.
+LEAST_THREADS = 4
+_FIRST_TRY_BYTES = 512 << 10
+
+
+class _ZlibInflater:
+    """Gives zlib's decompressor the interface of isal's, which keeps the input it has not used."""
+
+    def __init__(self, window: bytes) -> None:
+        self._zlib = zlib.decompressobj(-15, window)
+        self.eof = False
+        self.needs_input = True
+        self.unused_data = b""
+
+    def decompress(self, data: bytes, max_length: int) -> bytes:
+        output = self._zlib.decompress(self._zlib.unconsumed_tail or data, max_length)
+        self.eof, self.unused_data = self._zlib.eof, self._zlib.unused_data
+        self.needs_input = not self._zlib.unconsumed_tail and len(output) < max_length
+        return output
+
+
+class Library:
+    """isal is four times as fast as zlib, which is all that a worker is sure to have."""
+
+    def __init__(self) -> None:
+        # It makes a decompressor of bare deflate data, from the text before that.
+        self.inflater: Callable[[bytes], Any] = _ZlibInflater
+        self.sums: Any = zlib
+        try:
+            from isal import igzip_lib, isal_zlib
+        except ImportError:
+            return
+        self.inflater, self.sums = lambda window: igzip_lib.IgzipDecompressor(zdict=window), isal_zlib
+
+
+def gzip_member(library: Library, feed: Feed) -> Iterator[bytes]:
+    _skip_gzip_header(feed)
+    crc = size = 0
+    for chunk in _inflated(library, feed):
+        crc, size = library.sums.crc32(chunk, crc), size + len(chunk)
+        yield chunk
+    if feed.exactly(8) != (crc | size % 2**32 << 32).to_bytes(8, "little"):
+        raise ValueError("its checksum or its length is wrong")
+
+
+def zlib_member(library: Library, feed: Feed) -> Iterator[bytes]:
+    if (header := int.from_bytes(feed.exactly(2))) % 31 or header & 0x8F20 != 0x0800:
+        raise ValueError("it holds something else where a stream should start")
+    adler = 1
+    for chunk in _inflated(library, feed):
+        adler = library.sums.adler32(chunk, adler)
+        yield chunk
+    if feed.exactly(4) != adler.to_bytes(4):
+        raise ValueError("its checksum is wrong")
+
+
+def window_after(window: bytes, chunk: bytes) -> bytes:
+    """The last text, to which what follows may refer."""
+    return (window + chunk)[-WINDOW_BYTES:] if len(chunk) < WINDOW_BYTES else chunk[-WINDOW_BYTES:]
+
+
+def _skip_gzip_header(feed: Feed) -> None:
+    header = feed.up_to(10)
+    if not b"\x1f\x8b\x08".startswith(header[:3]) or int.from_bytes(header[3:4]) & _RESERVED:
+        raise ValueError("it holds something else where a member should start")
+    if len(header) < 10:
+        raise EOFError
+    flags, crc = header[3], zlib.crc32(header)
+    if flags & _HAS_EXTRA:
+        length = feed.exactly(2)
+        crc = zlib.crc32(length + feed.exactly(int.from_bytes(length, "little")), crc)
+    for _ in range((flags & (_HAS_NAME | _HAS_COMMENT)).bit_count()):
+        end = b""
+        while not end:
+            text, end, rest = bytes(feed.some(256)).partition(b"\0")
+            crc = zlib.crc32(text + end, crc)
+        feed.give_back(rest)
+    if flags & _HAS_HEADER_SUM and feed.exactly(2) != crc.to_bytes(4, "little")[:2]:
+        raise ValueError("its header's checksum is wrong")
+
+
+def _inflated(library: Library, feed: Feed) -> Iterator[bytes]:
+    inflater, sizes, start = library.inflater(b""), feed_sizes(), feed.position
+    window, text, next_try, guesses = b"", 0, start + _FIRST_TRY_BYTES, True
+    while not inflater.eof:
+        if feed.position >= next_try and (lent := helpers()).count() >= LEAST_THREADS:
+            from hadoop_gpu.storage.deflate_segments import Segments
+
+            size = lent.segment_bytes(feed.position - start, text)
+            segments, began = Segments(library, feed, lent, inflater, window, guesses), feed.position
+            for chunk in segments.inflated(size):
+                text += len(chunk)
+                yield chunk
+            inflater, window, guesses = segments.inflater, segments.window, segments.guesses
+            # A file that gains nothing is tried ever more seldom.
+            next_try = feed.position + (2 * size if feed.position > began + size else feed.position - start)
+            continue
+        for chunk in drained(inflater, feed.some(next(sizes))):
+            window, text = window_after(window, chunk), text + len(chunk)
+            yield chunk
+    feed.give_back(inflater.unused_data)
