@@ -55,6 +55,22 @@ def test_tasks_are_told_the_encodings(write, tmp_path):
 
 @pytest.mark.hadoop
 @pytest.mark.slow
+def test_a_worker_needs_no_library_for_what_hadoop_can_decompress(write, tmp_path):
+    python = tmp_path / "python"
+    for library in ("isal", "cramjam"):
+        write("raise ImportError", f"bare/{library}.py")
+    python.write_text(f'#!/bin/sh\nPYTHONPATH={tmp_path}/bare:$PYTHONPATH exec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    files = [write(READABLE[name](TEXT), name) for name in ("a.gz", "hadoop.snappy", "a.bz2")]
+    with under_hadoop(files, "streaming", python=python) as data:
+        assert data.run(grep, pattern="").keys.tolist() == TEXT.splitlines() * 3
+    cut = write(hadoop_snappy(TEXT)[:-99], "cut.snappy")
+    with under_hadoop(cut, "streaming", python=python) as data, pytest.raises(hg.Error, match="cut off"):
+        data.run(grep, pattern="")
+
+
+@pytest.mark.hadoop
+@pytest.mark.slow
 def test_files_that_cannot_be_read_are_named(write):
     for name, content, what in other_formats():
         with under_hadoop(write(content, name), "streaming") as data, pytest.raises(hg.Error, match=what):

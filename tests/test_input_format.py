@@ -190,7 +190,7 @@ def test_bzip2_is_split(stream):
     assert first == 0 and set(later) == {-1}
 
 
-def test_small_splits_are_packed_and_only_plain_files_become_ranges(stream, tmp_path):
+def test_small_splits_are_packed_and_become_ranges(stream, tmp_path):
     files = {"a": b"1\n" * 150, "empty": b"", "b.GZ": gzip.compress(b"2\n"), "c": b"3\n" * 250}
     tasks = stream("DirectInputFormat", files, fs__local__block__size=100, hadoop_gpu___task__bytes=450)
     described = [
@@ -200,8 +200,7 @@ def test_small_splits_are_packed_and_only_plain_files_become_ranges(stream, tmp_
         [
             ("range", "a", 0, 300),
             ("range", "empty", 0, 0),
-            ("head", "b.GZ", 0, 0),
-            ("block", "b.GZ", 0, 0),
+            ("range", "b.GZ", 0, len(files["b.GZ"])),
             ("range", "c", 0, 100),
         ],
         [("range", "c", 100, 400)],

@@ -43,7 +43,7 @@ def test_a_task_on_yarn_is_lent_the_file_systems_once(cluster, folder, tmp_path)
     assert result.returncode == 0, result.stderr
     (frames,) = tasks
     assert outline(frames) == [
-        *[("files", "a é,1"), ("range", "a é,1"), ("range", "b"), ("head", "c.gz"), ("block", "c.gz")],
+        *[("files", "a é,1"), ("range", "a é,1"), ("range", "b"), ("range", "c.gz")],
         ("range", "b"),
     ]
     assert "Data-local map tasks=1" in result.stderr

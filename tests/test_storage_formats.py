@@ -112,7 +112,7 @@ def test_text(store, on, tmp_path, capsys):
     places = [f"{store.root}/in", "-o", f"{store.root}/out", "--on", on, *store.flags]
     assert status_of(*words[:2], *places, *words[2:]) == 0
     assert store.contents(f"{store.root}/out") == local_contents(tmp_path / "expected")
-    assert on == "local" or "splits read through Java: 2" in capsys.readouterr().err
+    assert on == "local" or "splits read through Java: 3" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("store", [VIEWFS, S3], indirect=True)

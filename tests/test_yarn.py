@@ -36,17 +36,8 @@ pytestmark = [pytest.mark.hadoop, pytest.mark.cluster, pytest.mark.slow]
 ON_CPU = ["--device", "cpu"]
 TWO_SPLITS = ["--split-size", "120k"]
 MAP_ONLY = ["--reducers", 0, *ON_CPU]
-DIRECT_BUT_FOR_CODECS = {
-    "splits read directly": 2,
-    "splits read as blocks": 2,
-    "splits that could not be read directly": 2,
-}
 # Python's WebHDFS client has no Kerberos.
-THROUGH_JAVA = {
-    "splits read through Java": 2,
-    "splits read as blocks": 2,
-    "splits that could not be read directly": 2,
-}
+THROUGH_JAVA = {"splits read through Java": 4}
 ONE_ATTEMPT = ["-Dmapreduce.map.maxattempts=1"]
 
 
@@ -75,7 +66,7 @@ def _nothing_is_left_behind(cluster, tmp_path_factory, monkeypatch):
         ("streaming", "direct", "webhdfs", THROUGH_JAVA),
         ("streaming", "blocks", "hdfs:///", {"splits read as blocks": 4}),
         pytest.param("streaming", "lines", "hdfs:///", {"splits read as lines": 4}, marks=pytest.mark.site),
-        ("pipes", "direct", "hdfs:///", DIRECT_BUT_FOR_CODECS),
+        ("pipes", "direct", "hdfs:///", {"splits read directly": 4}),
         pytest.param("pipes", "blocks", "webhdfs", {"splits read as blocks": 4}, marks=pytest.mark.site),
         ("pipes", "lines", "hdfs:///", {"splits read as lines": 4}),
     ],

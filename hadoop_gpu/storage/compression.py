@@ -84,6 +84,17 @@ def codec_in(top: bytes, named: str | None = None) -> str | None:
     return None if not named or _is_plainly_text(top) else named
 
 
+def needs_hadoop(top: bytes, named: str | None) -> bool:
+    """Whether a file is in Hadoop's own blocks, as its name says, and this machine lacks their library."""
+    if named not in ("snappy", "lz4") or not _hadoop_framing(top):
+        return False
+    try:
+        DECOMPRESSORS[named].load()
+    except ImportError:
+        return True
+    return False
+
+
 def working_bytes(top: bytes) -> int:
     """About how much memory it takes to inflate a file with these first bytes: its window, and some buffers."""
     window, codec = 0, codec_in(top)

@@ -93,7 +93,7 @@ def _skip_gzip_header(feed: Feed) -> None:
 
 def _inflated(library: Library, feed: Feed) -> Iterator[bytes]:
     inflater, sizes, start = library.inflater(b""), feed_sizes(), feed.position
-    window, text, next_try, guesses = b"", 0, start + _FIRST_TRY_BYTES, True
+    window, text, next_try, pause, guesses = b"", 0, start + _FIRST_TRY_BYTES, 0, True
     while not inflater.eof:
         if feed.position >= next_try and (lent := helpers()).count() >= LEAST_THREADS:
             from hadoop_gpu.storage.deflate_segments import Segments
@@ -105,7 +105,8 @@ def _inflated(library: Library, feed: Feed) -> Iterator[bytes]:
                 yield chunk
             inflater, window, guesses = segments.inflater, segments.window, segments.guesses
             # A file that gains nothing is tried ever more seldom.
-            next_try = feed.position + (2 * size if feed.position > began + size else feed.position - start)
+            pause = size if feed.position > began + size else 2 * pause + size
+            next_try = feed.position + pause
             continue
         for chunk in drained(inflater, feed.some(next(sizes))):
             window, text = window_after(window, chunk), text + len(chunk)

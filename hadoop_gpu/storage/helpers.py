@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _USUAL_TEXT_BYTES, _LEAST_TEXT_BYTES, _MOST_TEXT_BYTES = 12 << 20, 16 << 20, 128 << 20
 _lent = threading.local()
 

@@ -49,18 +49,19 @@ def last_like_first(data: bytes) -> int:
 
 
 def all_members(member: Member, last_start: LastStart, feed: Feed) -> Iterator[bytes]:
-    text, next_try = 0, 0
+    text = next_try = pause = 0
     while True:
         for chunk in member(feed):
             text += len(chunk)
             yield chunk
         if feed.position >= next_try and (lent := helpers()).count() > 1:
-            began = feed.position
-            for chunk in _side_by_side(member, last_start, feed, lent, lent.segment_bytes(began, text)):
+            began, size = feed.position, lent.segment_bytes(feed.position, text)
+            for chunk in _side_by_side(member, last_start, feed, lent, size):
                 text += len(chunk)
                 yield chunk
             # A file that gains nothing is tried ever more seldom.
-            next_try = feed.position if feed.position > began else 2 * began
+            pause = 0 if feed.position > began else 2 * pause + size
+            next_try = feed.position + pause
         if not feed.has_more():
             return
 

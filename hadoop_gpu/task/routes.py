@@ -19,7 +19,7 @@ from hadoop_gpu.formats.pieces import InputReader, Piece, converted, display_nam
 from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
 from hadoop_gpu.settings import ENCODINGS
-from hadoop_gpu.storage import java_source, layouts
+from hadoop_gpu.storage import compression, java_source, layouts
 from hadoop_gpu.storage.streams import reader_of
 from hadoop_gpu.storage.urls import parent_url, split_url
 
@@ -73,6 +73,12 @@ def parse_key(key: bytes) -> FrameKey:
 def direct(reader: InputReader, split: storage.Split, counters: Counter[str]) -> Iterator[Piece]:
     check_place(reader, split.url)
     opened = reader.open(split.url)
+    if compression.needs_hadoop(opened.top, storage.codec_of(split.url)):
+        counters["splits read through Java"] += 1
+        with java_source.java_file_system(split.url, reader.configuration).decompressed(split.url) as read:
+            assert read
+            yield from reader.stream(display_name(split.url), read)
+        return
     counters["splits read through Java" if opened.file.is_through_java else "splits read directly"] += 1
     yield from reader.split(split, opened)
 

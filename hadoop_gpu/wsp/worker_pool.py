@@ -229,6 +229,8 @@ class WorkerPool:
         def reads_ahead() -> bool:
             return pace.reads_ahead or not self._is_paced
 
+        last, taken = time.perf_counter(), 0
+
         def take(number: int, piece: Piece, text: Array) -> None:
             nonlocal last, taken
             pace.take(piece.size, began := time.perf_counter())
@@ -244,7 +246,6 @@ class WorkerPool:
             on_progress(size)
 
         loaded = load_ahead(device, pieces(), self._readers, reads_ahead) if processor.on_gpu else load_here()
-        last, taken = time.perf_counter(), 0
         with contextlib.closing(loaded):
             for piece, text in loaded:
                 yield numbers[0], functools.partial(take, numbers.pop(0), piece, text)

@@ -214,7 +214,7 @@ final class FileSession implements Closeable {
         stopReading();
         CompressionCodec codec = Piece.codecOf(path, new CompressionCodecFactory(server.settings()));
         if (codec != null) {
-            reading = codec.createInputStream(files.open(path));
+            reading = Piece.decompress(files.open(path), codec);
         }
         return codec != null;
     }

@@ -23,7 +23,7 @@ import org.apache.hadoop.mapred.Reporter;
  *                     that its name has was applied
  * range START LENGTH  no value: the task reads that split itself
  * files 0 0           the address of a {@link FileServer}, for what the task cannot reach by itself; sent once,
- *                     before the first file that is not local
+ *                     before the first file that is not local, or whose codec the task may lack
  * </pre>
  */
 final class FrameReader implements RecordReader<Text, BytesWritable> {
@@ -69,13 +69,14 @@ final class FrameReader implements RecordReader<Text, BytesWritable> {
     }
 
     private String beginPiece(FileSplit split, BytesWritable value) throws IOException {
-        if (server == null && !"file".equals(split.getPath().toUri().getScheme())) {
+        piece = new Piece(job, split, codecs);
+        boolean isLocal = "file".equals(split.getPath().toUri().getScheme());
+        if (server == null && (!isLocal || (offersRanges && piece.mayNeedServer()))) {
             server = new FileServer(job);
             byte[] address = server.address().getBytes(StandardCharsets.US_ASCII);
             value.set(address, 0, address.length);
             return "files 0 0";
         }
-        piece = new Piece(job, split, codecs);
         if (offersRanges && piece.isBestReadByTask()) {
             value.setSize(0);
             finish(split);

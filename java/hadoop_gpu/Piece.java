@@ -60,9 +60,14 @@ final class Piece {
         return named != codec;
     }
 
-    /** The task's own zstd is faster than blocks, and takes any size of window. */
-    boolean isBestReadByTask() {
-        return codec == null || codec.getDefaultExtension().equals(".zst");
+    /** The task inflates on all its threads, but it cannot start inside a file. */
+    boolean isBestReadByTask() throws IOException {
+        return codec == null || (hasSuffix(codec, "gz|deflate|bz2|zst|snappy|lz4") && isWholeFile());
+    }
+
+    /** Whether the task may have to ask for the file's text, if it lacks the codec's library. */
+    boolean mayNeedServer() {
+        return codec != null && hasSuffix(codec, "snappy|lz4");
     }
 
     boolean isWholeFile() throws IOException {
@@ -150,11 +155,16 @@ final class Piece {
         }
     }
 
+    private static boolean hasSuffix(CompressionCodec codec, String suffixes) {
+        return codec.getDefaultExtension().matches("\\.(" + suffixes + ")");
+    }
+
     private InputStream decompress(FSDataInputStream file) throws IOException {
-        if (codec == null) {
-            return file;
-        }
-        if (codec.getDefaultExtension().matches("\\.(snappy|lz4|lzo_deflate)")) {
+        return codec == null ? file : decompress(file, codec);
+    }
+
+    static InputStream decompress(FSDataInputStream file, CompressionCodec codec) throws IOException {
+        if (hasSuffix(codec, "snappy|lz4|lzo_deflate")) {
             return new WholeBlocksStream(file, codec);
         }
         InputStream stream = codec.createInputStream(file);
