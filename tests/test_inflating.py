@@ -13,7 +13,15 @@ import pytest
 from packed_files import arrow, hadoop_lz4, hadoop_snappy, in_hadoops_blocks, snappy_frames
 
 from hadoop_gpu import Error
-from hadoop_gpu.storage import bzip2, codec_of, decompress, deflate, deflate_blocks, deflate_segments
+from hadoop_gpu.storage import (
+    bzip2,
+    codec_of,
+    decompress,
+    deflate,
+    deflate_blocks,
+    deflate_segments,
+    zstd_frames,
+)
 from hadoop_gpu.storage.compression import working_bytes
 from hadoop_gpu.storage.decompressors import DECOMPRESSORS
 from hadoop_gpu.storage.helpers import Helpers
@@ -164,9 +172,24 @@ def test_an_inflater_starts_and_stops_at_any_bit(bit):
     assert deflate.Library().inflater(b"").decompress(data, 9999) == zlib.decompress(data, -15) == TEXT[:999]
 
 
+@pytest.mark.parametrize("has_zstandard", [True, False])
+def test_zstd_is_cut_off_nowhere_in_silence(has_zstandard, monkeypatch):
+    if not has_zstandard:
+        monkeypatch.setattr(zstd_frames, "_zstandard", lambda: None)
+    # Blocks that are compressed, of one byte, and stored.
+    frame = checked_zstd(text := b"1,2\n" * 40_000 + b"a" * 300_000) + checked_zstd(NOISE[:40])
+    for step in (1, 2, 5, 1 << 20):
+        assert inflated("a.zst", frame * 9, step=step) == (text + NOISE[:40]) * 9
+    for size in {*range(4, len(frame))} - {len(checked_zstd(text))}:
+        with pytest.raises(Error, match="cut off"):
+            inflated("a.zst", frame[:size])
+    with pytest.raises(Error, match="damaged"):
+        inflated("a.zst", frame[:-1] + bytes([frame[-1] ^ 1]))
+
+
 def test_gzip_without_isal(monkeypatch):
     monkeypatch.setitem(sys.modules, "isal", None)
-    assert inflated("a.gz", deflated(TEXT) * 2, lent := Counting()) == TEXT * 2 and lent.spread
+    assert inflated("a.gz", deflated(TEXT) * 2, Counting()) == TEXT * 2
     with pytest.raises(Error, match="cut off"):
         inflated("a.gz", deflated(TEXT)[:-999], Counting())
 

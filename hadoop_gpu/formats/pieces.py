@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from hadoop_gpu.formats.tables.arrow_files import ArrowFile
     from hadoop_gpu.formats.typed.description import TableSpec
 
-# A stream's piece sits in host memory, and streams are slow enough that larger ones gain nothing.
-_MAX_STREAM_PIECE = 16 << 20
+# Several pieces of each stream sit in host memory, so a small budget gets small ones.
+_STREAM_PIECES_IN_BUDGET, _SMALL_STREAM_PIECE, _MAX_STREAM_PIECE = 64, 8 << 20, 32 << 20
 
 
 class Source(NamedTuple):
@@ -110,7 +110,9 @@ class InputReader:
         """`rows` says whether it reads a table, and `table` describes one of typed columns."""
         self.table = table
         self.settings, self.configuration, self.rows, self.size = settings, configuration, rows, size
-        self._cutter, self._has_source = StreamCutter(min(size, _MAX_STREAM_PIECE)), False
+        share = max(settings.memory_bytes // _STREAM_PIECES_IN_BUDGET, _SMALL_STREAM_PIECE)
+        self._cutter = StreamCutter(min(size, share if settings.memory_bytes else size, _MAX_STREAM_PIECE))
+        self._has_source = False
         # The first file whose columns have names, and those. The reader's copies share it.
         self._first: dict[str, tuple[str, list[str]]] = {}
 

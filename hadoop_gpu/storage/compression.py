@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from hadoop_gpu.errors import Error
-from hadoop_gpu.storage import sequence_files
+from hadoop_gpu.storage import sequence_files, zstd_frames
 from hadoop_gpu.storage.base import Unreachable
 from hadoop_gpu.storage.decompressors import DECOMPRESSORS, SNAPPY_FRAME_MARK, snappy_text_bytes
 from hadoop_gpu.storage.streams import TOP_BYTES, Feed, Read, peek, reader_of
@@ -37,7 +37,7 @@ _MARKS = {
 _BZIP2_MARKS = (b"1AY&SY", b"\x17\x72\x45\x38\x50\x90")
 # Hive's separators, the other ASCII ones, and what terminals are sent count as text. Top.java has the same set.
 _NOT_IN_TEXT = bytes([0, 4, 5, 6, *range(0x0E, 0x1A)])
-_MOST_LAYERS, _BUFFER_BYTES = 8, 4 << 20
+_MOST_LAYERS, _BUFFER_BYTES = 8, 6 << 20
 # It is read as a codec is, in order and into lines.
 SEQUENCE_FILE = "a SequenceFile"
 # Hadoop's decompressor holds 256 KiB, and a chunk may grow by a sixth.
@@ -97,13 +97,8 @@ def needs_hadoop(top: bytes, named: str | None) -> bool:
 
 def working_bytes(top: bytes) -> int:
     """About how much memory it takes to inflate a file with these first bytes: its window, and some buffers."""
-    window, codec = 0, codec_in(top)
-    if top.startswith(b"\x28\xb5\x2f\xfd") and len(top) > 12:
-        if top[4] & 0x20:  # The window is all of the text, whose length follows any dictionary's number.
-            window = int.from_bytes(top[5 + (1 << (top[4] & 3) >> 1) :][: 1 << (top[4] >> 6)], "little")
-        else:
-            window = 8 + (top[5] & 7) << 7 + (top[5] >> 3)
-    elif codec == "xz" and top.startswith(b"]"):
+    window, codec = zstd_frames.window_bytes(top), codec_in(top)
+    if codec == "xz" and top.startswith(b"]"):
         window = int.from_bytes(top[1:5], "little")
     elif codec == "xz" and (found := re.search(rb"(?s)\x21\x01([\0-\x28])", top[12:48])):  # The LZMA2 filter.
         window = (2 | found[1][0] & 1) << found[1][0] // 2 + 11

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+from hadoop_gpu.storage import zstd_frames
 from hadoop_gpu.storage.members import LastStart, all_members, last_like_first, through
 from hadoop_gpu.storage.streams import Feed
 
@@ -40,11 +41,6 @@ def _bzip2(bz2: Any, feed: Feed) -> Iterator[bytes]:
     from hadoop_gpu.storage import bzip2
 
     return bzip2.chunks(bz2, feed)
-
-
-def _zstd_frame(zstd: Any, feed: Feed) -> Iterator[bytes]:
-    # `zstd --long` makes windows of up to 2 GiB, which the library refuses by default.
-    return through(zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31}), feed)
 
 
 def _snappy_chunk(cramjam: Any, feed: Feed) -> Iterator[bytes]:
@@ -111,7 +107,7 @@ DECOMPRESSORS = {
     "deflate": Decompressor("zlib", partial(_deflate, False)),
     "bzip2": Decompressor("bz2", _bzip2),
     "xz": _of_members("lzma", lambda lzma, feed: through(lzma.LZMADecompressor(), feed)),
-    "zstd": _of_members(ZSTD, _zstd_frame),
+    "zstd": _of_members(ZSTD, zstd_frames.frame),
     "LZ4 frame": _of_members("lz4.frame", lambda frame, feed: through(frame.LZ4FrameDecompressor(), feed)),
     "snappy frame": _of_members("cramjam", _snappy_chunk, _last_snappy_chunk),
     # LZ4 does not say how long a chunk's text is, but a block nearly always has only one.

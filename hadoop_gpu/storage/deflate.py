@@ -1,7 +1,8 @@
 """Reads a member of a gzip or zlib file, and checks its sum."""
 
+import functools
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from hadoop_gpu.storage.helpers import helpers
@@ -13,6 +14,7 @@ _HAS_HEADER_SUM, _HAS_EXTRA, _HAS_NAME, _HAS_COMMENT, _RESERVED = 2, 4, 8, 16, 0
 # Segments are inflated more than twice over, so fewer threads gain too little.
 LEAST_THREADS = 4
 _FIRST_TRY_BYTES = 512 << 10
+_ADLER_BASE = 65521
 
 
 class _ZlibInflater:
@@ -38,31 +40,58 @@ class Library:
         # It makes a decompressor of bare deflate data, from the text before that.
         self.inflater: Callable[[bytes], Any] = _ZlibInflater
         self.sums: Any = zlib
+        # zlib cannot join the checksums of segments.
+        self.can_spread = False
         try:
             from isal import igzip_lib, isal_zlib
         except ImportError:
             return
         self.inflater, self.sums = lambda window: igzip_lib.IgzipDecompressor(zdict=window), isal_zlib
+        self.can_spread = True
+
+
+class Member:
+    """How far a member has been inflated."""
+
+    def __init__(self, library: Library, is_gzip: bool) -> None:
+        self.library, self._is_gzip = library, is_gzip
+        self.inflater, self.window, self.size, self.sum = library.inflater(b""), b"", 0, int(not is_gzip)
+        self._sum_on = library.sums.crc32 if is_gzip else library.sums.adler32
+        # Whether windows may be traced in the quick way, which ends once that has been wrong.
+        self.guesses = True
+
+    def add(self, chunk: bytes) -> bytes:
+        self.window, self.size = window_after(self.window, chunk), self.size + len(chunk)
+        self.sum = self._sum_on(chunk, self.sum)
+        return chunk
+
+    def sum_of(self, chunks: Iterable[bytes]) -> int:
+        return functools.reduce(lambda sum, chunk: self._sum_on(chunk, sum), chunks, int(not self._is_gzip))
+
+    def add_summed(self, chunks: Iterable[bytes], own_sum: int) -> None:
+        size = sum(map(len, chunks))
+        self.window, self.size = functools.reduce(window_after, chunks, self.window), self.size + size
+        if self._is_gzip:
+            self.sum = self.library.sums.crc32_combine(self.sum, own_sum, size)
+        else:
+            (high, low), (own_high, own_low) = divmod(self.sum, 1 << 16), divmod(own_sum, 1 << 16)
+            self.sum = (high + own_high + size * (low - 1)) % _ADLER_BASE << 16 | (
+                low + own_low - 1
+            ) % _ADLER_BASE
 
 
 def gzip_member(library: Library, feed: Feed) -> Iterator[bytes]:
     _skip_gzip_header(feed)
-    crc = size = 0
-    for chunk in _inflated(library, feed):
-        crc, size = library.sums.crc32(chunk, crc), size + len(chunk)
-        yield chunk
-    if feed.exactly(8) != (crc | size % 2**32 << 32).to_bytes(8, "little"):
+    yield from _inflated(member := Member(library, is_gzip=True), feed)
+    if feed.exactly(8) != (member.sum | member.size % 2**32 << 32).to_bytes(8, "little"):
         raise ValueError("its checksum or its length is wrong")
 
 
 def zlib_member(library: Library, feed: Feed) -> Iterator[bytes]:
     if (header := int.from_bytes(feed.exactly(2))) % 31 or header & 0x8F20 != 0x0800:
         raise ValueError("it holds something else where a stream should start")
-    adler = 1
-    for chunk in _inflated(library, feed):
-        adler = library.sums.adler32(chunk, adler)
-        yield chunk
-    if feed.exactly(4) != adler.to_bytes(4):
+    yield from _inflated(member := Member(library, is_gzip=False), feed)
+    if feed.exactly(4) != member.sum.to_bytes(4):
         raise ValueError("its checksum is wrong")
 
 
@@ -91,24 +120,18 @@ def _skip_gzip_header(feed: Feed) -> None:
         raise ValueError("its header's checksum is wrong")
 
 
-def _inflated(library: Library, feed: Feed) -> Iterator[bytes]:
-    inflater, sizes, start = library.inflater(b""), feed_sizes(), feed.position
-    window, text, next_try, pause, guesses = b"", 0, start + _FIRST_TRY_BYTES, 0, True
-    while not inflater.eof:
-        if feed.position >= next_try and (lent := helpers()).count() >= LEAST_THREADS:
-            from hadoop_gpu.storage.deflate_segments import Segments
-
-            size = lent.segment_bytes(feed.position - start, text)
-            segments, began = Segments(library, feed, lent, inflater, window, guesses), feed.position
-            for chunk in segments.inflated(size):
-                text += len(chunk)
-                yield chunk
-            inflater, window, guesses = segments.inflater, segments.window, segments.guesses
-            # A file that gains nothing is tried ever more seldom.
-            pause = size if feed.position > began + size else 2 * pause + size
-            next_try = feed.position + pause
+def _inflated(member: Member, feed: Feed) -> Iterator[bytes]:
+    sizes, start = feed_sizes(), feed.position
+    next_try, pause = start + _FIRST_TRY_BYTES, 0
+    while not member.inflater.eof:
+        if feed.position < next_try or not member.library.can_spread or helpers().count() < LEAST_THREADS:
+            yield from map(member.add, drained(member.inflater, feed.some(next(sizes))))
             continue
-        for chunk in drained(inflater, feed.some(next(sizes))):
-            window, text = window_after(window, chunk), text + len(chunk)
-            yield chunk
-    feed.give_back(inflater.unused_data)
+        from hadoop_gpu.storage.deflate_segments import Segments
+
+        began, size = feed.position, helpers().segment_bytes(feed.position - start, member.size)
+        yield from Segments(member, feed, helpers()).inflated(size)
+        # A file that gains nothing is tried ever more seldom.
+        pause = size if feed.position > began + size else 2 * pause + size
+        next_try = feed.position + pause
+    feed.give_back(member.inflater.unused_data)

@@ -11,8 +11,8 @@ from hadoop_gpu.storage.streams import Buffer
 # The text of the block that `ending` adds.
 END_TEXT = bytes.fromhex("9e1c64f0b7a35d28c14e7b96035fd8a2")
 _SEARCH_BYTES, _MOST_SEARCH_BYTES, _TRIAL_BYTES = 32 << 10, 1 << 20, 1 << 10
-# A block that is not the last, has codes of its own, and at least 25 of them for distances, as text has.
-_HEADER_MASK, _HEADER = 0x1807, 0x1804
+# A block that is not the last, has codes of its own, and 29 or 30 of them for distances, as long text has.
+_HEADER_MASK, _HEADER = 0x1E07, 0x1C04
 _FIXED_EMPTY_BLOCK = [(0b010, 3), (0, 7)]
 # Each field is a value and its bits. This block has an odd number of them.
 _DYNAMIC_EMPTY_BLOCK = [

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hadoop_gpu.storage.deflate import LEAST_THREADS, WINDOW_BYTES, Library, window_after
+from hadoop_gpu.storage.deflate import LEAST_THREADS, WINDOW_BYTES, Member, window_after
 from hadoop_gpu.storage.deflate_blocks import END_TEXT, beginning, ending, first_block
 from hadoop_gpu.storage.helpers import Helpers
 from hadoop_gpu.storage.members import FEED_BYTES, drained
 from hadoop_gpu.storage.streams import Buffer, Feed
 
-_ENTRY_BYTES, _SAMPLE_BYTES, _TRACING_BYTES = 512 << 10, 1 << 10, 128 << 10
+_ENTRY_BYTES, _SAMPLE_BYTES, _TRACING_BYTES = 512 << 10, 1 << 10, 256 << 10
 # Two made-up windows that spell out each place, and differ everywhere. So only a segment's own bytes agree after both.
 _PLACES = np.arange(WINDOW_BYTES)
 _LOW, _HIGH = (each.astype(np.uint8).tobytes() for each in (_PLACES, _PLACES >> 8 | ~_PLACES & 128))
@@ -49,74 +49,69 @@ class _Segment(NamedTuple):
         yield text.removesuffix(END_TEXT)
 
 
-class Segments:
-    """Takes over from an inflater that has used all its input. It leaves one, and its window, for the rest."""
+class _Text(NamedTuple):
+    segment: _Segment
+    chunks: deque[bytes]
+    sum: int
+    # The window that the next segment was given.
+    expected: bytes
 
-    def __init__(
-        self, library: Library, feed: Feed, lent: Helpers, inflater: Any, window: bytes, guesses: bool
-    ) -> None:
-        """`guesses` says whether windows may be traced in the quick way, which ends once that has been wrong."""
-        self._library, self._feed, self._lent = library, feed, lent
-        self.inflater, self.window, self.guesses = inflater, window, guesses
+
+class Segments:
+    """Takes over from an inflater that has used all its input, and leaves the member one for the rest."""
+
+    def __init__(self, member: Member, feed: Feed, lent: Helpers) -> None:
+        self._member, self._library, self._feed, self._lent = member, member.library, feed, lent
         # What has been taken from the feed and may have to go back.
         self._taken = deque[Buffer]()
 
     def inflated(self, size: int) -> Iterator[bytes]:
         """`size` is that of a segment."""
-        data = memoryview(self._feed.up_to(_ENTRY_BYTES))
-        bit = first_block(data)
-        self._feed.give_back(data)
-        if bit is None:
+        member, feed = self._member, self._feed
+        feed.give_back(data := memoryview(feed.up_to(_ENTRY_BYTES)))
+        if (bit := first_block(data)) is None:
             return
-        sample = beginning(data[bit // 8], bit % 8) + data[bit // 8 + 1 : bit // 8 + _SAMPLE_BYTES]
-        start = 8 * self._feed.position + bit
-        yield from self._in_order(self._feed.exactly(bit // 8 + 1))
-        if self.inflater.eof:
+        start, at = 8 * feed.position + bit, bit // 8
+        yield from map(member.add, drained(member.inflater, feed.exactly(at + 1)))
+        if member.inflater.eof or len(member.window) < WINDOW_BYTES:
             return
         # Only a real block gives a new inflater the same text as the old one.
-        window, again = self.window, self._text_of(sample)
-        text = b"".join(self._in_order(self._feed.exactly(_SAMPLE_BYTES - 1)))
-        if not text or text != again or self.inflater.eof or len(window) < WINDOW_BYTES:
-            yield text
-            return
-        self._feed.give_back(data[bit // 8 : bit // 8 + _SAMPLE_BYTES])
-        self.window = window
-        yield from self._side_by_side(start, size)
-
-    def _in_order(self, data: Buffer) -> Iterator[bytes]:
-        for chunk in drained(self.inflater, data):
-            self.window = window_after(self.window, chunk)
-            yield chunk
+        text = b"".join(drained(member.inflater, sample := feed.exactly(_SAMPLE_BYTES - 1)))
+        if text and not member.inflater.eof and text == self._text_of(beginning(data[at], bit % 8) + sample):
+            feed.give_back(data[at : at + _SAMPLE_BYTES])
+            yield from self._side_by_side(start, size)
+        else:
+            yield member.add(text)
 
     def _text_of(self, sample: bytes) -> bytes:
         try:
-            return b"".join(drained(self._library.inflater(self.window), sample))
+            return b"".join(drained(self._library.inflater(self._member.window), sample))
         except Exception:  # Each library has its own class for damage.
             return b""
 
     def _side_by_side(self, start: int, size: int) -> Iterator[bytes]:
-        lent, feed, taken = self._lent, self._feed, self._taken
+        member, lent, feed, taken = self._member, self._lent, self._feed, self._taken
         with (
             contextlib.closing(lent.map(_with_first_block, self._stretches(size))) as stretches,
             contextlib.closing(lent.map(self._traced, _between_blocks(start, stretches))) as traced,
-            contextlib.closing(lent.map(self._text, _with_windows(self.window, traced))) as texts,
+            contextlib.closing(lent.map(self._text, _with_windows(member.window, traced))) as texts,
         ):
-            for segment, chunks, expected in texts:
-                if chunks is None:
+            for text in texts:
+                if text is None:
                     break
-                while chunks:
-                    self.window = window_after(self.window, chunks[0])
-                    yield chunks.popleft()
-                start = segment.stop
+                member.add_summed(text.chunks, text.sum)
+                while text.chunks:
+                    yield text.chunks.popleft()
+                start = text.segment.stop
                 while feed.position - sum(map(len, taken)) + len(taken[0]) <= start // 8:
                     taken.popleft()
-                if self.window != expected:
-                    self.guesses = False
+                if member.window != text.expected:
+                    member.guesses = False
                     break
         feed.give_back(*taken)
         byte = feed.exactly(start // 8 + 1 - feed.position)[-1]
-        self.inflater = self._library.inflater(self.window)
-        yield from self._in_order(beginning(byte, start % 8))
+        member.inflater = self._library.inflater(member.window)
+        yield from map(member.add, drained(member.inflater, beginning(byte, start % 8)))
 
     def _stretches(self, size: int) -> Iterator[memoryview]:
         while self._lent.count() >= LEAST_THREADS and (data := self._feed.up_to(size)):
@@ -141,7 +136,7 @@ class Segments:
             places = (high & 127).astype(np.uint16) << 8 | low
             counts = np.bincount(low[is_own], minlength=256)
             codes = _CODES[: len(_NEVER_IN_TEXT) if counts[128:].any() else None]
-            codes = codes[(counts[codes] == 0) & self.guesses]
+            codes = codes[(counts[codes] == 0) & self._member.guesses]
             (is_copied := np.zeros(WINDOW_BYTES, bool))[places[~is_own]] = True
             if len(copied := np.flatnonzero(is_copied)) <= len(codes):
                 coded, sources = np.zeros(WINDOW_BYTES, np.uint8), np.arange(256) + WINDOW_BYTES
@@ -156,12 +151,13 @@ class Segments:
                 raise ValueError("the segment has too much text")
             yield np.frombuffer(window := window_after(window, chunk), np.uint8)
 
-    def _text(self, work: tuple[_Segment, bytes, bytes]) -> tuple[_Segment, deque[bytes] | None, bytes]:
+    def _text(self, work: tuple[_Segment, bytes, bytes]) -> _Text | None:
         segment, window, next_window = work
         try:
-            return segment, deque(segment.inflated(self._library.inflater(window))), next_window
+            chunks = deque(filter(None, segment.inflated(self._library.inflater(window))))
         except Exception:
-            return segment, None, next_window
+            return None
+        return _Text(segment, chunks, self._member.sum_of(chunks), next_window)
 
 
 def _with_first_block(stretch: memoryview) -> tuple[memoryview, int | None]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_USUAL_TEXT_BYTES, _LEAST_TEXT_BYTES, _MOST_TEXT_BYTES = 12 << 20, 16 << 20, 128 << 20
+_USUAL_TEXT_BYTES, _LEAST_TEXT_BYTES, _MOST_TEXT_BYTES = 24 << 20, 16 << 20, 128 << 20
 _lent = threading.local()
 
 

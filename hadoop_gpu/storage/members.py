@@ -19,7 +19,9 @@ Member = Callable[[Feed], Iterator[bytes]]
 # Takes bytes that start at a member, and guesses where a late one starts. It returns 0 if there is none.
 LastStart = Callable[[bytes], int]
 # A decompressor copies the input it has not used, so a member is given little at first.
-_FIRST_FEED_BYTES, FEED_BYTES, OUTPUT_BYTES = 32 << 10, 384 << 10, 1376 << 10
+_FIRST_FEED_BYTES = 32 << 10
+# Every step takes the interpreter's lock, for which 16 threads would queue if the steps were smaller.
+FEED_BYTES, OUTPUT_BYTES = 1 << 20, 4 << 20
 
 
 def drained(decompressor: Any, data: Any) -> Iterator[bytes]:

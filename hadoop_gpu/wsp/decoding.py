@@ -13,15 +13,17 @@ from hadoop_gpu.wsp.loading import THREAD_NAME
 _MOST_READY = 2
 # If the workers have taken so many pieces with no wait, more threads on one file would only slow them.
 _PIECES_AT_EASE = 8
-_REUSED_BYTES = 16 << 20
+_REUSED_BYTES = 30 << 20
 
 
 class _Stretch:
     """A pending piece, or one that is ready as it is."""
 
-    def __init__(self, number: int, weight: int = 0) -> None:
+    def __init__(self, number: int, lock: threading.Lock, weight: int = 0) -> None:
         self.number, self.weight, self.is_made = number, weight, False
         self.ready = deque[Piece | Exception]()
+        # Each has its own, since waking every thread for every piece would crowd the interpreter's lock.
+        self.taken = threading.Condition(lock)
 
 
 class Decoder:
@@ -37,32 +39,34 @@ class Decoder:
         self._number = self._being_made = self._since_wait = 0
         self._following: Piece | Exception | None = None
         self._helpers = Helpers(threads, memory // 2, self._readers)
-        self._changed, self._pool, self._is_closed = threading.Condition(), list[Any](), False
+        self._lock, self._pool, self._is_closed = threading.Lock(), list[Any](), False
+        self._made = threading.Condition(self._lock)
 
     def take(self, before: int) -> tuple[int, Piece | Exception] | None:
         """The earliest piece that is ready, of the stretches before that one. One thread at a time may call it."""
         while True:
             self._begin_more(before)
-            with self._changed:
+            with self._lock:
                 if not (wanted := [each for each in self._stretches if each.number < before]):
                     return None
                 if not (stretch := next((each for each in wanted if each.ready or each.is_made), None)):
                     self._since_wait = 0
-                    self._changed.wait()
+                    self._made.wait()
                     continue
                 piece = stretch.ready.popleft() if stretch.ready else None
                 if stretch.is_made and not stretch.ready:
                     self._stretches.remove(stretch)
                 self._since_wait += 1
-                self._changed.notify_all()
+                stretch.taken.notify()
             if piece is not None:
                 return stretch.number, piece
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._is_closed = True
-            self._stretches.clear()
-            self._changed.notify_all()
+            while self._stretches:
+                self._stretches.pop().taken.notify()
+            self._made.notify()
         self._helpers.close()
         for pool in self._pool:
             pool.shutdown(wait=False, cancel_futures=True)
@@ -80,14 +84,14 @@ class Decoder:
                 return
             self._following = None
             if isinstance(piece, Exception) or piece.pending is None:
-                stretches.append(stretch := _Stretch(self._number))
+                stretches.append(stretch := _Stretch(self._number, self._lock))
                 stretch.ready.append(piece)
                 stretch.is_made = True
             elif stretches and piece.size + sum(each.weight for each in stretches) > self._memory:
                 self._following = piece
                 return
             else:
-                stretches.append(stretch := _Stretch(self._number + 1, piece.size))
+                stretches.append(stretch := _Stretch(self._number + 1, self._lock, piece.size))
                 self._number += 2
                 self._begin(stretch, piece.pending)
 
@@ -107,7 +111,7 @@ class Decoder:
             self._pool.append(ThreadPoolExecutor(self._threads, THREAD_NAME))
             # Once glibc has freed so much at once it reuses smaller blocks, whose page faults would halve the speed.
             bytes(_REUSED_BYTES)
-        with self._changed:
+        with self._lock:
             self._being_made += 1
         self._pool[0].submit(self._make, stretch, pending)
 
@@ -121,12 +125,12 @@ class Decoder:
         while not stretch.is_made and not self._is_closed:
             with self._helpers.lent(), profiling.phase("read"):
                 piece = _next_of(pending, BaseException)
-            with self._changed:
+            with self._lock:
                 stretch.ready.extend(() if piece is None else [piece])
                 stretch.is_made, piece = not isinstance(piece, Piece), None
                 self._being_made -= stretch.is_made
-                self._changed.notify_all()
-                self._changed.wait_for(lambda: stretch.is_made or may_go_on())
+                self._made.notify()
+                stretch.taken.wait_for(lambda: stretch.is_made or may_go_on())
 
 
 def _next_of(pieces: Iterator[Piece], caught: Any = Exception) -> Piece | Exception | None:
