@@ -1,5 +1,6 @@
 """Reads a member of a gzip or zlib file, and checks its sum."""
 
+import contextlib
 import functools
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -20,8 +21,8 @@ _ADLER_BASE = 65521
 class _ZlibInflater:
     """Gives zlib's decompressor the interface of isal's, which keeps the input it has not used."""
 
-    def __init__(self, window: bytes) -> None:
-        self._zlib = zlib.decompressobj(-15, window)
+    def __init__(self) -> None:
+        self._zlib = zlib.decompressobj(-15)
         self.eof = False
         self.needs_input = True
         self.unused_data = b""
@@ -37,17 +38,20 @@ class Library:
     """isal is four times as fast as zlib, which is all that a worker is sure to have."""
 
     def __init__(self) -> None:
-        # It makes a decompressor of bare deflate data, from the text before that.
-        self.inflater: Callable[[bytes], Any] = _ZlibInflater
+        self._new: Callable[[], Any] = _ZlibInflater
         self.sums: Any = zlib
-        # zlib cannot join the checksums of segments.
-        self.can_spread = False
-        try:
+        with contextlib.suppress(ImportError):
             from isal import igzip_lib, isal_zlib
-        except ImportError:
-            return
-        self.inflater, self.sums = lambda window: igzip_lib.IgzipDecompressor(zdict=window), isal_zlib
-        self.can_spread = True
+
+            self._new, self.sums = igzip_lib.IgzipDecompressor, isal_zlib
+        self.can_spread = hasattr(self.sums, "crc32_combine")
+
+    def inflater(self, window: bytes) -> Any:
+        """For bare deflate data that follows that text."""
+        inflater = self._new()
+        if window:  # It goes in as a stored block, since isal 1.8 corrupts memory if it is given a `zdict`.
+            inflater.decompress(b"\0" + stored(window), 2 * WINDOW_BYTES)
+        return inflater
 
 
 class Member:
@@ -93,6 +97,11 @@ def zlib_member(library: Library, feed: Feed) -> Iterator[bytes]:
     yield from _inflated(member := Member(library, is_gzip=False), feed)
     if feed.exactly(4) != member.sum.to_bytes(4):
         raise ValueError("its checksum is wrong")
+
+
+def stored(text: bytes) -> bytes:
+    """A block that is not compressed, but for its first three bits."""
+    return (len(text) * 0x10001 ^ 0xFFFF0000).to_bytes(4, "little") + text
 
 
 def window_after(window: bytes, chunk: bytes) -> bytes:

@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 
-from hadoop_gpu.storage.deflate import WINDOW_BYTES
+from hadoop_gpu.storage.deflate import WINDOW_BYTES, stored
 from hadoop_gpu.storage.streams import Buffer
 
 # The text of the block that `ending` adds.
@@ -32,7 +32,7 @@ def beginning(byte: int, bit: int) -> bytes:
 def ending(byte: int, bit: int) -> bytes:
     """Stands for such a byte and all after it. Only if a block does start there is END_TEXT the last of the text."""
     last_stored_block = (byte & (1 << bit) - 1 | 1 << bit).to_bytes((bit + 10) // 8, "little")
-    return last_stored_block + (len(END_TEXT) * 0x10001 ^ 0xFFFF0000).to_bytes(4, "little") + END_TEXT
+    return last_stored_block + stored(END_TEXT)
 
 
 def first_block(data: Buffer) -> int | None:
