@@ -127,3 +127,15 @@ def test_only_so_many_files_are_under_way_as_threads_and_memory_allow(threads, w
     while threading.active_count() > before and time.monotonic() < deadline:
         time.sleep(0.01)
     assert threading.active_count() <= before
+
+
+def test_files_take_turns_when_the_workers_are_slower():
+    files, taken = Files(), []
+    with contextlib.closing(Decoder(files.pieces(20), 4, 1000)) as decoder:
+        for turn in range(12):
+            taken.append(decoder.take(1 << 30)[1].source.name)
+            deadline = time.monotonic() + 20
+            while files.made < 9 + turn and time.monotonic() < deadline:
+                time.sleep(0.002)
+            time.sleep(0.01)
+    assert sorted(taken) == sorted("0123" * 3)

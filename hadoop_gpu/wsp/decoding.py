@@ -43,7 +43,10 @@ class Decoder:
         self._made = threading.Condition(self._lock)
 
     def take(self, before: int) -> tuple[int, Piece | Exception] | None:
-        """The earliest piece that is ready, of the stretches before that one. One thread at a time may call it."""
+        """A piece of one of the stretches before that one. One thread at a time may call it.
+
+        They take turns. If the earliest went first, the last files would wait, and then be left to a few threads.
+        """
         while True:
             self._begin_more(before)
             with self._lock:
@@ -54,8 +57,9 @@ class Decoder:
                     self._made.wait()
                     continue
                 piece = stretch.ready.popleft() if stretch.ready else None
-                if stretch.is_made and not stretch.ready:
-                    self._stretches.remove(stretch)
+                self._stretches.remove(stretch)
+                if stretch.ready or not stretch.is_made:
+                    self._stretches.append(stretch)
                 self._since_wait += 1
                 stretch.taken.notify()
             if piece is not None:
@@ -78,7 +82,7 @@ class Decoder:
         """Looks no further than the first piece that is ready as it is."""
         stretches = self._stretches
         while self._number < before and len(stretches) < self._threads + (self._threads > 1):
-            if stretches and stretches[-1].number == self._number:
+            if any(each.number == self._number for each in stretches):
                 return
             if (piece := self._following or self._read()) is None:
                 return

@@ -13,7 +13,8 @@ from hadoop_gpu.formats.pieces import Piece
 
 THREAD_NAME = "hadoop_gpu"
 _PIECES_AHEAD = 2
-_CHUNK_BYTES = 32 << 20
+# A stream's pieces are small, and too few threads would copy them whole.
+_CHUNK_BYTES, _STREAM_CHUNK_BYTES = 32 << 20, 16 << 20
 # So many fill the GPU's bus from a local file.
 MAX_READERS = 15
 
@@ -58,7 +59,8 @@ def load_ahead(
             text = device.empty(piece.size, np.uint8)
             device.synchronize()  # A kernel may still be using the memory just taken from the pool.
             # The last takes the rest, since a very small one would be copied in a way that stalls the others.
-            starts = range(0, max(piece.size - _CHUNK_BYTES // 4, 1), _CHUNK_BYTES)
+            step = _STREAM_CHUNK_BYTES if piece.holds_bytes and piece.offset is not None else _CHUNK_BYTES
+            starts = range(0, max(piece.size - step // 4, 1), step)
             under_way.append(
                 [_Chunk(piece, text, *ends) for ends in itertools.pairwise([*starts, piece.size])]
             )
