@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import (
     charts,
     checks,
+    compressed,
     everyday,
     hadoop,
     joins,
@@ -35,7 +36,7 @@ from hadoop_gpu.devices.driver import Driver
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.errors import DeviceError
 
-# From `checks` on, sections open a CUDA context in this process, which would speed up the start of every other.
+# From `compressed` on, sections open a CUDA context in this process, which would speed up the start of every other.
 SECTIONS = {
     "start-up": tasks.start_up,
     "memory": tasks.memory,
@@ -66,6 +67,7 @@ SECTIONS = {
     "kills": kills.random_kills,
     "site-faults": site_faults.random_faults,
     "pydoop": pydoop_peers.against_pydoop,
+    "compressed": compressed.compressed_text,
     "checks": checks.shipped_jobs,
     "pass": local.one_pass,
     "flash-step": lloyd.step,
@@ -76,7 +78,12 @@ SECTIONS = {
     "map-sort": primitives.map_side_sort,
     "charts": charts.draw,
 }
-_CASES = {"tpch": tables.TPCH_CASES, "group-bys": tables.GROUP_BY_CASES, "joins": joins.CASES}
+_CASES = {
+    "compressed": compressed.CASES,
+    "tpch": tables.TPCH_CASES,
+    "group-bys": tables.GROUP_BY_CASES,
+    "joins": joins.CASES,
+}
 _NEED_A_GPU = {"flash-file", "auto", "flash-step", "hybrid", "integer-sort"}
 
 

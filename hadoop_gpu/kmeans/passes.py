@@ -116,7 +116,7 @@ class _Labels:
         self._found: list[tuple[np.ndarray, ...]] = []
 
     def take(self, rows: Array, place: int) -> None:
-        self._found.append((np.full(len(rows), place, np.int32), self._centres.nearest(rows)[0].to_host()))
+        self._found.append((np.full(len(rows), place, np.int64), self._centres.nearest(rows)[0].to_host()))
 
     def finish(self) -> tuple[np.ndarray, ...]:
         return _joined(*self._found)
