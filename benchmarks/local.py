@@ -124,7 +124,21 @@ def one_pass(bench: Bench) -> None:
             for threads in (usable_cores() // 2, usable_cores())
             for step in _READ_BYTES
         )
-        conclude("Against only reading it into pinned memory", f"{least / seconds:.0%} of that rate", "70%")
+        conclude("Against only reading it into pinned memory", f"{least / seconds:.0%} of that rate")
+        bus = bench.median("only copying as much over the bus", functools.partial(_only_copy, 8 * unit))
+        conclude("Against the bus", f"{bus / seconds:.0%} of its {8 * unit / bus / 1e9:.1f} GB/s", "90%")
+
+
+def _only_copy(size: int) -> float:
+    import cupy
+
+    (source,), target = _pinned(1, 256 << 20), cupy.empty(256 << 20, np.uint8)
+    cupy.cuda.runtime.deviceSynchronize()
+    started = time.perf_counter()
+    for at in range(0, size, len(source)):
+        target.data.copy_from_host_async(source.ctypes.data, min(size - at, len(source)))
+    cupy.cuda.runtime.deviceSynchronize()
+    return time.perf_counter() - started
 
 
 @functools.cache

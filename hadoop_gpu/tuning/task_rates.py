@@ -56,7 +56,7 @@ def fit_tasks(problem: Problem, trials: list[Trial]) -> TaskRates:
     reducing = _lines(_ALL, _Point(small.shuffled, small.profile.reduces), _Point(whole.shuffled, reduces))
     # The input's phases get the cores first, and the output's at least one.
     taking, giving = _seconds(intake, whole.task_input), _seconds(output, whole.task_output)
-    is_fed = problem.is_compressed or whole.knobs.route != "direct"
+    is_fed = whole.knobs.route != "direct"
     taken = work(intake, maps, (core_seconds(maps) - giving) / taking, ("read",) * is_fed)
     given = work(output, maps, (core_seconds(maps) - taken.cores * taking) / giving, ("emit",))
     slower = _Point(0, turns.profile.maps).seconds(INTAKE) - _seconds(intake, turns.task_input)
