@@ -68,19 +68,24 @@ def test_methods_and_groups(device, write):
 
 
 def test_random_patterns_on_bytes_and_records_past_the_limits(device, write):
-    draw = random.Random(3)
-    bodies = [
-        "for m in P0.finditer(text): out.emit(line, m.start())",
-        "for piece in P1.split(text): out.emit(line, SPACE if piece is None else piece)",
-        "out.emit(line, P2.sub(SPACE, text))",
-        "out.emit(line[:9], re.match(b'(?:a+)+b|a|(?:x|xy)*z', text).end())",
+    """A GPU gets more patterns, since `test_matcher` runs only on the CPU."""
+    draw, count = random.Random(3), 24 if device == "gpu" else 3
+    uses = [
+        "for m in P{}.finditer(text): out.emit(line, m.start())",
+        "for piece in P{}.split(text): out.emit(line, SPACE if piece is None else piece)",
+        "out.emit(line, P{}.sub(SPACE, text))",
     ]
-    patterns = {f"P{number}": random_pattern(draw, bytes) for number in range(3)}
-    lines = [b"%d %b" % (number % 3, random_text(draw, bytes).replace(b"\n", b"")) for number in range(900)]
-    lines += [b"3 aab", b"3 " + b"a" * 23, b"3 " + b"xy" * 9000 + b"z"]
-    assert (
-        check(function_of(bodies, SPACE=b" ", re=re, **patterns), lines, device, write, 0.01).interpreted >= 2
-    )
+    bodies = [uses[number % 3].format(number) for number in range(count)]
+    bodies.append("out.emit(line[:9], re.match(b'(?:a+)+b|a|(?:x|xy)*z', text).end())")
+    patterns = {f"P{number}": random_pattern(draw, bytes) for number in range(count)}
+    lines = [
+        b"%d %b" % (at, random_text(draw, bytes).replace(b"\n", b""))
+        for at in range(count)
+        for _ in range(200)
+    ]
+    lines += [b"%d %b" % (count, text) for text in (b"aab", b"a" * 23, b"xy" * 9000 + b"z")]
+    function = function_of(bodies, SPACE=b" ", re=re, **patterns)
+    assert check(function, lines, device, write, 0.05).interpreted >= 2
 
 
 @hg.reducer
