@@ -3,10 +3,16 @@
 import textwrap
 from types import SimpleNamespace
 
+import pytest
 from support import dataset, kernels_of
 
 import hadoop_gpu as hg
 from hadoop_gpu.devices import cuda
+
+# For a test that compiles for too long to run in CI.
+on_request = pytest.mark.parametrize(
+    "device", [pytest.param("cpu", marks=pytest.mark.site), pytest.param("gpu", marks=pytest.mark.gpu)]
+)
 
 
 def function_of(bodies, **names):

@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from lines_in_python import check, function_of, job_of
+from lines_in_python import check, function_of, job_of, on_request
 
 import hadoop_gpu as hg
 from hadoop_gpu.errors import CompileError
@@ -106,6 +106,7 @@ def test_random_documents(device, write):
     check(walks, ["{}", *random_lines(4000)], device, write, 0.1)
 
 
+@on_request
 def test_lookups_in_bytes(device, write):
     draw, lines = random.Random(6), [b"1 {", b'1 {"type": "buy"}']
     for number in range(200):

@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 
 import pytest
-from lines_in_python import check, compile_for_gpu, function_of, job_of
+from lines_in_python import check, compile_for_gpu, function_of, job_of, on_request
 from random_patterns import random_pattern, random_text
 from test_matcher import APACHE
 
@@ -67,6 +67,7 @@ def test_methods_and_groups(device, write):
     check(on_both, lines + [LOG_LINE.format(each, each, each or "-") for each in range(9)], device, write)
 
 
+@on_request
 def test_random_patterns_on_bytes_and_records_past_the_limits(device, write):
     """A GPU gets more patterns, since `test_matcher` runs only on the CPU."""
     draw, count = random.Random(3), 24 if device == "gpu" else 3
@@ -101,6 +102,7 @@ def notes(row, out):
     out.emit(id=row.id, note=row.note)
 
 
+@on_request
 def test_a_reducer_has_them_too(device):
     rows = [
         {"id": 1, "note": 'AT 31 Dec 2020 23:30-0100 with {"user": " Zo\\u00eb"}'},
@@ -110,6 +112,7 @@ def test_a_reducer_has_them_too(device):
     assert hg.try_job(notes, rows, device=device) == [{"id": 1, "when": when, "day": "Thu 31", "user": "Zoë"}]
 
 
+@pytest.mark.site
 def test_they_compile_for_a_gpu():
     def job(line, out):
         if match := re.search(r"(?i)\bat (.*?) with ((?:\S+ ?)+)$", line):

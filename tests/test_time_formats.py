@@ -4,7 +4,7 @@ import random
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
-from lines_in_python import check, function_of, job_of
+from lines_in_python import check, function_of, job_of, on_request
 
 import hadoop_gpu as hg
 from hadoop_gpu.errors import CompileError
@@ -58,6 +58,7 @@ def test_random_formats_are_read(device, write):
     check(function_of(map(TRY.format, formats), datetime=datetime), lines, device, write, 0.03)
 
 
+@on_request
 def test_every_directive_is_written(device, write):
     draw = random.Random(8)
     format = " é".join(draw.sample(WRITTEN, len(WRITTEN)))
