@@ -30,15 +30,16 @@ _CASES: dict[str, tuple[Callable[[list[bytes], int], bytes], int]] = {
 }
 
 
-_BYTE_LOOPS = Path(__file__).parent / "byte_loops"
+_BYTE_LOOPS, _SHIPPED = Path(__file__).parent / "byte_loops", Path(__file__).parents[1] / "jobs"
 # A job, and its value of `hadoop_gpu.checked`.
 _Contender = tuple[str, str]
 
 
 def shipped_jobs(bench: Bench) -> None:
     """With checks and without: the whole local command, and the job's own kernel alone."""
-    # A job that calls the methods of text is always checked.
-    jobs = {name: str(path) if (path := _BYTE_LOOPS / f"{name}.py").exists() else name for name in _CASES}
+    # The shipped jobs on lines are always checked, so these stand in for them.
+    files = {path.stem: str(path) for path in (_SHIPPED / "sort.py", *_BYTE_LOOPS.glob("*.py"))}
+    jobs = {name: files.get(name, name) for name in _CASES}
     _compare(
         bench, "Checks on", {name: ((job, "true"), (job, "false")) for name, job in jobs.items()}, "under 10%"
     )

@@ -10,6 +10,7 @@ from support import dataset
 from text_meaning import as_bytes, compare, compile_for_gpu, job_of, numbers, parameters_for, texts
 
 import hadoop_gpu as hg
+from hadoop_gpu.task.job_files import load_job
 
 SPLITTING = [
     '"|".join(s.split())',
@@ -225,3 +226,11 @@ def test_what_does_not_compile_names_the_line_and_a_way_out(body, reason):
     first, *_, last = str(caught.value).splitlines()
     assert first.startswith(f"<string>:{ABOVE.count(chr(10)) + 4}: cannot compile") and reason in first
     assert "compile=False" in last and not re.search("int64|Tuple|array\\(|[Nn]umba", first)
+
+
+def test_the_methods_of_text_need_the_checks(write):
+    data = dataset(write("a b\nc\n", "lines.txt"), "cpu", checked=False)
+    assert data.run(load_job("grep"), pattern=b"b").keys.tolist() == [b"a b"]
+    job = hg.mapper(input=hg.Lines(), key=bytes, value=None)(lambda line, out: out.emit(line.strip()))
+    with pytest.raises(hg.Error, match=r"(?s)text has no `strip`.*leave out -D hadoop_gpu.checked=false"):
+        data.run(job)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hadoop_gpu.columns.batch import Column
 from hadoop_gpu.errors import Error
-from hadoop_gpu.kernels.references import checked, fingerprint, tables_of, used_attributes
+from hadoop_gpu.kernels.references import checked, fingerprint, tables_of
 from hadoop_gpu.kernels.snapshots import frozen
 from hadoop_gpu.operators.job_code import Functions, JobCode, frozen_step
 from hadoop_gpu.plan import job_globals, parameters
@@ -19,9 +19,6 @@ from hadoop_gpu.settings import Settings
 
 if TYPE_CHECKING:
     from hadoop_gpu.formats.typed.sampling import TableSurvey
-
-# Numba has none of these for bytes. The toolkit's helpers and `out` have the names that are left out.
-_TEXT_METHODS = {name for name in vars(bytes) if name[0] != "_"} - {"count", "find", "lower", "upper"}
 
 
 class Job:
@@ -77,7 +74,8 @@ def bind(
     step = plan.map._replace(
         is_checked=settings.checked or plan.is_typed or has_lookups or bool(plan.map.file_parameter)
     )
-    if step.decoding or not _TEXT_METHODS.isdisjoint(used_attributes(job._functions.map)):
+    is_shipped = job._functions.map.__globals__.get("__name__", "").startswith("hadoop_gpu.jobs.")
+    if step.decoding or (is_shipped and plan.read.format == "lines"):  # Numba has no methods for text.
         step = step._replace(is_checked=True)
     read = plan.read._replace(rounds_integers=plan.read.rounds_integers or settings.round_integers)
     values = parameters.bind(

@@ -19,7 +19,8 @@ _TOOLKIT = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 NO_FILE = "<job code>"
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:at|from) (\S.*?\.py) \((\d+)\)')
 _NOISE = re.compile(r"Failed in |During: |Pass |File \"|\s|$")
-WAY_OUT = (
+_WAY_OUT_IF_UNCHECKED = "Less compiles without the checks, so leave out -D hadoop_gpu.checked=false."
+_WAY_OUT = (
     'See "What compiled code may do" in the manual, or run a mapper as ordinary Python with compile=False.'
 )
 _PLAINER = (
@@ -88,7 +89,8 @@ def short_errors(kernel: FunctionType, device: str) -> Iterator[None]:
             f"{path}:{line}: cannot compile for the {device}: {_reason(text, path, error)}",
             f"    {source}",
         ]
-        raise CompileError("\n".join([*lines, WAY_OUT])) from error
+        way_out = _WAY_OUT if references.checked_part(kernel) else _WAY_OUT_IF_UNCHECKED
+        raise CompileError("\n".join(lines if path.startswith(_TOOLKIT) else [*lines, way_out])) from error
 
 
 def _users_place(text: str, error: BaseException) -> tuple[str, int] | None:
