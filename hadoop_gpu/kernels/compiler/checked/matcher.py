@@ -327,7 +327,8 @@ class _Matcher(Scanner):
     @functools.cached_property
     def _stack(self) -> Any:
         words = _GPU_STACK_WORDS if self.is_gpu else _CPU_STACK_WORDS
-        return cgutils.alloca_once(self.builder, ir.ArrayType(I32, words), zfill=False)
+        with self.builder.goto_entry_block():  # Numba's `alloca_once` would fill it with zeros.
+            return self.builder.alloca(ir.ArrayType(I32, words))
 
     def _top(self) -> Any:
         return self.builder.gep(self._stack, [I32(0), self.builder.load(self._depth)])
