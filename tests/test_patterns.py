@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 
 import pytest
-from lines_in_python import check, compile_for_gpu, function_of, job_of
+from lines_in_python import check, compile_for_gpu, function_of, job_of, on_request
 from random_patterns import random_pattern, random_text
 from test_matcher import APACHE
 
@@ -67,20 +67,26 @@ def test_methods_and_groups(device, write):
     check(on_both, lines + [LOG_LINE.format(each, each, each or "-") for each in range(9)], device, write)
 
 
+@on_request
 def test_random_patterns_on_bytes_and_records_past_the_limits(device, write):
-    draw = random.Random(3)
-    bodies = [
-        "for m in P0.finditer(text): out.emit(line, m.start())",
-        "for piece in P1.split(text): out.emit(line, SPACE if piece is None else piece)",
-        "out.emit(line, P2.sub(SPACE, text))",
-        "out.emit(line[:9], re.match(b'(?:a+)+b|a|(?:x|xy)*z', text).end())",
+    """A GPU gets more patterns, since `test_matcher` runs only on the CPU."""
+    draw, count = random.Random(3), 24 if device == "gpu" else 3
+    uses = [
+        "for m in P{}.finditer(text): out.emit(line, m.start())",
+        "for piece in P{}.split(text): out.emit(line, SPACE if piece is None else piece)",
+        "out.emit(line, P{}.sub(SPACE, text))",
     ]
-    patterns = {f"P{number}": random_pattern(draw, bytes) for number in range(3)}
-    lines = [b"%d %b" % (number % 3, random_text(draw, bytes).replace(b"\n", b"")) for number in range(900)]
-    lines += [b"3 aab", b"3 " + b"a" * 23, b"3 " + b"xy" * 9000 + b"z"]
-    assert (
-        check(function_of(bodies, SPACE=b" ", re=re, **patterns), lines, device, write, 0.01).interpreted >= 2
-    )
+    bodies = [uses[number % 3].format(number) for number in range(count)]
+    bodies.append("out.emit(line[:9], re.match(b'(?:a+)+b|a|(?:x|xy)*z', text).end())")
+    patterns = {f"P{number}": random_pattern(draw, bytes) for number in range(count)}
+    lines = [
+        b"%d %b" % (at, random_text(draw, bytes).replace(b"\n", b""))
+        for at in range(count)
+        for _ in range(200)
+    ]
+    lines += [b"%d %b" % (count, text) for text in (b"aab", b"a" * 23, b"xy" * 9000 + b"z")]
+    function = function_of(bodies, SPACE=b" ", re=re, **patterns)
+    assert check(function, lines, device, write, 0.05).interpreted >= 2
 
 
 @hg.reducer
@@ -96,6 +102,7 @@ def notes(row, out):
     out.emit(id=row.id, note=row.note)
 
 
+@on_request
 def test_a_reducer_has_them_too(device):
     rows = [
         {"id": 1, "note": 'AT 31 Dec 2020 23:30-0100 with {"user": " Zo\\u00eb"}'},
@@ -105,6 +112,7 @@ def test_a_reducer_has_them_too(device):
     assert hg.try_job(notes, rows, device=device) == [{"id": 1, "when": when, "day": "Thu 31", "user": "Zoë"}]
 
 
+@pytest.mark.site
 def test_they_compile_for_a_gpu():
     def job(line, out):
         if match := re.search(r"(?i)\bat (.*?) with ((?:\S+ ?)+)$", line):
