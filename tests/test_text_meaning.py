@@ -101,7 +101,7 @@ ABOVE = """
     class Pair(typing.NamedTuple):
         left: str
         right: str
-        def joined(self, items): return len(self.left + self.right) + sum(items)
+        def joined(self, items): return len(self.left) + sum(items)
     def add(items, item): items.append(item)
     def around(text):
         yield "("

@@ -83,7 +83,7 @@ class Target:
             self._programs[function] = program.Program(self, function)
             self._bound[function] = self._programs[function].entry
         elif function not in self._bound and hasattr(function, "is_large"):
-            self._bound[function] = self.jit(self.copy(function), forceinline=False)
+            self._bound[function] = self.jit(language.large(self.copy(function)), forceinline=False)
         elif function not in self._bound:
             # Without its runtime, Numba lets a function return a slice only if the function is inlined.
             inline = _can_inline if references.is_job_code(function) else "never"

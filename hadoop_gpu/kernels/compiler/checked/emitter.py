@@ -171,6 +171,8 @@ class Emitter:
         builder, compiled = self.builder, dispatcher.overloads[tuple(signature.args)]
         arguments = [self.cast(*each).llvm for each in zip(given, signature.args, strict=True)]
         status, result = self.callees.call(self.context, builder, compiled, signature, arguments)
+        if hasattr(dispatcher.py_func, "is_large"):  # A GPU's compiler would inline it all the same.
+            status.code.attributes.add("noinline")
         with cgutils.if_unlikely(builder, status.is_error):
             has_no_line = builder.icmp_unsigned("<", status.code, I32(faults.PLACE))
             self._pass_on(
