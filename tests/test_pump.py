@@ -17,7 +17,7 @@ WAIT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)
 COPY = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 4)
 
 
-def pumped(descriptor, offset, size, failing_copy=None):
+def pumped(descriptor, offset, size, failing_copy=None, spans=b""):
     """Each copy happens as late as a GPU's may, so that a buffer reused too soon shows."""
     buffer, target, waiting, copies = np.zeros(1024, np.uint8), np.zeros(size + 1, np.uint8), [], []
 
@@ -33,7 +33,8 @@ def pumped(descriptor, offset, size, failing_copy=None):
         return 0
 
     places = buffer.ctypes.data, 512, target.ctypes.data
-    done = pump.load()(WAIT(wait), COPY(copy), descriptor, offset, size, *places, 77)
+    spans = pump.spans_of(ReaderFrom(print, 0, descriptor, spans))
+    done = pump.load()(WAIT(wait), COPY(copy), descriptor, spans, offset, size, *places, 77)
     wait(77)
     assert not target[done:].any()
     return target[:done].tobytes()
@@ -43,8 +44,18 @@ def pumped(descriptor, offset, size, failing_copy=None):
     ("offset", "size"), [(0, 10_000), (3, 1), (7, 512), (1, 1025), (9000, 5000), (10_000, 9)]
 )
 def test_it_copies_what_the_file_has(write, offset, size):
+    """Where the file ends early, the last buffer is left for the reader that can say so."""
+    whole = size if offset + size <= len(DATA) else (len(DATA) - offset) // 512 * 512
     with open(write(DATA, "data"), "rb") as file:
-        assert pumped(file.fileno(), offset, size) == DATA[offset : offset + size]
+        assert pumped(file.fileno(), offset, size) == DATA[offset : offset + whole]
+
+
+@pytest.mark.parametrize(("offset", "size"), [(0, 3536), (6, 1), (7, 512), (519, 3017), (3535, 1)])
+def test_it_joins_spans(write, offset, size):
+    spans = np.array([[9000, 7], [100, 512], [40, 3000], [5000, 1], [0, 16]], np.int64)
+    joined = b"".join(DATA[start : start + length] for start, length in spans)
+    with open(write(DATA, "data"), "rb") as file:
+        assert pumped(file.fileno(), offset, size, spans=spans.tobytes()) == joined[offset : offset + size]
 
 
 def test_it_stops_at_a_failure(write):

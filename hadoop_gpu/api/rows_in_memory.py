@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
-from hadoop_gpu.formats.pieces import InputReader, Piece, Source, in_memory
+from hadoop_gpu.formats.pieces import InputReader, Piece
 from hadoop_gpu.formats.tables.arrow_files import ArrowFile
 from hadoop_gpu.formats.typed import decoded
 from hadoop_gpu.runners.base import WHOLE_FILES
@@ -58,14 +58,12 @@ class TableRunner(LocalRunner):
     def can_be_split(self, reader: InputReader, url: str) -> bool:
         return True
 
-    def types_in(self, url: str) -> list[tuple[str, str]]:
-        return decoded.types_in(self._file)
+    def types_in(self, url: str) -> tuple[str, list[tuple[str, str]]]:
+        return self._file.form, decoded.types_in(self._file)
 
     def pieces(self, reader: InputReader, split: storage.Split) -> Iterator[Piece]:
         assert reader.table is not None
-        for group in self._file.owned(split.start, split.length):
-            pending = decoded.pieces_of(self._file, group, reader.table, reader.size)
-            yield in_memory(Source(self._file.name), None, b"")._replace(pending=pending)
+        return decoded.pieces_of(self._file, split, reader.table, reader.size)
 
 
 def as_table(rows: Any) -> Any:

@@ -13,46 +13,78 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hadoop_gpu.devices.base import ReaderFrom
 from hadoop_gpu.errors import DeviceError, Error
 from hadoop_gpu.kernels import cache
 
-# Reads into one half of the buffer while the other is copied. Returns the bytes done, which any failure cuts short.
+# Reads into one half of the buffer while the other is copied. It takes the file's spans as if they were joined, from
+# `offset` on. Returns the bytes done, which any failure cuts short.
 _LOOP = """
-define i64 @pump(ptr %read, ptr %wait, ptr %copy, i64 %file, i64 %offset, i64 %size, i64 %buffer, i64 %half,
-                 i64 %target, i64 %stream) nounwind {
+define i64 @pump(ptr %read, ptr %wait, ptr %copy, i64 %file, ptr %spans, i64 %offset, i64 %size, i64 %buffer,
+                 i64 %half, i64 %target, i64 %stream) nounwind {
 start:
-  br label %reading
+  br label %seeking
+seeking:
+  %span = phi ptr [%spans, %start], [%next, %skipping], [%span, %counting], [%span, %going]
+  %within = phi i64 [%offset, %start], [%beyond, %skipping], [%further, %counting], [%further, %going]
+  %filled = phi i64 [0, %start], [%filled, %skipping], [%held, %counting], [0, %going]
+  %done = phi i64 [0, %start], [%done, %skipping], [%done, %counting], [%total, %going]
+  %turn = phi i64 [0, %start], [%turn, %skipping], [%turn, %counting], [%other, %going]
+  %size_cell = getelementptr i64, ptr %span, i64 1
+  %span_size = load i64, ptr %size_cell
+  %beyond = sub i64 %within, %span_size
+  %is_inside = icmp slt i64 %beyond, 0
+  br i1 %is_inside, label %reading, label %skipping
+skipping:
+  %next = getelementptr i64, ptr %span, i64 2
+  br label %seeking
 reading:
-  %done = phi i64 [0, %start], [%total, %going]
-  %turn = phi i64 [0, %start], [%other, %going]
   %left = sub i64 %size, %done
   %is_last = icmp slt i64 %left, %half
-  %wanted = select i1 %is_last, i64 %left, i64 %half
+  %goal = select i1 %is_last, i64 %left, i64 %half
+  %room = sub i64 %goal, %filled
+  %rest = sub i64 0, %beyond
+  %is_short = icmp slt i64 %rest, %room
+  %wanted = select i1 %is_short, i64 %rest, i64 %room
   %source = add i64 %buffer, %turn
-  %at = add i64 %offset, %done
-  %count = call i64 %read(i64 %file, i64 %source, i64 %wanted, i64 %at)
+  %into = add i64 %source, %filled
+  %span_start = load i64, ptr %span
+  %at = add i64 %span_start, %within
+  %count = call i64 %read(i64 %file, i64 %into, i64 %wanted, i64 %at)
   %has_read = icmp sgt i64 %count, 0
-  br i1 %has_read, label %copying, label %stopping
+  br i1 %has_read, label %counting, label %stopping
+counting:
+  %further = add i64 %within, %count
+  %held = add i64 %filled, %count
+  %is_full = icmp eq i64 %held, %goal
+  br i1 %is_full, label %copying, label %seeking
 copying:
   %place = add i64 %target, %done
   %waited = call i32 %wait(i64 %stream)
-  %copied = call i32 %copy(i64 %place, i64 %source, i64 %count, i64 %stream)
+  %copied = call i32 %copy(i64 %place, i64 %source, i64 %held, i64 %stream)
   %status = or i32 %waited, %copied
   %has_failed = icmp ne i32 %status, 0
   br i1 %has_failed, label %stopping, label %going
 going:
-  %total = add i64 %done, %count
+  %total = add i64 %done, %held
   %other = xor i64 %turn, %half
   %is_whole = icmp eq i64 %total, %size
-  br i1 %is_whole, label %stopping, label %reading
+  br i1 %is_whole, label %stopping, label %seeking
 stopping:
   %result = phi i64 [%done, %reading], [%done, %copying], [%total, %going]
   ret i64 %result
 }
 """
+_WHOLE_FILE = np.array([0, 1 << 62], np.int64).tobytes()
 _CLOSE_ON_EXEC = 1
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 7)
+_SIGNATURE = ctypes.CFUNCTYPE(
+    ctypes.c_int64, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_char_p, *[ctypes.c_int64] * 6
+)
 _NAME = f"pump-{hashlib.sha256(_LOOP.encode()).hexdigest()[:12]}.{os.uname().machine}"
+
+
+def spans_of(read: ReaderFrom) -> bytes:
+    return read.spans or _WHOLE_FILE
 
 
 def entry() -> tuple[str, cache.Code]:

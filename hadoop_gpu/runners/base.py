@@ -214,13 +214,13 @@ class Runner(ABC):
     def binary_table(self, url: str) -> BinaryTable | None:
         return InputReader(self.settings, self.configuration, True, 1).binary_table(url)
 
-    def types_in(self, url: str) -> list[tuple[str, str]] | None:
-        """Returns the columns of a binary file, or None for text."""
+    def types_in(self, url: str) -> tuple[str, list[tuple[str, str]]] | None:
+        """Returns the format and the columns of a binary file, or None for text."""
         reader = InputReader(self.settings, self.configuration, True, 1, TableSpec())
         if file := reader.arrow_file(reader.open(url)):
             from hadoop_gpu.formats.typed.decoded import types_in
 
-            return types_in(file)
+            return file.form, types_in(file)
         return None
 
     def pieces(self, reader: InputReader, split: storage.Split) -> Iterator[Piece]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
-from hadoop_gpu.formats import decoding
+from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.boundaries import Boundaries, whole_records
 from hadoop_gpu.formats.pieces import InputReader, data_start, display_name, read_head
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES, Dialect
@@ -19,6 +19,8 @@ from hadoop_gpu.runners.base import Runner
 _MOST_FILES, _WINDOWS, _WINDOW_BYTES = 32, 8, 32 << 10
 # A small input is read whole, up to the second of these.
 _SAMPLE_ROWS, _ROWS_OF_SMALL_INPUT, _FEWEST_ROWS = 3000, 50_000, 50
+# pyarrow decodes less Parquet than this in the time that loading the kernels would take.
+KERNELS_PAY_FROM = 8 << 20
 
 
 def survey_table(runner: Runner, schema: str = "") -> TableSurvey:
@@ -65,8 +67,9 @@ def _survey(runner: Runner, schema: str, code_page: str) -> TableSurvey:
 
 def _sample_file(runner: Runner, sampler: Sampler, file: storage.FileStatus, windows: int, rows: int) -> bool:
     """Returns whether it has empty rows above others."""
-    if (types := runner.types_in(file.url)) is not None:
-        sampler.add_types(display_name(file.url), types)
+    if found := runner.types_in(file.url):
+        has_pages = found[0] == signatures.PARQUET and runner.total_bytes >= KERNELS_PAY_FROM
+        sampler.add_types(display_name(file.url), found[1], has_pages)
         return False
     name, reader = (
         display_name(file.url),

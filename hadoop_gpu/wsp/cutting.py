@@ -16,7 +16,7 @@ from hadoop_gpu.formats.tables.binary import SIGNED, StoredRows, Texts, joined
 def cut_front(piece: Piece, size: int) -> list[Piece]:
     """About that many bytes, and then the rest if there is any."""
     if piece.decoded:
-        return [piece]
+        return (piece.decoded.pages and piece.decoded.pages.cut(size / piece.size)) or [piece]
     if piece.packed:
         return _cut_rows(piece, piece.packed, max(piece.packed.rows * size // piece.size, 1))
 

@@ -33,10 +33,13 @@ class Cells:
 
 
 class PlainDevice(CpuDevice):
+    # Line search reads text as words, this many bytes at a time. With 1, no word may pass an array's end.
+    stride = 64
+
     def launch(self, kernel: Kernel, threads: int, *arguments: Array | int, block: int = 0) -> None:
         if threads > 0:
             hints = map(kernel.__annotations__.get, inspect.getargs(kernel.__code__).args)
-            kernel(*map(_as_argument, arguments, hints))
+            kernel(*(_as_argument(*each, self.stride) for each in zip(arguments, hints, strict=True)))
 
     def _allocate(self, size: int) -> tuple[int, Any]:
         address, memory = super()._allocate(size)
@@ -44,10 +47,9 @@ class PlainDevice(CpuDevice):
         return address, memory
 
 
-def _as_argument(value: Array | int, hint: Any) -> Any:
+def _as_argument(value: Array | int, hint: Any, stride: int) -> Any:
     if not isinstance(value, Array):
         return value
     name = hint.__metadata__[0]
-    # Line search reads text as words, 64 bytes at a time.
-    size = value.nbytes if value.dtype == name else -(-value.nbytes // 64) * 64
+    size = value.nbytes if value.dtype == name else -(-value.nbytes // stride) * stride
     return Cells((_TYPES[name] * (size // np.dtype(name).itemsize)).from_address(value.address))

@@ -9,7 +9,7 @@ from hadoop_gpu.columns.block import Block, Stored, encode
 from hadoop_gpu.columns.types import INT, INT128, Type
 from hadoop_gpu.operators.summaries import to_values
 from hadoop_gpu.pipes.fields import encode_vlong
-from tools.fuzz import text, wire
+from tools.fuzz import parquet, text, wire
 
 
 def _message(code: int, *fields: int | bytes) -> bytes:
@@ -50,6 +50,7 @@ TARGETS: dict[str, tuple[Callable[[bytes], None], list[bytes]]] = {
     "records": (text.records, [bytes([n, 5]) + b"a\r\nb\rab||a|a|\n\n\n\naaab" * 4 for n in range(8)]),
     "tables": (text.tables, [b"\0" + table for table in _TABLES]),
     "numbers": (text.numbers, list(_NUMBERS)),
+    "parquet": (parquet.pages, parquet.seeds()),
     "blocks": (wire.blocks, [encode(Block({"key": _KEYS, "value": values})) for values in _VALUES]),
     "states": (wire.states, [bytes(8) + _STATE[8:], _STATE[16:]]),
     "frames": (

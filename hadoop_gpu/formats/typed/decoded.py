@@ -1,7 +1,7 @@
-"""Decodes the wanted columns of a Parquet, ORC or Avro file on the host, into buffers that a device can take."""
+"""Makes pieces of a Parquet, ORC or Avro file. What the device cannot decode, the host does, into buffers for it."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,15 +9,17 @@ import pyarrow as pa
 from hadoop_gpu.columns import arrow
 from hadoop_gpu.devices.base import Reader
 from hadoop_gpu.errors import Error, StartAgain
-from hadoop_gpu.formats.pieces import Decoded, Piece, Source
+from hadoop_gpu.formats.pieces import Decoded, Piece, Source, in_memory
 from hadoop_gpu.formats.tables import binary
-from hadoop_gpu.formats.tables.arrow_files import ArrowFile
+from hadoop_gpu.formats.tables.arrow_files import ArrowFile, ParquetFile
 from hadoop_gpu.formats.typed import misfits
-from hadoop_gpu.formats.typed.description import DECLARED, UNSEEN, ColumnSpec, TableSpec
+from hadoop_gpu.formats.typed.description import DECLARED, PAGES, UNSEEN, ColumnSpec, TableSpec
 from hadoop_gpu.kernels import datatypes, dates
 from hadoop_gpu.kernels.datatypes import DATE, INSTANT, MEMBER, STRUCT, TIMESTAMP, VOID
+from hadoop_gpu.storage import Split
 
 _MOST_BATCH_BYTES, _USUAL_VALUE_BYTES = 32 << 20, 16
+_ALL_ROWS = range(1 << 62)
 
 
 def types_in(file: ArrowFile) -> list[tuple[str, str]]:
@@ -31,33 +33,79 @@ def types_in(file: ArrowFile) -> list[tuple[str, str]]:
     return [each for field in file.schema for each in inside(field.name, field.type)]
 
 
-def pieces_of(file: ArrowFile, group: int, table: TableSpec, size: int) -> Iterator[Piece]:
+class Wanted(NamedTuple):
+    """The columns that a job takes from one file."""
+
+    file: ArrowFile
+    table: TableSpec
+    # The file's name for each one that it has.
+    names: dict[ColumnSpec, str]
+    # About how many bytes a piece should have.
+    size: int
+
+    def without(self, columns: Collection[ColumnSpec]) -> "Wanted":
+        return self._replace(names={each: name for each, name in self.names.items() if each not in columns})
+
+    def pieces(self, groups: Sequence[int], rows: range = _ALL_ROWS, step: int = 0) -> Iterator[Piece]:
+        """Takes consecutive groups, and gives those of their rows, up to `step` at a time."""
+        outermost = list(dict.fromkeys(name.partition(MEMBER)[0] for name in self.names.values()))
+        step = step or max(
+            min(self.size, _MOST_BATCH_BYTES) // (_USUAL_VALUE_BYTES * max(len(self.names), 1)), 1
+        )
+        done = 0
+        for batch in self.file.batches(step, groups, outermost):
+            first, stop = max(done, rows.start), min(done + len(batch), rows.stop)
+            if first < stop:
+                yield self._piece(
+                    batch.slice(first - done, stop - first), outermost, self.file.place_of(groups[0], first)
+                )
+            if (done := done + len(batch)) >= rows.stop:
+                return
+
+    def _piece(self, batch: Any, outermost: list[str], place: Callable[[int], str]) -> Piece:
+        arrays = {
+            name: values for each in outermost for name, values in arrow.flattened(batch.column(each), each)
+        }
+        parts = [
+            each for column, name in self.names.items() for each in _buffers(self.file, arrays[name], column)
+        ]
+        lengths = [part.nbytes + -part.nbytes % 8 for part in parts]
+        starts = np.cumsum([0, *lengths]).tolist()
+        bounds = tuple((start, start + part.nbytes) for start, part in zip(starts, parts, strict=False))
+        read = binary.joined([*lengths, 8], [*map(reader_of, parts), reader_of(np.zeros(0, np.uint8))])
+        decoded = Decoded(len(batch), tuple(column.name for column in self.names), bounds, place)
+        return Piece(Source(self.file.name), None, starts[-1] + 8, read, decoded=decoded)
+
+
+def pieces_of(file: ArrowFile, split: Split, table: TableSpec, size: int) -> Iterator[Piece]:
+    if not (groups := file.owned(split.start, split.length)):
+        return
+    wanted = Wanted(file, table, _names_in(file, table), size)
+    if PAGES in table.formats and isinstance(file, ParquetFile):
+        from hadoop_gpu.formats.parquet import planning
+
+        yield from planning.pieces_of(wanted, groups)
+    else:
+        yield from (later(file, wanted.pieces([group])) for group in groups)
+
+
+def later(file: ArrowFile, pieces: Iterator[Piece]) -> Piece:
+    """Stands for pieces that a host thread will make."""
+    return in_memory(Source(file.name), None, b"")._replace(pending=pieces)
+
+
+def _names_in(file: ArrowFile, table: TableSpec) -> dict[ColumnSpec, str]:
     names = [name for name, _ in types_in(file)]
     misfits.require_known(file.name, types_in(file), table)
     places = {
         column: misfits.place_in(file.name, column.name, names, table.names) for column in table.columns
     }
-    wanted = {column: names[place] for column, place in places.items() if place is not None}
     if table.names and not any(datatypes.places_of(name, table.names) for name in names):
         raise Error(f"{file.name} has none of the table's columns: {', '.join(table.names[:30])}")
-    outermost = list(dict.fromkeys(name.partition(MEMBER)[0] for name in wanted.values()))
-    rows, done = max(min(size, _MOST_BATCH_BYTES) // (_USUAL_VALUE_BYTES * max(len(wanted), 1)), 1), 0
-    for batch in file.batches(rows, [group], outermost):
-        arrays = {
-            name: values for each in outermost for name, values in arrow.flattened(batch.column(each), each)
-        }
-        parts = [each for column, name in wanted.items() for each in _buffers(file, arrays[name], column)]
-        lengths = [part.nbytes + -part.nbytes % 8 for part in parts]
-        starts = np.cumsum([0, *lengths]).tolist()
-        bounds = tuple((start, start + part.nbytes) for start, part in zip(starts, parts, strict=False))
-        place = file.place_of(group, done)
-        read = binary.joined([*lengths, 8], [*map(_reader_of, parts), _reader_of(np.zeros(0, np.uint8))])
-        decoded = Decoded(len(batch), tuple(column.name for column in wanted), bounds, place)
-        yield Piece(Source(file.name), None, starts[-1] + 8, read, decoded=decoded)
-        done += len(batch)
+    return {column: names[place] for column, place in places.items() if place is not None}
 
 
-def _reader_of(part: np.ndarray) -> Reader:
+def reader_of(part: np.ndarray) -> Reader:
     """Past the array's end it leaves the bytes as they are."""
     whole = part.reshape(-1).view(np.uint8)
 

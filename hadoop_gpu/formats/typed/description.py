@@ -14,6 +14,8 @@ CELLS_FACT, TYPE_FACT = "cells ", "type "
 # These stand for a delimiter, where cells come from JSON or from the names of folders.
 JSON, FOLDER = "json", "folder"
 DELIMITED = "delimited"
+# Parquet, if there is enough of it to repay the kernels that decode its pages.
+PAGES = "pages"
 # The delimiter of Hive's text.
 HIVE = "\x01"
 
@@ -47,7 +49,7 @@ class TableSpec(NamedTuple):
     keeps_empty_rows: bool = False
     # The encoding of the files, if they are not in Unicode.
     code_page: str = ""
-    # The kinds of file that were seen, whose kernels are worth sending with a job: JSON, DELIMITED or "binary".
+    # The kinds of file that were seen, whose kernels are worth sending with a job: JSON, DELIMITED, PAGES or "binary".
     formats: tuple[str, ...] = ()
     # Whether every column goes to the output, so that one which the samples missed must not be passed over.
     is_copied: bool = False

@@ -1,5 +1,6 @@
 """Reads a piece on the device as batches of a table's typed columns."""
 
+import contextlib
 import itertools
 import json
 import re
@@ -15,7 +16,8 @@ from hadoop_gpu.columns.types import BYTES, INT
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.errors import Error, StartAgain
 from hadoop_gpu.formats.bad_records import BadRecord, in_text
-from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.formats.parquet.layout import Declined
+from hadoop_gpu.formats.pieces import Decoded, Piece
 from hadoop_gpu.formats.readers import Parsed, Reader
 from hadoop_gpu.formats.tables import dialect, joining, not_data
 from hadoop_gpu.formats.tables.cells import decoded
@@ -29,6 +31,7 @@ from hadoop_gpu.formats.typed.description import (
     FOLDER,
     HIVE,
     JSON,
+    PAGES,
     UNSEEN,
     ColumnSpec,
     TableSpec,
@@ -42,7 +45,7 @@ PART = re.compile(r"\bpart-\d{5}[^/]*$")
 _MOST_REPORTED_CELLS, _LONGEST_REPORTED = 200, 400
 
 
-def kernels(table: TableSpec) -> list[Kernel]:
+def kernels(table: TableSpec, device_kind: str = "cpu") -> list[Kernel]:
     own = [kernel for column in table.columns for kernel in conversion.kernels(column)]
     of_text: dict[str, list[Kernel]] = {
         JSON: [json_cells.locate],
@@ -50,6 +53,10 @@ def kernels(table: TableSpec) -> list[Kernel]:
     }
     found = [kernel for kind in table.formats for kernel in of_text.get(kind, [])]
     has_text = bool(found) or any(FOLDER in dict(column.spellings) for column in table.columns)
+    if PAGES in table.formats:
+        from hadoop_gpu.formats.parquet import decoding
+
+        found += decoding.kernels(device_kind)
     has_lists = any(datatypes.item_of(column.type) for column in table.columns)
     return [*found, *own * has_text, *lists.KERNELS * has_lists, *strings.kernels(), *arrays.VALIDITY_KERNELS]
 
@@ -98,22 +105,42 @@ class _Decoded(Reader):
         self.count = self._rows.count
 
     def batches(self, budget: int, skips: bool) -> Iterator[tuple[Parsed, range]]:
-        parts = itertools.starmap(self._data.part, self._rows.buffers)
+        for found, rows in self._columns(budget):
+            self._latest = _as_batch(self._piece, self._data.device, self._table, found, len(rows)), rows
+            yield Parsed(self._latest[0]), rows
+
+    def _columns(self, budget: int) -> Iterator[tuple[dict[str, Column], range]]:
+        ready, done = self._assembled(self._rows, self._data), 0
+        if not self._rows.pages:
+            yield ready, range(self.count)
+            return
+        with contextlib.suppress(Declined):
+            for found, rows in self._rows.pages.decode(self._data, self.count, budget):
+                yield found | {name: each.part(rows.start, rows.stop) for name, each in ready.items()}, rows
+                done = rows.stop
+            return
+        for piece in self._rows.pages.by_pyarrow(range(done, self.count)):
+            assert piece.decoded
+            data = self._data.device.empty(piece.size, np.uint8)
+            data.device.synchronize()  # A kernel may still be using the memory just taken from the pool.
+            data.device.fill(data, piece.read, 0)
+            yield self._assembled(piece.decoded, data), range(done, done + piece.decoded.count)
+            done += piece.decoded.count
+
+    def _assembled(self, rows: Decoded, data: Array) -> dict[str, Column]:
+        parts = itertools.starmap(data.part, rows.buffers)
         types = {column.name: column.type for column in self._table.columns}
-        found = {name: buffers.assemble(parts, types[name]) for name in self._rows.names}
+        found = {name: buffers.assemble(parts, types[name]) for name in rows.names}
         for column in found.values():  # Emitted text is not copied if it lies in the batch's one owner.
-            column.owners = tuple(
-                self._data if each.owner is self._data.owner else each for each in column.owners
-            )
-        yield (
-            Parsed(_as_batch(self._piece, self._data.device, self._table, found, self.count)),
-            range(self.count),
-        )
+            column.owners = tuple(data if each.owner is data.owner else each for each in column.owners)
+        return found
 
     def bad(self, index: int) -> BadRecord:
+        """Takes a row of the latest batch."""
         from hadoop_gpu.columns.arrow import to_python
 
-        row = next(self.batches(0, False))[0].batch.part(index, index + 1)
+        batch, rows = self._latest
+        row = batch.part(index - rows.start, index - rows.start + 1)
         shown = [
             (each, to_python(row[each.name], each.type)[0])
             for each in self._table.columns

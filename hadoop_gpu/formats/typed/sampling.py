@@ -18,6 +18,7 @@ from hadoop_gpu.formats.typed.description import (
     FOLDER,
     HIVE,
     JSON,
+    PAGES,
     TYPE_FACT,
     TableSpec,
 )
@@ -71,8 +72,9 @@ class Sampler:
                 name, form, [line for line in lines if not any(each.matches(line) for each in form.not_data)]
             )
 
-    def add_types(self, name: str, types: Sequence[tuple[str, str]]) -> None:
-        for own, (_, type) in zip(self._adopt([each for each, _ in types], "binary"), types, strict=True):
+    def add_types(self, name: str, types: Sequence[tuple[str, str]], has_pages: bool) -> None:
+        kind = PAGES if has_pages else "binary"
+        for own, (_, type) in zip(self._adopt([each for each, _ in types], kind), types, strict=True):
             self._evidence[own].types.setdefault(type, name)
 
     def add_folders(self, paths: Iterable[str]) -> None:
