@@ -39,7 +39,9 @@ _TPCH_Q3 = """SELECT l_orderkey, o_orderdate, o_shippriority, sum(l_extendedpric
     FROM {2} JOIN ({1} JOIN {0} ON o_custkey = c_custkey) ON l_orderkey = o_orderkey
     WHERE c_mktsegment = 'BUILDING' AND o_orderdate < DATE '1995-03-15' AND l_shipdate > DATE '1995-03-15'
     GROUP BY ALL ORDER BY revenue DESC, o_orderdate LIMIT 10"""
-TPCH_CASES = (*_TPCH, "q3")
+# How many of each result's columns tell its rows apart.
+_TPCH_KEYS = {"q1": 2, "q6": 0, "q3": 3}
+TPCH_CASES = tuple(_TPCH_KEYS)
 _STATIONS = """SELECT 'Station ' || (hash(i) % 413), ((hash(i * 3) % 1999)::INT / 10 - 99.9)::DECIMAL(3,1)
     FROM range({first}, {stop}) t(i)"""
 _GROUPS = """SELECT printf('id%03d', 1 + (hash(i) % 100)::INT) id1,
@@ -83,11 +85,25 @@ def tpch(bench: Bench) -> None:
     for name in filter(bench.wants, _TPCH):
         items, source = _tpch_table(bench, "lineitem")
         case = Case(f"TPC-H {name}", job(_EXAMPLES / f"tpch_{name}.py"), [items], _TPCH[name].format(source))
-        compare_files(bench, case, 2 * (name == "q1")).conclude(_target(bench, "5x"))
+        compare_files(bench, case, _TPCH_KEYS[name]).conclude(_target(bench, "5x"))
     if bench.wants("q3"):
         files, sources = zip(*(_tpch_table(bench, name) for name in _TPCH_COLUMNS), strict=True)
         case = Case("TPC-H q3", chain("tpch-q3"), files, _TPCH_Q3.format(*sources), AS_WRITTEN)
-        compare_files(bench, case, 3).conclude(_target(bench, "4x"))
+        compare_files(bench, case, _TPCH_KEYS["q3"]).conclude(_target(bench, "4x"))
+
+
+def tpch_parquet(bench: Bench) -> None:
+    """TPC-H queries 1, 6 and 3 from Snappy Parquet at scale 50."""
+    for name, target in (("q1", "2.5x"), ("q6", "1.5x"), ("q3", "2x")):
+        if bench.wants(name):
+            tables = _TPCH_COLUMNS if name == "q3" else ["lineitem"]
+            files = [_tpch_file(bench, table, "parquet", 50) for table in tables]
+            sources = [f"read_parquet('{path}')" for path in files]
+            command = chain("tpch-q3") if name == "q3" else job(_EXAMPLES / f"tpch_{name}.py")
+            case = Case(
+                f"TPC-H {name} from Parquet", command, files, _TPCH.get(name, _TPCH_Q3).format(*sources)
+            )
+            compare_files(bench, case, _TPCH_KEYS[name]).conclude(target * (bench.device == "gpu"))
 
 
 def billion_rows(bench: Bench) -> None:
@@ -141,13 +157,18 @@ def group_table(bench: Bench) -> tuple[list[Path], str]:
 
 
 def _tpch_table(bench: Bench, name: str) -> tuple[Path, str]:
-    path = bench.workload.folder / f"tpch-{bench.scale}" / f"{name}.csv"
+    path = _tpch_file(bench, name, "csv", 20)
+    return path, csv_source([path], _TPCH_COLUMNS[name], "header=true")
+
+
+def _tpch_file(bench: Bench, name: str, form: str, scale: int) -> Path:
+    path = bench.workload.folder / f"tpch-{bench.scale}" / f"{name}.{form}"
     if not path.exists():
         program = shutil.which("tpchgen-cli") or Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
-        options = ["-s", str(20 * bench.scale), "--tables", name, "--output-dir", str(path.parent)]
-        subprocess.run([program, "csv", *options], check=True)
+        options = ["-s", str(scale * bench.scale), "--tables", name, "--output-dir", str(path.parent)]
+        subprocess.run([program, form, *options], check=True)
         os.sync()
-    return path, csv_source([path], _TPCH_COLUMNS[name], "header=true")
+    return path
 
 
 def _target(bench: Bench, on_a_gpu: str) -> str:

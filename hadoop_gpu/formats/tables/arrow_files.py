@@ -14,6 +14,10 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import signatures
 
 _BUFFER_BYTES, _MOST_INDEX_BYTES = 64 << 20, 4 << 20
+# A job opens a local file for its types, and again for each split. A Parquet footer may have megabytes to parse, so
+# what it says is kept, under the file's size and the footer's bytes.
+_footers: dict[tuple[int, bytes], tuple[Any, list[int], list[int], Any]] = {}
+_MOST_FOOTER_BYTES, _FOOTER_OVERHEAD = 16 << 20, 64 << 10
 
 
 class ArrowFile(ABC):
@@ -107,6 +111,30 @@ class ParquetFile(ArrowFile):
     form = signatures.PARQUET
 
     def _open(self) -> None:
+        footer = self._footer() if self.path else b""
+        if known := _footers.get(key := (self.size, footer)):
+            self.metadata, self.counts, self.positions, self.schema = known
+        else:
+            self._parse_footer()
+        if footer and not known:
+            if sum(len(each) + _FOOTER_OVERHEAD for _, each in _footers.copy()) > _MOST_FOOTER_BYTES:
+                _footers.clear()
+            _footers[key] = self.metadata, self.counts, self.positions, self.schema
+        if self.counts and self.metadata.num_columns:
+            last = self.metadata.row_group(len(self.counts) - 1)
+            self._require_one_file(last.column(self.metadata.num_columns - 1))
+
+    def _footer(self) -> bytes:
+        """Returns its bytes, or none if they cannot be found or are too many to keep."""
+        if self.size < 8:
+            return b""
+        self.read(self.size - 8, memoryview(tail := bytearray(8)))
+        if (size := int.from_bytes(tail[:4], "little") + 8) > min(self.size, _MOST_FOOTER_BYTES):
+            return b""
+        self.read(self.size - size, memoryview(footer := bytearray(size)))
+        return bytes(footer)
+
+    def _parse_footer(self) -> None:
         import pyarrow.parquet
 
         self.metadata = metadata = pyarrow.parquet.read_metadata(self.source())
@@ -118,8 +146,6 @@ class ParquetFile(ArrowFile):
         firsts = (group.column(0).data_page_offset if group.num_columns else 0 for group in groups)
         self.positions = [min(max(first, 0), self.size - 1) for first in firsts]
         self.schema = self._reader().schema_arrow
-        if groups and metadata.num_columns:
-            self._require_one_file(groups[-1].column(metadata.num_columns - 1))
 
     def column_bytes(self, name: str) -> int:
         metadata = self.metadata
