@@ -260,7 +260,7 @@ def test_changed_pages(target):
         for _ in range(draw.choice([1, 1, 2, 5])):
             at = draw.randrange(1, len(data))
             data[at] = draw.choice([0, 255, 128, data[at] ^ 1 << draw.randrange(8), draw.randrange(256)])
-        parquet.compare(parquet.file_of(bytes(data)), target)
+        parquet.compare(parquet.file_of(bytes(data)), CpuDevice(), target)
 
 
 @pytest.mark.parametrize("codec", ["snappy", "none", "zstd"])

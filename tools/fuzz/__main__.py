@@ -7,6 +7,8 @@ import tempfile
 import atheris
 
 _FLAGS = ["-max_total_time=120", "-timeout=10", "-rss_limit_mb=1024", "-max_len=8192", "-print_final_stats=1"]
+# pyarrow, which gives the expected answer, believes a page that claims to have 2 GiB.
+_OWN_FLAGS = {"parquet": ["-rss_limit_mb=5120"]}
 
 
 def main() -> None:
@@ -21,7 +23,17 @@ def main() -> None:
     for number, seed in enumerate(seeds):
         with open(os.path.join(corpus, f"seed-{number}"), "wb") as file:
             file.write(seed)
-    atheris.Setup([sys.argv[0], corpus, f"-artifact_prefix={corpus}/", *_FLAGS, *rest], target)
+    atheris.Setup(
+        [
+            sys.argv[0],
+            corpus,
+            f"-artifact_prefix={corpus}/",
+            *_FLAGS,
+            *_OWN_FLAGS.get(sys.argv[1], ()),
+            *rest,
+        ],
+        target,
+    )
     atheris.Fuzz()
 
 

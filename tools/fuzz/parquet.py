@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 
 from hadoop_gpu.columns.block import download_column
 from hadoop_gpu.devices.base import Device
-from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.pieces import Source, in_memory
 from hadoop_gpu.formats.tables.arrow_files import ParquetFile
@@ -67,11 +66,13 @@ def _cells_of(column: Any) -> list[Any]:
     return [each if is_valid else None for each, is_valid in zip(cells, valid, strict=True)]
 
 
-def compare(data: bytes, device: Device) -> None:
+def compare(data: bytes, reference: Device, *devices: Device) -> None:
+    """`reference` takes the buffers that pyarrow has decoded."""
     file = open_bytes(data)
-    table = TableSpec(columns_of(file))
-    ours, theirs = outcome(file, table._replace(formats=(PAGES,)), device), outcome(file, table, CpuDevice())
-    assert ours == theirs, (ours, theirs)
+    expected = outcome(file, table := TableSpec(columns_of(file)), reference)
+    for device in devices:
+        found = outcome(file, table._replace(formats=(PAGES,)), device)
+        assert found == expected, (found, expected)
 
 
 @functools.cache
@@ -116,5 +117,4 @@ def file_of(data: bytes) -> bytes:
 
 
 def pages(data: bytes) -> None:
-    compare(file_of(data), _PlainCpu())
-    compare(file_of(data), _PlainGpu())
+    compare(file_of(data), _PlainCpu(), _PlainCpu(), _PlainGpu())

@@ -151,4 +151,4 @@ def _pieces(wanted: Wanted, candidates: list[_Candidate], run: list[_Group], lim
     if _is_direct(wanted, run[0].codecs) and run[0].weight <= limit:
         yield whole_piece(groups)
     else:
-        yield later(wanted.file, on_host.pieces_of(groups, limit))
+        yield later(wanted.file, on_host.pieces_of(groups, limit), int(spans[:, :, 1].sum()))

@@ -35,7 +35,7 @@ from hadoop_gpu.formats.parquet.layout import (
 from hadoop_gpu.kernels.language import Bytes, Int32s, Int64s, first_thread, shift_left, thread_count
 
 # A walk that starts at any byte soon falls in with the true elements, so each guess starts this far before its segment.
-_SEGMENT, _RUN_UP = 512, 128
+_SEGMENT, _RUN_UP = 512, 384
 # For each segment: its first element, the first after it, and its output's size, which step 2 turns into its place.
 _ENTRY, _EXIT, _OUTPUT, _SEGMENT_FIELDS = range(4)
 _BYTES_PER_WARP, _BLOCK = 128, 256

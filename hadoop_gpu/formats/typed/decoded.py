@@ -89,9 +89,9 @@ def pieces_of(file: ArrowFile, split: Split, table: TableSpec, size: int) -> Ite
         yield from (later(file, wanted.pieces([group])) for group in groups)
 
 
-def later(file: ArrowFile, pieces: Iterator[Piece]) -> Piece:
-    """Stands for pieces that a host thread will make."""
-    return in_memory(Source(file.name), None, b"")._replace(pending=pieces)
+def later(file: ArrowFile, pieces: Iterator[Piece], held_bytes: int = 0) -> Piece:
+    """Stands for pieces that a host thread will make, while it holds so many bytes."""
+    return in_memory(Source(file.name), None, b"")._replace(size=held_bytes, pending=pieces)
 
 
 def _names_in(file: ArrowFile, table: TableSpec) -> dict[ColumnSpec, str]:
