@@ -17,7 +17,7 @@ from hadoop_gpu.devices import cuda
 from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.errors import DeviceError
 from hadoop_gpu.formats.parquet import layout, on_host, snappy
-from hadoop_gpu.formats.typed import decoded
+from hadoop_gpu.formats.typed import decoded, reading
 from hadoop_gpu.formats.typed.description import DECLARED, INFERRED, PAGES, UNSEEN, ColumnSpec, TableSpec
 from hadoop_gpu.storage import Split
 from hadoop_gpu.wsp.cutting import cut_front
@@ -342,6 +342,15 @@ def test_many_row_groups_share_a_piece_which_can_be_cut():
     front, rest = cut_front(piece, piece.size // 3)
     assert [each.decoded.count for each in (piece, front, rest)] == [1000, 300, 700]
     assert rest.decoded.place(5) == "row 305 (from 0)"
+
+
+@pytest.mark.parametrize(("length", "batches"), [(3, 1), (1000, 10)])
+def test_long_text_in_a_dictionary_makes_batches_shorter(length, batches):
+    file = open_bytes(written({"x": ["é" * (length // 2)] * 10_000}, data_page_size=1, write_batch_size=100))
+    table = TableSpec(columns_of(file), formats=(PAGES,))
+    (piece,) = decoded.pieces_of(file, Split("", 0, file.size), table, 1 << 20)
+    CpuDevice().fill(data := CpuDevice().empty(piece.size, np.uint8), piece.read, 0)
+    assert len(list(reading.reader_of(piece, data, table).batches(1 << 19, False))) == batches
 
 
 @hg.mapper(input=hg.Table(), combine={"total": "sum"})

@@ -34,6 +34,7 @@ from hadoop_gpu.formats.parquet.layout import (
     STOP,
     WORDS,
     Declined,
+    dictionaries_of,
     starts_of,
 )
 
@@ -125,7 +126,7 @@ def _lay_out(pages: np.ndarray, columns: np.ndarray) -> tuple[int, int, int]:
     tiles = starts_of((counts + values.TILE - 1) // values.TILE)
     np.copyto(pages[:, BODY], bodies[:-1], where=is_expanded)
     pages[:, IS_EXPANDED], pages[:, FIRST_ENTRY], pages[:, FIRST_TILE] = is_expanded, entries[:-1], tiles[:-1]
-    pages[:, DICTIONARY] = np.maximum.accumulate(np.arange(len(pages)) * is_dictionary)
+    pages[:, DICTIONARY] = dictionaries_of(pages)
     return int(bodies[-1]), int(entries[-1]), int(tiles[-1])
 
 

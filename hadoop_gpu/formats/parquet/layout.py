@@ -56,6 +56,11 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
     return starts
 
 
+def dictionaries_of(pages: np.ndarray) -> np.ndarray:
+    """For each page, the number of the latest dictionary's page."""
+    return np.maximum.accumulate(np.arange(len(pages)) * (pages[:, KIND] == DICTIONARY_PAGE))
+
+
 def own_warp() -> int:
     return first_thread() >> if_parallel(LANE_BITS)
 

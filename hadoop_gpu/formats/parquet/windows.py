@@ -11,16 +11,19 @@ from hadoop_gpu.formats.parquet.layout import (
     DICTIONARY_PAGE,
     FIRST,
     FULL,
+    INDEXED_PAGE,
     IS_OPTIONAL,
     KIND,
     MOST_BYTES,
     STOP,
     WORDS,
     Declined,
+    dictionaries_of,
 )
 
 # What a page's byte takes, with its link, and what a row takes in a column that is not decoded from pages.
 PAGE_WEIGHT, OTHER_WEIGHT = 5, 16
+_SHORT_ENTRY = 32
 # Whole pages are decoded, so a window may weigh more than was asked. Past both of these it is declined.
 _MOST_EXCESS, _ALWAYS_ALLOWED = 4, 256 << 20
 
@@ -30,15 +33,22 @@ def cell_weights(columns: np.ndarray) -> np.ndarray:
     return 8 * (columns[:, WORDS] + columns[:, IS_OPTIONAL])
 
 
+def _weights(pages: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    own, kinds = pages[:, COLUMN], pages[:, KIND]
+    # Long text in a dictionary takes no room here, but a key or an output has a copy of it for every row.
+    lengths = (pages[:, FULL] // np.maximum(pages[:, COUNT], 1))[dictionaries_of(pages)]
+    copies = np.maximum(lengths - _SHORT_ENTRY, 0) * (kinds == INDEXED_PAGE)
+    rows = pages[:, COUNT] * (kinds != DICTIONARY_PAGE)
+    return PAGE_WEIGHT * pages[:, FULL] + rows * (cell_weights(columns)[own] + copies)
+
+
 class Windows:
     def __init__(self, pages: np.ndarray, columns: np.ndarray, others: int, rows: range, limit: int) -> None:
         """The table has so many `others` beside these columns. A window should weigh about `limit`."""
         self._pages, self._rows, self._others = pages, rows, OTHER_WEIGHT * others
-        self._weights = (
-            PAGE_WEIGHT * pages[:, FULL] + pages[:, COUNT] * cell_weights(columns)[pages[:, COLUMN]]
-        )
+        self._weights = _weights(pages, columns)
         self._most, self.step = max(_MOST_EXCESS * limit, _ALWAYS_ALLOWED), len(rows)
-        if (weight := int(self._weights.sum()) + self._others * len(rows)) > limit:
+        if (weight := int(self._weights.sum(dtype=float)) + self._others * len(rows)) > limit:
             # Each window decodes its dictionaries again, and the pages that its ends cut.
             is_dictionary = pages[:, KIND] == DICTIONARY_PAGE
             shares = np.minimum((pages[:, STOP] - pages[:, FIRST]) / len(rows), 1)
@@ -55,6 +65,6 @@ class Windows:
         firsts = self._pages[:, FIRST]
         is_needed = (firsts < rows.stop) & (np.maximum(self._pages[:, STOP], firsts + 1) > rows.start)
         own = self._pages[is_needed]
-        if self._weights[is_needed].sum() > self._most or own[:, FULL].sum() > MOST_BYTES:
+        if self._weights[is_needed].sum(dtype=float) > self._most or own[:, FULL].sum() > MOST_BYTES:
             raise Declined
         return own
