@@ -113,6 +113,14 @@ def test_the_kernels_on_few_rows(any_device, number, kind, hows):
     assert grouped(any_device, hows, keys, values, batches=2) == expected(hows, keys, values)
 
 
+@pytest.mark.parametrize("shape", [(1500,), (1500, 2)])
+def test_integer_sums_of_few_groups(any_device, shape):
+    """The last batch brings too many groups for a thread's own sums."""
+    keys = [row % (5 if row < 1000 else 11) for row in range(1500)]
+    values = hard_values(int, shape, np.random.default_rng(6))
+    assert grouped(any_device, ["sum"], keys, values) == expected(["sum"], keys, values)
+
+
 @pytest.mark.parametrize("width", [1, 16, 70])
 def test_many_rows_on_few_keys(device, width):
     rng = np.random.default_rng(6)

@@ -7,8 +7,8 @@ import tempfile
 import atheris
 
 _FLAGS = ["-max_total_time=120", "-timeout=10", "-rss_limit_mb=1024", "-max_len=8192", "-print_final_stats=1"]
-# pyarrow, which gives the expected answer, believes a page that claims to have 2 GiB.
-_OWN_FLAGS = {"parquet": ["-rss_limit_mb=5120"]}
+# pyarrow, which gives the expected answer, clears 2 GiB for a page that claims so many.
+_OWN_FLAGS = {"parquet": ["-rss_limit_mb=5120", "-timeout=60"]}
 
 
 def main() -> None:

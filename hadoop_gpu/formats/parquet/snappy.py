@@ -4,7 +4,7 @@ The CPU takes the elements in order. A GPU would leave nearly all its threads id
 
 1. A thread for each segment of the stored bytes guesses where its first element starts, and adds up their lengths.
 2. A thread for each page goes from segment to segment, and mends those whose guess was wrong.
-3. A thread for each segment writes a link for each of its output bytes, to a stored byte or to an earlier output byte.
+3. A few threads for each segment link each of its output bytes to a stored byte or to an earlier output byte.
 4. A thread for each output byte follows the links to a stored byte, and shortens them for the other threads.
 """
 
@@ -32,13 +32,21 @@ from hadoop_gpu.formats.parquet.layout import (
     starts_of,
     warp_count,
 )
-from hadoop_gpu.kernels.language import Bytes, Int32s, Int64s, first_thread, shift_left, thread_count
+from hadoop_gpu.kernels.language import (
+    Bytes,
+    Int32s,
+    Int64s,
+    first_thread,
+    if_parallel,
+    shift_left,
+    thread_count,
+)
 
 # A walk that starts at any byte soon falls in with the true elements, so each guess starts this far before its segment.
 _SEGMENT, _RUN_UP = 512, 384
 # For each segment: its first element, the first after it, and its output's size, which step 2 turns into its place.
 _ENTRY, _EXIT, _OUTPUT, _SEGMENT_FIELDS = range(4)
-_BYTES_PER_WARP, _BLOCK = 128, 256
+_LINKING_LANES, _BYTES_PER_WARP, _BLOCK = 2, 512, 256
 _LONGEST_SHORT_LITERAL = 60
 
 
@@ -59,7 +67,7 @@ def expand(
     given = stored, on_device, count, device.from_host(starts), segments
     device.launch(_guess, len(segments), *given)
     device.launch(_mend, count << LANE_BITS, *given, notes)
-    device.launch(_link, len(segments), *given, links, notes)
+    device.launch(_link, len(segments) << _LINKING_LANES, *given, _LINKING_LANES, links, notes)
     # With a block named, the blocks start in the order of their bytes, and so find most earlier links short.
     warps = -(-size // _BYTES_PER_WARP)
     device.launch(
@@ -137,16 +145,26 @@ def _walk(stored: Any, at: int, stop: int) -> tuple[int, int]:
     return at, total
 
 
+def _run_up(stored: Any, at: int, stop: int) -> int:
+    """Returns what is probably the first element from `stop` on.
+
+    It slips by a byte at what compressors seldom write: a long literal, two literals in a row, or an offset of four
+    bytes. Regular data, such as numbers that count up, could otherwise keep it out of step for good.
+    """
+    was_literal = False
+    while at < stop:
+        length, offset, following = element_at(stored, at)
+        is_odd = (was_literal or length > _LONGEST_SHORT_LITERAL) if offset < 0 else following - at > 3
+        at, was_literal = at + 1 if is_odd else following, offset < 0 and not is_odd
+    return at
+
+
 def _guess(stored: Bytes, pages: Int64s, count: int, starts: Int64s, segments: Int32s) -> None:
     for segment in range(first_thread(), starts[count], thread_count()):
         number = owner_of(starts, count, segment)
         page, own = number * PAGE_FIELDS, segment * _SEGMENT_FIELDS
         start, end = pages[page + AT] + (segment - starts[number]) * _SEGMENT, pages[page + END]
-        at = max(start - _RUN_UP, pages[page + TAGS])
-        while at < start:
-            # What looks like a long literal seldom is one.
-            following = element_at(stored, at)[2]
-            at = following if following - at <= _LONGEST_SHORT_LITERAL + 1 else at + 1
+        at = _run_up(stored, max(start - _RUN_UP, pages[page + TAGS]), start)
         following, total = _walk(stored, at, min(start + _SEGMENT, end))
         is_possible = following <= end and total <= pages[page + FULL]
         segments[own + _ENTRY] = at if is_possible else -1
@@ -173,39 +191,55 @@ def _mend(stored: Bytes, pages: Int64s, count: int, starts: Int64s, segments: In
             notes[DECLINED] = 1
 
 
-def _link_literal(links: Any, to: int, at: int, stop: int) -> None:
+def _link_literal(links: Any, to: int, at: int, stop: int, lane: int, lanes: int) -> None:
     """The link to a stored byte is the complement of its place."""
-    while at < stop:
-        links[to] = ~at
-        to, at = to + 1, at + 1
+    while at + lane < stop:
+        links[to + lane] = ~(at + lane)
+        lane += 1 << lanes
 
 
 def _link(
-    stored: Bytes, pages: Int64s, count: int, starts: Int64s, segments: Int32s, links: Int32s, notes: Int64s
+    stored: Bytes,
+    pages: Int64s,
+    count: int,
+    starts: Int64s,
+    segments: Int32s,
+    lanes: int,
+    links: Int32s,
+    notes: Int64s,
 ) -> None:
-    """A literal is linked by the segment of its tag as far as the next one's end, and from there on by each segment."""
-    for segment in range(first_thread(), 0 if notes[DECLINED] else starts[count], thread_count()):
+    """A literal is linked by the segment of its tag as far as the next one's end, and from there on by each segment.
+
+    2 ** `lanes` threads read the same elements and share their bytes, so that their writes are adjacent.
+    """
+    lanes = if_parallel(lanes)
+    lane = first_thread() & (1 << lanes) - 1
+    for segment in range(
+        first_thread() >> lanes, 0 if notes[DECLINED] else starts[count], thread_count() >> lanes
+    ):
         number = owner_of(starts, count, segment)
         page, own = number * PAGE_FIELDS, segment * _SEGMENT_FIELDS
         skipped = (segment - starts[number]) * _SEGMENT
         start, body = pages[page + AT] + skipped, pages[page + BODY]
         stop = min(start + _SEGMENT, pages[page + END])
         at, to = segments[own + _ENTRY] + 0, body + segments[own + _OUTPUT]
-        _link_literal(links, body + skipped, start, min(stop, pages[page + AT] + pages[page + RAW]))
+        _link_literal(
+            links, body + skipped, start, min(stop, pages[page + AT] + pages[page + RAW]), lane, lanes
+        )
         if start > pages[page + TAGS] and segments[own - _SEGMENT_FIELDS + _ENTRY] >= start:
-            _link_literal(links, to - (at - start), start, min(at, stop))
+            _link_literal(links, to - (at - start), start, min(at, stop), lane, lanes)
         first = body + pages[page + RAW]
         while at < stop:
             length, offset, at = element_at(stored, at)
             if offset == 0 or offset > to - first:
                 notes[DECLINED] = 1
                 break
-            # One loop serves literals and copies, so that a warp's threads stay together.
-            source = ~(at - length) if offset < 0 else to - offset
-            link, step = source, -1 if offset < 0 else 1
-            for index in range(to, to + (length - max(at - stop - _SEGMENT, 0))):
-                links[index] = link
-                link = source if link + step == to else link + step
+            index, linked = lane, length - max(at - stop - _SEGMENT, 0)
+            while index < linked:
+                # A copy that overlaps itself repeats the bytes before it.
+                step = index % offset if 0 < offset <= index else index
+                links[to + index] = ~(at - length + step) if offset < 0 else to - offset + step
+                index += 1 << lanes
             to += length
 
 

@@ -51,7 +51,7 @@ from hadoop_gpu.formats.parquet.layout import (
     warp_count,
 )
 from hadoop_gpu.formats.parquet.plain import value_at
-from hadoop_gpu.kernels.language import Bytes, Int64s, first_thread, thread_count, trailing_zeros
+from hadoop_gpu.kernels.language import Bytes, Int64s, first_thread, if_parallel, thread_count, trailing_zeros
 from hadoop_gpu.kernels.text import is_utf8
 
 DICTIONARIES, LEVELS, VALUES = range(3)
@@ -62,6 +62,7 @@ TILE = 1024
 # start, how many values come before that run, their bits or -1 if they are plain, the page's number of values, and
 # the first of its cells.
 _PAGE, _AT, _BEFORE, _BITS, _COUNT, _CELL, TILE_FIELDS = range(7)
+_READ_AHEAD, _SECTOR = 1024, 32
 _LOW_HALF, _HIGH_BITS = 0xFFFFFFFF, 0x8080808080
 
 
@@ -86,7 +87,14 @@ def _after_length(words: Any, at: int) -> int:
 
 
 def _mark_text(words: Any, base: int, at: int, end: int, count: int, cells: Any, cell: int) -> bool:
+    touched = at
     for index in range(count):
+        if if_parallel(at) > touched:
+            # Each length would wait for memory, so the next bytes are asked for all at once. The store keeps the loads.
+            touched, mixed = at + _READ_AHEAD, 0
+            for step in range(0, _READ_AHEAD, _SECTOR):
+                mixed ^= words[min(at + step, end) >> 3]
+            cells[cell + 2 * index] = mixed
         following = _after_length(words, at)
         if following > end:
             return False

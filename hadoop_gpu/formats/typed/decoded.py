@@ -95,8 +95,8 @@ def later(file: ArrowFile, pieces: Iterator[Piece], held_bytes: int = 0) -> Piec
 
 
 def _names_in(file: ArrowFile, table: TableSpec) -> dict[ColumnSpec, str]:
-    names = [name for name, _ in types_in(file)]
-    misfits.require_known(file.name, types_in(file), table)
+    misfits.require_known(file.name, types := types_in(file), table)
+    names = [name for name, _ in types]
     places = {
         column: misfits.place_in(file.name, column.name, names, table.names) for column in table.columns
     }

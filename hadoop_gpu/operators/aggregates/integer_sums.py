@@ -12,10 +12,15 @@ from hadoop_gpu.kernels.language import (
     atomic_add,
     first_thread,
     if_parallel,
+    stack_longs,
     thread_count,
     wrapping_add,
 )
 from hadoop_gpu.operators.aggregates.base import Accumulator, StateTable, look_ahead, row_of
+
+# With so few groups, a GPU's threads would queue for their cells. Each then adds up many rows by itself first.
+_FEW_GROUPS, _ROWS_PER_THREAD = 8, 48
+_OWN_CELLS = 2 * _FEW_GROUPS
 
 
 class IntegerSums(Accumulator):
@@ -31,7 +36,9 @@ class IntegerSums(Accumulator):
         table.reserve(count)
         lanes, is_long = arrays.lane_bits(device, width), values.type.item == INT128
         rows = groups, len(groups), values.cells, is_long, width
-        device.launch(_add, len(groups) << lanes, *rows, lanes, *table.arguments)
+        few = count if count <= _FEW_GROUPS and width == 1 << lanes else 0
+        threads = -(-len(groups) // _ROWS_PER_THREAD) if few else len(groups)
+        device.launch(_add, threads << lanes, *rows, lanes, few, *table.arguments)
 
     def finish(self, chosen: Array) -> Column:
         assert self._table
@@ -51,11 +58,46 @@ def _add_to(cells: Any, cell: int, low: int, wraps: int) -> None:
     accumulate(cells, cell + 1, wraps + _wraps(atomic_add(cells, cell, low), low))
 
 
-def _add(
-    groups: Int64s, count: int, values: Int64s, is_long: int, width: int, lanes: int, cells: Int64s, hot: int,
+def _add_to_few(
+    groups: Any,
+    count: int,
+    values: Any,
+    is_long: int,
+    lanes: int,
+    few: int,
+    cells: Any,
+    hot: int,
     copies: int,
+) -> None:
+    """Each of a row's threads has one column."""
+    own, first, column = (
+        stack_longs(_OWN_CELLS),
+        first_thread() >> lanes,
+        first_thread() & (1 << lanes) - 1,
+    )
+    for cell in range(2 * few):
+        own[cell] = 0
+    for row in range(first, count, thread_count() >> lanes):
+        cell, at = 2 * groups[row], (row << lanes) + column << is_long
+        low = values[at]
+        wraps = values[at + 1] + (low < 0) if is_long else 0
+        if cell >= 0:
+            own[cell + 1] = wrapping_add(own[cell + 1], wraps + _wraps(own[cell], low))
+            own[cell] = wrapping_add(own[cell], low)
+    for group in range(few):
+        if own[2 * group] | own[2 * group + 1]:
+            cell = 2 * ((row_of(group, first, hot, copies) << lanes) + column)
+            _add_to(cells, cell, own[2 * group], own[2 * group + 1])
+
+
+def _add(
+    groups: Int64s, count: int, values: Int64s, is_long: int, width: int, lanes: int, few: int, cells: Int64s,
+    hot: int, copies: int,
 ) -> None:  # fmt: skip
     lanes = if_parallel(lanes)
+    if if_parallel(few):
+        _add_to_few(groups, count, values, is_long, lanes, few, cells, hot, copies)
+        return
     for row in range(first_thread() >> lanes, count, thread_count() >> lanes):
         look_ahead(groups, row, count, cells, 2 * width)
         group = groups[row]
