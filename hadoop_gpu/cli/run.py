@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import gc
 import sys
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,9 @@ def _run(options: argparse.Namespace) -> int:
     def job() -> Job:
         from hadoop_gpu.task.job_files import load_job
 
+        if not options.own_job:
+            # The collector would walk the libraries several times at exit. The job's own objects must still be closed.
+            gc.freeze()
         return options.own_job or load_job(options.job)
 
     if options.tune:
