@@ -129,8 +129,10 @@ def _expand_in_order(stored: Bytes, pages: Int64s, count: int, expanded: Bytes, 
             elif offset >= min(length, 8):
                 _move(expanded, to, expanded, to - offset, length)
             else:
-                for index in range(to, to + length):
+                for index in range(to, to + 8):
                     expanded[index] = expanded[index - offset]
+                if length > 8:  # The bytes now repeat from a word's distance too.
+                    _move(expanded, to + 8, expanded, to + 8 - (offset + 7) // offset * offset, length - 8)
             at, to = following, to + length
         if at != end or to != stop:
             notes[DECLINED] = 1
