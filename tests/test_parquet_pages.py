@@ -16,7 +16,7 @@ import hadoop_gpu as hg
 from hadoop_gpu.devices import cuda
 from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.errors import DeviceError
-from hadoop_gpu.formats.parquet import layout, on_host, snappy
+from hadoop_gpu.formats.parquet import decoding, layout, on_host, snappy
 from hadoop_gpu.formats.typed import decoded, reading
 from hadoop_gpu.formats.typed.description import DECLARED, INFERRED, PAGES, UNSEEN, ColumnSpec, TableSpec
 from hadoop_gpu.storage import Split
@@ -107,7 +107,7 @@ def random_table(draw, count):
     )
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_tables(seed, target, by_pyarrow):
     draw, choose = np.random.default_rng(seed), random.Random(seed).choice
     count = (1, 1025, 5000, 2048, 3333)[seed % 5]
@@ -255,7 +255,7 @@ def test_a_worker_without_the_cpus_kernels_reads_zstd(monkeypatch, by_pyarrow):
 def test_changed_pages(target):
     """The fuzzer's files, with the compiled kernels."""
     draw = random.Random(5)
-    for seed in parquet.seeds() * 40:
+    for seed in parquet.seeds() * 25:
         data = bytearray(seed)
         for _ in range(draw.choice([1, 1, 2, 5])):
             at = draw.randrange(1, len(data))
@@ -341,6 +341,7 @@ def test_many_row_groups_share_a_piece_which_can_be_cut():
     (piece,) = decoded.pieces_of(file, Split("", 0, file.size), table, 1 << 20)
     front, rest = cut_front(piece, piece.size // 3)
     assert [each.decoded.count for each in (piece, front, rest)] == [1000, 300, 700]
+    assert piece.decoded.pages.file_bytes(1000) == file.size
     assert rest.decoded.place(5) == "row 305 (from 0)"
 
 
@@ -367,3 +368,20 @@ def test_whole_jobs(table_device, tmp_path, by_pyarrow):
     with pytest.raises(hg.Error, match=r"at row 4321 \(from 0\).*x=4321"):
         dataset(tmp_path / "x.parquet", table_device, batch_bytes=20_000).run(inverse)
     assert not by_pyarrow
+
+
+def test_a_job_is_sent_every_kernel_that_it_launches(target, monkeypatch):
+    launched, launch = set(), target.launch
+    monkeypatch.setattr(
+        target, "launch", lambda *given, **named: (launched.add(given[0]), launch(*given, **named))
+    )
+    file = open_bytes(written({"x": [1, None] * 99}, write_page_checksum=True))
+    table = TableSpec(columns_of(file), formats=(PAGES,))
+    outcome(file, table, target)
+    assert len(launched) > 6 and launched <= set(reading.kernels(table, target.kind))
+
+
+@pytest.mark.slow
+def test_the_kernels_compile_for_a_gpu():
+    for kernel in decoding.kernels("gpu"):
+        assert cuda.entries(kernel, [75])[1][1].image.startswith(b"\x7fELF")

@@ -84,6 +84,11 @@ class StoredPages(NamedTuple):
             self.groups.numbers, range(self.first + rows.start, self.first + rows.stop)
         )
 
+    def file_bytes(self, rows: int) -> int:
+        """The share of the whole file that so many rows have."""
+        file = self.groups.wanted.file
+        return file.size * rows // max(file.rows, rows)
+
     def cut(self, share: float) -> list[Piece] | None:
         """Cuts the piece between row groups, if it has several whole ones."""
         if self.chunks is None or (count := len(self.groups.numbers)) < 2:

@@ -48,6 +48,10 @@ class ArrowFile(ABC):
         """How many rows each group has."""
         return [sum(map(len, self.batches(1 << 30, [group], []))) for group in range(len(self.positions))]
 
+    @functools.cached_property
+    def rows(self) -> int:
+        return sum(self.counts)
+
     def place_of(self, group: int, row: int) -> Callable[[int], str]:
         return lambda index: f"row {sum(self.counts[:group]) + row + index} (from 0)"
 
