@@ -46,7 +46,7 @@ from hadoop_gpu.kernels.language import (
 _SEGMENT, _RUN_UP = 512, 384
 # For each segment: its first element, the first after it, and its output's size, which step 2 turns into its place.
 _ENTRY, _EXIT, _OUTPUT, _SEGMENT_FIELDS = range(4)
-_LINKING_LANES, _BYTES_PER_WARP, _BLOCK = 2, 512, 256
+_LINKING_LANES, _BYTES_PER_WARP, _BLOCK = 3, 512, 256
 _LONGEST_SHORT_LITERAL = 60
 
 
