@@ -51,6 +51,7 @@ SECTIONS = {
     "duckdb": keyed.against_duckdb,
     "everyday": everyday.against_duckdb,
     "tpch": tables.tpch,
+    "tpch-parquet": tables.tpch_parquet,
     "billion-rows": tables.billion_rows,
     "group-bys": tables.group_bys,
     "json-lines": tables.json_lines,
@@ -81,6 +82,7 @@ SECTIONS = {
 _CASES = {
     "compressed": compressed.CASES,
     "tpch": tables.TPCH_CASES,
+    "tpch-parquet": tables.TPCH_CASES,
     "group-bys": tables.GROUP_BY_CASES,
     "joins": joins.CASES,
 }

@@ -30,6 +30,8 @@ class ReaderFrom:
     read: Reader
     start: int
     descriptor: int = -1
+    # If `read` joins stretches of that file: the place and the size of each, as 64-bit integers.
+    spans: bytes = b""
 
     def __call__(self, at: int, view: memoryview) -> None:
         self.read(self.start + at, view)
@@ -38,7 +40,7 @@ class ReaderFrom:
 def further_on(read: Reader, start: int) -> ReaderFrom:
     """However often it is applied, it nests no calls."""
     if isinstance(read, ReaderFrom):
-        return ReaderFrom(read.read, read.start + start, read.descriptor)
+        return ReaderFrom(read.read, read.start + start, read.descriptor, read.spans)
     return ReaderFrom(read, start)
 
 

@@ -116,7 +116,7 @@ class CudaDevice(Device):
             return 0
         calls = map(self._driver.function, ("cuStreamSynchronize", "cuMemcpyHtoDAsync_v2"))
         with self._staging(_PUMP_BYTES) as staging, phase("read", len(array)):
-            source = read.descriptor, read.start + offset, len(array)
+            source = read.descriptor, pump.spans_of(read), read.start + offset, len(array)
             return loop(
                 *calls, *source, staging.buffers.ctypes.data, _PUMP_BYTES, array.address, staging.stream
             )

@@ -27,6 +27,7 @@ from hadoop_gpu.storage.streams import Read as Read
 from hadoop_gpu.storage.streams import read_fully
 
 if TYPE_CHECKING:
+    from hadoop_gpu.formats.parquet.stored import StoredPages
     from hadoop_gpu.formats.tables.arrow_files import ArrowFile
     from hadoop_gpu.formats.typed.description import TableSpec
 
@@ -56,6 +57,8 @@ class Decoded(NamedTuple):
     buffers: tuple[tuple[int, int], ...]
     # Words the place of one of the rows.
     place: Callable[[int], str]
+    # Further columns, which are still in Parquet's pages.
+    pages: "StoredPages | None" = None
 
 
 class HeldRows(NamedTuple):
@@ -80,6 +83,13 @@ class Piece(NamedTuple):
     # Its size is then the memory that making them takes, or 0 if that is little.
     pending: "Iterator[Piece] | None" = None
     held: HeldRows | None = None
+
+    @property
+    def weight(self) -> int:
+        """How many of the input's bytes it stands for."""
+        if self.decoded and self.decoded.pages:
+            return self.decoded.pages.file_bytes(self.decoded.count)
+        return self.held.weight if self.held else self.size
 
 
 def in_memory(source: Source, offset: int | None, data: Any) -> Piece:
@@ -214,10 +224,7 @@ class InputReader:
         if self.table is not None and (file := self.arrow_file(opened)):
             from hadoop_gpu.formats.typed.decoded import pieces_of
 
-            for group in file.owned(split.start, split.length):
-                yield in_memory(Source(name), None, b"")._replace(
-                    pending=pieces_of(file, group, self.table, self.size)
-                )
+            yield from pieces_of(file, split, self.table, self.size)
             return
         if self.rows and (table := self._binary_table(opened)):
             yield from self.parts(name, table, split)

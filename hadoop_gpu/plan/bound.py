@@ -160,7 +160,7 @@ class BoundJob(NamedTuple):
         if plan.read.table is not None:
             from hadoop_gpu.formats.typed import reading
 
-            found += reading.kernels(plan.read.table)
+            found += reading.kernels(plan.read.table, device_kind)
         if plan.read.is_json:
             from hadoop_gpu.formats.typed import numeric
 

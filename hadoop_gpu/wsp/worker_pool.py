@@ -67,7 +67,7 @@ class WorkerPool:
         self._line_counts: dict[int, int] = {}
         self._failures: dict[int, BaseException] = {}
         self._lock, self._changed = threading.Lock(), threading.Event()
-        self._running = self._done_bytes = 0
+        self._running = self._done_bytes = self._loaded_bytes = 0
         self._is_paced, self._started = False, time.perf_counter()
 
     @property
@@ -82,7 +82,9 @@ class WorkerPool:
             return math.inf
         now = time.perf_counter()
         under_way = sum(pace.bytes_under_way(now) for _, _, pace in self._members)
-        return max(total - self._done_bytes - under_way, 0) / rate
+        # Rates count the bytes that are loaded, which in Parquet are those of the wanted columns.
+        share = (self._loaded_bytes + 1) / (self._done_bytes + 1)
+        return max((total - self._done_bytes) * share - under_way, 0) / rate
 
     @property
     def busy_share(self) -> float:
@@ -234,7 +236,7 @@ class WorkerPool:
         def take(number: int, piece: Piece, text: Array) -> None:
             nonlocal last, taken
             pace.take(piece.size, began := time.perf_counter())
-            taken += (size := piece.held.weight if piece.held else piece.size)
+            taken += (size := piece.weight)
             worker.sink.share_done = min(taken * processor.workers / (total_bytes or 1), 1)
             keep = functools.partial(resident.keep, number) if resident else None
             self._line_counts[number] = worker.take_piece(piece, text, keep)
@@ -243,6 +245,7 @@ class WorkerPool:
             last = ended
             with self._lock:
                 self._done_bytes += size
+                self._loaded_bytes += piece.size
             on_progress(size)
 
         loaded = load_ahead(device, pieces(), self._readers, reads_ahead) if processor.on_gpu else load_here()
