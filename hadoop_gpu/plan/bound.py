@@ -176,7 +176,7 @@ class BoundJob(NamedTuple):
         if plan.read.table is not None:
             from hadoop_gpu.formats.typed import reading
 
-            found += reading.kernels(plan.read.table)
+            found += reading.kernels(plan.read.table, device_kind)
         if plan.script:
             from hadoop_gpu.scripts import printed
 
