@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from benchmarks.measuring import TOOLKIT, Bench, conclude, timed, timed_with_messages
+from benchmarks.measuring import TOOLKIT, Bench, timed, timed_with_messages
 
 JOBS, _ROOT = Path(__file__).parent / "table_jobs.py", Path(__file__).parents[1]
 # DuckDB has no statistics for a CSV file. With this, it builds each join's hash table from the right side.
@@ -30,9 +30,8 @@ class Times(NamedTuple):
     own: float
     peer: float
 
-    def conclude(self, target: str) -> float:
-        conclude(self.name, f"{self.peer / self.own:.2f}x as fast as DuckDB", target)
-        return self.peer / self.own
+    def conclude(self, bench: Bench, target: str) -> float:
+        return bench.compare(self.name, "DuckDB", self.own, self.peer, target, "duckdb")
 
 
 def job(reference: Path | str) -> list[Any]:

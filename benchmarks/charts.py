@@ -14,10 +14,11 @@ _TICKS = (3, 5, 10, 20, 50, 100)
 
 
 def draw(bench: Bench) -> None:
-    """K-means against its peers, the devices by the input's size, and predicted against measured times."""
+    """Jobs against DuckDB, K-means against its peers, the devices by size, and predicted against measured times."""
     from matplotlib.figure import Figure
 
     charts = {
+        "duckdb": (_against_duckdb, (8.5, 0.8 + 0.23 * len(bench.table("duckdb")))),
         "kmeans": (_peers, (9, 5.6)),
         "devices": (_devices, (5.4, 3.6)),
         "predictions": (_predictions, (5.4, 5)),
@@ -25,6 +26,22 @@ def draw(bench: Bench) -> None:
     for name, (chart, size) in charts.items():
         chart(bench, (figure := Figure(size, layout="constrained")).subplots())
         figure.savefig(bench.figures / f"{name}.png", dpi=110, metadata={"Software": None})
+
+
+def _against_duckdb(bench: Bench, axes: Any) -> None:
+    found = sorted(
+        (float(row["peer_s"]) / float(row["own_s"]), row["measure"], row) for row in bench.table("duckdb")
+    )
+    ratios = [ratio for ratio, _, _ in found]
+    colours = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in ratios]
+    bars = axes.barh([name for _, name, _ in found], ratios, color=colours)
+    axes.bar_label(
+        bars, [f"{ratio:.1f}x in {float(row['own_s']):.2f} s" for ratio, _, row in found], padding=3, size=9
+    )
+    axes.axvline(1, color="0.2", linewidth=0.8)
+    axes.set(xlim=(0, 1.25 * ratios[-1]), xlabel="Times as fast as DuckDB on 16 cores (whole commands)")
+    axes.margins(y=0.01)
+    axes.tick_params(axis="y", labelsize=9)
 
 
 def _peers(bench: Bench, axes: Any) -> None:

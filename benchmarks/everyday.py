@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import duckdb
 
+from benchmarks.beside_duckdb import Times
 from benchmarks.generated import generate, repeated
 from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
 
@@ -82,7 +83,10 @@ def _compare(bench: Bench, name: str, case: _Case, inputs: list[Path], targets: 
         _check(outputs[-1] / "part-00000", answer)
         for output in outputs:
             shutil.rmtree(output)
-        conclude(f"{name}, {device.upper()}", f"{peer / own:.2f}x as fast as DuckDB", target)
+        if device == "gpu":
+            Times(name, own, peer).conclude(bench, target)
+        else:
+            conclude(f"{name}, CPU", f"{peer / own:.2f}x as fast as DuckDB", target)
     answer.unlink()
 
 

@@ -43,11 +43,11 @@ def against_duckdb(bench: Bench) -> None:
     for name in filter(bench.wants, _GROUP_BYS):
         (command, query, keys), (files, source) = _GROUP_BYS[name], group_table(bench)
         case = Case(f"db-benchmark {name}", command, files, query.format(source))
-        ratios.append(compare_files(bench, case, keys).conclude("1x" * on_gpu))
+        ratios.append(compare_files(bench, case, keys).conclude(bench, "1x" * on_gpu))
     for name in _JOINS:
         if bench.wants(name) or bench.wants(f"zipf-{name}"):
             even = _join(bench, name, False)
-            ratios.append(even.conclude("1x" * on_gpu))
+            ratios.append(even.conclude(bench, "1x" * on_gpu))
         if bench.wants(f"zipf-{name}"):
             zipf = _join(bench, name, True)
             conclude(

@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from benchmarks.beside_duckdb import Times
 from benchmarks.corpus import DRAWS, Corpus
 from benchmarks.hadoop import every_core
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed
@@ -50,11 +51,12 @@ def against_duckdb(bench: Bench) -> None:
             ours[draw] = bench.median(
                 f"hadoop-gpu run wordcount --device {device}, {draw}", once, warm_up=False
             )
-            conclude(
-                f"Word count on the {device.upper()}, {draw}",
-                f"{peer / ours[draw]:.1f}x faster",
-                "5x" if device == "gpu" else "1x",
-            )
+            if device == "gpu":
+                Times(f"Word count, {draw}, 4 GB", ours[draw], peer).conclude(bench, "5x")
+            else:
+                conclude(
+                    f"Word count on the CPU, {draw}", f"{peer / ours[draw]:.2f}x as fast as DuckDB", "1x"
+                )
     conclude(
         "Word count, skewed against even", f"{ours['zipf'] / ours['even']:.2f}x the time", "at most 1.3x"
     )

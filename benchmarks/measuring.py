@@ -74,12 +74,16 @@ class Bench:
         )
         return middle
 
-    def compare(self, measure: str, peer: str, own: float, theirs: float, target: str) -> None:
-        """Prints the ratio of two times, and keeps them for the chart in place of any earlier ones."""
+    def compare(
+        self, measure: str, peer: str, own: float, theirs: float, target: str, chart: str = "kmeans"
+    ) -> float:
+        """Prints and returns the ratio of two times. At full scale on a GPU, they replace the chart's earlier ones."""
         conclude(f"{measure}, against {peer}", f"{theirs / own:.2f}x as fast", target)
         row = {"measure": measure, "peer": peer, "own_s": f"{own:.4g}", "peer_s": f"{theirs:.4g}"}
-        rows = {(each["measure"], each["peer"]): each for each in (*self.table("kmeans"), row)}
-        self.keep_table("kmeans", list(rows.values()))
+        if self.scale == 1 and self.device == "gpu":
+            rows = {(each["measure"], each["peer"]): each for each in (*self.table(chart), row)}
+            self.keep_table(chart, list(rows.values()))
+        return theirs / own
 
     def table(self, name: str) -> list[dict[str, Any]]:
         path = self.figures / f"{name}.csv"

@@ -85,11 +85,11 @@ def tpch(bench: Bench) -> None:
     for name in filter(bench.wants, _TPCH):
         items, source = _tpch_table(bench, "lineitem")
         case = Case(f"TPC-H {name}", job(_EXAMPLES / f"tpch_{name}.py"), [items], _TPCH[name].format(source))
-        compare_files(bench, case, _TPCH_KEYS[name]).conclude(_target(bench, "5x"))
+        compare_files(bench, case, _TPCH_KEYS[name]).conclude(bench, _target(bench, "5x"))
     if bench.wants("q3"):
         files, sources = zip(*(_tpch_table(bench, name) for name in _TPCH_COLUMNS), strict=True)
         case = Case("TPC-H q3", chain("tpch-q3"), files, _TPCH_Q3.format(*sources), AS_WRITTEN)
-        compare_files(bench, case, _TPCH_KEYS["q3"]).conclude(_target(bench, "4x"))
+        compare_files(bench, case, _TPCH_KEYS["q3"]).conclude(bench, _target(bench, "4x"))
 
 
 def tpch_parquet(bench: Bench) -> None:
@@ -103,7 +103,7 @@ def tpch_parquet(bench: Bench) -> None:
             case = Case(
                 f"TPC-H {name} from Parquet", command, files, _TPCH.get(name, _TPCH_Q3).format(*sources)
             )
-            compare_files(bench, case, _TPCH_KEYS[name]).conclude(target * (bench.device == "gpu"))
+            compare_files(bench, case, _TPCH_KEYS[name]).conclude(bench, target * (bench.device == "gpu"))
 
 
 def billion_rows(bench: Bench) -> None:
@@ -112,7 +112,7 @@ def billion_rows(bench: Bench) -> None:
     source = csv_source(files, "s: VARCHAR, t: 'DECIMAL(3,1)'", "header=false, sep=';', quote=''")
     query = f"SELECT s, min(t), avg(t), max(t) FROM {source} GROUP BY 1"
     case = Case("One billion rows", job(_EXAMPLES / "one_billion_rows.py"), files, query)
-    compare_files(bench, case, 1).conclude(_target(bench, "6x, and under 1 s"))
+    compare_files(bench, case, 1).conclude(bench, _target(bench, "6x, and under 1 s"))
 
 
 def group_bys(bench: Bench) -> None:
@@ -126,7 +126,7 @@ def group_bys(bench: Bench) -> None:
             files,
             f"SELECT {keys}, {results} FROM {source} GROUP BY ALL",
         )
-        ratios.append(compare_files(bench, case, keys.count(",") + 1).conclude(_target(bench, "1.5x")))
+        ratios.append(compare_files(bench, case, keys.count(",") + 1).conclude(bench, _target(bench, "1.5x")))
     if len(ratios) == len(_QUESTIONS):
         mean = statistics.geometric_mean(ratios)
         conclude("db-benchmark, geometric mean", f"{mean:.2f}x", "3x" * (bench.device == "gpu"))
@@ -139,7 +139,7 @@ def json_lines(bench: Bench) -> None:
     source = f"read_json({list(map(str, files))}, format='newline_delimited', columns={columns})"
     query = f'SELECT "user".country, kind, count(*), sum(revenue) FROM {source} GROUP BY ALL'
     case = Case("JSON lines", job(f"{JOBS}:events"), files, query)
-    compare_files(bench, case, 2).conclude(_target(bench, "5x"))
+    compare_files(bench, case, 2).conclude(bench, _target(bench, "5x"))
 
 
 def sessions(bench: Bench) -> None:
@@ -147,7 +147,7 @@ def sessions(bench: Bench) -> None:
     files = [generate(bench, "clicks", _CLICKS, 200_000_000, "HEADER {is_first}")]
     source = csv_source(files, '"user": INT, time: TIMESTAMP, page: VARCHAR', "header=true")
     case = Case("Sessions", job(f"{JOBS}:visits"), files, _SESSIONS.format(source))
-    compare_files(bench, case, 1).conclude(_target(bench, "4x"))
+    compare_files(bench, case, 1).conclude(bench, _target(bench, "4x"))
 
 
 def group_table(bench: Bench) -> tuple[list[Path], str]:
