@@ -6,14 +6,15 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 import numpy as np
 
+from hadoop_gpu.devices import building
 from hadoop_gpu.errors import Error, OutOfDeviceMemory
-from hadoop_gpu.kernels import faults, references
+from hadoop_gpu.kernels import cache, faults, references
 from hadoop_gpu.kernels.cache import Code, Shipped, source_of
 from hadoop_gpu.profiling import phase
 
@@ -105,6 +106,7 @@ class Array:
 class Device(ABC):
     kind: str
     name: str
+    target: building.Target
     # How many of its kind this process may use.
     peers = 1
     # How many idle bytes may wait for reuse.
@@ -120,6 +122,8 @@ class Device(ABC):
         self._loaded: dict[Kernel, Any] = {}
         self._loading, self._counting = threading.Lock(), threading.Lock()
         self._held = 0
+        # The kernels that may be launched soon. Once one is found missing, all of them are built side by side.
+        self.expected: Sequence[Kernel] = ()
 
     @property
     def role(self) -> str:
@@ -156,11 +160,20 @@ class Device(ABC):
         """An array of job code's as one of this device's, copied only where it must be."""
         return self.from_host(host_values(values, dtype))
 
-    def prepare(self, kernels: Iterable[Kernel]) -> None:
+    def prepare(self, kernels: Sequence[Kernel]) -> bool:
+        """Loads them, and returns whether any had to be built."""
+        has_built = False
         with self._loading:
-            for kernel in kernels:
-                if kernel not in self._loaded:
-                    self._loaded[kernel] = self._load(kernel)
+            for kernel in (kernel for kernel in kernels if kernel not in self._loaded):
+                try:
+                    with cache.only_reading():
+                        self._loaded[kernel] = self._load(kernel)
+                except cache.Missing:
+                    has_built = True
+                if kernel not in self._loaded:  # Outside the handler, which would add itself to any error.
+                    others = (each for each in (*kernels, *self.expected) if each not in self._loaded)
+                    self._loaded[kernel] = building.built(self.target, kernel, others, self._load)
+        return has_built
 
     def launch(self, kernel: Kernel, threads: int, *arguments: Array | int, block: int = 0) -> None:
         """Runs a kernel that has work for so many threads. It may get more or fewer, unless it names its block."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, host_values
+from hadoop_gpu.devices.building import Target
 from hadoop_gpu.errors import DeviceError
 from hadoop_gpu.kernels import cache
 from hadoop_gpu.profiling import phase
@@ -36,6 +37,7 @@ class _HostView:
 class CpuDevice(Device):
     kind = "cpu"
     name = "CPU"
+    target = Target("cpu")
 
     def clear(self, array: Array) -> None:
         (_QUICK_MEMSET if array.nbytes < _QUICK_BYTES else ctypes.memset)(array.address, 0, array.nbytes)

@@ -10,13 +10,14 @@ import itertools
 import mmap
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from hadoop_gpu.devices import pump
 from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, ReaderFrom, is_local_file
+from hadoop_gpu.devices.building import Target
 from hadoop_gpu.devices.driver import Driver, DriverError, open_driver
 from hadoop_gpu.devices.exchange import GpuArray, import_array
 from hadoop_gpu.devices.sizing import usable_cores
@@ -63,10 +64,11 @@ class CudaDevice(Device):
         self._driver = open_driver(place)
         self._call = self._driver.call
         self.name, self.peers = self._driver.name, self._driver.count
+        self.target = Target("gpu", (self._driver.architecture,))
 
-    def prepare(self, kernels: Iterable[Kernel]) -> None:
+    def prepare(self, kernels: Sequence[Kernel]) -> bool:
         self._driver.enter()  # Every job starts here, and its caller may have used another device.
-        super().prepare(kernels)
+        return super().prepare(kernels)
 
     def clear(self, array: Array) -> None:
         self._call("cuMemsetD8_v2", array.address, 0, array.nbytes)

@@ -4,6 +4,7 @@ A kernel has one portable form (PTX or LLVM bitcode) and a native form for each 
 """
 
 import contextlib
+import contextvars
 import fcntl
 import functools
 import hashlib
@@ -13,7 +14,7 @@ import os
 import stat
 import sys
 import zipimport
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -27,15 +28,18 @@ _CHECKED = "bytecode calls complex_numbers emitter floats gamma integers kinds l
 _CHECKED += " program sequences steps translation tuples writer decimals moments objects rows strings"
 _CHECKED += " groups lookups"
 _CALLED = "datatypes dates faults hashing numbers packed reductions text unicode wide"
-_BACK_ENDS = "binding cpu cuda gpu_intrinsics intrinsics linker scores tensor_scores"
+_BACK_ENDS = "binding cpu cuda deferred gpu_intrinsics intrinsics linker scores shortcuts tensor_scores"
 COMPILER_MODULES = (
     *_CALLED.split(),
     *(f"compiler/{name}" for name in _BACK_ENDS.split()),
     *(f"compiler/checked/{name}" for name in _CHECKED.split()),
 )
 _COMPILERS = ("numba-", "numba_cuda-", "llvmlite-", "nvidia_nvvm-", "nvidia_nvjitlink", "nvidia_cuda_nvcc")
-# The entries that this process has had to build.
-built: list[str] = []
+_may_build = contextvars.ContextVar("may_build", default=True)
+
+
+class Missing(Exception):
+    """An entry would have to be built, within `only_reading`."""
 
 
 class Code(NamedTuple):
@@ -57,6 +61,15 @@ def source_of(kernel: FunctionType | Shipped) -> FunctionType:
     return kernel.define() if isinstance(kernel, Shipped) else kernel
 
 
+@contextlib.contextmanager
+def only_reading() -> Iterator[None]:
+    token = _may_build.set(False)
+    try:
+        yield
+    finally:
+        _may_build.reset(token)
+
+
 def portable(
     kernel: FunctionType | Shipped, suffix: str, build: Callable[[FunctionType], Code]
 ) -> tuple[str, Code]:
@@ -75,13 +88,14 @@ def fetch(name: str, build: Callable[[], Code]) -> Code:
     folder = _folder()
     if code := _read(folder, name):
         return code
+    if not _may_build.get():
+        raise Missing(name)
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # Without locks, as on some NFS mounts, each task builds.
             lock = stack.enter_context(open(os.path.join(folder, f"{name}.lock"), "wb", opener=_open))
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not (code := _read(folder, name)):
             code = build()
-            built.append(name)
             with contextlib.suppress(OSError):  # A full disk costs the next task a build, no more.
                 _write(folder, name, code)
     return code

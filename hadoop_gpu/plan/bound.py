@@ -9,10 +9,10 @@ from hadoop_gpu.columns import arrays, compound_keys, strings
 from hadoop_gpu.columns.batch import KEY, VALUE, Batch
 from hadoop_gpu.columns.block import Block
 from hadoop_gpu.columns.types import BYTES, FLOAT, TERMS, Type
+from hadoop_gpu.devices import building
 from hadoop_gpu.devices.base import Array, Device, Kernel
 from hadoop_gpu.formats import pairs, readers, records
 from hadoop_gpu.formats.pieces import InputReader, Piece
-from hadoop_gpu.kernels import cache
 from hadoop_gpu.operators import grouping, groups, key_table, mapper, partitioning, sorting
 from hadoop_gpu.operators.chaining import Link
 from hadoop_gpu.operators.job_code import JobCode
@@ -143,11 +143,13 @@ class BoundJob(NamedTuple):
         function = functools.partial(functions.combine.reduce, device) if is_summary else functions.reduce
         return python_reducer.reduce(self.plan.name, function, groups, seed)
 
-    def prepare(self, device: Device, record_delimiter: bytes) -> None:
-        """Loads the job's own kernels. If the cache had those, it will have the rest, which can wait for their use."""
-        kernels, built = self.map_kernels(device.kind, record_delimiter), len(cache.built)
-        device.prepare([kernels[0], *(kernel for each in self.steps for kernel in each.code.kernels())])
-        if len(cache.built) > built:
+    def prepare(self, device: Device, record_delimiter: bytes, is_timed: bool = False) -> None:
+        """Loads the job's own kernels. The rest wait for their use, unless building them would distort timed batches."""
+        kernels = self.map_kernels(device.kind, record_delimiter)
+        if building.capacity():
+            device.expected = [*kernels, *self.result_kernels(device.kind)]
+        own = [kernels[0], *(kernel for each in self.steps for kernel in each.code.kernels())]
+        if device.prepare(own) and is_timed:
             device.prepare(kernels)
 
     def map_kernels(self, device_kind: str, record_delimiter: bytes) -> list[Kernel]:

@@ -1,5 +1,6 @@
 """A job as it was declared, and the planning of one run of it."""
 
+import contextlib
 import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -7,7 +8,11 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from hadoop_gpu.columns.batch import Column
+from hadoop_gpu.devices import building, driver
+from hadoop_gpu.devices.base import Kernel
+from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import Error
+from hadoop_gpu.kernels import cache
 from hadoop_gpu.kernels.references import checked, fingerprint, tables_of
 from hadoop_gpu.kernels.snapshots import frozen
 from hadoop_gpu.operators.job_code import Functions, JobCode, frozen_step
@@ -84,12 +89,37 @@ def bind(
     if plan.is_typed:
         from hadoop_gpu.plan.tables import complete
 
-        plan = complete(plan, job._functions, values, table, facts)
+        plan = _surveyed(functools.partial(complete, plan, job._functions, values, table, facts), settings)
     functions = functions_for(job._functions, plan)
     if tables := tables_of(functions.map):
         kinds = (*plan.parameters, *((name, "Lookup") for name in tables))
         plan = plan._replace(parameters=kinds, map=plan.map._replace(is_checked=True))
-    return BoundJob(plan, code_for(plan, lambda: functions), values | tables, job._original)
+    bound = BoundJob(plan, code_for(plan, lambda: functions), values | tables, job._original)
+
+    def kernels(kind: str) -> list[Kernel]:
+        """They come from a copy, since a job keeps its first kernels and a chain may yet change its plan."""
+        return bound._replace(code=code_for(plan, lambda: functions)).map_kernels(
+            kind, settings.record_delimiter
+        )
+
+    if building.is_under_way() and step.kind == "compiled":
+        building.order_early(_likely_kind(settings), kernels)
+    return bound
+
+
+def _surveyed(complete: Callable[[], Plan], settings: Settings) -> Plan:
+    """A job that the compiler has not surveyed has no kernel either, so builders start up meanwhile."""
+    with contextlib.suppress(cache.Missing), cache.only_reading():
+        return complete()
+    if settings.device != "python":
+        building.start(_likely_kind(settings))
+    with building.shown():
+        return complete()
+
+
+def _likely_kind(settings: Settings) -> str:
+    has_gpu = settings.device == "gpu" or (settings.device in MAY_USE_GPU and driver.is_installed())
+    return "gpu" if has_gpu else "cpu"
 
 
 def code_for(plan: Plan, load: Callable[[], Functions]) -> JobCode:

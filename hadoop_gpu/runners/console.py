@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 
+from hadoop_gpu.devices import building
 from hadoop_gpu.wsp.loading import THREAD_NAME
 
 _TERMINAL_INTERVAL, _LOG_INTERVAL = 0.1, 10.0
@@ -26,6 +27,8 @@ class Console:
         self._verbose = verbose
         self._last_shown = time.monotonic()
         self._status, self._is_running = "", False
+        # What the status was before kernels had to be compiled.
+        self._interrupted: str | None = None
         # The length of the line that the next one replaces.
         self._drawn = 0
 
@@ -61,13 +64,22 @@ class Console:
         try:
             if self._verbose is None and _is_watched():
                 clock.start()
-            yield
+            with building.watched(self._compiling):
+                yield
         finally:
             self._is_running = False
             ended.set()
             if clock.is_alive():
                 clock.join()
             self._draw("")
+
+    def _compiling(self, text: str) -> None:
+        """Takes "" at the end."""
+        if text:
+            self._interrupted = self._status if self._interrupted is None else self._interrupted
+            self.progress(text, at_once=_is_watched())
+        elif self._interrupted is not None:
+            self._status, self._interrupted = self._interrupted, None
 
     def _tick(self, ended: threading.Event) -> None:
         began = time.monotonic()

@@ -40,9 +40,9 @@ def open_executor(job: BoundJob, settings: Settings, input_bytes: int | None = N
         executor.gpu_can_wait = driver.is_installed() and job.plan.is_exact
     if settings.device in MAY_USE_GPU and not executor.gpu_can_wait:
         executor.open_gpus(job)
+    job.prepare(executor.device, settings.record_delimiter)
     if executor.gpu_can_wait:  # The CPU's first batches are timed, and must not wait for kernels.
         executor.device.prepare(job.map_kernels("cpu", settings.record_delimiter))
-    job.prepare(executor.device, settings.record_delimiter)
     return executor
 
 
@@ -77,12 +77,13 @@ class Executor:
 
         self.gpu_can_wait, failure, opened = False, None, []
         most = self.settings.gpus or (self._input_bytes or 0) // _BYTES_PER_GPU + 1
+        is_timed = self.settings.device == "hybrid" or (self.settings.device == "auto" and job.plan.is_exact)
         for place in range(most):
             try:
                 if place and not self.settings.gpus and place >= driver.open_driver().count:
                     break
                 gpu = cuda.CudaDevice(place)
-                job.prepare(gpu, self.settings.record_delimiter)
+                job.prepare(gpu, self.settings.record_delimiter, is_timed)
                 opened.append(gpu)
             except DeviceError as error:
                 failure = error

@@ -9,7 +9,7 @@ import numpy as np
 from hadoop_gpu.columns import arrays, lists, strings
 from hadoop_gpu.columns.batch import Batch, Column
 from hadoop_gpu.columns.block import Stored, upload_column
-from hadoop_gpu.columns.types import INT, INT128
+from hadoop_gpu.columns.types import BYTES, INT, INT128
 from hadoop_gpu.devices.base import Device, Kernel
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import printing
@@ -40,6 +40,7 @@ _SHORT_ESCAPES = np.frombuffer(
 )
 # Stands for JSON in place of a delimiter.
 _JSON = -1
+_DECIMAL_BYTES = printing.INT128_BYTES + 2
 
 
 def kernels(fields: Fields, format: str) -> list[Kernel]:
@@ -47,8 +48,9 @@ def kernels(fields: Fields, format: str) -> list[Kernel]:
     for field in fields:
         item = datatypes.item_of(field.type)
         found += [*lists.KERNELS, _join_items] * bool(item)
-        for words in () if datatypes.is_viewed(item or field.type) else (1, 2):
-            found.append(strings.spelling_kernel(_speller(item or field.type, format == "jsonl", words)[0]))
+        if not datatypes.is_viewed(plain := item or field.type):
+            spells = (_speller(plain, format == "jsonl", words)[0] for words in (1, 2))
+            found += [_spell_decimals] if _scale_of(plain) else map(strings.spelling_kernel, spells)
     return found
 
 
@@ -103,7 +105,18 @@ def printed(column: Column, type: str, mark: int, null: bytes, name: str) -> Col
 
 def spelled(column: Column, type: str, is_json: bool) -> Column:
     """For a type whose values have a fixed size."""
-    return strings.spelled(column, *_speller(type, is_json, 2 if column.type == INT128 else 1))
+    words = 2 if column.type == INT128 else 1
+    if not (scale := _scale_of(type)):
+        return strings.spelled(column, *_speller(type, is_json, words))
+    device, count = column.device, len(column)
+    text = device.empty(count * _DECIMAL_BYTES, np.uint8)
+    found = Column.empty(device, BYTES, count, (text,))
+    device.launch(_spell_decimals, count, column.cells, count, words, scale, text, text.address, found.cells)
+    return found
+
+
+def _scale_of(type: str) -> int:
+    return datatypes.digits_of(type)[1]
 
 
 def _constant(device: Device, text: bytes) -> Any:
@@ -136,7 +149,6 @@ def _escaped(column: Column, mark: int, needs_check: bool, name: str) -> Column:
     return text
 
 
-@functools.cache
 def _speller(type: str, is_json: bool, words: int) -> tuple[strings.Spell, int]:
     """Returns device code that writes a value, and the most bytes that it takes."""
     if type == BOOLEAN:
@@ -145,18 +157,19 @@ def _speller(type: str, is_json: bool, words: int) -> tuple[strings.Spell, int]:
         return _spell_double, printing.FLOAT_BYTES
     if type in (DATE, TIMESTAMP, INSTANT):
         return _moment_speller(type == DATE, type == INSTANT, is_json), 34
-    scale = datatypes.digits_of(type)[1]
-    if not scale:
-        return printing.SPELLINGS[INT128 if words == 2 else INT]
+    return printing.SPELLINGS[INT128 if words == 2 else INT]
 
-    def spell_decimal(cells: Any, index: int, text: Any, at: int) -> int:
-        low = cells[words * index]
-        high = cells[2 * index + 1] if words == 2 else low >> 63
+
+def _spell_decimals(
+    cells: Int64s, count: int, words: int, scale: int, text: Bytes, base: int, views: Int64s
+) -> None:
+    for row in range(first_thread(), count, thread_count()):
+        low, at = cells[words * row], row * _DECIMAL_BYTES
+        high = cells[2 * row + 1] if words == 2 else low >> 63
         text[at] = _MINUS
         size = wide.negated_if(high < 0, low, high)
-        return printing.spell_scaled(size[0], size[1], scale, text, at + (high < 0))
-
-    return spell_decimal, printing.INT128_BYTES + 2
+        end = printing.spell_scaled(size[0], size[1], scale, text, at + (high < 0))
+        views[2 * row], views[2 * row + 1] = base + at, end - at
 
 
 def _put_word(text: Any, at: int, start: int, stop: int) -> int:

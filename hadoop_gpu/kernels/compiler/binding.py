@@ -1,7 +1,7 @@
 """Copies a plain function, and all that it calls, into functions that one Numba target can compile."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -41,7 +41,9 @@ class Target:
         first_pass: Any,
         primitives: dict[Any, Any],
         call: Callable[..., Any],
+        overload_options: Mapping[str, Any] = {},
     ) -> None:
+        self._overload_options = {"forceinline": True, **overload_options}
         self.extending, self.jit, self.call = extending, jit, call
         program.install(extending, first_pass)
         portable = intrinsics.PORTABLE | outputs.PRIMITIVES | {language.raises: intrinsics.raises(call)}
@@ -122,7 +124,7 @@ class Target:
         self._bound[choices] = stand_in  # Its functions may call it.
         functions = {kind: self.copy(function) for kind, function in choices.functions}  # type: ignore[arg-type]
         choose.__signature__ = inspect.signature(choices.functions[0][1])  # type: ignore[attr-defined]
-        self.extending.overload(stand_in, strict=False, jit_options={"forceinline": True})(choose)
+        self.extending.overload(stand_in, strict=False, jit_options=self._overload_options)(choose)
         return stand_in
 
     def _add_method(self, record_class: type, name: str, copy: FunctionType) -> None:
@@ -135,7 +137,7 @@ class Target:
             choose.__signature__ = inspect.signature(copy)  # type: ignore[attr-defined]
             choose.__name__ = name
             register = self.extending.overload_method(
-                types.BaseNamedTuple, name, prefer_literal=True, jit_options={"forceinline": True}
+                types.BaseNamedTuple, name, prefer_literal=True, jit_options=self._overload_options
             )
             register(choose)
         self._methods[name][record_class] = copy

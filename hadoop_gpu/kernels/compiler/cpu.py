@@ -5,19 +5,19 @@ import json
 from types import FunctionType
 from typing import Any
 
-import llvmlite.binding as llvm
 import numba
 import numba.extending
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, targetconfig
 from numba.core.untyped_passes import FixupArgs
 
 from hadoop_gpu.kernels import language
 from hadoop_gpu.kernels.cache import Code
-from hadoop_gpu.kernels.compiler import intrinsics
+from hadoop_gpu.kernels.compiler import intrinsics, shortcuts
 from hadoop_gpu.kernels.compiler.binding import Target, parameter_types
 from hadoop_gpu.kernels.compiler.checked.kinds import I32, I64
+from hadoop_gpu.kernels.compiler.deferred import DeferringCompiler
 from hadoop_gpu.kernels.compiler.intrinsics import on_cell, simple
 from hadoop_gpu.kernels.compiler.messages import refusal, short_errors
 
@@ -29,18 +29,15 @@ _jit = functools.partial(
     forceinline=True,
     no_cpython_wrapper=True,
     no_cfunc_wrapper=True,
+    pipeline_class=DeferringCompiler,
 )
 
 
 def compile_to_bitcode(kernel: FunctionType) -> Code:
-    parameters = parameter_types(kernel)
-    with short_errors(kernel, "CPU"):
-        dispatcher = _jit(_target().copy(kernel))
-        dispatcher.compile(parameters)
-    compiled = dispatcher.overloads[parameters]
-    entry = compiled.fndesc.llvm_func_name
-    module = llvm.parse_assembly(compiled.library.get_llvm_str())
-    _keep_only(module, entry)
+    with shortcuts.taken(targetconfig), short_errors(kernel, "CPU"):
+        compiled = _lowered(kernel)
+        entry = compiled.fndesc.llvm_func_name
+        module = compiled.library.optimised(entry)
     needed = [function.name for function in module.functions if function.is_declaration]
     needs_numba = any(name.lower().lstrip("_").startswith(("numba", "nrt")) for name in needed)
     return Code(entry, module.as_bitcode(), needs_numba, _target().places(kernel))
@@ -48,9 +45,15 @@ def compile_to_bitcode(kernel: FunctionType) -> Code:
 
 def survey(kernel: FunctionType) -> Code:
     """Compiles a kernel only to learn which columns its job reads and which fields it emits, and gives them as JSON."""
-    with short_errors(kernel, "CPU"):
-        _jit(_target().copy(kernel)).compile(parameter_types(kernel))
+    with shortcuts.taken(targetconfig), short_errors(kernel, "CPU"):
+        _lowered(kernel)
     return Code("", json.dumps(_target().table_use(kernel)).encode(), places=_target().places(kernel))
+
+
+def _lowered(kernel: FunctionType) -> Any:
+    dispatcher, parameters = _jit(_target().copy(kernel)), parameter_types(kernel)
+    dispatcher.compile(parameters)
+    return dispatcher.overloads[parameters]
 
 
 def install_runtime() -> None:
@@ -60,16 +63,6 @@ def install_runtime() -> None:
     context = registry.cpu_target.target_context
     context.refresh()
     runtime.rtsys.initialize(context)
-
-
-def _keep_only(module: Any, entry: str) -> None:
-    for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != entry:
-            symbol.linkage = "internal"
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
 
 
 def _add(builder: Any, address: Any, amount: Any) -> Any:
@@ -135,6 +128,7 @@ def _print(_: Any, *items: Any) -> Any:
 
 @functools.cache
 def _target() -> Target:
+    shortcuts.import_without_blas("numba")
     primitives = {
         language.first_thread: simple(types.int64(), lambda b: I64(0)),
         language.thread_count: simple(types.int64(), lambda b: I64(1)),
@@ -148,4 +142,4 @@ def _target() -> Target:
         language.bytes_equal_to: intrinsics.byte_search(_compare_vector),
         print: _print,
     }
-    return Target(numba.extending, _jit, FixupArgs, primitives, _call)
+    return Target(numba.extending, _jit, FixupArgs, primitives, _call, {"pipeline_class": DeferringCompiler})

@@ -1,9 +1,7 @@
 """Compiles a kernel to PTX with Numba CUDA. It needs no GPU."""
 
-import contextlib
 import functools
 import re
-from collections.abc import Iterator
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -13,17 +11,20 @@ import hadoop_gpu.kernels.language  # noqa: F401  It mends NumPy for numba-cuda.
 import numba_cuda  # noqa: F401  Without it, `numba.cuda` is the outdated copy inside Numba.
 from numba import cuda
 from numba.cuda import dispatcher, extending
+from numba.cuda.core import targetconfig
 from numba.cuda.core.untyped_passes import FixupArgs
 from numba.cuda.cudadrv import nvvm
 
 from hadoop_gpu.errors import KernelsUnusable
 from hadoop_gpu.kernels.cache import Code
+from hadoop_gpu.kernels.compiler import shortcuts
 from hadoop_gpu.kernels.compiler.binding import Target, parameter_types
 from hadoop_gpu.kernels.compiler.gpu_intrinsics import PRIMITIVES
 from hadoop_gpu.kernels.compiler.messages import short_errors
 
 # Turing, the oldest that CUDA 13 builds for. PTX for it runs on every later GPU.
 _CAPABILITY = (7, 5)
+_ANY_DEVICE = SimpleNamespace(compute_capability=_CAPABILITY)
 
 
 def compile_to_ptx(kernel: FunctionType) -> Code:
@@ -31,20 +32,14 @@ def compile_to_ptx(kernel: FunctionType) -> Code:
         raise KernelsUnusable(
             "compiling for a GPU needs the `cuda` extra of hadoop_gpu (libNVVM was not found)"
         )
-    with _without_a_device(), short_errors(kernel, "GPU"):
+    with (
+        shortcuts.taken(targetconfig),
+        shortcuts.replaced(dispatcher, "get_current_device", lambda: _ANY_DEVICE),
+        short_errors(kernel, "GPU"),
+    ):
         function = _target().copy(kernel)
         ptx, _ = cuda.compile(function, parameter_types(kernel), device=False, abi="numba", cc=_CAPABILITY)
     return Code(re.findall(r"\.entry\s+([\w$]+)", ptx)[0], ptx.encode(), places=_target().places(kernel))
-
-
-@contextlib.contextmanager
-def _without_a_device() -> Iterator[None]:
-    real = dispatcher.get_current_device
-    dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=_CAPABILITY)
-    try:
-        yield
-    finally:
-        dispatcher.get_current_device = real
 
 
 def _call(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
@@ -56,5 +51,6 @@ def _call(context: Any, builder: Any, compiled: Any, signature: Any, arguments: 
 
 @functools.cache
 def _target() -> Target:
+    shortcuts.import_without_blas("numba.cuda")
     jit = functools.partial(cuda.jit, device=True, forceinline=True)
     return Target(extending, jit, FixupArgs, PRIMITIVES, _call)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 
-from hadoop_gpu.devices import cpu, cuda, pump
+from hadoop_gpu.devices import building, pump
 from hadoop_gpu.devices.base import Kernel
 from hadoop_gpu.devices.driver import Driver
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
@@ -14,7 +14,7 @@ from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.settings import Settings
 
 # A binary serves the later GPUs of its generation too. Any other compiles the PTX.
-_CLUSTER_ARCHITECTURES = [75, 80, 90, 100, 120]
+_CLUSTER_ARCHITECTURES = (75, 80, 90, 100, 120)
 
 
 def compile_kernels(
@@ -40,9 +40,8 @@ def compile_kernels(
     why_no_gpu = None
     if settings.device in MAY_USE_GPU:
         try:
-            architectures = [_own_architecture()] if on_this_machine else _CLUSTER_ARCHITECTURES
-            for kernel in kernels("gpu"):
-                entries.update(cuda.entries(kernel, architectures))
+            architectures = (_own_architecture(),) if on_this_machine else _CLUSTER_ARCHITECTURES
+            entries |= building.all_entries(building.Target("gpu", architectures), kernels("gpu"))
         except DeviceError as error:
             if settings.device == "gpu":
                 raise DeviceError(f"no usable GPU: {error}") from None
@@ -59,8 +58,9 @@ def compile_kernels(
         for job in jobs
     )
     if maps_on_cpu or why_no_gpu or reduces_on_cpu:
-        for kernel in kernels("cpu", maps_on_cpu or bool(why_no_gpu)):
-            entries.update(cpu.entries(kernel))
+        entries |= building.all_entries(
+            building.Target("cpu"), kernels("cpu", maps_on_cpu or bool(why_no_gpu))
+        )
     return entries, why_no_gpu
 
 

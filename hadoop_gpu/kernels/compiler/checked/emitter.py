@@ -260,6 +260,12 @@ def widen(context: Any, builder: Any, narrow: Any, wide: Number, llvm: Any) -> A
     return Emitter(context, builder).each(put, Value(narrow, llvm)).llvm
 
 
+@functools.cache
+def _rehearsing_context() -> Any:
+    """It lowers nothing of Numba's, so it need not load all that when a GPU's kernel is compiled."""
+    return registry.cpu_target.target_context.subtarget(refresh=lambda: None)
+
+
 def lowering(
     typing: Any,
     operation: Operation,
@@ -277,7 +283,7 @@ def lowering(
     scratch = ir.IRBuilder(
         ir.Function(ir.Module(), ir.FunctionType(I32, []), "rehearsal").append_basic_block()
     )
-    rehearsal = Emitter(registry.cpu_target.target_context, scratch, place, is_masked)
+    rehearsal = Emitter(_rehearsing_context(), scratch, place, is_masked)
     rehearsal.typing, rehearsal.is_rehearsal = typing, True
     try:
         result = run(rehearsal, [rehearsal.undefined(operand).llvm for operand in operands]).type

@@ -1,0 +1,96 @@
+"""What a job's first run takes beyond a later one, as whole local commands."""
+
+import functools
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from benchmarks.generated import generate
+from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
+
+_ROOT = Path(__file__).parents[1]
+# Compiling takes as long for any input, so these are small.
+_ROWS, _TPCH_SCALE = 1_000_000, 0.1
+_VISITS = """SELECT hash(i) % 100000, 'page', 'day', (hash(i * 3) % 100000)::INT / 100
+    FROM range({first}, {stop}) t(i)"""
+_CLICKS = """SELECT (hash(i) % 25000)::INT AS "user", TIMESTAMP '2026-01-01' + to_seconds(i * 7919 % 86400) AS time,
+    '/page/' || hash(i * 5) % 1000 AS page FROM range({first}, {stop}) t(i)"""
+_TABLES = ("customer", "orders", "lineitem")
+
+
+def commands(bench: Bench) -> dict[str, list[Any]]:
+    """Each lacks its output and its device."""
+    folder, program = (
+        bench.new_path(),
+        shutil.which("tpchgen-cli") or f"{sysconfig.get_path('scripts')}/tpchgen-cli",
+    )
+    options = [
+        "-s",
+        str(_TPCH_SCALE * bench.scale),
+        "--tables",
+        ",".join(_TABLES),
+        "--output-dir",
+        str(folder),
+    ]
+    subprocess.run([program, "csv", *options], check=True)
+    tpch = [folder / f"{name}.csv" for name in _TABLES]
+    visits = generate(bench, "few-visits", _VISITS, _ROWS, "HEADER false")
+    clicks = generate(bench, "few-clicks", _CLICKS, _ROWS, "HEADER {is_first}")
+    run, examples = [*TOOLKIT, "run"], _ROOT / "examples"
+    return {
+        "Float sum": [*run, _ROOT / "benchmarks/everyday_jobs/revenue.py", visits],
+        "Word count": [*run, "wordcount", tpch[1]],
+        "TPC-H q1": [*run, examples / "tpch_q1.py", tpch[2]],
+        "Sessions": [*run, examples / "sessions.py", clicks],
+        "TPC-H q3": [sys.executable, "-m", "benchmarks.table_chains", "tpch-q3", *tpch],
+    }
+
+
+def first_runs(bench: Bench) -> None:
+    """Five jobs with an empty cache, and each with the cache that the other four have left."""
+    jobs = commands(bench)
+    for device in dict.fromkeys([bench.device, "cpu"]):
+        runs = {name: _Runs(bench, words, device) for name, words in jobs.items()}
+        later, empty = {}, {}
+        for name, own in runs.items():
+            later[name] = bench.median(f"{name}, {device.upper()}: a later run", own.later)
+            empty[name] = bench.median("  with an empty cache", own.first, warm_up=False)
+        for name, own in runs.items():
+            others = [each.cache for each in runs.values() if each is not own]
+            once: Callable[[], float] = functools.partial(own.first, others)
+            new = bench.median(f"{name}, {device.upper()}: after the other jobs", once, warm_up=False)
+            figure = (
+                f"{new - later[name]:.1f} s more than a later one; {empty[name] - later[name]:.1f} s if empty"
+            )
+            conclude(f"The first run of {name}, {device.upper()}", figure, "3 s; 6 s")
+
+
+class _Runs:
+    """Of one command, which must write the same every time."""
+
+    def __init__(self, bench: Bench, words: list[Any], device: str) -> None:
+        self._bench, self._words, self.cache = bench, [*words, "--device", device], bench.new_path()
+        self._written: list[bytes] = []
+
+    def later(self) -> float:
+        return self._run(self.cache)
+
+    def first(self, caches: Iterable[Path] = ()) -> float:
+        """It starts with a copy of those caches."""
+        cache = self._bench.new_path()
+        for each in caches:
+            shutil.copytree(each, cache, dirs_exist_ok=True)
+        return self._run(cache)
+
+    def _run(self, cache: Path) -> float:
+        output = self._bench.new_path()
+        seconds = timed([*self._words, "-o", output], {"HADOOP_GPU_CACHE": str(cache)}, cwd=_ROOT)[0]
+        written = [path.read_bytes() for path in sorted(output.glob("part-*"))]
+        self._written = self._written or written
+        assert any(written) and written == self._written
+        shutil.rmtree(output)
+        return seconds

@@ -1,0 +1,79 @@
+"""Has LLVM work on a CPU's kernel once, as a whole.
+
+Numba would optimise each function and make machine code of it, and then do both again within each of its callers.
+"""
+
+import functools
+from types import SimpleNamespace
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba.core import cgutils, codegen, compiler
+
+
+class _Library(codegen.CPUCodeLibrary):
+    """One function's code. Numba never runs it."""
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def __init__(self, maker: Any, name: str) -> None:
+        super().__init__(maker, name)
+        self._written: list[Any] = []
+
+    def add_ir_module(self, module: Any) -> None:
+        self._written.append(module)
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    def optimised(self, entry: str) -> Any:
+        """Returns a module with the function and all that it calls, in which only `entry` is visible."""
+        module = self._joined()
+        for symbol in (*module.functions, *module.global_variables):
+            if not symbol.is_declaration and symbol.name != entry:
+                symbol.linkage = "internal"
+        for _ in range(_ROUNDS):
+            passes, builder = self._codegen._module_pass_manager()
+            passes.run(module, builder)
+        return module
+
+    def _get_module_for_linking(self) -> Any:
+        """For a function of Numba's own that calls this one."""
+        self._final_module = self._joined()
+        return super()._get_module_for_linking()
+
+    def _joined(self) -> Any:
+        libraries = [self]
+        for library in libraries:
+            if isinstance(library, _Library):
+                libraries += [
+                    each for each in dict.fromkeys(library._linking_libraries) if each not in libraries
+                ]
+        module = self._parsed.clone()
+        # Numba's own come last, since LLVM takes from them only what has been called so far.
+        for library in sorted(libraries[1:], key=lambda each: not isinstance(each, _Library)):
+            own = library._parsed if isinstance(library, _Library) else library._get_module_for_linking()
+            module.link_in(own, preserve=True)
+        return module
+
+    @functools.cached_property
+    def _parsed(self) -> Any:
+        for written in self._written:
+            self._final_module.link_in(llvm.parse_assembly(cgutils.normalize_ir_text(str(written))))
+        self._written.clear()
+        self._final_module.verify()
+        return self._final_module
+
+
+import os
+
+_ROUNDS = int(os.environ.get("ROUNDS", 2))
+
+
+class DeferringCompiler(compiler.Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
