@@ -1,7 +1,7 @@
 """Processes that compile kernels into the cache.
 
-One fresh Python loads the compiler and then forks the rest. So the user's process, with its threads and its CUDA context,
-is never forked, and none of the user's modules is run again.
+One fresh Python loads the compiler and then forks the rest. So the user's process, with its threads and its CUDA
+context, is never forked, and none of the user's modules is run again.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -69,6 +69,9 @@ class Builders:
         with self._changed:
             orders = {(target, kernel): None for kernel in kernels if (target, kernel) not in self._numbers}
             self._waiting = orders | self._waiting if is_urgent else self._waiting | orders
+            # Early orders came before any GPU was open, and so before its architecture was known.
+            early = [kernel for own, kernel in (*self._numbers, *self._waiting) if not own.architectures]
+            self._waiting |= {(target, each): None for each in early if (target, each) not in self._numbers}
             self._hand_out()
 
     def wait(self, target: Any, kernel: Any, show: Callable[[int], None]) -> None:
@@ -140,12 +143,15 @@ class _Pickler(cloudpickle.Pickler):
                 ]  # It leads to the real module, and the compiler does not follow it.
             return ModuleType, (value.__name__,), members
         reduced = super().reducer_override(value)
-        is_named = isinstance(value, ModuleType | type) or (callable(value) and reduced is NotImplemented)
+        is_imported = reduced is NotImplemented and type(value) is FunctionType
         is_plumbing = getattr(value, "__module__", None) == cloudpickle.Pickler.__module__
-        # A global table may be large.
-        if (is_named and not is_plumbing and references.is_users(value)) or type(
-            value
-        ) is references.GlobalTable:
+        if (
+            (is_imported or isinstance(value, ModuleType | type))
+            and not is_plumbing
+            and references.is_users(value)
+        ):
+            raise pickle.PicklingError
+        if type(value) is references.GlobalTable:  # It may be large.
             raise pickle.PicklingError
         return reduced
 

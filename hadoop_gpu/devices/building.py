@@ -1,7 +1,7 @@
 """Builds kernels side by side, ahead of their use.
 
-The builders (`builders.py`) only fill the cache. Whatever they do not put there, for whatever reason, this process builds
-when it needs it, so errors are raised here as if there were no builders.
+The builders (`builders.py`) only fill the cache. Whatever they do not put there, this process builds when it needs it,
+so errors are raised here as if there were no builders.
 """
 
 import contextlib
@@ -48,13 +48,13 @@ class Target(NamedTuple):
 def built(target: Target, kernel: Any, expected: Iterable[Any], load: Callable[[Any], _Result]) -> _Result:
     """Returns `load(kernel)` for a kernel that the cache lacks. The expected kernels are built meanwhile."""
     kernels = list(dict.fromkeys([kernel, *expected]))
-    if capacity() and not _running(target.kind) and _lacks_several(target, kernels):
-        start(target.kind)
-    builders = _running(target.kind)
     with shown():
-        if builders:
+        if builders := _running(target.kind):
             builders.order(target, kernels, is_urgent=True)
             builders.wait(target, kernel, _show)
+        elif capacity() and _lacks_several(target, kernels) and (builders := start(target.kind)):
+            # This process can load the compiler sooner than they can.
+            builders.order(target, kernels[1:])
         return load(kernel)
 
 
@@ -71,10 +71,10 @@ def all_entries(target: Target, kernels: Sequence[Any]) -> dict[str, cache.Code]
     return entries
 
 
-def start(kind: str) -> None:
+def start(kind: str) -> "Builders | None":
     """Starts builders, if this process may have any and has none."""
     if not capacity():
-        return
+        return None
     from hadoop_gpu.devices.builders import Builders
     from hadoop_gpu.devices.cpu import host_free_bytes
 
@@ -83,16 +83,14 @@ def start(kind: str) -> None:
         if count >= _FEWEST_BUILDERS and (last is None or last.has_retired):
             with contextlib.suppress(OSError):  # Such as a limit on processes.
                 _builders[kind] = Builders(kind, count)
+    return _running(kind)
 
 
-def is_under_way() -> bool:
-    return any(map(_running, _builders.copy()))
-
-
-def order_early(kind: str, kernels: Callable[[str], list[Any]]) -> None:
-    """`kernels` takes the kind. It is called only if builders are running for that."""
-    if builders := _running(kind):
-        builders.order(Target(kind), kernels(kind))
+def order_early(kernels: Callable[[str], Iterable[Any]]) -> None:
+    """For those that a later stage will need. `kernels` takes a kind, and is called only if builders are running."""
+    for kind in _builders.copy():
+        if builders := _running(kind):
+            builders.order(Target(kind), kernels(kind))
 
 
 def capacity() -> int:

@@ -144,13 +144,20 @@ class BoundJob(NamedTuple):
         return python_reducer.reduce(self.plan.name, function, groups, seed)
 
     def prepare(self, device: Device, record_delimiter: bytes, is_timed: bool = False) -> None:
-        """Loads the job's own kernels. The rest wait for their use, unless building them would distort timed batches."""
+        """Loads the job's own kernels. The rest wait for their use, unless building them would spoil a timing."""
         kernels = self.map_kernels(device.kind, record_delimiter)
         if building.capacity():
             device.expected = [*kernels, *self.result_kernels(device.kind)]
         own = [kernels[0], *(kernel for each in self.steps for kernel in each.code.kernels())]
         if device.prepare(own) and is_timed:
             device.prepare(kernels)
+
+    def likely_kernels(self, settings: Settings, device_kind: str) -> list[Kernel]:
+        """For a step that is not yet in a stage. Its fields may well be those that the chain writes."""
+        from hadoop_gpu.formats.typed import printing
+
+        found = [*self.map_kernels(device_kind, settings.record_delimiter), *self.result_kernels(device_kind)]
+        return found + printing.kernels(self.plan.output or (), settings.format)
 
     def map_kernels(self, device_kind: str, record_delimiter: bytes) -> list[Kernel]:
         """Lists those that batches meet on their way to the sink."""

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from hadoop_gpu.columns.batch import Column
 from hadoop_gpu.devices import building, driver
-from hadoop_gpu.devices.base import Kernel
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels import cache
@@ -95,15 +94,10 @@ def bind(
         kinds = (*plan.parameters, *((name, "Lookup") for name in tables))
         plan = plan._replace(parameters=kinds, map=plan.map._replace(is_checked=True))
     bound = BoundJob(plan, code_for(plan, lambda: functions), values | tables, job._original)
-
-    def kernels(kind: str) -> list[Kernel]:
-        """They come from a copy, since a job keeps its first kernels and a chain may yet change its plan."""
-        return bound._replace(code=code_for(plan, lambda: functions)).map_kernels(
-            kind, settings.record_delimiter
-        )
-
-    if building.is_under_way() and step.kind == "compiled":
-        building.order_early(_likely_kind(settings), kernels)
+    if plan.is_typed and step.kind == "compiled":
+        # A job keeps the first kernels that it is asked for, and a chain may yet change its plan. So a twin is asked.
+        twin = bound._replace(code=code_for(plan, lambda: functions))
+        building.order_early(functools.partial(twin.likely_kernels, settings))
     return bound
 
 
@@ -112,14 +106,10 @@ def _surveyed(complete: Callable[[], Plan], settings: Settings) -> Plan:
     with contextlib.suppress(cache.Missing), cache.only_reading():
         return complete()
     if settings.device != "python":
-        building.start(_likely_kind(settings))
+        has_gpu = settings.device == "gpu" or (settings.device in MAY_USE_GPU and driver.is_installed())
+        building.start("gpu" if has_gpu else "cpu")
     with building.shown():
         return complete()
-
-
-def _likely_kind(settings: Settings) -> str:
-    has_gpu = settings.device == "gpu" or (settings.device in MAY_USE_GPU and driver.is_installed())
-    return "gpu" if has_gpu else "cpu"
 
 
 def code_for(plan: Plan, load: Callable[[], Functions]) -> JobCode:

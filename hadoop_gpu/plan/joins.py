@@ -1,10 +1,12 @@
 """Works out a join's columns and the types of its keys, and makes the steps of either way to run it."""
 
+import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from hadoop_gpu.columns.schema import storage_of
+from hadoop_gpu.devices import building
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.typed.description import INFERRED, UNSEEN
 from hadoop_gpu.formats.typed.inference import Inferred
@@ -23,7 +25,8 @@ from hadoop_gpu.kernels.datatypes import (
     folded,
 )
 from hadoop_gpu.operators.held import HeldTable
-from hadoop_gpu.operators.joining import SIDE, TABLE
+from hadoop_gpu.operators.joining import SIDE, TABLE, BroadcastJoin
+from hadoop_gpu.operators.mapper import MapContext
 from hadoop_gpu.operators.named.layout import Grouping, Order
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.plain_steps import plain_step, projection, shuffling
@@ -161,6 +164,9 @@ def plan_join(
                 column = column._replace(type=type, origin=INFERRED)
             columns.append(each._replace(column=column))
             origins[column.name] = side, each.column.name
+    building.order_early(
+        functools.partial(BroadcastJoin.kernels, cast(MapContext, None))
+    )  # It needs no context.
     return Join(columns, origins, keys, common, how == "left")
 
 

@@ -10,6 +10,9 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core import cgutils, codegen, compiler
 
+# The first round inlines every call, and the second finds what that has uncovered.
+_ROUNDS = 2
+
 
 class _Library(codegen.CPUCodeLibrary):
     """One function's code. Numba never runs it."""
@@ -66,11 +69,6 @@ class _Library(codegen.CPUCodeLibrary):
         self._written.clear()
         self._final_module.verify()
         return self._final_module
-
-
-import os
-
-_ROUNDS = int(os.environ.get("ROUNDS", 2))
 
 
 class DeferringCompiler(compiler.Compiler):
