@@ -19,7 +19,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 
@@ -197,7 +197,7 @@ def _warm_up(kind: str) -> None:
         from hadoop_gpu.kernels.compiler.cpu import compile_to_bitcode as compile_kernel
     else:
         from hadoop_gpu.kernels.compiler.cuda import compile_to_ptx as compile_kernel
-    compile_kernel(_first_kernel)
+    compile_kernel(cast(FunctionType, _first_kernel))
 
 
 def _first_kernel(cells: Int64s, count: int) -> None:

@@ -159,7 +159,8 @@ def _functions_of(record_class: type) -> dict[str, Any]:
 
 
 def methods(record_class: type) -> dict[str, FunctionType]:
-    found = _functions_of(record_class).items()
+    """They are sorted, since a class that has been pickled has them in another order."""
+    found = sorted(_functions_of(record_class).items())
     return {
         name: value for name, value in found if isinstance(value, FunctionType) and not name.startswith("_")
     }

@@ -63,9 +63,9 @@ def _defaults(kind: Any) -> tuple[dict[str, Any], int]:
 
 
 def _values(flags: Any) -> dict[str, Any]:
-    return _defaults(type(flags))[0] | flags._values  # type: ignore[no-any-return,unused-ignore]
+    return _defaults(flags.__class__)[0] | flags._values  # type: ignore[no-any-return,unused-ignore]
 
 
 def _hash(flags: Any) -> int:
     """Numba's own covers only the options' names too."""
-    return _defaults(type(flags))[1]
+    return _defaults(flags.__class__)[1]
