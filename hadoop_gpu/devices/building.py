@@ -96,8 +96,9 @@ def order_early(kernels: Callable[[str], Iterable[Any]]) -> None:
 def capacity() -> int:
     """How many builders may run. A YARN container has none, since it is killed if its processes' memory adds up."""
     is_task = "CONTAINER_ID" in os.environ or cache.SHIPPED_VARIABLE in os.environ
-    # A frozen program's executable is the program itself.
-    if is_task or not sys.executable or getattr(sys, "frozen", False) or usable_cores() < _FEWEST_BUILDERS:
+    # The executable of a frozen program, or of one that embeds Python, is that program.
+    is_python = os.path.basename(sys.executable or "").startswith("python")
+    if is_task or not is_python or usable_cores() < _FEWEST_BUILDERS:
         return 0
     return min(usable_cores(), _MOST_BUILDERS)
 
