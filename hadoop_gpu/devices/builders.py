@@ -28,6 +28,7 @@ from hadoop_gpu.kernels import references
 from hadoop_gpu.kernels.language import Int64s, first_thread, thread_count
 
 _IDLE_SECONDS = 5.0
+_OBJECTS_PER_COLLECTION = 500_000
 # An order is its number and its size, followed by a pickle. The reply is the number.
 _ORDER, _REPLY = struct.Struct("II"), struct.Struct("I")
 _MAIN = """
@@ -173,6 +174,7 @@ def serve(kind: str, count: int) -> None:
 
         _warm_up(kind)
         gc.freeze()  # Or each fork's collector would copy the pages that they share.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         gc.enable()
         connection = socket.socket(fileno=os.dup(0))
         os.dup2(1, 0)

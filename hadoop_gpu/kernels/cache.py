@@ -7,6 +7,7 @@ import contextlib
 import contextvars
 import fcntl
 import functools
+import gc
 import hashlib
 import importlib.util
 import json
@@ -35,6 +36,8 @@ COMPILER_MODULES = (
     *(f"compiler/checked/{name}" for name in _CHECKED.split()),
 )
 _COMPILERS = ("numba-", "numba_cuda-", "llvmlite-", "nvidia_nvvm-", "nvidia_nvjitlink", "nvidia_cuda_nvcc")
+# At most so many objects are frozen when Python starts.
+_FROZEN_BY_PYTHON = 1000
 _may_build = contextvars.ContextVar("may_build", default=True)
 
 
@@ -95,10 +98,27 @@ def fetch(name: str, build: Callable[[], Code]) -> Code:
             lock = stack.enter_context(open(os.path.join(folder, f"{name}.lock"), "wb", opener=_open))
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not (code := _read(folder, name)):
-            code = build()
+            with _collector_paused():
+                code = build()
             with contextlib.suppress(OSError):  # A full disk costs the next task a build, no more.
                 _write(folder, name, code)
     return code
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly all that the compiler allocates stays alive, and walking it would take a fifth of the time."""
+    was_enabled, is_first = gc.isenabled(), "numba" not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        # This makes Numba's own objects old at once. It would also thaw whatever the program has frozen.
+        if is_first and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 def shipped(name: str) -> Code | None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import importlib
 import operator
 from collections.abc import Iterator
@@ -51,9 +50,6 @@ def taken(targetconfig: Any) -> Iterator[None]:
         stack.enter_context(replaced(types.Function, "get_call_type", call_type))
         stack.enter_context(replaced(targetconfig.TargetConfig, "values", _values))
         stack.enter_context(replaced(targetconfig.TargetConfig, "__hash__", _hash))
-        if gc.isenabled():  # Nearly all that a compilation allocates stays alive.
-            gc.disable()
-            stack.callback(gc.enable)
         yield
 
 
