@@ -54,6 +54,9 @@ def test_the_only_code_that_the_toolkit_evaluates_is_the_job_file():
         ("runners/submit/job_pickler.py", "marshal"),
         ("task/shipped_jobs.py", "pickle"),
         ("task/shipped_jobs.py", "marshal"),
+        # A process sends kernels to its own children, over a socket that has no name.
+        ("devices/builders.py", "cloudpickle"),
+        ("devices/builders.py", "pickle"),
     }
 
 
