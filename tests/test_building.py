@@ -223,3 +223,18 @@ def test_the_console_shows_that_kernels_are_compiling(monkeypatch, tmp_path):
         drawn = written.getvalue()
         arrays.row_numbers(cpu.CpuDevice(), 3)
         assert written.getvalue() == drawn == "Reading\n\rCompiling kernels\r"
+
+
+def _doubled(number):
+    return 2 * number
+
+
+@hg.mapper(input=hg.Lines(), key=int, value=int)
+def with_a_lambda(line, out):
+    for size in map(lambda each: _doubled(each), (len(line),)):  # noqa: C417
+        out.emit(size, 1)
+
+
+def test_a_function_that_numba_compiles_itself_may_call_a_helper(write):
+    rows = dataset(write("abc\n"), "cpu", checked=False).map(with_a_lambda).to_arrow()
+    assert rows.to_pylist() == [{"key": 6, "value": 1}]

@@ -7,11 +7,7 @@ import functools
 from types import SimpleNamespace
 from typing import Any
 
-import llvmlite.binding as llvm
-from numba.core import cgutils, codegen, compiler
-
-# The first round inlines every call, and the second finds what that has uncovered.
-_ROUNDS = 2
+from numba.core import codegen, compiler
 
 
 class _Library(codegen.CPUCodeLibrary):
@@ -34,41 +30,42 @@ class _Library(codegen.CPUCodeLibrary):
 
     def optimised(self, entry: str) -> Any:
         """Returns a module with the function and all that it calls, in which only `entry` is visible."""
-        module = self._joined()
+        whole = self._joined()
+        module = whole._final_module
         for symbol in (*module.functions, *module.global_variables):
             if not symbol.is_declaration and symbol.name != entry:
                 symbol.linkage = "internal"
-        for _ in range(_ROUNDS):
-            passes, builder = self._codegen._module_pass_manager()
-            passes.run(module, builder)
-        return module
+        whole._optimize_final_module()
+        return whole._final_module
 
     def _get_module_for_linking(self) -> Any:
         """For a function of Numba's own that calls this one."""
-        self._final_module = self._joined()
-        return super()._get_module_for_linking()
+        whole = self._joined()
+        whole._finalized = True
+        return whole._get_module_for_linking()
 
     def _joined(self) -> Any:
+        """Returns an ordinary library."""
         libraries = [self]
         for library in libraries:
             if isinstance(library, _Library):
                 libraries += [
                     each for each in dict.fromkeys(library._linking_libraries) if each not in libraries
                 ]
-        module = self._parsed.clone()
+        whole = codegen.AOTCodeLibrary(self._codegen, self.name)
         # Numba's own come last, since LLVM takes from them only what has been called so far.
-        for library in sorted(libraries[1:], key=lambda each: not isinstance(each, _Library)):
+        for library in sorted(libraries, key=lambda each: not isinstance(each, _Library)):
             own = library._parsed if isinstance(library, _Library) else library._get_module_for_linking()
-            module.link_in(own, preserve=True)
-        return module
+            whole._final_module.link_in(own, preserve=True)
+        return whole
 
     @functools.cached_property
     def _parsed(self) -> Any:
-        for written in self._written:
-            self._final_module.link_in(llvm.parse_assembly(cgutils.normalize_ir_text(str(written))))
-        self._written.clear()
-        self._final_module.verify()
-        return self._final_module
+        """Each function is tidied before it is inlined, or some kernels would be a tenth slower."""
+        own = codegen.AOTCodeLibrary(self._codegen, self.name)
+        while self._written:
+            own.add_ir_module(self._written.pop(0))
+        return own._final_module
 
 
 class DeferringCompiler(compiler.Compiler):
