@@ -122,7 +122,8 @@ def _round_long(text: Any, start: int, stop: int, digits: int, count: int, power
     # The value is (high + low / 2**64) * 2**unit, and less than 2 more in `low` if no digit was dropped.
     zeros = leading_zeros(digits)
     digits = shift_left(digits, zeros)
-    upper, lower = int(POWER_BITS[2 * (power - MIN_POWER)]), int(POWER_BITS[2 * (power - MIN_POWER) + 1])
+    table = POWER_BITS  # Each mention would compile a copy.
+    upper, lower = int(table[2 * (power - MIN_POWER)]), int(table[2 * (power - MIN_POWER) + 1])
     carry = unsigned_multiply_high(digits, lower)
     low = wrapping_add(wrapping_multiply(digits, upper), carry)
     high = wrapping_add(unsigned_multiply_high(digits, upper), unsigned_less(low, carry))
