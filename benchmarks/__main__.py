@@ -12,6 +12,7 @@ from benchmarks import (
     checks,
     compressed,
     everyday,
+    first_run,
     hadoop,
     joins,
     keyed,
@@ -39,6 +40,7 @@ from hadoop_gpu.errors import DeviceError
 # From `compressed` on, sections open a CUDA context in this process, which would speed up the start of every other.
 SECTIONS = {
     "start-up": tasks.start_up,
+    "first-run": first_run.first_runs,
     "memory": tasks.memory,
     "local": local.whole_command,
     "seeded": local.seeded,
