@@ -4,8 +4,10 @@ A kernel has one portable form (PTX or LLVM bitcode) and a native form for each 
 """
 
 import contextlib
+import contextvars
 import fcntl
 import functools
+import gc
 import hashlib
 import importlib.util
 import json
@@ -13,7 +15,7 @@ import os
 import stat
 import sys
 import zipimport
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -34,15 +36,20 @@ _CALLED = "datatypes dates faults hashing numbers packed reductions text unicode
 _CALLED += " digits letters splitting"
 _CHECKED += " json_values matcher matches pattern_tree patterns scanning time_formats"
 _CALLED += " json_documents json_text"
-_BACK_ENDS = "binding cpu cuda gpu_intrinsics intrinsics linker scores tensor_scores"
+_BACK_ENDS = "binding cpu cuda deferred gpu_intrinsics intrinsics linker scores shortcuts tensor_scores"
 COMPILER_MODULES = (
     *_CALLED.split(),
     *(f"compiler/{name}" for name in _BACK_ENDS.split()),
     *(f"compiler/checked/{name}" for name in _CHECKED.split()),
 )
 _COMPILERS = ("numba-", "numba_cuda-", "llvmlite-", "nvidia_nvvm-", "nvidia_nvjitlink", "nvidia_cuda_nvcc")
-# The entries that this process has had to build.
-built: list[str] = []
+# At most so many objects are frozen when Python starts.
+_FROZEN_BY_PYTHON = 1000
+_may_build = contextvars.ContextVar("may_build", default=True)
+
+
+class Missing(Exception):
+    """An entry would have to be built, within `only_reading`."""
 
 
 class Code(NamedTuple):
@@ -64,6 +71,15 @@ def source_of(kernel: FunctionType | Shipped) -> FunctionType:
     return kernel.define() if isinstance(kernel, Shipped) else kernel
 
 
+@contextlib.contextmanager
+def only_reading() -> Iterator[None]:
+    token = _may_build.set(False)
+    try:
+        yield
+    finally:
+        _may_build.reset(token)
+
+
 def portable(
     kernel: FunctionType | Shipped, suffix: str, build: Callable[[FunctionType], Code]
 ) -> tuple[str, Code]:
@@ -82,16 +98,34 @@ def fetch(name: str, build: Callable[[], Code]) -> Code:
     folder = _folder()
     if code := _read(folder, name):
         return code
+    if not _may_build.get():
+        raise Missing(name)
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # Without locks, as on some NFS mounts, each task builds.
             lock = stack.enter_context(open(os.path.join(folder, f"{name}.lock"), "wb", opener=_open))
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not (code := _read(folder, name)):
-            code = build()
-            built.append(name)
+            with _collector_paused():
+                code = build()
             with contextlib.suppress(OSError):  # A full disk costs the next task a build, no more.
                 _write(folder, name, code)
     return code
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly all that the compiler allocates stays alive, and walking it would take a fifth of the time."""
+    was_enabled, is_first = gc.isenabled(), "numba" not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        # This makes Numba's own objects old at once. It would also thaw whatever the program has frozen.
+        if is_first and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 def shipped(name: str) -> Code | None:
