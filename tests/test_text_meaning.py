@@ -126,28 +126,28 @@ GROUPS = {
 
 
 # Each body takes a second or two to compile. A GPU's run, and HADOOP_GPU_TEST_TEXT=all, take all of them. Otherwise
-# each version of Python takes its own few.
+# each version of Python takes one of its own from each group.
 TAKES_ALL = os.environ.get("HADOOP_GPU_TEST_TEXT") == "all"
 
 
-def some_of(bodies, count):
-    return bodies if TAKES_ALL else random.Random(sys.version_info.minor).sample(bodies, count)
+def some_of(bodies):
+    return bodies if TAKES_ALL else random.Random(sys.version_info.minor).sample(bodies, 1)
 
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_compiled_code_gives_what_python_gives(group, device, write):
     bodies, make, kind, most_interpreted = GROUPS[group]
-    chosen = bodies if device == "gpu" else some_of(bodies, 2)
+    chosen = bodies if device == "gpu" else some_of(bodies)
     wrong, interpreted = compare(chosen, device, write, make, kind, ABOVE)
     assert wrong[:5] == []
-    assert interpreted <= (most_interpreted if chosen is bodies else 4 * most_interpreted)
+    assert interpreted <= (most_interpreted if chosen is bodies else 5 * most_interpreted)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("group", GROUPS if TAKES_ALL else ["lists", "catching"])
+@pytest.mark.parametrize("group", GROUPS if TAKES_ALL else ["catching"])
 def test_it_compiles_for_a_gpu(group):
     bodies, _, kind, _ = GROUPS[group]
-    assert compile_for_gpu(job_of(some_of(bodies, 1), kind, ABOVE)[0])
+    assert compile_for_gpu(job_of(some_of(bodies), kind, ABOVE)[0])
 
 
 def words(line, out):

@@ -181,6 +181,13 @@ def replace(
 
 
 @large
+def gather(address: int, count: int, stride: int, target: int, room: int) -> int:
+    for at in range(min(count, room)):
+        bytes_at(target)[at] = bytes_at(address + at * stride)[0]
+    return count
+
+
+@large
 def pick(
     address: int, size: int, is_str: int, start: int, count: int, step: int, target: int, room: int
 ) -> int:

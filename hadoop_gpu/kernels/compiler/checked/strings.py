@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import cgutils
 from numba.cpython import slicing
 
 from hadoop_gpu.kernels import datatypes, faults, text, unicode
@@ -213,12 +212,11 @@ def wrapped(emitter: Emitter, value: Value, kind: Text = BYTES) -> Value:
         emitter.builder,
         emitter.context.make_array(value.type)(emitter.context, emitter.builder, value.llvm),
     )
-    if value.type.layout != "C":
-        (stride,) = cgutils.unpack_tuple(builder, array.strides, 1)
-        emitter.require(builder.icmp_signed("==", stride, I64(1)), faults.RARE_TEXT)
-    return kind.make(
-        emitter, builder.ptrtoint(array.data, I64), *cgutils.unpack_tuple(builder, array.shape, 1)
-    )
+    address, size = builder.ptrtoint(array.data, I64), builder.extract_value(array.shape, 0)
+    if value.type.layout != "C":  # It is a slice that has a step.
+        stride = builder.extract_value(array.strides, 0)
+        address, size = Scratch.of(emitter).written(emitter, unicode.gather, address, size, stride)
+    return kind.make(emitter, address, size)
 
 
 def holder_of(emitter: Emitter, value: Value, name: str) -> Value:
