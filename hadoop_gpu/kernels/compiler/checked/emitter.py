@@ -381,9 +381,15 @@ def _rehearse(
     scratch = ir.IRBuilder(
         ir.Function(ir.Module(), ir.FunctionType(I32, []), "rehearsal").append_basic_block()
     )
-    rehearsal = Emitter(registry.cpu_target.target_context, scratch, place, is_masked)
+    rehearsal = Emitter(_rehearsing_context(), scratch, place, is_masked)
     rehearsal.typing, rehearsal.is_rehearsal, rehearsal.callees = typing, True, callees
     return (operation(rehearsal, *map(rehearsal.undefined, operands)) or rehearsal.none()).type
+
+
+@functools.cache
+def _rehearsing_context() -> Any:
+    """It lowers nothing of Numba's, so it need not load all that when a GPU's kernel is compiled."""
+    return registry.cpu_target.target_context.subtarget(refresh=lambda: None)
 
 
 def lowering(
