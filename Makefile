@@ -7,7 +7,7 @@ CUDA := $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo cuda || echo cuda12
 NEWEST := 3.14
 # What differs between Pythons: bytecode, the builtins' arithmetic, zstd, argparse and signatures.
 BY_VERSION := checked cli compiling file_contents general_jobs generated_jobs kmeans mappers public_surface python_meaning \
-	shipped_jobs stale_kernels two_tiers
+	shipped_jobs stale_kernels text_meaning two_tiers
 SIDE_BY_SIDE := --jobs=2 --output-sync=target --keep-going --no-print-directory
 # Tests start hundreds of Pythons, and each would compile the toolkit anew.
 unexport PYTHONDONTWRITEBYTECODE

@@ -26,9 +26,11 @@ from benchmarks import (
     scheduling,
     site_faults,
     skew,
+    streaming_scripts,
     tables,
     tasks,
     tuning,
+    uncompiled,
     yarn,
 )
 from benchmarks.measuring import Bench
@@ -61,6 +63,8 @@ SECTIONS = {
     "sessions": tables.sessions,
     "hadoop-wordcount": keyed.wordcount_example,
     "hadoop-sort": keyed.sort_example,
+    "scripts": streaming_scripts.unchanged_scripts,
+    "uncompiled": uncompiled.against_a_loop,
     "skew": skew.other_jobs,
     "scaling": scaling.scaling,
     "quality": quality.against_peers,
@@ -72,6 +76,7 @@ SECTIONS = {
     "pydoop": pydoop_peers.against_pydoop,
     "compressed": compressed.compressed_text,
     "checks": checks.shipped_jobs,
+    "text-methods": checks.text_methods,
     "pass": local.one_pass,
     "flash-step": lloyd.step,
     "validation": local.validation,
@@ -82,6 +87,7 @@ SECTIONS = {
     "charts": charts.draw,
 }
 _CASES = {
+    "scripts": streaming_scripts.CASES,
     "compressed": compressed.CASES,
     "tpch": tables.TPCH_CASES,
     "tpch-parquet": tables.TPCH_CASES,

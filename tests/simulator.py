@@ -103,7 +103,6 @@ PRIMITIVES = {
     language.raises: _status_of,
     language.first_thread: lambda: _get_kernel_context().grid(1),
     language.thread_count: lambda: _get_kernel_context().gridsize(1),
-    warps.block_number: lambda: _get_kernel_context().blockIdx.x,
     warps.thread_in_block: lambda: _get_kernel_context().threadIdx.x,
     warps.sync_block: _sync_block,
     warps.sync_warp: lambda: _from_each_lane(None),

@@ -14,10 +14,6 @@ WARP = 32
 TILE, LIST_WORDS = 64, 16
 
 
-def block_number() -> int:
-    raise NotImplementedError
-
-
 def thread_in_block() -> int:
     raise NotImplementedError
 

@@ -153,7 +153,6 @@ PRIMITIVES: dict[Any, Definition] = {
     language.unsigned_multiply_high: simple(
         _BINARY, lambda b, x, y: call(b, "llvm.nvvm.mulhi.ull", I64, x, y)
     ),
-    warps.block_number: simple(types.int64(), lambda b: _register(b, "ctaid")),
     warps.thread_in_block: simple(types.int64(), lambda b: _register(b, "tid")),
     warps.sync_block: simple(types.void(), lambda b: call(b, "llvm.nvvm.barrier0", ir.VoidType())),
     warps.sync_warp: simple(
