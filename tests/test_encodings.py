@@ -124,3 +124,10 @@ def test_only_a_doubtful_file_needs_the_library(write, monkeypatch):
     assert lines_of(write(b"caf\xe9\n")) == [b"caf\xe9"]
     with pytest.raises(hg.Error, match="Pass --encoding, or `pip install charset-normalizer`"):
         total_of(write(b"unseen caf\xe9\n1\n"))
+
+
+@pytest.mark.parametrize("given, codec", [("utf-16", "utf-16-le"), ("cp1252", "cp1252"), ("bytes", "utf-8")])
+def test_a_typed_table_is_sampled_in_the_encoding_that_is_given(given, codec, write):
+    path = write("name,n\nä,1\nb,2\n".encode(codec))
+    found = dataset(path, "cpu", encoding=given).to_arrow().to_pydict()
+    assert found == {"name": ["ä", "b"], "n": [1, 2]}

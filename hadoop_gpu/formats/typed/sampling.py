@@ -58,7 +58,7 @@ class Sampler:
     ) -> None:
         """Each sample comes with the place of its first record. It takes so many rows of each."""
         settings = self._settings._replace(
-            quotes=form.quotes, escape="backslash" if form.has_escapes else "quote"
+            quotes=form.quotes, escape="backslash" if form.has_escapes else "quote", encoding=form.encoding
         )
         lines = [
             line.text
