@@ -20,12 +20,14 @@ from hadoop_gpu import storage
 from hadoop_gpu.pseudo_cluster import Cluster
 from hadoop_gpu.runners.submit.staging import copy_file
 from hadoop_gpu.task.job_files import load_job
-from hadoop_gpu.tuning import advice, calibration, search, trials
+from hadoop_gpu.tuning import advice, calibration, ranges, search, trials
 from hadoop_gpu.tuning.model import Model
 from hadoop_gpu.tuning.problem import NUMBERS, Knobs
 
 JOBS = ("kmeans", "wordcount", "sort")
 _UNITS, _OTHER_UNITS = 4, (1, 2, 8)
+# As between the commands that a person types. A virtual machine may give its free memory back meanwhile.
+_PAUSE_SECONDS = 3
 _HADOOPS_DEFAULTS = {
     "hadoop_gpu.split.bytes": "128m",
     "mapreduce.job.reduces": "1",
@@ -79,6 +81,7 @@ class _Case:
         output, note = self._bench.new_path(), self._bench.scratch / "profile.json"
         target = f"{self._hdfs}/{output.name}" if self._hdfs else str(output)
         words = [self._job, self._source(units), "-o", target, "--on", "streaming"]
+        time.sleep(_PAUSE_SECONDS)
         seconds, _ = trials.run_command(words, self._given | settings, str(note))
         if self._hdfs:
             output.mkdir()
@@ -97,7 +100,9 @@ class _Case:
 
     def note(self, knobs: Knobs, units: int, measured: float) -> None:
         model = self.at(units)
-        times = {"predicted_s": round(float(model.seconds(knobs)), 2), "measured_s": round(measured, 2)}
+        found = float(model.seconds(knobs)), *ranges.seconds_range(model, knobs), measured
+        names = "predicted_s", "low_s", "high_s", "measured_s"
+        times = {name: round(seconds, 2) for name, seconds in zip(names, found, strict=True)}
         self.rows.append({"job": self._job, "bytes": model.problem.total_bytes, **knobs._asdict(), **times})
         print("    " + " ".join(map(str, self.rows[-1].values())), flush=True)
 
@@ -156,13 +161,14 @@ def _measure(bench: Bench, place: str, hdfs: str | None) -> None:
         _against_exhaustive_search(case, job)
         rows += case.rows
     bench.keep_table(f"predictions-{place}", rows)
-    conclude(f"Prediction error over {len(rows)} settings", spell_errors(rows), "10%; 90%")
+    conclude(f"Prediction error over {len(rows)} settings", spell_errors(rows), "10%; 90%; 9 in 10")
 
 
 def spell_errors(rows: list[dict[str, Any]]) -> str:
     errors = [abs(float(row["predicted_s"]) / float(row["measured_s"]) - 1) for row in rows]
     close = sum(error <= 0.2 for error in errors) / len(errors)
-    return f"median {statistics.median(errors):.1%}; {close:.0%} within 20%"
+    inside = sum(float(row["low_s"]) <= float(row["measured_s"]) <= float(row["high_s"]) for row in rows)
+    return f"median {statistics.median(errors):.1%}; {close:.0%} within 20%; {inside} of {len(rows)} in the range"
 
 
 def under_local_job_runner(bench: Bench) -> None:

@@ -10,8 +10,9 @@ from hadoop_gpu.jobs.wordcount import wordcount
 import hadoop_gpu as hg
 from benchmarks.exhaustive import least_seconds
 from hadoop_gpu.tuning import advice, search, shape
-from hadoop_gpu.tuning.model import SHUFFLE, SPILLS, START_UP, Model
+from hadoop_gpu.tuning.model import NEW_MEMORY, SHUFFLE, SPILLS, START_UP, Model
 from hadoop_gpu.tuning.problem import MB, Knobs, Problem
+from hadoop_gpu.tuning.ranges import seconds_range
 from hadoop_gpu.tuning.rates import Growth, HadoopRates, Line, Rates, Start, TaskRates, Work, growth_through
 from hadoop_gpu.tuning.shape import Shape
 
@@ -56,7 +57,7 @@ def test_one_wave_worked_by_hand():
     maps = {"launching tasks": 2, START_UP: 0.5, "read": 1, "map": 1, "sort": 1, "emit": 1, SPILLS: 1}
     reduces = {SHUFFLE: 3 + 4 * 5, "reduce tasks": 0.5 + 8 + 3 * 0.001}
     assert phases == pytest.approx(
-        {"the command itself": 1, "starting and ending the job": 10, **maps, **reduces}
+        {"the command itself": 1, "starting and ending the job": 10, NEW_MEMORY: 0, **maps, **reduces}
     )
 
 
@@ -192,3 +193,24 @@ def test_a_gain_within_the_error_of_a_prediction_leaves_the_defaults():
     for overhead, is_kept in ((10 * gain, False), (40 * gain, True)):
         slow = model._replace(rates=model.rates._replace(command=Line(overhead)))
         assert (search.recommended(slow, defaults) == defaults) == is_kept
+
+
+def test_memory_that_a_virtual_machine_must_get_back_is_in_the_time_but_not_in_the_low_end():
+    warm = make_model()
+    cold = warm._replace(rates=warm.rates._replace(reclaim_seconds=2 / GB))
+    # One task on each node has a buffer, and a GiB of output in its memory, in a file and in a reducer.
+    assert cold.seconds(PLAIN) - warm.seconds(PLAIN) == pytest.approx(2 * (2047 / 1024 + 3))
+    (low, high), (cold_low, cold_high) = (seconds_range(each, PLAIN) for each in (warm, cold))
+    assert cold_low == pytest.approx(low) and low < warm.seconds(PLAIN) < high < cold_high
+
+
+def test_the_range_widens_with_noise_and_with_the_input_and_an_imagined_cluster_has_none():
+    def width(model):
+        low, high = seconds_range(model, PLAIN)
+        return high / low
+
+    model = make_model()
+    assert width(model._replace(rates=model.rates._replace(scatter=0.2))) > 1.5 * width(model)
+    larger = advice.imagine(model, {"input": 400 * GB})
+    assert width(larger) > width(model) and "nine times in ten" in advice.advise(larger, model).as_text()
+    assert advice.advise(advice.imagine(model, {"nodes": 9}), model).range_s is None

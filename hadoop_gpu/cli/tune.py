@@ -68,18 +68,19 @@ def apply(options: argparse.Namespace, job: Job, clusters: Clusters | None = Non
     from hadoop_gpu import profiling
 
     advice = _advise(options, job, clusters, {}, False)
-    settings, predicted = dict(advice.settings), advice.predicted_s
+    settings, predicted, ends = dict(advice.settings), advice.predicted_s, advice.range_s
     if clusters:
         settings.pop("mapreduce.job.reduces", None)  # The command's other jobs have none.
         if options.on == "local" and "hadoop_gpu.device" in settings.keys() - read_settings(options).keys():
             # Here a device opens once for all the passes, so the better for one may be the worse for all.
-            settings, predicted = {}, advice.default_predicted_s
+            settings, predicted, ends = {}, advice.default_predicted_s, advice.default_range_s
     options.settings = [
         ("-D", f"{name}={value}") for name, value in (read_settings(options) | settings).items()
     ]
     if not options.quiet:
         words = " ".join(f"-D {name}={value}" for name, value in settings.items()) or "the defaults"
-        times = f"{predicted:,.1f} s{' a pass' * bool(clusters)}, against {advice.default_predicted_s:,.1f} s"
+        spread = " ({:,.1f} to {:,.1f})".format(*ends) if ends else ""
+        times = f"{predicted:,.1f}{spread} s{' a pass' * bool(clusters)}, against {advice.default_predicted_s:,.1f} s"
         print(f"Tuned to {words}; predicted {times}", file=sys.stderr)
     profiling.start_again()
 

@@ -7,6 +7,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.profiling import COMPUTING
 from hadoop_gpu.tuning.model import Model, is_cached
 from hadoop_gpu.tuning.problem import MB, Knobs
+from hadoop_gpu.tuning.ranges import seconds_range
 from hadoop_gpu.tuning.search import best_settings, recommended
 
 _TITLES = {
@@ -39,6 +40,9 @@ class Advice(NamedTuple):
     settings: dict[str, str]
     predicted_s: float
     default_predicted_s: float
+    # None for a cluster that was only imagined.
+    range_s: tuple[float, float] | None
+    default_range_s: tuple[float, float] | None
     changes: list[Change]
     phases_s: dict[str, float]
     default_phases_s: dict[str, float]
@@ -60,14 +64,17 @@ class Advice(NamedTuple):
         lines += [
             f"{each.meaning:<28}{each.before!s:>8}{each.after!s:>8}  {each.why}" for each in self.changes
         ]
-        lines += ["", f"{'Predicted seconds':<28}{'Before':>12}{'After':>12}"]
+        lines += ["", f"{'Predicted seconds':<28}{'Before':>12}{'After':>16}"]
         rows = {name: (self.default_phases_s[name], after) for name, after in self.phases_s.items()}
         rows["in all"] = self.default_predicted_s, self.predicted_s
         lines += [
-            f"{name:<28}{old:>12,.2f}{new:>12,.2f}"
+            f"{name:<28}{old:>12,.2f}{new:>16,.2f}"
             for name, (old, new) in rows.items()
             if max(old, new) >= 0.005
         ]
+        if self.range_s and self.default_range_s:
+            spelled = (f"{low:,.1f} to {high:,.1f}" for low, high in (self.default_range_s, self.range_s))
+            lines.append("{:<24}{:>16}{:>16}".format("nine times in ten", *spelled))
         lines += ["", self.gpu, *self.assumptions]
         if self.settings:
             is_changed = any(each.before != each.after for each in self.changes)
@@ -119,10 +126,17 @@ def advise(model: Model, measured: Model) -> Advice:
         if problem.host == "local"
         else [name for name in _TITLES if defaults.reducers or name in ("tasks", "slots", "route", *_LOCAL)]
     )
+
+    def rounded_range(knobs: Knobs) -> tuple[float, float] | None:
+        low, high = seconds_range(model, knobs)
+        return (round(low, 3), round(high, 3)) if problem.shape == measured.problem.shape else None
+
     return Advice(
         problem.settings(best, defaults),
         round(float(model.seconds(best)), 3),
         round(float(model.seconds(defaults)), 3),
+        rounded_range(best),
+        rounded_range(defaults),
         [_change(model, name, defaults, best) for name in shown],
         after,
         before,

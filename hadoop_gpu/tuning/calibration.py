@@ -23,12 +23,14 @@ from hadoop_gpu.runners.submit.staging import Staging
 from hadoop_gpu.storage.local import replace_file
 from hadoop_gpu.task.job_files import locate
 from hadoop_gpu.tuning import fitting, shape
+from hadoop_gpu.tuning.fitting import Memory
 from hadoop_gpu.tuning.model import Model
 from hadoop_gpu.tuning.problem import MB, Knobs, Problem
 from hadoop_gpu.tuning.trials import Trial, Trials, part_of
 
-Memory = tuple[float, float]
 _KEPT_SECONDS = 24 * 3600
+# Linux reports free pages to a hypervisor every two seconds.
+_SECONDS_UNTIL_GIVEN_BACK = 3
 
 
 def calibrate(runner: Runner, host: str, job: Job, bound: BoundJob, afresh: bool) -> Model:
@@ -83,17 +85,22 @@ def _measure(problem: Problem, runner: Runner, bound: BoundJob) -> list[Trial]:
 
 
 def _memory_seconds(in_huge_pages: bool) -> Memory:
-    """What this machine takes to fill a byte of memory that is new to a process, and to fill it again."""
-    times = np.zeros((2, 2))
-    for attempt in times:
+    def fillings(advice: int) -> list[float]:
+        times = []
         with mmap.mmap(-1, 256 * MB, flags=mmap.MAP_PRIVATE) as memory:
             with contextlib.suppress(OSError):
-                memory.madvise(mmap.MADV_HUGEPAGE if in_huge_pages else mmap.MADV_NORMAL)
-            for filling in range(2):
+                memory.madvise(advice)
+            for _ in range(2):
                 began = time.perf_counter()
                 np.frombuffer(memory, np.uint8).fill(1)
-                attempt[filling] = (time.perf_counter() - began) / len(memory)
-    return float(times[:, 0].mean()), float(times[:, 1].mean())
+                times.append((time.perf_counter() - began) / len(memory))
+        return times
+
+    # Only large free pages are given back. The second mapping gets those that the first has freed.
+    time.sleep(_SECONDS_UNTIL_GIVEN_BACK)
+    unused, reused = (fillings(mmap.MADV_HUGEPAGE)[0] for _ in range(2))
+    new, again = min(fillings(mmap.MADV_HUGEPAGE if in_huge_pages else mmap.MADV_NORMAL) for _ in range(2))
+    return Memory(new, again, new + unused - reused)
 
 
 def _key(problem: Problem, runner: Runner, bound: BoundJob) -> str:
@@ -136,4 +143,4 @@ def read_trials(stored: Any) -> tuple[list[Trial], Memory]:
     return [
         Trial(name, Knobs(*knobs), size, seconds, JobProfile(*profile))
         for name, knobs, size, seconds, profile in trials
-    ], memory
+    ], Memory(*memory)

@@ -1,7 +1,8 @@
 """Turns the calibration's runs into rates. Hadoop's own come from the gaps between the tasks' clocks."""
 
+import math
 import statistics
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,28 @@ from hadoop_gpu.tuning.trials import NOTABLE_SHUFFLE, Trial, part_of
 _MOST_CROWDING = 1.5
 
 
-def fit(problem: Problem, trials: list[Trial], memory: tuple[float, float]) -> Rates:
+class Memory(NamedTuple):
+    """The seconds to fill a byte that a process has just been given, to fill it again, and to fill one long unused."""
+
+    new: float
+    again: float
+    unused: float
+
+
+def fit(problem: Problem, trials: list[Trial], memory: Memory) -> Rates:
+    """The calibration's runs follow each other closely, so each finds the memory that the last has freed."""
+    rates = _fit_runs(problem, trials, memory)
+    errors = [
+        math.log(sum(_phases(problem, rates, trial).values()) / trial.seconds)
+        for trial in trials
+        if trial.name != "feed"
+    ]
+    return rates._replace(
+        reclaim_seconds=max(memory.unused - memory.new, 0), scatter=math.hypot(*errors) / len(errors) ** 0.5
+    )
+
+
+def _fit_runs(problem: Problem, trials: list[Trial], memory: Memory) -> Rates:
     own = [trial for trial in trials if trial.name != "feed"]
     devices = list(dict.fromkeys(trial.knobs.device for trial in own))
     named = {trial.name: trial for trial in own if trial.knobs.device == devices[0]}
@@ -38,7 +60,7 @@ def fit(problem: Problem, trials: list[Trial], memory: tuple[float, float]) -> R
         },
         {whole.knobs.route: Start(0, 0)}
         | {each.knobs.route: _feed(each) for each in trials if each.name == "feed"},
-        HadoopRates(*memory),
+        HadoopRates(memory.new, memory.again),
     )
     if problem.host == "local":
         return rates

@@ -17,6 +17,7 @@ COMMAND = "the command itself"
 JOB = "starting and ending the job"
 LAUNCHES = "launching tasks"
 START_UP = "start-up"
+NEW_MEMORY = "getting memory from the host"
 SPILLS, SHUFFLE, REDUCERS = "spills and merges", "shuffle", "reduce tasks"
 # Hadoop's own: how full a reducer's buffer for fetched output gets before a merge.
 _MERGE_SHARE = 0.66
@@ -80,6 +81,7 @@ class Model(NamedTuple):
         threads = form.least(threads * 1.0, float(problem.shape.cores))
         found |= self._waves(per_node, at_once, functools.partial(self._map_wave, knobs, threads))
         found[LAUNCHES] = found[LAUNCHES] + self.buffer_seconds(knobs, per_node, at_once)
+        found[NEW_MEMORY] = self.rates.reclaim_seconds * self._footprint(knobs, per_node, at_once)
         if np.any(knobs.reducers):
             if problem.plan.order == "total":
                 found[COMMAND] = found[COMMAND] + hadoop.cuts_seconds * form.least(knobs.reducers - 1.0, 1.0)
@@ -97,6 +99,15 @@ class Model(NamedTuple):
         new = tasks if self.problem.shape.on_yarn else self.form.least(tasks * 1.0, 2.0 * at_once)
         seconds = size * (new * hadoop.touch_seconds + (tasks - new) * hadoop.clear_seconds)
         return seconds / self.form.least(at_once * 1.0, max(self.problem.shape.cores / 2, 1))
+
+    def _footprint(self, knobs: Knobs, tasks: Any, at_once: Any) -> Any:
+        """A node's new memory: the running tasks' buffers and runs, and all output as files and in the reducers."""
+        shuffles, output = (
+            bool(np.any(knobs.reducers)),
+            self.rates.output(self.problem.total_bytes / knobs.tasks),
+        )
+        size = at_once * (knobs.sort_mb * MB * shuffles + output) + tasks * output * (1 + shuffles)
+        return self.form.least(size, float(self.problem.shape.memory))
 
     def _waves(self, tasks: Any, at_once: Any, wave: Any) -> Phases:
         full = wave(at_once)

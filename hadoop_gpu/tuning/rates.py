@@ -115,3 +115,7 @@ class Rates(NamedTuple):
     # For each byte on each route: the time in which Hadoop hands it over, and the cores' time.
     feeds: dict[str, Start]
     hadoop: HadoopRates
+    # What a byte takes longer if it has been free for a while, and a virtual machine must get it back from its host.
+    reclaim_seconds: float = 0.0
+    # How far the calibration's own runs lie from the model, as a standard deviation of the logarithm.
+    scatter: float = 0.0
