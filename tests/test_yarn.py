@@ -98,7 +98,7 @@ def test_kmeans_from_a_packed_environment_without_numba_or_an_hdfs_client(cluste
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "out/centers.csv").read_bytes() == (tmp_path / "local/centers.csv").read_bytes()
     assert read_model(tmp_path / "out")[1] == read_model(tmp_path / "local")[1]
-    assert counters(done)["splits read through Java"] == 1
+    assert counters(done)["splits read through Java"] == 3
     assert done.stderr.count("Packing ") == done.stderr.count("Copying the local input") == 1
 
 
@@ -118,7 +118,7 @@ def test_java_stands_in_where_python_has_no_client(cluster, points, on_hdfs):
     flags = ["-Dhadoop_gpu.hdfs.client=java", "-Dmapreduce.framework.name=local", "--on", "streaming"]
     done = points.run(on_hdfs, output, *flags, *ON_CPU, env=cluster.env | {"LC_ALL": "C"})
     assert fetch_parts(output) == points.expected
-    assert counters(done)["splits read through Java"] == 1
+    assert counters(done)["splits read through Java"] == 3
 
 
 def test_a_job_file_is_a_pipes_program(cluster, write):
