@@ -100,7 +100,7 @@ def spaces(line, out):
 
 @hg.mapper(input=hg.Lines(), key=int, value=int)
 def mistaken(line, out):
-    out.emit(len(line.title()), 1)
+    out.emit(len(line.shout()), 1)
 
 
 @pytest.mark.parametrize("target", [CPU, building.Target("gpu", (75, 90))], ids=["cpu", "ptx"])
@@ -119,7 +119,7 @@ def test_a_mistake_is_raised_here_and_idle_builders_end(many_cores, monkeypatch)
     monkeypatch.setattr(builders, "_IDLE_SECONDS", 0.2)
     (device := cpu.CpuDevice()).expected = SMALL
     device.prepare(SMALL[:1])
-    with pytest.raises(hg.Error, match=r"test_building.py:\d+: .* has no method `title`") as caught:
+    with pytest.raises(hg.Error, match=r"test_building.py:\d+: .* has no method `shout`") as caught:
         device.prepare(kernels_of(mistaken, "cpu")[:1])
     assert not isinstance(caught.value.__context__, cache.Missing)
     wait_until(lambda: is_gone(many_cores["cpu"]._process.pid))

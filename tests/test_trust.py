@@ -47,6 +47,10 @@ def test_the_only_code_that_the_toolkit_evaluates_is_the_job_file():
         ("runners/submit/bundle.py", "marshal"),
         # An empty function with generated argument names, for Numba to fill.
         ("kernels/compiler/checked/program.py", "exec"),
+        # The part of a Streaming script before its loop. The script is the job's file.
+        ("scripts/translation.py", "exec"),
+        # An `emit` whose arguments are the fields' names, if all of those are plain identifiers.
+        ("operators/recorders.py", "exec"),
         # A job's globals travel beside its code, and are trusted as that is. Only a task reads them.
         ("plan/used_values.py", "pickle"),
         ("runners/submit/shipping.py", "pickle"),

@@ -64,11 +64,11 @@ def _nothing_is_left_behind(cluster, tmp_path_factory, monkeypatch):
     ("protocol", "route", "spelling", "splits"),
     [
         ("streaming", "direct", "webhdfs", THROUGH_JAVA),
-        ("streaming", "blocks", "hdfs:///", {"splits read as blocks": 4}),
+        pytest.param("streaming", "blocks", "hdfs:///", {"splits read as blocks": 4}, marks=pytest.mark.site),
         pytest.param("streaming", "lines", "hdfs:///", {"splits read as lines": 4}, marks=pytest.mark.site),
         ("pipes", "direct", "hdfs:///", {"splits read directly": 4}),
         pytest.param("pipes", "blocks", "webhdfs", {"splits read as blocks": 4}, marks=pytest.mark.site),
-        ("pipes", "lines", "hdfs:///", {"splits read as lines": 4}),
+        pytest.param("pipes", "lines", "hdfs:///", {"splits read as lines": 4}, marks=pytest.mark.site),
     ],
 )
 def test_every_route_gives_the_local_runners_bytes(
