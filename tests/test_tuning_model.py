@@ -195,13 +195,13 @@ def test_a_gain_within_the_error_of_a_prediction_leaves_the_defaults():
         assert (search.recommended(slow, defaults) == defaults) == is_kept
 
 
-def test_memory_that_a_virtual_machine_must_get_back_is_in_the_time_but_not_in_the_low_end():
+def test_memory_that_a_virtual_machine_must_get_back_adds_to_the_time_and_widens_the_range():
     warm = make_model()
     cold = warm._replace(rates=warm.rates._replace(reclaim_seconds=2 / GB))
     # One task on each node has a buffer, and a GiB of output in its memory, in a file and in a reducer.
     assert cold.seconds(PLAIN) - warm.seconds(PLAIN) == pytest.approx(2 * (2047 / 1024 + 3))
     (low, high), (cold_low, cold_high) = (seconds_range(each, PLAIN) for each in (warm, cold))
-    assert cold_low == pytest.approx(low) and low < warm.seconds(PLAIN) < high < cold_high
+    assert cold_low < low < warm.seconds(PLAIN) < high < cold_high
 
 
 def test_the_range_widens_with_noise_and_with_the_input_and_an_imagined_cluster_has_none():

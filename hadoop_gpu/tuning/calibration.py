@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu import storage
+from hadoop_gpu.devices.cpu import host_free_bytes
 from hadoop_gpu.errors import Error
 from hadoop_gpu.folders import cache_folder
 from hadoop_gpu.plan.bound import BoundJob
@@ -85,22 +86,27 @@ def _measure(problem: Problem, runner: Runner, bound: BoundJob) -> list[Trial]:
 
 
 def _memory_seconds(in_huge_pages: bool) -> Memory:
-    def fillings(advice: int) -> list[float]:
-        times = []
-        with mmap.mmap(-1, 256 * MB, flags=mmap.MAP_PRIVATE) as memory:
+    def fillings(advice: int, size: int) -> np.ndarray:
+        """The seconds for a byte, in two fillings of each sixteenth of a new mapping."""
+        times = np.zeros((2, 16))
+        with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
             with contextlib.suppress(OSError):
                 memory.madvise(advice)
-            for _ in range(2):
+            for filling, part in np.ndindex(times.shape):
                 began = time.perf_counter()
-                np.frombuffer(memory, np.uint8).fill(1)
-                times.append((time.perf_counter() - began) / len(memory))
+                np.frombuffer(memory, np.uint8).reshape(16, -1)[part].fill(1)
+                times[filling, part] = (time.perf_counter() - began) * 16 / size
         return times
 
-    # Only large free pages are given back. The second mapping gets those that the first has freed.
+    # Only large free pages are given back, and those that are not yet gone are handed out first.
     time.sleep(_SECONDS_UNTIL_GIVEN_BACK)
-    unused, reused = (fillings(mmap.MADV_HUGEPAGE)[0] for _ in range(2))
-    new, again = min(fillings(mmap.MADV_HUGEPAGE if in_huge_pages else mmap.MADV_NORMAL) for _ in range(2))
-    return Memory(new, again, new + unused - reused)
+    size = min(1024 * MB, max(host_free_bytes() // 4 // MB, 16) * MB)
+    unused = np.quantile(fillings(mmap.MADV_HUGEPAGE, size)[0], 0.75)
+    reused = np.median(fillings(mmap.MADV_HUGEPAGE, size // 4)[0])
+    new, again = np.median(
+        fillings(mmap.MADV_HUGEPAGE if in_huge_pages else mmap.MADV_NORMAL, size // 4), axis=1
+    )
+    return Memory(float(new), float(again), float(new + unused - reused))
 
 
 def _key(problem: Problem, runner: Runner, bound: BoundJob) -> str:

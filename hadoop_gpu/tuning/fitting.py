@@ -23,6 +23,8 @@ from hadoop_gpu.tuning.task_rates import core_seconds, fit_tasks, working
 from hadoop_gpu.tuning.trials import NOTABLE_SHUFFLE, Trial, part_of
 
 _MOST_CROWDING = 1.5
+# Of a job's memory, about so much more comes from the host after a pause than in the calibration's runs.
+_RECLAIMED_SHARE = 0.4
 
 
 class Memory(NamedTuple):
@@ -34,7 +36,7 @@ class Memory(NamedTuple):
 
 
 def fit(problem: Problem, trials: list[Trial], memory: Memory) -> Rates:
-    """The calibration's runs follow each other closely, so each finds the memory that the last has freed."""
+    """The calibration's runs follow each other closely, so each finds most of the memory that the last has freed."""
     rates = _fit_runs(problem, trials, memory)
     errors = [
         math.log(sum(_phases(problem, rates, trial).values()) / trial.seconds)
@@ -42,7 +44,8 @@ def fit(problem: Problem, trials: list[Trial], memory: Memory) -> Rates:
         if trial.name != "feed"
     ]
     return rates._replace(
-        reclaim_seconds=max(memory.unused - memory.new, 0), scatter=math.hypot(*errors) / len(errors) ** 0.5
+        reclaim_seconds=_RECLAIMED_SHARE * max(memory.unused - memory.new, 0),
+        scatter=math.hypot(*errors) / len(errors) ** 0.5,
     )
 
 

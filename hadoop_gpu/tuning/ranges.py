@@ -12,9 +12,9 @@ _DEVIATIONS = 1.645
 
 
 def seconds_range(model: Model, knobs: Knobs) -> tuple[float, float]:
-    """At its low end, the job finds the memory that another has only just freed."""
+    """At its low end, the job finds even more of its memory just freed than the calibration's runs did."""
     rates, phases = model.rates, model.phases(knobs)
     reach = abs(math.log(model.problem.total_bytes / rates.output.size))
     factor = math.exp(_DEVIATIONS * math.hypot(_LEAST_ERROR, _ERROR_BY_REACH * reach, rates.scatter))
     seconds = float(sum(phases.values()))
-    return (seconds - float(phases[NEW_MEMORY])) / factor, seconds * factor
+    return (seconds - float(phases[NEW_MEMORY])) ** 2 / seconds / factor, seconds * factor

@@ -135,7 +135,10 @@ class Trials:
         needed = small.shuffled * self._whole.size / self._small.size * 1.1 / MB
         ladders = self._ladders(device)
         sort_mb = next((mb for mb in ladders["sort_mb"] if mb >= needed), ladders["sort_mb"][-1])
-        whole = self._run("whole", self._whole, device, sort_mb=sort_mb)
+        # The first of these may meet memory that has long been unused, or a kernel that only a larger input needs.
+        tries = [self._run("whole", self._whole, device, sort_mb=sort_mb) for _ in range(2)]
+        whole, slower = sorted(tries, key=lambda each: each.seconds)
+        self._done = [each for each in self._done if each is not slower]
         compress = bool(whole.knobs.reducers) and whole.shuffled > NOTABLE_SHUFFLE
         self._run("again", self._whole, device, sort_mb=sort_mb, compress=compress)
         parts = self._parts[0] if self._problem.host == "local" else self._whole

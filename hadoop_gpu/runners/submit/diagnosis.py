@@ -43,6 +43,8 @@ _UNTELLING = re.compile(
 )
 # Pipes ignores its child's exit status, and sees only the connection end.
 _CONNECTION_ENDED = re.compile(r"java\.io\.EOFException|Connection reset")
+# LocalJobRunner marks a job as failed before it logs the first of these, so the log may end without it.
+_PIPES_FAILED = re.compile(r"pipe child exception|ERROR \S*BinaryProtocol")
 
 
 def probable_cause(log: Sequence[str], otherwise: str = "") -> str:
@@ -60,7 +62,7 @@ def probable_cause(log: Sequence[str], otherwise: str = "") -> str:
                 return message[:1000]
         messages += [message] if message else re.findall(r"(?:ERROR \S+: |^Error: |^ERROR: )(.+)", line)
     telling = [message for message in messages if not _UNTELLING.search(message)]
-    if "pipe child exception" in text and all(map(_CONNECTION_ENDED.fullmatch, telling)):
+    if _PIPES_FAILED.search(text) and all(map(_CONNECTION_ENDED.fullmatch, telling)):
         return "a task ended without a word: it was killed, probably for lack of memory, or it crashed"
     if telling[:1] == ["Unexpected end of input stream"]:
         return "a compressed input file is cut off; `--route blocks` will name it"
