@@ -24,7 +24,7 @@ from hadoop_gpu.tuning.trials import NOTABLE_SHUFFLE, Trial, part_of
 
 _MOST_CROWDING = 1.5
 # Of a job's memory, about so much more comes from the host after a pause than in the calibration's runs.
-_RECLAIMED_SHARE = 0.4
+RECLAIMED_SHARE = 0.4
 
 
 class Memory(NamedTuple):
@@ -44,7 +44,7 @@ def fit(problem: Problem, trials: list[Trial], memory: Memory) -> Rates:
         if trial.name != "feed"
     ]
     return rates._replace(
-        reclaim_seconds=_RECLAIMED_SHARE * max(memory.unused - memory.new, 0),
+        reclaim_seconds=RECLAIMED_SHARE * max(memory.unused - memory.new, 0),
         scatter=math.hypot(*errors) / len(errors) ** 0.5,
     )
 
