@@ -86,7 +86,7 @@ def _predictions(bench: Bench, axes: Any) -> None:
             axes.plot(*times, marker, markersize=5, fillstyle="none", label=title)
             conclude(f"{title}, {len(rows)} settings", spell_errors(rows))
             everywhere += rows
-    conclude(f"All {len(everywhere)} settings", spell_errors(everywhere), "10%; 90%")
+    conclude(f"All {len(everywhere)} settings", spell_errors(everywhere), "10%; 90%; 9 in 10")
     axes.set(
         xscale="log",
         yscale="log",
