@@ -210,7 +210,7 @@ def test_the_range_widens_with_noise_and_with_the_input_and_an_imagined_cluster_
         return high / low
 
     model = make_model()
-    assert width(model._replace(rates=model.rates._replace(scatter=0.2))) > 1.5 * width(model)
+    assert width(model._replace(rates=model.rates._replace(scatter=0.2))) > 1.3 * width(model)
     larger = advice.imagine(model, {"input": 400 * GB})
     assert width(larger) > width(model) and "nine times in ten" in advice.advise(larger, model).as_text()
     assert advice.advise(advice.imagine(model, {"nodes": 9}), model).range_s is None

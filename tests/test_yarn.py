@@ -84,6 +84,7 @@ def test_every_route_gives_the_local_runners_bytes(
     assert re.search(r"job_\d+_\d+: map 100% reduce 100%", done.stderr)
 
 
+@pytest.mark.site
 def test_kmeans_from_a_packed_environment_without_numba_or_an_hdfs_client(cluster, points, tmp_path):
     python = make_environment(tmp_path / "small", ["numpy", "llvmlite"])
     words = ["kmeans", points.folder, "--init", points.centers, "--max-iter", 1, *ON_CPU]
