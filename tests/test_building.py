@@ -64,9 +64,8 @@ def is_gone(group):
 
 def grouping_job(key, amount, number):
     """No earlier run has left its kernel in the cache."""
-    source = (
-        f"def job(row, out): out.emit(k=row.{key}, v=row.{amount}, n={time.time_ns()} * 0 + row.{number})"
-    )
+    lowest = -time.time_ns()
+    source = f"def job(row, out): out.emit(k=row.{key}, v=row.{amount}, n=max(row.{number}, {lowest}))"
     exec(source, scope := {"__name__": "new_job"})
     return hg.mapper(input=hg.Table(), key=["k"], combine={"v": "sum", "n": "max"})(scope["job"])
 
