@@ -176,7 +176,7 @@ def test_auto_calls_in_the_gpu_once_the_work_proves_long(gpu, chunks, write, mon
 
 @pytest.mark.parametrize("job", ["exact", "floats"])
 def test_auto_adds_the_cpu_to_a_busy_gpu_only_for_exact_jobs(gpu, job, chunks, write, monkeypatch):
-    for name, value in (("_CPU_PAYS_SECONDS", 0), ("_COMPUTE_BOUND", 0), ("is_small", lambda _: False)):
+    for name, value in (("_CPU_PAYS_SECONDS", 0), ("_COMPUTE_BOUND", 0), ("wants_gpu", lambda *_: True)):
         monkeypatch.setattr(executor, name, value)
     chosen, parameters = (kmeans, {"centers": np.eye(3)}) if job == "exact" else (halves, {})
     dataset(path := write(as_csv(POINTS)), "cpu").run(chosen, **parameters)
@@ -222,7 +222,7 @@ def fill_up(monkeypatch, gpu, room):
         return allocate(device, size)
 
     monkeypatch.setattr(gpu, "_allocate", within)
-    monkeypatch.setattr(executor, "is_small", lambda _: False)
+    monkeypatch.setattr(executor, "wants_gpu", lambda *_: True)
 
 
 @pytest.mark.parametrize("name", ["input.txt", "input.txt.gz"])

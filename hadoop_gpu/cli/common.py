@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hadoop_gpu.cli.flags import OUTPUT_FLAGS, RUNNER_FLAGS, TASK_FLAGS
 from hadoop_gpu.cli.tasks import entry_of
-from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small
+from hadoop_gpu.devices.sizing import wants_gpu
 from hadoop_gpu.errors import Error
 from hadoop_gpu.task import setting_rules
 
@@ -124,11 +124,7 @@ def open_dataset(
     """
     settings = {name: value for name, value in read_settings(options).items() if name not in without}
     device = settings.get("hadoop_gpu.device", "auto")
-    if (
-        options.on == "local"
-        and device in MAY_USE_GPU
-        and not (device == "auto" and _looks_small(options.inputs))
-    ):
+    if options.on == "local" and wants_gpu(device, _apparent_bytes(options.inputs)):
         from hadoop_gpu.devices.driver import start_opening
 
         start_opening()
@@ -149,15 +145,13 @@ def open_dataset(
             profiles.report(dataset._runner.profiles(), options.profile)
 
 
-def _looks_small(paths: list[str]) -> bool:
+def _apparent_bytes(paths: list[str]) -> int:
     """From a glance at local files and folders. If it is wrong, the GPU only opens a little later."""
     try:
         entries: Iterable[Any] = (os.scandir(path) if os.path.isdir(path) else [path] for path in paths)
-        return is_small(
-            sum(map(os.path.getsize, itertools.islice(itertools.chain.from_iterable(entries), 1000)))
-        )
+        return sum(map(os.path.getsize, itertools.islice(itertools.chain.from_iterable(entries), 1000)))
     except (OSError, ValueError):
-        return True
+        return 0
 
 
 def _tagged(flag: str) -> Callable[[str], tuple[str, str]]:

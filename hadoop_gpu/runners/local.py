@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.columns.block import Block
 from hadoop_gpu.devices.base import Array, Device
-from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small
+from hadoop_gpu.devices.sizing import wants_gpu
 from hadoop_gpu.errors import StartAgain
 from hadoop_gpu.operators.chaining import Tally
 from hadoop_gpu.operators.partitioning import Partitioner
@@ -75,8 +75,7 @@ class LocalRunner(Runner):
 
     @property
     def wants_a_gpu(self) -> bool:
-        is_light = self.settings.device == "auto" and is_small(self._expected_bytes)
-        return self.settings.device in MAY_USE_GPU and not is_light
+        return wants_gpu(self.settings.device, self._expected_bytes)
 
     def broadcast_bytes(self) -> int:
         assert self._executor

@@ -10,7 +10,7 @@ from hadoop_gpu import profiling
 from hadoop_gpu.devices import driver
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.devices.cpu import CpuDevice, host_free_bytes
-from hadoop_gpu.devices.sizing import MAY_USE_GPU, is_small, usable_cores
+from hadoop_gpu.devices.sizing import MAY_USE_GPU, usable_cores, wants_gpu
 from hadoop_gpu.errors import DeviceError, OutOfDeviceMemory
 from hadoop_gpu.formats.pieces import Piece
 from hadoop_gpu.operators.chaining import Tally
@@ -36,7 +36,7 @@ _GPU_PAYS_SECONDS, _CPU_PAYS_SECONDS, _COMPUTE_BOUND = 0.4, 1.5, 0.85
 def open_executor(job: BoundJob, settings: Settings, input_bytes: int | None = None) -> "Executor":
     """With `input_bytes`, the machine is this process's own: it uses every GPU, and `auto` may choose."""
     executor = Executor(settings, input_bytes)
-    if settings.device == "auto" and input_bytes is not None and is_small(input_bytes):
+    if settings.device == "auto" and not wants_gpu(settings.device, input_bytes):
         executor.gpu_can_wait = driver.is_installed() and job.plan.is_exact
     if settings.device in MAY_USE_GPU and not executor.gpu_can_wait:
         executor.open_gpus(job)
