@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import os
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +14,8 @@ from hadoop_gpu.storage.streams import Buffer, Feed
 _MARK = b"\x28\xb5\x2f\xfd"
 # `zstd --long` makes windows of up to 2 GiB, which the libraries refuse by default.
 _WINDOW_LOG = 31
+# Text that is made in small steps is still cached when it is copied. Few threads seldom queue for the lock between them.
+_STEP_BYTES = min((os.cpu_count() or 1) * (256 << 10), OUTPUT_BYTES)
 _RUN, _HAS_CHECKSUM, _IS_ONE_WINDOW = 1, 4, 32
 
 
@@ -25,7 +28,7 @@ def frame(zstd: Any, feed: Feed) -> Iterator[bytes]:
         source = SimpleNamespace(read=lambda _: next(parts, b""))
         reader = zstandard.ZstdDecompressor(max_window_size=1 << _WINDOW_LOG).stream_reader(source)
         for size in feed_sizes():
-            if not (text := reader.read(min(4 * size, OUTPUT_BYTES))):
+            if not (text := reader.read(min(4 * size, _STEP_BYTES))):
                 return
             yield text
     options = {zstd.DecompressionParameter.window_log_max: _WINDOW_LOG}
