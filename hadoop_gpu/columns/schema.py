@@ -26,7 +26,7 @@ _NAMES = {
     "timestamptz": INSTANT,
     "timestamp_ntz": TIMESTAMP,
 }
-_COLUMN = r"\s*(?:`((?:[^`]|``)+)`|([^\s:,`]+))\s*:?\s*(.+?)\s*"
+_COLUMN = r"\s*(?:`((?:[^`]|``)+)`|([^\s:,`]++))\s*+:?+\s*+(.+?)\s*"
 _HOW = "Write it as in --schema 'id bigint, `Unit price` decimal(10,2), tags array<string>'"
 
 
@@ -46,7 +46,7 @@ def parse_schema(text: str) -> Fields:
     """A struct's members follow it."""
     fields: list[Field] = []
     for column in _at_commas(text):
-        if not (found := re.fullmatch(_COLUMN, column, re.DOTALL)) or column.split() == [found[2]]:
+        if not (found := re.fullmatch(_COLUMN, column, re.DOTALL)):
             raise Error(f"the schema's column {column.strip()!r} needs a name and a type. {_HOW}")
         name = found[2] or found[1].replace("``", "`")
         if members := re.fullmatch(r"struct\s*<(.*)>", found[3], re.IGNORECASE | re.DOTALL):

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any, NamedTuple
 
 from hadoop_gpu.formats.tables import spellings
@@ -29,6 +29,8 @@ from hadoop_gpu.settings import Settings
 _UNBOUNDED = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE)
 _LEADING_ZERO = re.compile(r"^[^0-9.,\n]*0[0-9]", re.MULTILINE)
 _PHONE = re.compile(r"\+[0-9 ]{8,}")
+# What a spreadsheet saves for a formula that has failed, or for a number that is wider than its column.
+_FAILED_FORMULA = re.compile(r"#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|ERROR)!|#NAME\?|#{3,}|Err:5\d\d")
 _ISO_DATES = re.compile(r"(?:[12][0-9]{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])\n)*+")
 _MOST_PARSED_DATES, _FIRST_PARSED_DATES = 2000, 50
 _MOMENT_TYPES = {moments.DATE: DATE, moments.NAIVE: TIMESTAMP, moments.AWARE: INSTANT}
@@ -101,7 +103,9 @@ def infer(
 
 
 def _values_among(cells: Collection[str]) -> list[str]:
-    return [cell for each in cells if (cell := each.strip(" \t")).lower() not in NULL_WORDS]
+    """A failed formula must not make text of the numbers around it. Its row is then a bad record."""
+    values = [cell for each in cells if (cell := each.strip(" \t")).lower() not in NULL_WORDS]
+    return list(filterfalse(_FAILED_FORMULA.fullmatch, values)) or values
 
 
 def _infer_column(
@@ -136,7 +140,7 @@ def _infer_column(
     if (datatypes.item_of(column.type) or column.type) in (STRING, datatypes.BINARY):
         problem = ""
     elif problem:
-        problem = f"column {name}: {problem}. To read it as text, pass {column.flag_for(STRING)}"
+        problem = f"column {column.label}: {problem}. To read it as text, pass {column.flag_for(STRING)}"
     stored = [
         each
         for each in evidence.types
@@ -144,12 +148,12 @@ def _infer_column(
     ]
     if not declared and not column.type:
         problem = (
-            f"column {name} is of a type that a Table cannot read, such as a map, a list of lists or of "
+            f"column {column.label} is of a type that a Table cannot read, such as a map, a list of lists or of "
             f"structs, or a time of day. To read the last as text, pass {column.flag_for(STRING)}"
         )
     elif not declared and len(stored) > 1 and type == STRING:
         where = " and ".join(f"{each or 'another type'} in {evidence.types[each]}" for each in stored)
-        problem = f"column {name} is {where}. Choose one type, as with {column.flag_for(STRING)}"
+        problem = f"column {column.label} is {where}. Choose one type, as with {column.flag_for(STRING)}"
     return Inferred(column, problem, _odd_cell(values) if column.type == STRING and not declared else "")
 
 
