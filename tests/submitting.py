@@ -101,7 +101,7 @@ def fetch_parts(url):
 
 def counters(done):
     """The toolkit's counters, from the last job that a command ran."""
-    listed = re.findall(r"Hadoop job done; (.*)", done.stderr)[-1]
+    listed = re.findall(r"Hadoop job done, with these counters: (.*)", done.stderr)[-1]
     return {name: int(n.replace(",", "")) for name, n in re.findall(r"(\w[\w ]+): ([\d,]*\d)", listed)}
 
 

@@ -56,7 +56,10 @@ def add_setting_flags(
         )
 
 
-def add_input_arguments(parser: argparse.ArgumentParser, with_parameters: bool) -> None:
+def add_input_arguments(
+    parser: argparse.ArgumentParser, with_parameters: bool, without: Collection[str] = ()
+) -> None:
+    """`without` names the flags that mean nothing to the command."""
     parser.add_argument(
         "inputs", nargs="+", metavar="INPUT", help="a file, folder or glob: local, hdfs:// or webhdfs://"
     )
@@ -64,12 +67,13 @@ def add_input_arguments(parser: argparse.ArgumentParser, with_parameters: bool) 
         "--on", choices=("local", "streaming", "pipes"), default="local", help="where to run (default: local)"
     )
     parser.add_argument("-q", "--quiet", action="store_true", help="print only warnings and errors")
-    add_setting_flags(
-        parser, TASK_FLAGS | RUNNER_FLAGS | (OUTPUT_FLAGS if with_parameters else {}), with_parameters
-    )
+    flags = TASK_FLAGS | RUNNER_FLAGS | (OUTPUT_FLAGS if with_parameters else {})
+    add_setting_flags(parser, {flag: flags[flag] for flag in flags if flag not in without}, with_parameters)
 
 
-def add_dataset_arguments(parser: argparse.ArgumentParser, with_parameters: bool, tunes: bool = True) -> None:
+def add_dataset_arguments(
+    parser: argparse.ArgumentParser, with_parameters: bool, tunes: bool = True, without: Collection[str] = ()
+) -> None:
     parser.add_argument(
         "-o", "--output", required=True, metavar="OUT", help="a folder that does not exist yet"
     )
@@ -83,7 +87,7 @@ def add_dataset_arguments(parser: argparse.ArgumentParser, with_parameters: bool
         parser.add_argument(
             "--tune", action="store_true", help="first find the best settings, as `tune` does"
         )
-    add_input_arguments(parser, with_parameters)
+    add_input_arguments(parser, with_parameters, without)
 
 
 def add_reducers(parser: argparse.ArgumentParser) -> None:
@@ -94,7 +98,8 @@ def add_reducers(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=lambda text: ("--reducers", str(at_least(0)(text))),
         metavar="N",
-        help="0 writes each map task's own pairs (default: 1; under Hadoop, more for a large job with no combiner)",
+        help="how many parts the keys are divided among; with 0, each map task writes its pairs unshuffled "
+        "(default: 1, or under Hadoop more for a large job with no combiner)",
     )
 
 

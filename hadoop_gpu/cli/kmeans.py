@@ -48,7 +48,7 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     )
     parser.add_argument("--labels", action="store_true", help="write each record's cluster to OUT/labels")
     parser.add_argument("--resume", action="store_true", help="go on from the last pass that OUT records")
-    add_dataset_arguments(parser, with_parameters=False)
+    add_dataset_arguments(parser, with_parameters=False, without=["--schema"])
     parser.set_defaults(run=_run)
 
 

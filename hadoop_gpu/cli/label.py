@@ -12,7 +12,7 @@ _EXAMPLES = "  hadoop-gpu label clusters/k=8 new_customers.csv -o labels --id-co
 def add_parser(commands: argparse._SubParsersAction) -> None:
     parser = add_command(commands, "label", "give new rows the clusters of a saved model", _EXAMPLES)
     parser.add_argument("model", metavar="MODEL", help="the output of `kmeans`, or one of its k=K folders")
-    add_dataset_arguments(parser, with_parameters=False, tunes=False)
+    add_dataset_arguments(parser, with_parameters=False, tunes=False, without=["--schema"])
     parser.set_defaults(run=_run)
 
 

@@ -9,10 +9,7 @@ from hadoop_gpu.devices.base import ReaderFrom
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
 from hadoop_gpu.storage.compression import codec_in
 from hadoop_gpu.storage.streams import TOP_BYTES, Read, reader_of
-
-
-def display_name(url: str) -> str:
-    return storage.local_path(url) or url
+from hadoop_gpu.storage.urls import display_name
 
 
 class OpenFile:

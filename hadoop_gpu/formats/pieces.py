@@ -14,7 +14,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.boundaries import BOM, MAX_RECORD_BYTES, Boundaries, record_too_long, whole_records
 from hadoop_gpu.formats.heads import read_head
-from hadoop_gpu.formats.open_files import OpenFile, display_name
+from hadoop_gpu.formats.open_files import OpenFile
 from hadoop_gpu.formats.stream_cuts import StreamCutter
 from hadoop_gpu.formats.tables import dialect, quoting
 from hadoop_gpu.formats.tables.binary import BinaryTable, StoredRows
@@ -25,6 +25,7 @@ from hadoop_gpu.settings import OWN_BYTES, Settings
 from hadoop_gpu.storage.compression import working_bytes
 from hadoop_gpu.storage.streams import Read as Read
 from hadoop_gpu.storage.streams import read_fully
+from hadoop_gpu.storage.urls import display_name
 
 if TYPE_CHECKING:
     from hadoop_gpu.formats.parquet.stored import StoredPages

@@ -10,7 +10,6 @@ import numpy as np
 from hadoop_gpu.api.dataset import Dataset
 from hadoop_gpu.devices.base import Array
 from hadoop_gpu.errors import Error, UnfitInput
-from hadoop_gpu.formats.pieces import display_name
 from hadoop_gpu.kmeans import passes, weights
 from hadoop_gpu.operators.nearest import middle_of
 from hadoop_gpu.operators.summaries import State, from_values
@@ -20,6 +19,7 @@ from hadoop_gpu.runners.base import Counts
 from hadoop_gpu.runners.collecting import collect
 from hadoop_gpu.runners.local import LocalRunner
 from hadoop_gpu.runners.survey import FindIds
+from hadoop_gpu.storage.urls import display_name
 from hadoop_gpu.wsp.executor import Executor
 
 _ORIGIN_ROWS = 15

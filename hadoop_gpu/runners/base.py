@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from hadoop_gpu import storage
 from hadoop_gpu.columns.block import Block
 from hadoop_gpu.errors import Error
-from hadoop_gpu.formats.pieces import InputReader, Piece, Read, display_name
+from hadoop_gpu.formats.pieces import InputReader, Piece, Read
 from hadoop_gpu.formats.tables.binary import BinaryTable
 from hadoop_gpu.formats.typed.description import TableSpec
 from hadoop_gpu.kernels.faults import describe_cause
@@ -26,7 +26,7 @@ from hadoop_gpu.runners.profiles import JobProfile
 from hadoop_gpu.settings import NAMES, OF_INPUT, Settings, read_settings
 from hadoop_gpu.storage.base import Stamp
 from hadoop_gpu.storage.configuration import integer_setting
-from hadoop_gpu.storage.urls import split_url
+from hadoop_gpu.storage.urls import display_name, split_url
 from hadoop_gpu.wsp.executor import Executor
 
 MIN_SPLIT, MAPS = "mapreduce.input.fileinputformat.split.minsize", "mapreduce.job.maps"

@@ -12,11 +12,12 @@ from hadoop_gpu.columns.batch import RECORD
 from hadoop_gpu.devices.base import Device
 from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.formats.bad_records import BadRecord
-from hadoop_gpu.formats.pieces import InputReader, Piece, display_name, made_here
+from hadoop_gpu.formats.pieces import InputReader, Piece, made_here
 from hadoop_gpu.formats.readers import rows_of
 from hadoop_gpu.formats.typed.description import TableSpec
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.runners.base import Runner
+from hadoop_gpu.storage.urls import display_name
 from hadoop_gpu.wsp.executor import Executor
 
 _SAMPLES, _SAMPLE_BYTES, _MAX_HEADS, _HEAD_PIECES = 128, 32 << 10, 8, 8

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
-from hadoop_gpu.formats.pieces import InputReader, display_name
+from hadoop_gpu.formats.pieces import InputReader
 from hadoop_gpu.formats.tables import dialect
 from hadoop_gpu.formats.tables.columns import Choice, first_file, is_index, with_weights
 from hadoop_gpu.plan.steps import Plan
@@ -16,6 +16,7 @@ from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.in_memory import ArrayRunner
 from hadoop_gpu.settings import OWN_BYTES, Settings
 from hadoop_gpu.storage.streams import read_fully
+from hadoop_gpu.storage.urls import display_name
 
 _REMOTE_READERS = 16
 FindIds = Callable[[Choice], Sequence[int]]

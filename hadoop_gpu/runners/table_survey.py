@@ -8,13 +8,14 @@ from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.boundaries import Boundaries, whole_records
-from hadoop_gpu.formats.pieces import InputReader, data_start, display_name, read_head
+from hadoop_gpu.formats.pieces import InputReader, data_start, read_head
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES, Dialect
 from hadoop_gpu.formats.typed import folders
 from hadoop_gpu.formats.typed.description import HIVE, JSON
 from hadoop_gpu.formats.typed.reading import PART
 from hadoop_gpu.formats.typed.sampling import Sampler, TableSurvey
 from hadoop_gpu.runners.base import Runner
+from hadoop_gpu.storage.urls import display_name
 
 _MOST_FILES, _WINDOWS, _WINDOW_BYTES = 32, 8, 32 << 10
 # A small input is read whole, up to the second of these.

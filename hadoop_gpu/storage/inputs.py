@@ -8,7 +8,7 @@ from hadoop_gpu.storage.backends import file_system
 from hadoop_gpu.storage.base import FileStatus, FileSystem
 from hadoop_gpu.storage.configuration import Configuration
 from hadoop_gpu.storage.local import require_regular_file
-from hadoop_gpu.storage.urls import local_path, name_of, qualify, split_url
+from hadoop_gpu.storage.urls import display_name, local_path, name_of, qualify, split_url
 
 RECURSIVE = "mapreduce.input.fileinputformat.input.dir.recursive"
 SKIP_SUBFOLDERS = "mapreduce.input.fileinputformat.input.dir.nonrecursive.ignore.subdirs"
@@ -20,6 +20,8 @@ def list_inputs(
     file_system: Callable[[str, Configuration], FileSystem] = file_system,
 ) -> list[FileStatus]:
     """Returns the files of each path in turn, sorted by name. A path is a file, a folder or a glob."""
+    if not paths:
+        raise Error("the list of inputs is empty")
     inputs: list[FileStatus] = []
     for path in paths:
         url = qualify(path, conf)
@@ -60,7 +62,7 @@ def _escape(character: str) -> str:
 def _visible_matches(path: str, url: str, files: FileSystem) -> list[FileStatus]:
     from hadoop_gpu.storage.globs import find_matches, has_glob
 
-    hint = ""
+    name, hint = display_name(url), ""
     if not split_url(path)[0]:
         hint = (
             f"; a path with no scheme is on this machine, so write one on HDFS as hdfs:///{path.lstrip('/')}"
@@ -71,12 +73,12 @@ def _visible_matches(path: str, url: str, files: FileSystem) -> list[FileStatus]
     elif has_glob(url):
         matches = find_matches(url, files)
     else:
-        raise Error(f"input {url} does not exist{hint}")
+        raise Error(f"input {name} does not exist{hint}")
     if not matches:
-        raise Error(f"input {url} does not exist, and matches no files as a pattern{hint}")
+        raise Error(f"input {name} does not exist, and matches no files as a pattern{hint}")
     if visible := [match for match in matches if not _is_hidden(match)]:
         return visible
-    raise Error(f"input {url} is hidden: Hadoop skips names that start with _ or .")
+    raise Error(f"input {name} is hidden: Hadoop skips names that start with _ or .")
 
 
 def _files_under(folder: str, files: FileSystem, conf: Configuration) -> Iterator[FileStatus]:
@@ -91,7 +93,8 @@ def _files_under(folder: str, files: FileSystem, conf: Configuration) -> Iterato
             yield from _files_under(entry.url, files, conf)
         elif not _is_on(conf, SKIP_SUBFOLDERS):
             raise Error(
-                f"input {folder} holds the folder {entry.url}; to read it too, pass -D {RECURSIVE}=true"
+                f"input {display_name(folder)} holds the folder {display_name(entry.url)}; to read it too, "
+                f"pass -D {RECURSIVE}=true"
             )
 
 

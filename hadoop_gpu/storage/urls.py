@@ -38,6 +38,10 @@ def local_path(url: str) -> str | None:
     return path if scheme in ("", "file") else None
 
 
+def display_name(url: str) -> str:
+    return local_path(url) or url
+
+
 def default_file_system(conf: Configuration) -> str:
     return (conf.get("fs.defaultFS") or conf.get("fs.default.name") or "file:///").strip()
 

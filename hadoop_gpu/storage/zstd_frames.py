@@ -14,7 +14,7 @@ from hadoop_gpu.storage.streams import Buffer, Feed
 _MARK = b"\x28\xb5\x2f\xfd"
 # `zstd --long` makes windows of up to 2 GiB, which the libraries refuse by default.
 _WINDOW_LOG = 31
-# Text that is made in small steps is still cached when it is copied. Few threads seldom queue for the lock between them.
+# Text from a small step is still cached when it is copied, but many threads would queue for the interpreter's lock.
 _STEP_BYTES = min((os.cpu_count() or 1) * (256 << 10), OUTPUT_BYTES)
 _RUN, _HAS_CHECKSUM, _IS_ONE_WINDOW = 1, 4, 32
 

@@ -10,10 +10,11 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding
 from hadoop_gpu.formats.boundaries import BOM, terminator_pattern
 from hadoop_gpu.formats.heads import read_head
-from hadoop_gpu.formats.pieces import InputReader, Piece, Source, display_name
+from hadoop_gpu.formats.pieces import InputReader, Piece, Source
 from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.storage import compression
 from hadoop_gpu.storage.streams import Read, peek
+from hadoop_gpu.storage.urls import display_name
 from hadoop_gpu.task.routes import LINE_FORMAT, TEXT_FORMAT, check_place, read_here
 
 TEXT_FORMATS = (TEXT_FORMAT, LINE_FORMAT)

@@ -15,13 +15,13 @@ from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.boundaries import BOM, terminator_pattern, whole_records
 from hadoop_gpu.formats.heads import shows_rows
-from hadoop_gpu.formats.pieces import InputReader, Piece, converted, display_name
+from hadoop_gpu.formats.pieces import InputReader, Piece, converted
 from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
 from hadoop_gpu.settings import ENCODINGS
 from hadoop_gpu.storage import compression, java_source, layouts
 from hadoop_gpu.storage.streams import reader_of
-from hadoop_gpu.storage.urls import parent_url, split_url
+from hadoop_gpu.storage.urls import display_name, parent_url, split_url
 
 BLOCK_FORMAT, DIRECT_FORMAT = "hadoop_gpu.BlockInputFormat", "hadoop_gpu.DirectInputFormat"
 TEXT_FORMAT = "org.apache.hadoop.mapred.TextInputFormat"

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import signatures
-from hadoop_gpu.formats.pieces import InputReader, data_start, display_name, read_head
+from hadoop_gpu.formats.pieces import InputReader, data_start, read_head
 from hadoop_gpu.formats.tables.arrays import ArrayTable
 from hadoop_gpu.formats.typed.folders import segments_of
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.storage.compression import compress
+from hadoop_gpu.storage.urls import display_name
 
 if TYPE_CHECKING:
     from hadoop_gpu.formats.tables.arrow_files import ArrowFile

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
-from hadoop_gpu.formats.pieces import display_name
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.submit.staging import Staging, as_uri
+from hadoop_gpu.storage.urls import display_name
 
 _SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 

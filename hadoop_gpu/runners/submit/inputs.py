@@ -5,11 +5,10 @@ import re
 from collections.abc import Sequence
 
 from hadoop_gpu import storage
-from hadoop_gpu.formats.pieces import display_name
 from hadoop_gpu.formats.typed.folders import segments_of
 from hadoop_gpu.runners.console import Console
 from hadoop_gpu.runners.submit.staging import Staging
-from hadoop_gpu.storage.urls import name_of
+from hadoop_gpu.storage.urls import display_name, name_of
 
 
 class Inputs:

@@ -37,9 +37,8 @@ def count(runner: Runner, job: BoundJob, groups: Counters) -> Counts:
     own = groups.get(COUNTER_GROUP, {})
     if not own:
         raise Error("the job ended, but Hadoop gave no counters; is its history server running?")
-    runner.console.say(
-        "Hadoop job done; " + ", ".join(f"{name}: {own[name]:,}" for name in sorted(own) if own[name])
-    )
+    listed = ", ".join(f"{name}: {own[name]:,}" for name in sorted(own) if own[name])
+    runner.console.say(f"Hadoop job done, with these counters: {listed}")
     by_device = {kind: own[f"records on {kind}"] for kind in ("gpu", "cpu") if f"records on {kind}" in own}
     steps = (*job.steps, *(runner.second.job.steps if runner.second else ()))
     counters = {name: job_counters.total(groups, name) for each in steps for name in each.plan.map.counters}

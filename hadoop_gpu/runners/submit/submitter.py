@@ -13,7 +13,6 @@ from typing import Self
 
 from hadoop_gpu import profiling, storage
 from hadoop_gpu.devices.sizing import usable_cores
-from hadoop_gpu.formats.pieces import display_name
 from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.steps import Plan
@@ -41,7 +40,7 @@ from hadoop_gpu.settings import (
     TASK_BYTES,
 )
 from hadoop_gpu.storage.configuration import final_names
-from hadoop_gpu.storage.urls import name_of, split_url
+from hadoop_gpu.storage.urls import display_name, name_of, split_url
 from hadoop_gpu.task import setting_rules
 
 _TASK_COUNTERS = "org.apache.hadoop.mapreduce.TaskCounter"
