@@ -12,6 +12,7 @@ import pytest
 from support import COMMAND, JOBS, cli, read_model, read_parts
 
 from hadoop_gpu.cli.common import JOB_HELP
+from hadoop_gpu.cli.parser import build_parser
 
 LENGTHS = JOBS / "line_lengths.py"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -142,7 +143,7 @@ def test_auto_takes_the_gpu_unless_the_input_is_small(write, tmp_path):
         (["run", LENGTHS, "--param", "scale=big"], "must be of type int, not 'big'"),
         (["run", LENGTHS, "--device", "tpu"], "must be one of 'auto', 'gpu', 'cpu'"),
         (["run", "wordcount", "-Dmapreduce.job.reduces=-1"], "from 0 up, not -1"),
-        (["run", LENGTHS, "--dev=cpu"], "unrecognized arguments: --dev=cpu"),
+        (["run", LENGTHS, "--dev=cpu"], "there is no flag --dev; the nearest is --device"),
         (["kmeans"], "needs -k"),
     ],
 )
@@ -150,6 +151,34 @@ def test_mistakes_get_one_line(write, tmp_path, words, message):
     done = cli(*words[:2], write("1\n"), *words[2:], "-o", tmp_path / "out", check=False)
     assert message in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run job.py in -o out --parm a=1", "the nearest is --param"),
+        ("run job.py in -o out --origin LGA", "--param origin=VALUE"),
+        ("run job.py in -o out --date-order=dmy", "-D hadoop_gpu.date.order=VALUE"),
+        ("run job.py in -o out --overwrite", "remove the folder first"),
+        ("stream -output out in --mapper cat", "no flag -output; the nearest is --output"),
+        ("stream -input in -output out -mapper cat", "name the inputs without a flag"),
+        ("kmeans in -k 2 3 -o out", "arguments: 3; a flag takes one value"),
+        ("cluster up --node 2", "the nearest is --nodes"),
+        ("run job.py in", "required: -o/--output"),
+    ],
+)
+def test_a_wrong_command_line_gets_advice_under_one_line_of_usage(capsys, monkeypatch, line, message):
+    monkeypatch.setenv("COLUMNS", "100")
+    with pytest.raises(SystemExit, match="2"):
+        build_parser(None).parse_args(line.split())
+    usage, error = capsys.readouterr().err.splitlines()
+    assert usage.startswith(f"usage: hadoop-gpu {line.split()[0]}")
+    assert message in error
+
+
+def test_a_short_flag_may_be_joined_to_its_value():
+    options = build_parser(None).parse_args(["kmeans", "-k8", "-oout", "-Da.b=c", "--", "-in"])
+    assert (options.output, options.settings, options.inputs) == ("out", [("-D", "a.b=c")], ["-in"])
 
 
 def test_a_closed_pipe_fails_the_task():

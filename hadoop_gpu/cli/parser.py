@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import argparse
 import io
+import itertools
 import os
+import re
 import signal
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from hadoop_gpu.cli import cluster, compare, doctor, kmeans, label, run, schema, stream, tune
 from hadoop_gpu.cli.common import JOB_HELP, add_command, add_setting_flags
-from hadoop_gpu.cli.flags import RUNNER_FLAGS, TASK_FLAGS
+from hadoop_gpu.cli.flags import OUTPUT_FLAGS, RUNNER_FLAGS, TASK_FLAGS
 from hadoop_gpu.errors import Error
 from hadoop_gpu.task.failure import describe
 
@@ -33,6 +35,61 @@ _TASKS = {
         "  exec hadoop-gpu pipes wordcount    # in the script given to `mapred pipes`",
     ),
 }
+
+# Flags that users bring from Hadoop Streaming and other tools, without their dashes.
+_FOREIGN_FLAGS = {
+    **dict.fromkeys(("i", "input"), "name the inputs without a flag"),
+    **dict.fromkeys(("f", "force", "overwrite"), "an output is never replaced, so remove the folder first"),
+    "jobconf": "give a setting as -D NAME=VALUE",
+    "numReduceTasks": "give the number of reducers as --reducers N",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    """Reports a mistake under a short usage, and says what a mistyped flag may have meant."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._subparsers:
+            return super().parse_known_args(args, namespace)
+        # This comes first, as argparse would take `-output` for `-o utput`, or report only what is then missing.
+        for word in itertools.takewhile("--".__ne__, args):
+            if self._is_unknown(flag := word.partition("=")[0]):
+                self.error(f"there is no flag {flag}; {self._advice(flag.lstrip('-'))}")
+        options, rest = super().parse_known_args(args, namespace)
+        if rest:
+            hint = "; a flag takes one value, with commas in a list, and the inputs stand together"
+            takes_inputs = hasattr(options, "inputs")
+            self.error(f"unrecognized arguments: {' '.join(rest)}{hint * takes_inputs}")
+        return options, rest
+
+    def format_usage(self) -> str:
+        formatter = self._get_formatter()
+        formatter.add_usage(None, [action for action in self._actions if action.required], [])
+        return f"{formatter.format_help().rstrip()} (--help says more)\n"
+
+    def _is_unknown(self, flag: str) -> bool:
+        known = self._option_string_actions
+        if flag in known or not re.fullmatch(r"--?[A-Za-z][\w.-]*", flag):
+            return False
+        # A short flag may be joined to its value, as in -k8.
+        return flag[:2] not in known or f"-{flag}" in known
+
+    def _advice(self, name: str) -> str:
+        import difflib
+
+        from hadoop_gpu.settings import PREFIX, PUBLIC_NAMES
+
+        flags = {flag.lstrip("-"): flag for flag in self._option_string_actions}
+        if name in _FOREIGN_FLAGS and "output" in flags:
+            return _FOREIGN_FLAGS[name]
+        with_flags = {PREFIX + each[0] for each in (TASK_FLAGS | RUNNER_FLAGS | OUTPUT_FLAGS).values()}
+        if "D" in flags and (setting := PREFIX + name.replace("-", ".")) in set(PUBLIC_NAMES) - with_flags:
+            return f"give the setting as -D {setting}=VALUE"
+        for nearest in difflib.get_close_matches(name, flags, 1, 0.65):
+            return f"the nearest is {flags[nearest]}"
+        if "param" in flags:
+            return f"give a job's own parameter as --param {name}=VALUE"
+        return "--help lists them"
 
 
 class _Messages(io.FileIO):
@@ -71,7 +128,7 @@ def _reopened(stream: Any, kind: type[io.FileIO]) -> io.TextIOWrapper:
 
 
 def build_parser(job: Job | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog=None if job else "hadoop-gpu",
         description=job.__doc__ if job else "Run Hadoop jobs on GPUs.",
         allow_abbrev=False,  # Or a new flag could break a script that shortens an old one.
