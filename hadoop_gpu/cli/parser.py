@@ -85,7 +85,8 @@ class _Parser(argparse.ArgumentParser):
         with_flags = {PREFIX + each[0] for each in (TASK_FLAGS | RUNNER_FLAGS | OUTPUT_FLAGS).values()}
         if "D" in flags and (setting := PREFIX + name.replace("-", ".")) in set(PUBLIC_NAMES) - with_flags:
             return f"give the setting as -D {setting}=VALUE"
-        for nearest in difflib.get_close_matches(name, flags, 1, 0.65):
+        longer = sorted((each for each in flags if each.startswith(name)), key=len)
+        for nearest in longer or difflib.get_close_matches(name, flags, 1, 0.7):
             return f"the nearest is {flags[nearest]}"
         if "param" in flags:
             return f"give a job's own parameter as --param {name}=VALUE"
