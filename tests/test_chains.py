@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from chains import Tables, in_any_order, random_chain, settings_of, tuples
+from commands import status_of
 from hadoop_gpu.jobs.wordcount import wordcount
 from support import cli
 from typed_tables import SCHEMA, random_rows, read_csv
@@ -206,6 +207,15 @@ def test_a_dry_run_shows_the_stages(write, tmp_path):
         "--dry-run",
     )
     assert b"  reduce with running\n" in shown.stdout and not (tmp_path / "out").exists()
+    assert shown.stdout.decode().endswith(f"  write to {tmp_path / 'out'}\n")
+
+
+def test_a_dry_run_refuses_what_the_run_would(write, tmp_path, capfd):
+    words = "run", f"{chains.__file__}:ranked", write("k,w,x,id\n1,a,0.5,2\n"), "--dry-run", "-o"
+    assert status_of(*words, tmp_path) == 1
+    assert "exists already" in capfd.readouterr().err
+    assert status_of(*words, tmp_path / "out", "--partition-by", "month") == 1
+    assert "has no column 'month'" in capfd.readouterr().err
 
 
 @hg.mapper(input=hg.Table(), counters=["seen"])

@@ -144,6 +144,7 @@ def test_auto_takes_the_gpu_unless_the_input_is_small(write, tmp_path):
         (["run", LENGTHS, "--device", "tpu"], "must be one of 'auto', 'gpu', 'cpu'"),
         (["run", "wordcount", "-Dmapreduce.job.reduces=-1"], "from 0 up, not -1"),
         (["run", LENGTHS, "--dev=cpu"], "there is no flag --dev; the nearest is --device"),
+        (["run", JOBS.parent / "mock_libcuda.c", LENGTHS], "the job comes before its inputs"),
         (["kmeans"], "needs -k"),
     ],
 )

@@ -51,29 +51,34 @@ class Chain:
 
     def write(self, output: str, choices: Mapping[str, str] = {}, reducers: int | None = None) -> Counts:
         """`choices` are settings for the output alone."""
+        return self._written(output, choices, reducers, False).counts
 
+    def explain(self, output: str | None = None, reducers: int | None = None) -> str:
+        """With an output, it refuses what `write` would refuse before it runs."""
+
+        def give(stages: Stages, stage: Stage) -> None:
+            stages.run(stage, stage.job(), "give the result", lambda runner: runner.blocks(stage.job()))
+
+        if output is None:
+            self.check_settings(None)
+            stages = self._afresh(give, True)[1]
+        else:
+            stages = self._written(output, {}, reducers, True)
+        return "\n".join(
+            f"{title}:\n" + "\n".join(f"  {line}" for line in lines) for title, *lines in stages.descriptions
+        )
+
+    def _written(self, output: str, choices: Mapping[str, str], reducers: int | None, is_dry: bool) -> Stages:
         def finish(stages: Stages, stage: Stage) -> None:
             job = with_output_of(stage, read_settings(self._source.runner.configuration | dict(choices)))
             count = reducers_for(stage.runner, job) if reducers is None else reducers
-            stages.run(stage, job, "", lambda runner: (None, runner.write(job, output, count)))
+            stages.run(stage, job, f"write to {output}", lambda runner: (None, runner.write(job, output, count)))
 
         self.check_settings(choices)
         self._source.runner.output_folder(output).require_absent()
         if reducers is not None:
             self.check_reducers(reducers)
-        return self._afresh(finish)[1].counts
-
-    def explain(self) -> str:
-        self.check_settings(None)
-        stages = self._afresh(
-            lambda stages, stage: stages.run(
-                stage, stage.job(), "give the result", lambda runner: runner.blocks(stage.job())
-            ),
-            True,
-        )[1]
-        return "\n".join(
-            f"{title}:\n" + "\n".join(f"  {line}" for line in lines) for title, *lines in stages.descriptions
-        )
+        return self._afresh(finish, is_dry)[1]
 
     def labels(self) -> list[str]:
         return [each.label for each in self._afresh(lambda _, stage: stage.fields, True)[0]]
