@@ -134,7 +134,7 @@ def test_values_of_two_lengths_are_refused(device, write):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({}, "needs --param centers=FILE"),
+        ({}, "needs --param centers=FILE, or from Python the argument `centers`"),
         ({"centres": 1}, "no parameter 'centres'"),
         ({"centers": "no.csv"}, "cannot read no.csv"),
     ],
@@ -147,13 +147,17 @@ def test_wrong_parameters(write, parameters, message):
 @pytest.mark.parametrize(
     ("change", "function", "message"),
     [
-        ({"input": hg.Lines}, lambda line, out: None, r"input must be hg.Table\(\)"),
+        ({"input": hg.Lines}, lambda line, out: None, r"input must be hg.Table\(\).* with the parentheses"),
         ({"combine": "mean"}, lambda line, out: None, "combine must be"),
         ({"counters": ["a,b"]}, lambda line, out: None, "a counter's name"),
         ({}, lambda line, out: (yield), "cannot yield"),
         ({}, lambda line, out: (line, 1), "what a mapper returns is dropped"),
         ({}, lambda line, out: (line, 1) if line else None, "what a mapper returns is dropped"),
-        ({}, lambda line: None, r"takes \(record, out\)"),
+        ({}, lambda line: None, r"takes \(record, out\), not \(line\), .* out.emit\(key, value\)"),
+        ({}, lambda line: (yield), r"takes \(record, out\), not \(line\)"),
+        ({}, lambda line, *out: None, r"with no \* or"),
+        ({"input": "a.csv"}, lambda line, out: None, "files are named when the job is run"),
+        ({"key": str}, lambda line, out: None, "declare key=bytes for text"),
         ({}, lambda line, out, size: None, "`size` needs an annotation or a default"),
     ],
 )

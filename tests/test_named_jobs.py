@@ -225,7 +225,11 @@ def test_a_batch_mapper_gets_and_gives_columns(device, tmp_path):
         ({"key": bytes}, "must declare its `value`"),
         ({"key": ["a"], "value": int}, "to group by named fields, declare no `value`"),
         ({"combine": "sum"}, "combine must be a dict"),
-        ({"combine": {"a": "avg"}}, "'avg' is not an aggregate"),
+        ({"combine": {"a": "avg"}}, "'avg' is not an aggregate; write .mean.$"),
+        ({"combine": {"a": sum}}, "the function sum is not an aggregate; write .sum.$"),
+        ({"combine": {"a": "first"}}, "they are size, count"),
+        ({"combine": {"a": ["min", "max"]}}, r"as in \{'a_min': \('a', 'min'\), 'a_max'"),
+        ({"combine": {"n": "count"}}, '"size" counts rows'),
         ({"key": ["a"], "combine": {"a": "sum"}}, "must all differ"),
         ({"key": ["c"]}, "emits no field 'c'.* it emits: a, b"),
         ({"combine": {"b": "mean"}}, "the field b is of type string, and there is no mean"),
@@ -234,6 +238,19 @@ def test_a_batch_mapper_gets_and_gives_columns(device, tmp_path):
 def test_a_wrong_declaration_is_named(declared, message):
     with pytest.raises(hg.Error, match=message):
         hg.try_job(hg.mapper(input=hg.Table(), **declared)(lambda row, out: out.emit(a=1, b="x")), [{"x": 1}])
+
+
+@pytest.mark.parametrize("function", [lambda row, out: row.a, lambda row, out: (yield), lambda row: None])
+def test_a_job_of_named_fields_is_told_to_emit_those(function):
+    with pytest.raises(hg.Error, match=r"out.emit\(name=value\)"):
+        hg.mapper(input=hg.Table())(function)
+
+
+def test_a_path_is_not_taken_for_a_schema(tmp_path):
+    for path in ("flights.csv", "logs/", "hdfs:///logs", tmp_path):
+        with pytest.raises(hg.Error, match="takes a schema, and not the path"):
+            hg.Table(path)
+    assert hg.Table("user.id:bigint")._read.schema == "user.id:bigint"
 
 
 def test_a_batchs_columns_compare_row_by_row_and_pandas_nulls_are_nulls(device):

@@ -5,6 +5,7 @@ import dis
 import functools
 import inspect
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType
@@ -39,8 +40,12 @@ NAMED: Any = type("Named", (), {"__repr__": lambda self: "named fields"})()
 Key = type | str | Sequence[str] | None
 Combine = str | Callable[[Any, Any], Any] | Mapping[str, Any] | None
 Reduce = Callable[[Any, Any], Iterable[tuple[Any, Any]]] | Reducer | None
-_OF_MAPPER = "mapper", ("record", "out"), "key, value"
+# A function's role, its first arguments, and what it passes to `emit`.
+_Form = tuple[str, tuple[str, ...], str]
+_OF_PAIRS = "mapper", ("record", "out"), "key, value"
+_OF_FIELDS = "mapper", ("record", "out"), "name=value"
 _OF_REDUCER = "reducer", ("key", "rows", "out"), "name=value"
+_NO_PATHS = "The files are named when the job is run: hadoop-gpu run JOB INPUT -o OUT, or hg.Dataset(INPUT)"
 
 
 class Lines:
@@ -85,6 +90,8 @@ class Table:
     """
 
     def __init__(self, schema: str | None = None) -> None:
+        if isinstance(schema, os.PathLike) or re.fullmatch(r"[^\s:`]*[./][^\s:`]*|\w+://\S*", schema or ""):
+            raise Error(f"hg.Table takes a schema, and not the path {os.fspath(schema or '')!r}. {_NO_PATHS}")
         parse_schema(schema or "")
         self._read = Read("table", schema=schema or "")
 
@@ -154,10 +161,8 @@ def _declare(
         if value is NAMED
         else _problem_with_pairs(key, value, combine, reduce, order, sort)
     )
-    _refuse(
-        function,
-        _problem_with_function(function, _OF_MAPPER) or _problem_with(input, order, counters) or of_output,
-    )
+    of_function = _problem_with_function(function, _OF_FIELDS if value is NAMED else _OF_PAIRS)
+    _refuse(function, of_function or _problem_with(input, order, counters) or of_output)
     step = MapStep(
         kind,
         ROW if isinstance(input, Rows) else BYTES,
@@ -220,6 +225,8 @@ def _problem_with_pairs(
 ) -> str | None:
     if sort or isinstance(reduce, Reducer):
         return "sort and @hg.reducer are for named fields, so the job must declare no `value`"
+    if key is str:
+        return "key must be int or bytes; declare key=bytes for text, as `emit` then takes a str too"
     if key not in (int, bytes):
         return "key must be int or bytes; to group by named fields, declare no `value`"
     if value not in list(_TYPES):
@@ -237,7 +244,12 @@ def _problem_with_pairs(
 
 def _problem_with(input: Any, order: str, counters: Sequence[str]) -> str | None:
     if not isinstance(input, Lines | Rows | Table):
-        return "input must be hg.Table(), hg.Lines() or hg.Rows()"
+        hint = (
+            ", with the parentheses"
+            if isinstance(input, type)
+            else f". {_NO_PATHS}" * isinstance(input, str | os.PathLike)
+        )
+        return f"input must be hg.Table(), hg.Lines() or hg.Rows(){hint}"
     if order not in ("key", "total", "input"):
         return "order must be 'key', 'total' or 'input'"
     if isinstance(counters, str) or len(counters) > _MAX_COUNTERS:
@@ -247,13 +259,16 @@ def _problem_with(input: Any, order: str, counters: Sequence[str]) -> str | None
     return None
 
 
-def _problem_with_function(function: FunctionType, form: tuple[str, tuple[str, ...], str]) -> str | None:
+def _problem_with_function(function: FunctionType, form: _Form) -> str | None:
     role, arguments, emitted = form
+    takes, given = f"a {role} takes ({', '.join(arguments)})", list(inspect.signature(function).parameters)
+    if function.__code__.co_argcount != len(given):
+        return f"{takes} and then its parameters, with no * or **"
+    if len(given) < len(arguments):
+        return f"{takes}, not ({', '.join(given)}), and gives its results by calling out.emit({emitted})"
     if inspect.isgeneratorfunction(function):
         return f"a {role} cannot yield; call out.emit({emitted})"
-    if not len(arguments) <= function.__code__.co_argcount == len(inspect.signature(function).parameters):
-        return f"a {role} takes ({', '.join(arguments)}) and then its parameters, with no * or **"
-    if _only_returns(function, function.__code__.co_varnames[len(arguments) - 1]):
+    if _only_returns(function, given[len(arguments) - 1]):
         return f"what a {role} returns is dropped; call out.emit({emitted})"
     return None
 

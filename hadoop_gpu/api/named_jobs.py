@@ -11,6 +11,8 @@ from hadoop_gpu.plan.job import Reducer
 
 # Each ranked field has a number of one byte.
 _MOST_RESULTS = 250
+# What SQL and Python call some of the aggregates.
+_OTHER_NAMES = {"avg": "mean", "average": "mean", "stddev": "std", "variance": "var", "len": "size"}
 
 
 def names_in(key: Any) -> Any:
@@ -33,6 +35,20 @@ def _entries(combine: Any) -> list[tuple[Any, Any]]:
     ]
 
 
+def _problem_with_aggregate(field: str, how: Any) -> str | None:
+    if isinstance(how, FunctionType) or (isinstance(how, str) and how in HOWS):
+        return None
+    if isinstance(how, list) and how:
+        results = {f"{field}_{each}": (field, each) for each in how}
+        return f"each result in combine has one aggregate and a name of its own, as in {results}"
+    # The name of a builtin or of NumPy's function is what pandas would go by.
+    name = getattr(how, "__name__", str(how))
+    meant = _OTHER_NAMES.get(name.lower(), name.lower())
+    shown = f"the function {name}" if callable(how) else repr(how)
+    known = f'write "{meant}"' if meant in HOWS else f"they are {', '.join(HOWS)}, or a function of two values"
+    return f"{shown} is not an aggregate; {known}"
+
+
 def problem_with(key: Any, combine: Any, reduce: Any, order: str, sort: Any) -> str | None:
     if key in (int, bytes):
         return "a job whose key is int or bytes emits pairs, and must declare its `value` too"
@@ -46,10 +62,8 @@ def problem_with(key: Any, combine: Any, reduce: Any, order: str, sort: Any) -> 
     for name, entry in _entries(combine):
         if len(entry) != 2 or not all(isinstance(each, str) and each for each in (name, entry[0])):
             return f"combine's entry {name!r} must be `how`, or (field, how)"
-        if not isinstance(entry[1], FunctionType) and entry[1] not in HOWS:
-            return (
-                f"{entry[1]!r} is not an aggregate; they are {', '.join(HOWS)}, or a function of two values"
-            )
+        if problem := _problem_with_aggregate(*entry):
+            return problem
     if len({*names_in(key), *(combine or ())}) < len(names_in(key)) + len(combine or ()):
         return "the names in key and combine must all differ, since each is a column of the output"
     if not are_names(sort):

@@ -95,9 +95,8 @@ def bind(
                 f"parameter {name} of {job_name} takes the name of each record's file, so it cannot be given"
             )
         if value is _REQUIRED or (kind == "Lookup" and name not in given):
-            raise Error(
-                f"{job_name} needs --param {name}={'FILE' if kind in ('ndarray', 'Path', 'Lookup') else 'VALUE'}"
-            )
+            takes = "FILE" if kind in ("ndarray", "Path", "Lookup") else "VALUE"
+            raise Error(f"{job_name} needs --param {name}={takes}, or from Python the argument `{name}`")
         try:
             is_array = kind == "ndarray"
             values[name] = _as_array(name, value, data_names, settings) if is_array else _convert(kind, value)

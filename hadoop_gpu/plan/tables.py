@@ -179,9 +179,11 @@ def _with_fields(plan: Plan, fields: Fields, learns: bool) -> Plan:
         ]
     )
     for name in (name for name in needed if name not in dict(fields) and (fields or not learns)):
+        counts = any(each.field == name and each.how == "count" for each in grouping.combined)
+        hint = '. "count" counts the values of a field, and "size" counts rows' * counts
         raise Error(
             f"{plan.name} emits no field {name!r}, which its key, sort or combine names; it emits: "
-            f"{', '.join(dict(fields)) or 'nothing'}"
+            f"{', '.join(dict(fields)) or 'nothing'}{hint}"
         )
     fields = tuple(
         Field(name, STRING if type == VOID and name not in needed and not learns else type)
