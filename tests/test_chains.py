@@ -379,3 +379,34 @@ def test_a_long_chain():
     for _ in itertools.repeat(None, 400):
         ranks = ranks.map(chains.totals)
     assert tuples(ranks.to_arrow()) == [(1, "a", 0.5, 1), (2, "b", 1.5, 2)]
+
+
+def test_a_schema_has_every_column_of_files_and_of_steps(write):
+    files = data(write("k,w,x,id\n1,a,0.5,2\n"))
+    assert files.schema == {"k": "bigint", "w": "string", "x": "double", "id": "bigint"}
+    assert files.map(inverse).schema == {"k": "bigint", "y": "bigint"}
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    data([{"k": 1, "w": "a"}]).write("~/out")
+    assert os.listdir() == [] and (tmp_path / "out/_SUCCESS").exists()
+    assert data(["~/out"]).to_arrow().to_pylist() == [{"k": 1, "w": "a"}]
+
+
+def test_rows_in_memory_are_taken_in_the_same_forms_everywhere():
+    rows = [{"k": 1, "id": 1}]
+    for form in (rows, pd.DataFrame(rows), pa.Table.from_pylist(rows)):
+        assert (
+            hg.try_job(inverse, form)
+            == data(form).map(inverse).to_arrow().to_pylist()
+            == [{"k": 1, "y": 100}]
+        )
+
+
+def test_a_result_is_shown_by_its_counts(tmp_path):
+    rows, counts = data({"k": [1, 2], "id": [1, 1]}), "used 2 records and skipped 0, seen: 2>"
+    assert repr(rows.run(inverse)) == f"<Result: 2 rows of k, y; {counts}"
+    assert repr(rows.map(inverse).write(tmp_path / "out")) == f"<Result: {counts}"

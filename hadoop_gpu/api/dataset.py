@@ -38,9 +38,20 @@ class Result:
     # For a job of named fields, which has no keys and values: each column of its output.
     columns: dict[str, np.ndarray]
 
+    def __repr__(self) -> str:
+        """A notebook shows it after each `write`, so it leaves out the arrays."""
+        rows = max(map(len, (self.keys, *self.columns.values())))
+        held = (
+            f"{rows:,} rows of {', '.join(self.columns)}; "
+            if self.columns
+            else f"{rows:,} pairs; " * bool(rows)
+        )
+        counted = "".join(f", {name}: {amount:,}" for name, amount in self.counters.items())
+        return f"<Result: {held}used {self.records:,} records and skipped {self.skipped:,}{counted}>"
+
 
 class Dataset:
-    """Files, folders or globs, an Arrow table or a pandas frame, to run jobs over; or, here, a NumPy array of rows.
+    """Files, folders or globs, an Arrow table, a pandas frame or a list of dicts; or locally a NumPy array of rows.
 
     `settings` takes what `-D` does. Each run sees the input as it is then. Locally, the parsed records of unchanged
     files stay on the device from one `run` to the next if they fit, until the dataset is closed.
@@ -103,9 +114,14 @@ class Dataset:
     def columns(self) -> list[str]:
         """The columns that a `Rows` record holds, by name or else by number; or those that the last step gives."""
         if self._node is not self._source or self._runner.has_only_tables:
-            return self._chain().labels()
+            return list(self.schema)
         self._source.follow_input()
         return self._table.choice.labels() if self._table else []
+
+    @property
+    def schema(self) -> dict[str, str]:
+        """The name and the type of each column that `to_arrow` or `write` would give."""
+        return self._chain().schema()
 
     def map(self, job: Job, /, **parameters: Any) -> "Dataset":
         """Returns the job's output. Like `join` and `sort`, it runs nothing yet."""
@@ -154,7 +170,7 @@ class Dataset:
         given = {f"hadoop_gpu.{name}": value for name, value in choices.items() if value}
         read_settings(given)
         with self._running() as chain:
-            counts = chain.write(os.fspath(output), given)
+            counts = chain.write(os.path.expanduser(output), given)
         return Result(np.zeros(0, object), np.zeros(0, object), *counts, {})
 
     def explain(self) -> str:

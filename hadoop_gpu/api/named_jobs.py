@@ -45,7 +45,9 @@ def _problem_with_aggregate(field: str, how: Any) -> str | None:
     name = getattr(how, "__name__", str(how))
     meant = _OTHER_NAMES.get(name.lower(), name.lower())
     shown = f"the function {name}" if callable(how) else repr(how)
-    known = f'write "{meant}"' if meant in HOWS else f"they are {', '.join(HOWS)}, or a function of two values"
+    known = (
+        f'write "{meant}"' if meant in HOWS else f"they are {', '.join(HOWS)}, or a function of two values"
+    )
     return f"{shown} is not an aggregate; {known}"
 
 

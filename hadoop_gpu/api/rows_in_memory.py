@@ -67,7 +67,9 @@ class TableRunner(LocalRunner):
 
 
 def as_table(rows: Any) -> Any:
-    """Takes whatever offers Arrow's stream. An index of a pandas frame is a column only if it has a name."""
+    """Takes a list of dicts, or whatever offers Arrow's stream. A pandas index is a column only if it has a name."""
+    if isinstance(rows, list):
+        return _table_of_dicts(rows)
     try:
         if hasattr(rows, "iloc"):
             return pa.Table.from_pandas(
@@ -78,7 +80,7 @@ def as_table(rows: Any) -> Any:
         raise Error(f"the {type(rows).__name__} cannot be read as a table: {error}") from None
 
 
-def table_of_dicts(records: Sequence[Any]) -> Any:
+def _table_of_dicts(records: Sequence[Any]) -> Any:
     for number, record in enumerate(records, 1):
         if not isinstance(record, Mapping) or not all(isinstance(name, str) for name in record):
             raise Error(

@@ -59,11 +59,18 @@ def open_source(
         from hadoop_gpu.runners.in_memory import ArrayRunner
 
         return Source(ArrayRunner(inputs, names, given, console), on, "the array")
-    if getattr(inputs, "ndim", 2) == 2 and (hasattr(inputs, "__arrow_c_stream__") or hasattr(inputs, "iloc")):
+    if is_table(inputs):
         return _open_table(on, inputs, given, console)
     paths = _as_paths(inputs)
     label = ", ".join(paths[:3]) + f" and {len(paths) - 3} more" * (len(paths) > 3)
     return Source(_runner(on, paths, given, console, output), on, label)
+
+
+def is_table(rows: Any) -> bool:
+    """Whether it is an Arrow table, a data frame or a list of dicts."""
+    if isinstance(rows, list):
+        return bool(rows) and all(isinstance(each, Mapping) for each in rows)
+    return getattr(rows, "ndim", 2) == 2 and (hasattr(rows, "__arrow_c_stream__") or hasattr(rows, "iloc"))
 
 
 def open_lookup(value: Any, settings: Mapping[str, Any], runner: Runner) -> Source:
@@ -75,10 +82,8 @@ def open_lookup(value: Any, settings: Mapping[str, Any], runner: Runner) -> Sour
         or not name.startswith((PREFIX, "mapred", RECORD_DELIMITER))
     }
     given |= {f"{PREFIX}device": runner.settings_here.device} | gathered(settings)
-    if isinstance(value, list) and all(isinstance(each, Mapping) for each in value):
-        from hadoop_gpu.api.rows_in_memory import table_of_dicts
-
-        value = table_of_dicts(value)
+    if isinstance(value, list) and not value:  # It has no rows, where a Dataset would have no paths.
+        return _open_table("local", value, given, runner.console)
     return open_source("local", value, None, given, runner.console, None)
 
 
@@ -109,8 +114,10 @@ def _runner(on: str, paths: list[str], given: dict[str, str], console: Console, 
 
 def _as_paths(inputs: Any) -> list[str]:
     if isinstance(inputs, str | os.PathLike):
-        return [os.fspath(inputs)]
+        return [os.path.expanduser(inputs)]
     if getattr(inputs, "ndim", 1) == 1 and not isinstance(inputs, Mapping):
         with contextlib.suppress(TypeError):
-            return list(map(os.fspath, inputs))
-    raise Error("a Dataset takes a path, a list of paths, an Arrow table, a pandas frame or a NumPy array")
+            return list(map(os.path.expanduser, inputs))
+    raise Error(
+        "a Dataset takes a path, a list of paths, an Arrow table, a pandas frame, a list of dicts or a NumPy array"
+    )

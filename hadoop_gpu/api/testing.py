@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu import storage
+from hadoop_gpu.api.sources import is_table
 from hadoop_gpu.api.steps import mapped, require_job
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import pieces
@@ -27,19 +28,21 @@ _TEXT = str | bytes | bytearray | memoryview
 def try_job(job: Job, records: Iterable[Any], /, *, device: str = "cpu", **parameters: Any) -> list[Any]:
     """Returns the job's pairs, or its named fields as dicts.
 
-    A record is a line (`bytes` or `str`), a row of numbers, or for a `Table` a dict.
+    A record is a line (`bytes` or `str`), a row of numbers, or for a `Table` a dict. A `Table` job also takes a data
+    frame or an Arrow table.
 
     With `device="python"` the function is not compiled, so a debugger can step through it.
     """
     require_job(job)
-    if isinstance(records, _TEXT | Mapping) or hasattr(records, "columns"):
+    is_whole = job._plan.takes_table and is_table(records)
+    if not is_whole and (isinstance(records, _TEXT | Mapping) or hasattr(records, "columns")):
         kind = "one text" if isinstance(records, _TEXT) else f"a {type(records).__name__}"
         raise Error(f"records must be a list of lines or rows, not {kind}")
-    records = list(records)
+    records = records if is_whole else list(records)
     if job._plan.takes_table:
-        from hadoop_gpu.api.rows_in_memory import TableRunner, table_of_dicts
+        from hadoop_gpu.api.rows_in_memory import TableRunner, as_table
 
-        runner = TableRunner(_NAME, table_of_dicts(records), {"hadoop_gpu.device": device}, Console(False))
+        runner = TableRunner(_NAME, as_table(records), {"hadoop_gpu.device": device}, Console(False))
         return _try(runner, job, parameters)
     lines = [_as_line(record, number) for number, record in enumerate(records, 1)]
     given = {"hadoop_gpu.device": device, "hadoop_gpu.header": "false", "hadoop_gpu.keep.totals": "true"}

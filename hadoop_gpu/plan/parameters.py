@@ -112,7 +112,7 @@ def has_text_table(kinds: Mapping[str, str], given: Mapping[str, str]) -> bool:
 
 def _as_array(name: str, value: Any, data_names: Sequence[str] | None, settings: Settings) -> np.ndarray:
     if isinstance(value, str | os.PathLike):
-        value = load_array(os.fspath(value), data_names, settings)
+        value = load_array(os.path.expanduser(value), data_names, settings)
     array = np.asarray(value)
     if array.dtype.kind not in "iufb" or array.ndim == 0:
         raise TypeError
@@ -142,7 +142,7 @@ def _convert(kind: str, value: Any) -> Any:
     if kind == "Path":
         from pathlib import Path
 
-        if not os.path.isfile(value):
+        if not os.path.isfile(value := os.path.expanduser(value)):
             raise Error(f"{value} is not a file")
         return Path(value).absolute()
     if kind == "bytes":

@@ -72,7 +72,9 @@ class Chain:
         def finish(stages: Stages, stage: Stage) -> None:
             job = with_output_of(stage, read_settings(self._source.runner.configuration | dict(choices)))
             count = reducers_for(stage.runner, job) if reducers is None else reducers
-            stages.run(stage, job, f"write to {output}", lambda runner: (None, runner.write(job, output, count)))
+            stages.run(
+                stage, job, f"write to {output}", lambda runner: (None, runner.write(job, output, count))
+            )
 
         self.check_settings(choices)
         self._source.runner.output_folder(output).require_absent()
@@ -80,8 +82,8 @@ class Chain:
             self.check_reducers(reducers)
         return self._afresh(finish, is_dry)[1]
 
-    def labels(self) -> list[str]:
-        return [each.label for each in self._afresh(lambda _, stage: stage.fields, True)[0]]
+    def schema(self) -> dict[str, str]:
+        return {each.label: each.type for each in self._afresh(lambda _, stage: stage.fields, True)[0]}
 
     def check_settings(self, choices: Mapping[str, str] | None) -> None:
         """Takes None if no files are to be written."""
