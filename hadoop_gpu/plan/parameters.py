@@ -95,9 +95,8 @@ def bind(
                 f"parameter {name} of {job_name} takes the name of each record's file, so it cannot be given"
             )
         if value is _REQUIRED or (kind == "Lookup" and name not in given):
-            raise Error(
-                f"{job_name} needs --param {name}={'FILE' if kind in ('ndarray', 'Path', 'Lookup') else 'VALUE'}"
-            )
+            takes = "FILE" if kind in ("ndarray", "Path", "Lookup") else "VALUE"
+            raise Error(f"{job_name} needs --param {name}={takes}, or from Python the argument `{name}`")
         try:
             is_array = kind == "ndarray"
             values[name] = _as_array(name, value, data_names, settings) if is_array else _convert(kind, value)
@@ -113,7 +112,7 @@ def has_text_table(kinds: Mapping[str, str], given: Mapping[str, str]) -> bool:
 
 def _as_array(name: str, value: Any, data_names: Sequence[str] | None, settings: Settings) -> np.ndarray:
     if isinstance(value, str | os.PathLike):
-        value = load_array(os.fspath(value), data_names, settings)
+        value = load_array(os.path.expanduser(value), data_names, settings)
     array = np.asarray(value)
     if array.dtype.kind not in "iufb" or array.ndim == 0:
         raise TypeError
@@ -143,7 +142,7 @@ def _convert(kind: str, value: Any) -> Any:
     if kind == "Path":
         from pathlib import Path
 
-        if not os.path.isfile(value):
+        if not os.path.isfile(value := os.path.expanduser(value)):
             raise Error(f"{value} is not a file")
         return Path(value).absolute()
     if kind == "bytes":
