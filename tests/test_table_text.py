@@ -72,6 +72,9 @@ def test_each_form_gives_the_clean_tables_rows(form, device, write):
         (["NA", "-", "NULL", '""', "NaN", "3"], [None, None, None, None, None, 3]),
         (["#REF!", "x"], ["#REF!", "x"]),
         (["#REF!", "###"], ["#REF!", "###"]),
+        ([*map(str, range(22)), "X", "Y"], [*map(str, range(22)), "X", "Y"]),
+        ([*map(str, range(40)), "12a"], [*map(str, range(40)), "12a"]),
+        ([*map(str, range(40)), "inf"], [*map(float, range(40)), np.inf]),
         (["TRUE", "false"], [True, False]),
         (['"12"', '"13"'], ["12", "13"]),
         (['"2,889.10"', "12.5", '"(1,000)"', '"-1,23,456.00"'], [2889.1, 12.5, -1000.0, -123456.0]),
@@ -144,9 +147,10 @@ def by_year(row, out):
     out.emit(year=row.day.year, x=row.x + len(row.name))
 
 
+@pytest.mark.parametrize("schema", ["", "x decimal(9,2)"])
 @pytest.mark.parametrize("text", ["", "day,x,name\n"])
-def test_a_table_without_rows_gives_no_rows(text, write):
-    assert run(by_year, write(text)) == []
+def test_a_table_without_rows_gives_no_rows(text, schema, write):
+    assert run(by_year, write(text), schema=schema) == []
 
 
 def test_a_type_that_the_job_did_not_expect_is_shown(write):
@@ -375,6 +379,9 @@ def test_json_structs_lists_and_escapes(device, write):
         ("a,b\n1,2\n", {"schema": "bb int"}, "has no column 'bb'; the nearest is 'b'"),
         ("1,2,3\n", {"schema": "a int, b int"}, "must name all its 3 columns"),
         ("a,b\n1,2\n", {"schema": "small.csv"}, "'small.csv' needs a name and a type"),
+        pytest.param(
+            "a,b\n" + "".join(f"{n},1\nunknown,2\n" for n in range(19)), {}, "holds 'unknown'", id="word"
+        ),
         ("a,b\n9,2\n#DIV/0!,3\n10,4\n", {}, "byte 8: column a holds '#DIV/0!'"),
         ("a,b\n1,2\n", {"schema": "a map<int,int>"}, "not a type that a Table has"),
         ('# made today\n{"a": 1, "b": 2}\n', {}, "byte 0: it is not a line of JSON"),

@@ -57,7 +57,8 @@ def complete(
                 return _with_fields(_with_columns(plan, survey, columns, read), fields, not is_compiled)
             except Error as error:
                 failures.append(error)
-    if survey and plan.map.kind == "compiled" and all(each.column.origin == UNSEEN for each in inferred):
+    is_unseen = survey and (survey.is_blank or all(each.column.origin == UNSEEN for each in inferred))
+    if is_unseen and plan.map.kind == "compiled":
         # The samples had no rows. Should a task find a value after all, the job starts again with its type.
         unchecked = plan._replace(map=plan.map._replace(kind="interpreted"))
         return complete(unchecked, functions, parameters, survey, facts)

@@ -31,6 +31,8 @@ _LEADING_ZERO = re.compile(r"^[^0-9.,\n]*0[0-9]", re.MULTILINE)
 _PHONE = re.compile(r"\+[0-9 ]{8,}")
 # What a spreadsheet saves for a formula that has failed, or for a number that is wider than its column.
 _FAILED_FORMULA = re.compile(r"#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|ERROR)!|#NAME\?|#{3,}|Err:5\d\d")
+_FIGURE = re.compile(f"[0-9]|^{_UNBOUNDED.pattern}$", re.IGNORECASE)
+_VALUES_PER_STRAY_WORD = 20
 _ISO_DATES = re.compile(r"(?:[12][0-9]{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])\n)*+")
 _MOST_PARSED_DATES, _FIRST_PARSED_DATES = 2000, 50
 _MOMENT_TYPES = {moments.DATE: DATE, moments.NAIVE: TIMESTAMP, moments.AWARE: INSTANT}
@@ -45,6 +47,10 @@ class Evidence:
     # The types that it has where a file gives them, each with that file's name if it is a binary one.
     types: dict[str, str] = field(default_factory=dict)
     is_list: bool = False
+
+    @property
+    def is_in_files(self) -> bool:
+        return bool(self.types) or any(cells for source, cells in self.cells.items() if source != FOLDER)
 
     def add_cells(self, source: str, cells: Iterable[str]) -> None:
         self.cells[source].update(dict.fromkeys(cells))
@@ -75,7 +81,7 @@ def infer(
     evidence: Mapping[str, Evidence], declared: Mapping[str, str], settings: Settings
 ) -> list[Inferred]:
     values = {
-        name: {source: _values_among(cells) for source, cells in each.cells.items()}
+        name: {source: _values_among(cells, source) for source, cells in each.cells.items()}
         for name, each in evidence.items()
     }
     numbers = {
@@ -102,10 +108,17 @@ def infer(
     ]
 
 
-def _values_among(cells: Collection[str]) -> list[str]:
-    """A failed formula must not make text of the numbers around it. Its row is then a bad record."""
+def _values_among(cells: Collection[str], source: str) -> list[str]:
+    """Returns those that decide the type.
+
+    A failed formula or a stray word must not make text of the numbers around it, which would then sort as text.
+    """
     values = [cell for each in cells if (cell := each.strip(" \t")).lower() not in NULL_WORDS]
-    return list(filterfalse(_FAILED_FORMULA.fullmatch, values)) or values
+    if source == FOLDER:
+        return values
+    values = list(filterfalse(_FAILED_FORMULA.fullmatch, values)) or values
+    figures = list(filter(_FIGURE.search, values))
+    return figures if (len(values) - len(figures)) * _VALUES_PER_STRAY_WORD <= len(values) else values
 
 
 def _infer_column(

@@ -39,6 +39,8 @@ class TableSurvey(NamedTuple):
     has_seen_all: bool
     # For a column that has shown only nulls, the type to try first.
     guess: str = ""
+    # Whether the samples had no rows, so that only the schema and the folders have given types.
+    is_blank: bool = False
 
 
 class Sampler:
@@ -125,6 +127,7 @@ class Sampler:
             self.table._replace(keeps_empty_rows=keeps_empty_rows or self._settings.keep_empty_rows),
             infer(self._evidence, declared, self._settings),
             has_seen_all,
+            is_blank=not any(each.is_in_files for each in self._evidence.values()),
         )
 
     def _adopt(self, own: Sequence[str], kind: str) -> list[str]:
