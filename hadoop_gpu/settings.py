@@ -10,6 +10,7 @@ from hadoop_gpu.errors import Error
 PREFIX = "hadoop_gpu."
 PARAMETER_PREFIX = "hadoop_gpu.param."
 RECORD_DELIMITER = "textinputformat.record.delimiter"
+FORMATS = ("csv", "tsv", "jsonl", "parquet")
 # These pass from one part of the toolkit to another. The underscore marks them as private.
 FIRST_FILE_COLUMNS, TASK_BYTES = "hadoop_gpu._first.file.columns", "hadoop_gpu._task.bytes"
 ENCODINGS, INPUT_ORDER = "hadoop_gpu._encodings", "hadoop_gpu._input.order"
@@ -142,7 +143,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "schema": str,
     "date.order": _one_of("dmy", "mdy", "ymd"),
     "partitions": str,
-    "format": _one_of("csv", "tsv", "jsonl", "parquet"),
+    "format": _one_of(*FORMATS),
     "compress": _one_of("gzip", "zstd", "snappy"),
     "partition.by": str,
     "encoding": _encoding,

@@ -248,6 +248,14 @@ def test_columns_of_nulls_dates_and_uuids_take_a_common_type(tmp_path):
     assert read(tmp_path) == [(None, day), ("x", day), (str(one), None), (None, None)]
 
 
+def test_the_outputs_name_picks_its_format_unless_one_is_given(write, tmp_path):
+    data = dataset(write("a,b\nx,1\n"), "cpu")
+    data.write(tmp_path / "named.Parquet")
+    data.write(tmp_path / "given.parquet", format="tsv")
+    assert pq.read_table(tmp_path / "named.Parquet").to_pylist() == [{"a": "x", "b": 1}]
+    assert (tmp_path / "given.parquet/part-00000.tsv").read_text() == "a\tb\nx\t1\n"
+
+
 def test_an_empty_result_has_its_header(write, tmp_path):
     path = write("word,flag,price\n")
     assert write_out(by_word, path, tmp_path / "out", reducers=1) == ["part-00000.csv"]

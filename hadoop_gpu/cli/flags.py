@@ -31,7 +31,11 @@ TASK_FLAGS = {
     ),
 }
 OUTPUT_FLAGS = {
-    "--format": ("format", "csv|tsv|jsonl|parquet", "how named fields are written (default: csv)"),
+    "--format": (
+        "format",
+        "csv|tsv|jsonl|parquet",
+        "how named fields are written (default: as OUT's name ends, or csv)",
+    ),
     "--compress": (
         "compress",
         "gzip|zstd|snappy",

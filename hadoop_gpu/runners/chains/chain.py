@@ -1,6 +1,7 @@
 """Runs a whole chain, and plans it again for as long as a stage disproves a guess."""
 
 import contextlib
+import os
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -21,7 +22,7 @@ from hadoop_gpu.runners.chains.running import PlanAgain, Stages, reducers_for
 from hadoop_gpu.runners.chains.stage import Stage
 from hadoop_gpu.runners.local import LocalRunner
 from hadoop_gpu.runners.source import Source
-from hadoop_gpu.settings import Settings, read_settings
+from hadoop_gpu.settings import FORMATS, Settings, read_settings
 from hadoop_gpu.task import setting_rules
 
 _Result = TypeVar("_Result")
@@ -70,7 +71,11 @@ class Chain:
 
     def _written(self, output: str, choices: Mapping[str, str], reducers: int | None, is_dry: bool) -> Stages:
         def finish(stages: Stages, stage: Stage) -> None:
-            job = with_output_of(stage, read_settings(self._source.runner.configuration | dict(choices)))
+            settings = read_settings(self._source.runner.configuration | dict(choices))
+            named = os.path.splitext(output.rstrip("/"))[1][1:].lower()
+            if not settings.format and named in FORMATS:
+                settings = settings._replace(format=named)
+            job = with_output_of(stage, settings)
             count = reducers_for(stage.runner, job) if reducers is None else reducers
             stages.run(
                 stage, job, f"write to {output}", lambda runner: (None, runner.write(job, output, count))
