@@ -382,6 +382,15 @@ def test_json_structs_lists_and_escapes(device, write):
         pytest.param(
             "a,b\n" + "".join(f"{n},1\nunknown,2\n" for n in range(19)), {}, "holds 'unknown'", id="word"
         ),
+        pytest.param(
+            "a,b\n" + "".join(f"{n},1\nabout 5,2\n" for n in range(19)), {}, "holds 'about 5'", id="remark"
+        ),
+        pytest.param(
+            "a,b\n" + "".join(f"{n}.5,1\n2x,2\n" for n in range(19)), {}, "holds '2x'", id="no code"
+        ),
+        pytest.param(
+            "a,b\n" + "".join(f"{2000 + n}-01-01,1\nTBD,2\n" for n in range(19)), {}, "holds 'TBD'", id="date"
+        ),
         ("a,b\n9,2\n#DIV/0!,3\n10,4\n", {}, "byte 8: column a holds '#DIV/0!'"),
         ("a,b\n1,2\n", {"schema": "a map<int,int>"}, "not a type that a Table has"),
         ('# made today\n{"a": 1, "b": 2}\n', {}, "byte 0: it is not a line of JSON"),

@@ -32,7 +32,9 @@ _PHONE = re.compile(r"\+[0-9 ]{8,}")
 # What a spreadsheet saves for a formula that has failed, or for a number that is wider than its column.
 _FAILED_FORMULA = re.compile(r"#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|ERROR)!|#NAME\?|#{3,}|Err:5\d\d")
 _FIGURE = re.compile(f"[0-9]|^{_UNBOUNDED.pattern}$", re.IGNORECASE)
-_VALUES_PER_STRAY_WORD = 20
+# Among whole numbers, one such as `12a` or `C536` makes them all codes.
+_CODE = re.compile(r"\w[\w/-]*")
+_VALUES_PER_STRAY = 20
 _ISO_DATES = re.compile(r"(?:[12][0-9]{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])\n)*+")
 _MOST_PARSED_DATES, _FIRST_PARSED_DATES = 2000, 50
 _MOMENT_TYPES = {moments.DATE: DATE, moments.NAIVE: TIMESTAMP, moments.AWARE: INSTANT}
@@ -81,9 +83,31 @@ def infer(
     evidence: Mapping[str, Evidence], declared: Mapping[str, str], settings: Settings
 ) -> list[Inferred]:
     values = {
-        name: {source: _values_among(cells, source) for source, cells in each.cells.items()}
+        name: {source: _values_among(cells) for source, cells in each.cells.items()}
         for name, each in evidence.items()
     }
+    found = _infer_columns(evidence, values, declared, settings)
+    # Strays must not make text of the numbers around them, which would then be compared as text.
+    cleaned = {
+        column.name: {
+            source: cells if source == FOLDER else _without_strays(cells, bool(odd_cell))
+            for source, cells in values[column.name].items()
+        }
+        for column, _, odd_cell in found
+        if column.type == STRING and column.origin == INFERRED
+    }
+    if values | cleaned == values:
+        return found
+    again = _infer_columns(evidence, values | cleaned, declared, settings)
+    return [
+        first if second.column.type == STRING else second for first, second in zip(found, again, strict=True)
+    ]
+
+
+def _infer_columns(
+    evidence: Mapping[str, Evidence], values: Mapping[str, Mapping[str, list[str]]], declared: Mapping[str, str],
+    settings: Settings,
+) -> list[Inferred]:  # fmt: skip
     numbers = {
         source: spellings.settle(
             {
@@ -108,17 +132,18 @@ def infer(
     ]
 
 
-def _values_among(cells: Collection[str], source: str) -> list[str]:
-    """Returns those that decide the type.
+def _values_among(cells: Collection[str]) -> list[str]:
+    return [cell for each in cells if (cell := each.strip(" \t")).lower() not in NULL_WORDS]
 
-    A failed formula or a stray word must not make text of the numbers around it, which would then sort as text.
-    """
-    values = [cell for each in cells if (cell := each.strip(" \t")).lower() not in NULL_WORDS]
-    if source == FOLDER:
-        return values
-    values = list(filterfalse(_FAILED_FORMULA.fullmatch, values)) or values
-    figures = list(filter(_FIGURE.search, values))
-    return figures if (len(values) - len(figures)) * _VALUES_PER_STRAY_WORD <= len(values) else values
+
+def _without_strays(cells: list[str], may_be_numbers: bool) -> list[str]:
+    """Leaves out failed formulas, and a few cells such as `unknown` or `<0.1` among numbers or dates."""
+    cells = list(filterfalse(_FAILED_FORMULA.fullmatch, cells)) or cells
+    if may_be_numbers and not all(map(_CODE.fullmatch, filter(_FIGURE.search, cells))):
+        kept = [cell for cell in cells if spellings.is_dressed_number(cell) or _UNBOUNDED.fullmatch(cell)]
+    else:
+        kept = list(filter(_FIGURE.search, cells))
+    return kept if (len(cells) - len(kept)) * _VALUES_PER_STRAY <= len(cells) else cells
 
 
 def _infer_column(
