@@ -22,6 +22,7 @@ from hadoop_gpu.scripts.translation import translate
 from hadoop_gpu.task.script_jobs import compiled_job
 
 LOOP = "import sys\nfor line in sys.stdin:\n    "
+ROWS = "import sys\ndef rows(f, more):\n    for l in f:\n        yield l, more\n"
 DOUBTFUL = [
     ("import os, sys\nN = os.environ['N']\n" + LOOP + "print(N)", 2, "environment"),
     ("from os import getenv as g\n" + LOOP + "print(g('N'))", 4, "environment"),
@@ -46,6 +47,13 @@ DOUBTFUL = [
     ("def f(x, old=[]):\n    old.append(x)\n    return len(old)\n" + LOOP + "print(f(line))", 2, "`old`"),
     ("n = 0\ndef f():\n    global n\n    n += 1\n" + LOOP + "f()\n    print(n)", 3, "change `n`"),
     ("def f():\n    return word\n" + LOOP + "word = line[:2]\n    print(f())", 2, "variable `word`"),
+    ("w = 1\ndef f(x):\n    return [w for w in x], w\n" + LOOP + "w = line\n    print(f(w))", 3, "variable `w`"),
+    (ROWS + "for row in rows(sys.stdin, iter(range(9))):\n    print(row)", 5, "may carry something"),
+    (ROWS + "for row in rows(sys.stdin, more=[]):\n    print(row)", 5, "may carry something"),
+    ("def g():\n    try:\n        yield\n    finally:\n        print()\nnext(h := g())\n" + LOOP + "pass", 2, "`try`"),
+    (LOOP + "print(1, sep=line.split()[0])", 3, "`print`"),
+    ("import sys\nsys.argv = sys.argv[1:]\n" + LOOP + "print(line)", 2, "changes `sys.argv`"),
+    ("try:\n    open(file='/x')\nexcept Exception:\n    pass\n" + LOOP + "print(line)", 2, "opens /x"),
     (LOOP + "if line == 'END':\n        break\n    print(line)", 4, "stop before"),
     (LOOP + "if line == 'END':\n        sys.exit()\n    print(line)", 4, "stop before"),
     (LOOP + "print(line, next(sys.stdin))", 3, "standard input"),
@@ -82,7 +90,9 @@ def test_a_script_in_doubt_is_not_compiled(source, line, reason, write, tmp_path
         "import os, time\n" + LOOP + "id, _, rest = line.partition(' ')\n    print(id, rest, sep=None, end='')",
         LOOP + "if len(line) > 3 and (m := line[1:]):\n        print(m, [w for w in m.split()], flush=True)",
         LOOP + "try:\n        n = int(line)\n    except ValueError:\n        n = None\n    print(f'{n!r:>5}|', True)",
-        LOOP + "own = []\n    own += line.split()\n    own.reverse()\n    print('x', *own, sep=line[0])",
+        LOOP + "own = []\n    own += line.split()\n    s = line[0]\n    own.reverse()\n    print('x', *own, sep=s)",
+        "def f(x):\n    return [w for w in x.split()]\n" + LOOP + "for w in f(line):\n        print(w)",
+        ROWS + "for row, n in rows(map(lambda row: row[1:], sys.stdin), more=-1):\n    print(row, n)",
         "import sys\nsay = sys.stdout.write\ndef two(x):\n    one(x)\n    one(x)\ndef one(x, /):\n    say(x)\n"
         "def main(source=sys.stdin):\n    for line in map(str.upper, source):\n        two(line)\n    return 0\nmain()",
     ],

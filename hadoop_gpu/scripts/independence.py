@@ -22,14 +22,12 @@ def require_independent(tree: ast.Module, loop: Loop, names: Names) -> None:
         for stop in _stops_in(each.body):
             raise NotCompiled(stop, "it may stop before the end of its input")
     own, inside = _variables_of(loop.statement), set(ast.walk(loop.statement))
-    for name in (
-        each for each in read_in(loop.statement.iter) if each.id in own - {*bound_in(loop.statement.iter)}
-    ):
-        raise _carried(name)
+    for name in _free_in(loop.statement.iter):
+        if name.id in own:
+            raise _carried(name)
     for function in ast.walk(tree):
         if isinstance(function, ast.FunctionDef | ast.Lambda) and function not in {*inside, loop.function}:
-            shared = own - {*bound_in(function)}
-            for name in (each for each in read_in(function) if each.id in shared):
+            for name in (each for each in _free_in(function) if each.id in own):
                 raise NotCompiled(
                     name, f"a function reads the loop's variable `{name.id}`; pass it as an argument"
                 )
@@ -48,11 +46,27 @@ def _carried(name: ast.Name) -> NotCompiled:
 
 def _variables_of(node: ast.AST) -> frozenset[str]:
     """Those that it sets in the scope where it stands."""
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return frozenset([node.name])
     if isinstance(node, (*_COMPREHENSIONS, ast.Lambda)):
         return frozenset(each.target.id for each in ast.walk(node) if isinstance(each, ast.NamedExpr))
     own = [node.id] if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load) else []
     own += [node.name] if isinstance(node, ast.ExceptHandler) and node.name else []
     return frozenset(own).union(*map(_variables_of, ast.iter_child_nodes(node)))
+
+
+def _free_in(node: ast.AST) -> list[ast.Name]:
+    """The names that it reads from the scopes around it."""
+    if isinstance(node, ast.Name):
+        return read_in(node)
+    inner = [name for child in ast.iter_child_nodes(node) for name in _free_in(child)]
+    if isinstance(node, ast.FunctionDef | ast.Lambda):
+        own = {*bound_in(node.args)}.union(*map(_variables_of, ast.iter_child_nodes(node)))
+        return [name for name in inner if name.id not in own]
+    if isinstance(node, _COMPREHENSIONS):
+        own = {name for each in node.generators for name in bound_in(each.target)}
+        return _free_in(node.generators[0].iter) + [name for name in inner if name.id not in own]
+    return inner
 
 
 def _stops_in(nodes: Iterable[ast.AST], in_inner_loop: bool = False) -> Iterator[ast.AST]:

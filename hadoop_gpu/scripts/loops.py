@@ -3,9 +3,10 @@
 import ast
 from typing import NamedTuple
 
-from hadoop_gpu.scripts.names import EXITS, STDERR, STDIN, STDOUT, Names, NotCompiled
+from hadoop_gpu.scripts.names import EXITS, STDERR, STDIN, STDOUT, YIELDS, Names, NotCompiled
 
 _ANY_LINES = (STDIN, "fileinput.input")
+_PLAIN = ast.Name | ast.Attribute | ast.Constant | ast.Tuple | ast.UnaryOp | ast.unaryop | ast.Load
 
 
 class Loop(NamedTuple):
@@ -116,18 +117,26 @@ def _lines_in(iterable: ast.expr, names: Names, generators: list[ast.For]) -> as
             "fileinput.input",
         ):
             return iterable
-        case ast.Call(function, [_, inner], []) if names.dotted(function) in ("map", "filter"):
-            return _lines_in(inner, names, generators)
+        case ast.Call(function, [each, inner], []) if names.dotted(function) in ("map", "filter"):
+            return _lines_in(inner, names, generators) if _is_fixed(each) else None
         case ast.GeneratorExp(_, [first, *_]) if not any(
             isinstance(n, ast.NamedExpr) for n in ast.walk(iterable)
         ):
             return _lines_in(first.iter, names, generators)
-        case ast.Call(ast.Name(name), [inner, *_]) if name in names.functions and (
+        case ast.Call(ast.Name(name), [inner, *others], named) if name in names.functions and (
             loop := _only_loop(names.functions[name])
         ):
             generators.append(loop)
-            return _lines_in(inner, names, generators)
+            if all(map(_is_fixed, [*others, *(each.value for each in named)])):
+                return _lines_in(inner, names, generators)
     return None
+
+
+def _is_fixed(argument: ast.expr) -> bool:
+    """The script works such an argument out once, and its translation for every line."""
+    if isinstance(argument, ast.Lambda):
+        return not argument.args.defaults and not argument.args.kwonlyargs
+    return all(isinstance(each, _PLAIN) for each in ast.walk(argument))
 
 
 def _only_loop(function: ast.FunctionDef) -> ast.For | None:
@@ -136,6 +145,6 @@ def _only_loop(function: ast.FunctionDef) -> ast.For | None:
     match body, function.args:
         case [ast.For(_, ast.Name(used), _, []) as loop], ast.arguments([], [ast.arg(name), *_]):
             uses = sum(isinstance(each, ast.Name) and each.id == name for each in ast.walk(loop))
-            yields = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(loop))
+            yields = any(isinstance(each, YIELDS) for each in ast.walk(loop))
             return loop if used == name and uses == 1 and yields and not function.decorator_list else None
     return None

@@ -14,6 +14,7 @@ _BUILTINS = """abs all any ascii bin bool bytearray bytes chr complex dict divmo
 frozenset hex int isinstance iter len list map max min next oct open ord pow range repr reversed round set slice sorted
 str sum tuple zip __name__"""
 _PURE = {*_MODULES.split(), *_BUILTINS.split()}
+YIELDS = ast.Yield | ast.YieldFrom
 _CLOCK, _RANDOM, _ENVIRONMENT = "it reads the clock", "it draws random numbers", "it reads the environment"
 _REASONS = {
     **dict.fromkeys(("random", "secrets", "uuid", "os.urandom", "hash"), _RANDOM),
@@ -115,6 +116,8 @@ class Names:
             return
         if isinstance(node, ast.Global | ast.Nonlocal):
             yield NotCompiled(node, f"a function may change `{node.names[0]}` for later lines")
+        elif isinstance(node, ast.Try) and any(isinstance(each, YIELDS) for each in ast.walk(node)):
+            yield NotCompiled(node, "a generator that yields inside `try` may run on as the script ends")
         elif isinstance(node, ast.Attribute) and node.attr.startswith("_"):
             yield NotCompiled(node, f"it uses the private attribute `{node.attr}`")
         elif isinstance(node, ast.Attribute) and node.attr in _OF_METHODS:

@@ -76,14 +76,15 @@ def _set_up(code: Any, words: Sequence[str], folder: str) -> FunctionType:
         raise refusals[-1]
 
     def ready(function: FunctionType) -> NoReturn:
+        function.__name__ = "its loop"  # For the compiler's messages.
         raise _Ready(function)
 
-    def open_shipped(path: Any, mode: str = "r", *more: Any, **named: Any) -> Any:
-        if not isinstance(path, str) or os.path.isabs(path) or ".." in path or set(mode) - set("rbt"):
-            refuse(f"it opens {path}, and not just to read one of the job's files")
+    def open_shipped(file: Any, mode: str = "r", *more: Any, **named: Any) -> Any:
+        if not isinstance(file, str) or os.path.isabs(file) or ".." in file or set(mode) - set("rbt"):
+            refuse(f"it opens {file}, and not just to read one of the job's files")
         if "b" not in mode and len(more) < 2 and not named.get("encoding"):
             named["encoding"] = "utf-8"
-        return open(os.path.join(folder, path), mode, *more, **named)
+        return open(os.path.join(folder, file), mode, *more, **named)
 
     out = SimpleNamespace(emit=lambda *_: refuse("it prints before its loop, once for each split"))
     own = {_READY: ready, _OUT: out, _ARGUMENTS: list(words), _STR: str}
@@ -121,7 +122,12 @@ class _Rewriting(ast.NodeTransformer):
         names.handled |= {
             each.value for call in self._channels for each in call.keywords if each.arg == "file"
         }
-        names.handled |= {each for each in ast.walk(tree) if names.dotted(each) == "sys.argv"}
+        self._arguments = {
+            each
+            for each in ast.walk(tree)
+            if names.dotted(each) == "sys.argv" and isinstance(getattr(each, "ctx", None), ast.Load)
+        }
+        names.handled |= self._arguments
         self._printers = self._find_printers(calls)
 
     def rewritten(self) -> ast.Module:
@@ -142,7 +148,7 @@ class _Rewriting(ast.NodeTransformer):
             for each in ast.walk(lines):
                 ast.copy_location(each, node)
             return lines
-        if self._names.dotted(node) == "sys.argv":
+        if node in self._arguments:
             return ast.copy_location(_name(_ARGUMENTS), node)
         return super().visit(node)
 
@@ -168,7 +174,11 @@ class _Rewriting(ast.NodeTransformer):
     def _channel_of(self, call: ast.Call) -> int | None:
         name, keywords = self._names.dotted(call.func), {each.arg: each.value for each in call.keywords}
         if name == "print" and keywords.keys() <= {"sep", "end", "file", "flush"}:
-            return _CHANNELS.get(self._names.dotted(keywords["file"]) if "file" in keywords else STDOUT)
+            stream = self._names.dotted(keywords.pop("file")) if "file" in keywords else STDOUT
+            # The translation may work these out several times, or never.
+            parts = (part for each in keywords.values() for part in ast.walk(each))
+            acts = any(isinstance(part, ast.Call | ast.NamedExpr) for part in parts)
+            return None if acts else _CHANNELS.get(stream)
         is_plain = len(call.args) == 1 and not keywords and not isinstance(call.args[0], ast.Starred)
         # `write` returns a count, which `emit` does not.
         if is_plain and name.endswith(".write") and call in self._statements:

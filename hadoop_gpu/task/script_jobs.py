@@ -24,6 +24,8 @@ from hadoop_gpu.scripts.names import NotCompiled
 from hadoop_gpu.scripts.translation import Translated, translate
 from hadoop_gpu.settings import Settings
 
+_HARMLESS_VARIABLES = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")
+
 
 def compiled_job(script: Script, is_shuffled: bool) -> Job:
     """Raises NotCompiled. The compiler may yet refuse the job."""
@@ -42,8 +44,8 @@ def translated(script: Script) -> Translated:
         raise NotCompiled(0, "only a .py file that runs under the toolkit's Python can be compiled")
     if programs.needs_python_2(script.mapper, script.folder):
         raise NotCompiled(0, "it runs under Python 2")
-    for name in ("PYTHONIOENCODING", "PYTHONOPTIMIZE", "PYTHONPATH"):
-        if name in dict(script.environment):
+    for name, _ in script.environment:
+        if name.startswith("PYTHON") and name not in _HARMLESS_VARIABLES:
             raise NotCompiled(0, f"{name} may change what it does")
     return translate(words, script.folder, dict(script.files).get(words[0], os.path.abspath(words[0])))
 
@@ -54,7 +56,8 @@ def why_as_it_is(script: Script, error: Exception) -> str:
     if isinstance(error, CompileError) and (
         found := re.match(r".*?:(\d+): (cannot compile for the \w+: )?", reason)
     ):
-        line, reason = found[1], reason[found.end() :]
+        # Any further sentence is advice for the author of a job.
+        line, reason = found[1], reason[found.end() :].partition(". Use ")[0]
     return f"Running {label} as it is: " + f"{label}:{line}: " * bool(line) + reason
 
 
