@@ -113,6 +113,11 @@ def test_a_transform_reads_and_writes_nulls():
     )
 
 
+def test_a_transform_keeps_any_first_row_and_reports_its_counters():
+    done = cli("map", f"{TRANSFORMS}:names", stdin=b"sep=;\n\n")
+    assert done.stdout == b"sep=;\n\n" and "rows: 2" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("job", "rows", "message"),
     [("halves", "a,1,2026-01-01\n", "names 3 cells"), ("totals", ROWS, "after DISTRIBUTE BY")],

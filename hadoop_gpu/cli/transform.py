@@ -22,6 +22,10 @@ from hadoop_gpu.kernels import datatypes
 from hadoop_gpu.plan.job import Job
 from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.settings import RECORD_DELIMITER, read_settings
+from hadoop_gpu.streaming.environment import StreamingConfiguration
+from hadoop_gpu.streaming.output import StreamingHost
+from hadoop_gpu.task import job_counters
+from hadoop_gpu.task.host import COUNTER_GROUP
 
 _SCHEMA, _DELIMITER = "hadoop_gpu.schema", "hadoop_gpu.delimiter"
 # Apart from its delimiter, the input is Hive's own text, in which nothing is quoted and every line is a row.
@@ -30,7 +34,8 @@ _AS_HIVES = {
     "hadoop_gpu.encoding": "utf-8",
     "hadoop_gpu.quotes": "text",
     "hadoop_gpu.header": "false",
-    "hadoop_gpu.title.rows": "0",
+    # An empty title comes first, or the first row could be taken for a byte-order mark or for Excel's `sep=` line.
+    "hadoop_gpu.title.rows": "1",
     "hadoop_gpu.keep.totals": "true",
     "hadoop_gpu.keep.empty.rows": "true",
 }
@@ -40,6 +45,7 @@ _CHUNK_BYTES, _READ_BYTES = 256 << 20, 4 << 20
 
 
 def transform(kind: str, job: Job, given: Mapping[str, str], output: int) -> None:
+    host = StreamingHost(output, configuration := StreamingConfiguration(given), kind)
     plan, schema = job._plan, given.get(_SCHEMA) or job._plan.read.schema
     if plan.takes_table and not schema:
         raise Error(
@@ -68,12 +74,15 @@ def transform(kind: str, job: Job, given: Mapping[str, str], output: int) -> Non
         mark = read_settings(given).delimiter.encode() or (b"\1" if 0 < text.count(1) == cells - 1 else b"\t")
         while text:
             with open(path, "wb") as file:
+                file.write(b"\n" * bool(cells))
                 while text and file.tell() < most:
                     file.write(_with_hives_delimiter(text, cells, mark) if cells else text)
                     text = source.read(_READ_BYTES) + source.readline()
             with Dataset(path, settings=settings, verbose=False) as rows:
-                done, blocks, _ = rows._of_job(job).blocks()
+                done, blocks, counts = rows._of_job(job).blocks()
                 target.writelines(_as_lines(done, block, mark) for block in filter(len, blocks))
+            job_counters.report(host, counts.counters, "mapreduce.task.partition" in configuration)
+            host.count(COUNTER_GROUP, "records skipped", counts.skipped)
 
 
 def _with_hives_delimiter(text: bytes, cells: int, mark: bytes) -> bytes:
