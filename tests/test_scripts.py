@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import tarfile
+import zipfile
 from decimal import Decimal
 
 import pytest
@@ -15,7 +16,9 @@ from streaming_scripts import CASES, SUM, WORD_COUNT, stream_words, write_inputs
 from support import cli, kernels_of, read_parts
 
 from hadoop_gpu.cli.parser import run_command
+from hadoop_gpu.cli.tasks import _is_script
 from hadoop_gpu.devices import cuda
+from hadoop_gpu.scripts import programs
 from hadoop_gpu.scripts.description import Script, Span, key_fields
 from hadoop_gpu.scripts.names import NotCompiled
 from hadoop_gpu.scripts.translation import translate
@@ -204,6 +207,43 @@ def test_files_archives_and_variables_reach_the_scripts(write, tmp_path):
     assert parts == {"part-00000": b"helped packed b c\t\n"}
 
 
+def test_each_process_has_its_own_folder_and_number(write, tmp_path):
+    mapper = write("cat >> scratch; echo $mapred_task_partition $mapred_reduce_tasks `cat scratch`", "m.sh")
+    write("a\n", "in/1"), write("b\n", "in/2")
+    parts = stream(tmp_path, str(tmp_path / "in"), "--mapper", mapper)
+    assert parts == {"part-00000": b"0 1 a\t\n1 1 b\t\n"}
+
+
+@pytest.mark.parametrize(
+    ("command", "wanted"),
+    [
+        (r"sed s/\t/#/", "a#m.py\t"),
+        ("grep -v lib/m.py", "a\tm.py"),
+        ("python3 -W ignore lib/m.py lib/m.py", "lib/m.py utf-8\t"),
+        ("tools.zip/bin/say", "packed\t"),
+    ],
+)
+def test_a_commands_words_stay_as_they_are(command, wanted, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    write("import sys\nprint(sys.argv[1], sys.stdin.encoding)", "lib/m.py")
+    with zipfile.ZipFile("tools.zip", "w") as archive:
+        archive.writestr("bin/say", "#!/bin/sh\nexec tools.zip/bin/inner")
+        archive.writestr("bin/inner", "#!/bin/sh\necho packed")
+    flags = "--archives", "tools.zip", "-Dmapreduce.output.textoutputformat.separator="
+    parts = stream(tmp_path, write("a\tm.py\n"), "--mapper", command, *flags)
+    assert parts == {"part-00000": f"{wanted}\n".encode()}
+
+
+def test_a_broken_pipe_in_reading_the_input_is_a_failure(tmp_path):
+    def texts():
+        yield b"a\n"
+        raise BrokenPipeError
+
+    with pytest.raises(BrokenPipeError):
+        list(programs.output_of(Script(("cat",), folder=str(tmp_path)), ("cat",), texts(), {}, "input"))
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -243,6 +283,16 @@ def test_a_script_as_a_task_prints_what_it_would_alone(source, said, write):
     alone = [sys.executable, "-X", "utf8", path, "--own", "flag"]
     assert done.stdout == subprocess.check_output(alone, input=text)
     assert done.stderr.startswith(said)
+
+
+def test_a_task_keeps_its_commands_encoding(write, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    assert cli("map", write(LOOP + "print(len(line))", "m.py"), stdin="é\n".encode()).stdout == b"3\n"
+
+
+def test_a_job_file_is_no_script_however_it_imports_the_toolkit(write):
+    assert not _is_script(write("import sys, hadoop_gpu as hg\nif __name__ == '__main__':\n    hg.main(job)"))
+    assert _is_script(write("# Soon: import hadoop_gpu\n" + WORD_COUNT))
 
 
 def test_any_program_can_be_a_task():

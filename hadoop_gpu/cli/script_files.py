@@ -1,14 +1,19 @@
 """The working folder of a job's scripts, with links to their files, as Hadoop's distributed cache makes one."""
 
 import os
+import re
 import shutil
 import tarfile
 import zipfile
+from pathlib import Path
 
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.base import Runner
 from hadoop_gpu.runners.submit.staging import copy_file
+
+_INTERPRETER = re.compile(r"(python|pypy|perl|ruby|php|node|Rscript|(ba|da|k|z)?sh)[\d.]*")
+_SCRIPTS = (".py", ".sh", ".pl", ".rb")
 
 
 class WorkingFolder:
@@ -26,14 +31,22 @@ class WorkingFolder:
             self._link(name, self._unpacked(place, path) if unpacks else path)
 
     def add_command(self, words: list[str]) -> tuple[str, ...]:
-        """A command's script need not be listed. It is the first word, or the one after an interpreter."""
-        for at, word in enumerate(words[:2]):
-            is_script = word.endswith((".py", ".sh", ".pl", ".rb")) or not (at or os.path.isabs(word))
+        """A command's script need not be listed. It is the first word, or the first file after an interpreter."""
+        words = words.copy()
+        for at, word in enumerate(words):
+            is_interpreter = not at and _INTERPRETER.fullmatch(os.path.basename(word))
             if os.path.normpath(word).partition("/")[0] in self.files:
-                return (*words[:at], os.path.normpath(word), *words[at + 1 :])
-            if is_script and os.path.isfile(word):
-                self._link(name := os.path.basename(word), os.path.abspath(word))
-                return (*words[:at], name, *words[at + 1 :])
+                words[at] = os.path.normpath(word)
+            elif not os.path.isfile(word):
+                if at:  # It is for the interpreter.
+                    continue
+            elif is_interpreter:  # It finds its libraries by its own path.
+                words[at] = os.path.abspath(word)
+            elif at or word.endswith(_SCRIPTS) or not os.path.isabs(word):
+                words[at] = os.path.basename(word)
+                self._link(words[at], os.path.abspath(word))
+            if not is_interpreter:
+                break
         return tuple(words)
 
     def _link(self, name: str, path: str) -> None:
@@ -66,8 +79,10 @@ class WorkingFolder:
         try:
             if zipfile.is_zipfile(path):
                 shutil.unpack_archive(path, folder, "zip")
-            else:
-                shutil.unpack_archive(path, folder, "tar", filter="data")
+                for each in Path(folder).rglob("*"):  # As Hadoop does. Python drops a zip file's modes.
+                    each.chmod(0o700)
+            else:  # A packed environment links to the machine's own Python, which the filter "data" refuses.
+                shutil.unpack_archive(path, folder, "tar", filter="tar")
         except (OSError, zipfile.BadZipFile, tarfile.TarError) as error:
             raise Error(f"cannot unpack {place}: {error}") from None
         return folder

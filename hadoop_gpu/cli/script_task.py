@@ -23,7 +23,10 @@ def script_task(
     start_opening: Callable[[Mapping[str, str]], None],
 ) -> OwnJob:
     """A script that is not compiled takes this process's place, unless it needs help to read the toolkit's frames."""
-    script, settings = Script(tuple(command), is_verbatim=True), read_settings(configuration)
+    # The command's -cmdenv may have set it. Python's other variables apply to this process too.
+    encoding = tuple(each for each in os.environ.items() if each[0] == "PYTHONIOENCODING")
+    script = Script(tuple(command), environment=encoding, is_verbatim=True)
+    settings = read_settings(configuration)
     if kind != "map":
         _become(script, output)
     is_framed = configuration.get("mapred.input.format.class") in (routes.BLOCK_FORMAT, routes.DIRECT_FORMAT)

@@ -80,7 +80,9 @@ def _run(options: argparse.Namespace) -> int:
         options.settings.append(("-D", f"{REDUCERS}=0"))
     given = read_settings(options)
     with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hadoop-gpu-scripts-"))
+        folder = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="hadoop-gpu-scripts-", ignore_cleanup_errors=True)
+        )
         stack.callback(programs.end_all)
         dataset = stack.enter_context(open_dataset(options, explains=True, without=description.KEY_SETTINGS))
         script = _script(options, given, dataset, folder)
@@ -132,8 +134,11 @@ def _script(options: argparse.Namespace, given: dict[str, str], dataset: Dataset
 def _words(options: argparse.Namespace, role: str) -> list[str]:
     if (command := getattr(options, role)) is None:
         return []
+    # As in Streaming, only spaces and quotes mean anything, so `sed s/\t/,/` keeps its backslash.
+    lexer = shlex.shlex(command, posix=True)
+    lexer.whitespace, lexer.whitespace_split, lexer.escape, lexer.commenters = " ", True, "", ""
     try:
-        words = [command] if os.path.isfile(command) else shlex.split(command)
+        words = [command] if os.path.isfile(command) else list(lexer)
     except ValueError as error:
         raise Error(f"--{role} {command!r}: {error}") from None
     if not words:
@@ -143,7 +148,7 @@ def _words(options: argparse.Namespace, role: str) -> list[str]:
 
 def _write(options: argparse.Namespace, dataset: Dataset, script: Script, reducers: int) -> Counts | None:
     """The job starts again if a total needs floats, or if the mapper's lines prove to depend on each other."""
-    from hadoop_gpu.scripts import description, reporting
+    from hadoop_gpu.scripts import description, programs
     from hadoop_gpu.scripts.names import NotCompiled
     from hadoop_gpu.task import script_jobs
 
@@ -167,7 +172,7 @@ def _write(options: argparse.Namespace, dataset: Dataset, script: Script, reduce
             dataset._console.say(said := news)
         if options.dry_run and options.on == "local":
             return None
-        reporting.of_programs.clear()
+        programs.begin_job()
         try:
             return runner.write(job, options.output, reducers)
         except StartAgain as error:

@@ -115,7 +115,7 @@ def _is_script(word: str) -> bool:
     is_program = (
         source.startswith(b"\x7fELF") or b"__main__" in source or re.search(READS_STANDARD_INPUT, source)
     )
-    return bool(is_program) and not re.search(rb"(import|from) +hadoop_gpu", source)
+    return bool(is_program) and not re.search(rb"(?m)^[^#\n]*\b(import|from) [\w., ]*\bhadoop_gpu\b", source)
 
 
 def _read_arguments(

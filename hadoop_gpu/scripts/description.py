@@ -90,6 +90,7 @@ def script_of(found: Any) -> Script:
 
 def key_fields(given: Mapping[str, str]) -> KeyFields:
     """A comparator's or a partitioner's options count whether or not its class is named."""
+    given = {name: value for name, value in given.items() if value}  # Hadoop forgets an empty setting.
     _require_class(given, _COMPARATOR, "KeyFieldBasedComparator", "Text$Comparator")
     _require_class(given, PARTITIONER, "KeyFieldBasedPartitioner", "HashPartitioner")
     if len(mark := os.fsencode(given.get(_FIELD_MARK, "\t"))) != 1:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
 from hadoop_gpu import storage
-from hadoop_gpu.formats.pieces import InputReader, Piece, Source, display_name, in_memory
+from hadoop_gpu.formats.pieces import InputReader, Piece, Source, display_name, in_memory, made_here
 from hadoop_gpu.scripts import programs
 from hadoop_gpu.scripts.description import Script
 from hadoop_gpu.settings import Settings
@@ -16,15 +16,13 @@ _PIECE_BYTES = 4 << 20
 class ProgramReader(InputReader):
     def __init__(self, script: Script, settings: Settings, configuration: Mapping[str, str]) -> None:
         super().__init__(settings, configuration, False, _PIECE_BYTES)
-        self._script, self._numbers = script, itertools.count()
+        self._script = script
         self._plain = InputReader(settings, configuration, False, _PIECE_BYTES)
 
     def split(self, split: storage.Split, opened: object = None) -> Iterator[Piece]:
         """A script may skip its first line or print totals at its end, so it gets the splits that Hadoop would make."""
         for own in [split] if self._script.has_own_splits else self._by_blocks(split):
-            pieces = (
-                each for piece in copy.copy(self._plain).split(own) for each in piece.pending or [piece]
-            )
+            pieces = made_here(copy.copy(self._plain).split(own))
             output = self._mapped(own.url, pieces, {"start": own.start, "length": own.length})
             yield in_memory(Source(display_name(own.url)), None, b"")._replace(pending=output)
 
@@ -45,16 +43,10 @@ class ProgramReader(InputReader):
     def _mapped(self, url: str, pieces: Iterable[Piece], extent: Mapping[str, int]) -> Iterator[Piece]:
         path = storage.local_path(url) or (url if url.startswith("/") else "")
         of_split = {"file": f"file:{path}" if path else url, **extent}
-        settings = {
-            f"{prefix}.{name}": str(value)
-            for name, value in of_split.items()
-            for prefix in ("mapreduce.map.input", "map.input")
-        }
-        known = programs.task_settings(self.configuration, "m", next(self._numbers))
+        settings = programs.task_settings(self.configuration, "m", programs.next_mapper(self.configuration))
+        settings |= {f"mapreduce.map.input.{name}": str(value) for name, value in of_split.items()}
         place = display_name(url) + f" from byte {extent.get('start')}" * bool(extent.get("start"))
-        return programs.output_of(
-            self._script, self._script.mapper, map(_as_lines, pieces), known | settings, place
-        )
+        return programs.output_of(self._script, self._script.mapper, map(_as_lines, pieces), settings, place)
 
 
 class _Same:

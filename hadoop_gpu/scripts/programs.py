@@ -2,12 +2,14 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,6 +20,7 @@ from hadoop_gpu.formats.pieces import InputReader, Piece, Source
 from hadoop_gpu.scripts import reporting
 from hadoop_gpu.scripts.description import Script, label_of
 from hadoop_gpu.settings import Settings
+from hadoop_gpu.storage.older_names import CURRENT_NAMES
 
 # The names under which a command may start a script that the toolkit's Python can stand in for.
 PYTHONS = ("python", "python3")
@@ -25,6 +28,7 @@ _PIPE_BYTES, _PIECE_BYTES, _LINES_SHOWN = 1 << 20, 8 << 20, 4
 # A process cannot start with a very long variable.
 _LONGEST_SETTING = 20_000
 _running: set[subprocess.Popen[bytes]] = set()
+_mappers_started = itertools.count()
 
 
 def interpreter_of(path: str) -> list[str]:
@@ -56,21 +60,18 @@ def output_of(
     script: Script, words: tuple[str, ...], texts: Iterable[Any], settings: Mapping[str, str], place: str
 ) -> Iterator[Piece]:
     """Feeds the texts to a new process, and gives whole lines of what it prints. `place` names its input."""
-    process, failures, messages = _start(script, words, settings), list[BaseException](), deque[bytes]()
-    assert process.stdin and process.stdout and process.stderr
-    threads = [
-        _in_thread(failures, process, _feed, process.stdin, texts),
-        _in_thread(failures, process, _listen, process.stderr, messages),
-    ]
-    try:
+    failures, messages = list[BaseException](), deque[bytes](maxlen=_LINES_SHOWN)
+    with _working_folder(script) as folder, _started(script, words, settings, folder) as process:
+        assert process.stdin and process.stdout and process.stderr
+        threads = [
+            _in_thread(failures, process, _feed, process.stdin, texts),
+            _in_thread(failures, process, _listen, process.stderr, messages),
+        ]
         reader = InputReader(Settings(), {}, False, _PIECE_BYTES)
         yield from reader.rest(Source(f"what {label_of(words)} printed"), None, b"", process.stdout.read)
         status = process.wait()
         for thread in threads:
             thread.join()
-    finally:
-        _end(process)
-        process.stdout.close()
     if failures:
         raise failures[0]
     if status:
@@ -79,33 +80,48 @@ def output_of(
         raise Error(f"{label_of(words)} {how} on {place}" + f", after it wrote:{last}" * bool(last))
 
 
+def begin_job() -> None:
+    global _mappers_started
+    _mappers_started = itertools.count()
+    reporting.of_programs.clear()
+
+
+def next_mapper(configuration: Mapping[str, str]) -> int:
+    """Returns a number that no other mapper of the job has, even where one of Hadoop's tasks runs several."""
+    serial, task = next(_mappers_started), configuration.get("mapreduce.task.partition")
+    return serial if task is None else int(task) + serial * int(configuration.get("mapreduce.job.maps") or 1)
+
+
 def task_settings(configuration: Mapping[str, str], side: str, number: int) -> dict[str, str]:
-    """Returns what Streaming exports. Outside Hadoop, it makes up the names of a task on that side, "m" or "r"."""
-    if "mapreduce.task.partition" in configuration:
-        return {name: value for name, value in configuration.items() if len(value) < _LONGEST_SETTING}
-    task = f"local_0001_{side}_{number:06}"
-    return {
-        "mapreduce.job.id": "job_local_0001",
+    """Returns what Streaming would export to the task of that number, on the side "m" or "r"."""
+    known = configuration if "mapreduce.task.partition" in configuration else {}
+    job = known.get("mapreduce.job.id", "job_local_0001")
+    task = f"{job.removeprefix('job_')}_{side}_{number:06}"
+    attempt = known.get("mapreduce.task.attempt.id", "0").rpartition("_")[2]
+    return {name: value for name, value in known.items() if len(value) < _LONGEST_SETTING} | {
+        "mapreduce.job.id": job,
         "mapreduce.task.id": f"task_{task}",
-        "mapreduce.task.attempt.id": f"attempt_{task}_0",
+        "mapreduce.task.attempt.id": f"attempt_{task}_{attempt}",
         "mapreduce.task.ismap": str(side == "m").lower(),
         "mapreduce.task.partition": str(number),
     }
 
 
 def as_variables(settings: Mapping[str, str]) -> dict[str, str]:
-    return {re.sub(r"[^0-9A-Za-z]", "_", name): value for name, value in settings.items()}
+    """Scripts often look for a setting under its older name."""
+    older = {old: settings[name] for old, name in CURRENT_NAMES.items() if name in settings}
+    return {re.sub(r"[^0-9A-Za-z]", "_", name): value for name, value in {**settings, **older}.items()}
 
 
 def environment_of(script: Script, settings: Mapping[str, str]) -> dict[str, str]:
     # Container images often set this for their logs. It would cost a system call for each line.
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    # Whatever the locale, a script reads the same text as its compiled form.
+    inherited["PYTHONIOENCODING"] = "utf-8:surrogateescape"
     environment = inherited | as_variables(settings) | dict(script.environment)
     # Python looks for modules beside the file that a link leads to, and the files may come from several folders.
     paths = environment.get("PYTHONPATH"), os.path.abspath(script.folder)
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    # Whatever the locale, a script reads the same text as its compiled form.
-    environment.setdefault("PYTHONIOENCODING", "utf-8:surrogateescape")
     return environment
 
 
@@ -114,14 +130,31 @@ def end_all() -> None:
         _end(process)
 
 
-def _start(script: Script, words: tuple[str, ...], settings: Mapping[str, str]) -> subprocess.Popen[bytes]:
+@contextlib.contextmanager
+def _working_folder(script: Script) -> Iterator[str]:
+    """As under YARN, each process has its own, so that scratch files of one name do not collide."""
+    if script.is_verbatim:  # Hadoop has made it.
+        yield script.folder
+        return
+    with tempfile.TemporaryDirectory(
+        prefix="hadoop-gpu-", dir=script.folder, ignore_cleanup_errors=True
+    ) as own:
+        for name, _ in script.files:
+            os.symlink(os.path.abspath(os.path.join(script.folder, name)), os.path.join(own, name))
+        yield own
+
+
+@contextlib.contextmanager
+def _started(
+    script: Script, words: tuple[str, ...], settings: Mapping[str, str], folder: str
+) -> Iterator[subprocess.Popen[bytes]]:
     try:
         process = subprocess.Popen(
             command_of(words, script.folder),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            cwd=script.folder,
+            cwd=folder,
             env=environment_of(script, settings),
             process_group=0,
         )
@@ -132,7 +165,12 @@ def _start(script: Script, words: tuple[str, ...], settings: Mapping[str, str]) 
     for pipe in filter(None, (process.stdin, process.stdout)):
         with contextlib.suppress(OSError, AttributeError):
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    return process
+    try:
+        yield process
+    finally:
+        _end(process)
+        assert process.stdout
+        process.stdout.close()
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
@@ -162,9 +200,15 @@ def _in_thread(
 
 def _feed(pipe: IO[bytes], texts: Iterable[Any]) -> None:
     """A program such as `head` may leave its input unread. Its status says whether it has failed."""
-    with contextlib.suppress(BrokenPipeError), pipe:
-        for text in texts:
-            pipe.write(text)
+    try:
+        for text in texts:  # Reading them may break a pipe too, and that is a failure.
+            try:
+                pipe.write(text)
+            except BrokenPipeError:
+                return
+    finally:
+        with contextlib.suppress(BrokenPipeError):
+            pipe.close()
 
 
 def _listen(pipe: Any, messages: deque[bytes]) -> None:
@@ -173,7 +217,5 @@ def _listen(pipe: Any, messages: deque[bytes]) -> None:
         while (more := pipe.read1(_PIPE_BYTES)) or rest:
             text = rest + more
             end = text.rfind(b"\n") + 1 if more and len(rest) < _PIPE_BYTES else len(text)
-            messages += reporting.report_text(text[:end])[-_LINES_SHOWN:]
+            messages += reporting.report_text(text[:end])
             rest = text[end:]
-            while len(messages) > _LINES_SHOWN:
-                messages.popleft()
