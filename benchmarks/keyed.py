@@ -62,9 +62,9 @@ def against_duckdb(bench: Bench) -> None:
     )
 
 
-def _example(bench: Bench, job: str, draw: str, slots: int, units: float = _UNITS) -> float:
-    """Its sort shares keys out by hash, which spares it the sampling that a total order needs."""
-    source, output, cores = bench.corpus(draw, units).path, bench.new_path(), usable_cores()
+def time_stock(bench: Bench, program: list[str], source: Path, slots: int, arguments: list[str]) -> float:
+    """Runs a jar under LocalJobRunner, with the settings that serve stock Hadoop best."""
+    cores = usable_cores()
     settings = {
         "io.file.buffer.size": 1 << 20,
         "mapreduce.task.io.sort.mb": 512,
@@ -74,11 +74,17 @@ def _example(bench: Bench, job: str, draw: str, slots: int, units: float = _UNIT
         "mapreduce.reduce.memory.totalbytes": (cores << 30) // slots,
         "mapreduce.reduce.input.buffer.percent": 1.0,
     }
-    words = [
-        job,
-        *every_core(source.stat().st_size, slots=slots),
-        *(f"-D{name}={value}" for name, value in settings.items()),
-    ]
+    words = [*every_core(source.stat().st_size, slots=slots), *(f"-D{n}={v}" for n, v in settings.items())]
+    heap = f"-XX:+UseParallelGC -XX:+UseTransparentHugePages -Xms{3 * cores}g -Xmx{3 * cores}g"
+    # Unbuffered output, which some machines set for every Python, would slow scripts several times over.
+    environment = {"HADOOP_CLIENT_OPTS": heap, "PYTHONUNBUFFERED": ""}
+    command = find_hadoop().command("hadoop", "jar", *program, *words, *arguments)
+    return timed(command, environment, cwd=bench.scratch)[0]
+
+
+def _example(bench: Bench, job: str, draw: str, slots: int, units: float = _UNITS) -> float:
+    """Its sort shares keys out by hash, which spares it the sampling that a total order needs."""
+    source, output, words = bench.corpus(draw, units).path, bench.new_path(), []
     if job == "sort":
         text, formats = "org.apache.hadoop.io.Text", "org.apache.hadoop.mapreduce.lib"
         words += ["-r", str(slots), "-outKey", text, "-outValue", text]
@@ -88,9 +94,9 @@ def _example(bench: Bench, job: str, draw: str, slots: int, units: float = _UNIT
             "-outFormat",
             f"{formats}.output.TextOutputFormat",
         ]
-    heap = f"-XX:+UseParallelGC -XX:+UseTransparentHugePages -Xms{3 * cores}g -Xmx{3 * cores}g"
-    command = find_hadoop().command("hadoop", "jar", bench.jar("examples"), *words, str(source), str(output))
-    seconds, _ = timed(command, {"HADOOP_CLIENT_OPTS": heap}, cwd=bench.scratch)
+    seconds = time_stock(
+        bench, [bench.jar("examples"), job], source, slots, [*words, str(source), str(output)]
+    )
     _check(bench.corpus(draw, units), job, output, is_total=False)
     return seconds
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.hadoop import every_core
+from benchmarks.keyed import time_stock
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed, timed_with_messages
 from hadoop_gpu.devices.sizing import usable_cores
 from hadoop_gpu.runners.installation import find_hadoop
@@ -71,28 +71,13 @@ def _ours(bench: Bench, mapper: Path, source: _Input, *flags: object) -> float:
 
 
 def _stock(bench: Bench, mapper: Path, source: _Input, slots: int, combines: bool) -> float:
-    hadoop, output, cores = find_hadoop(), bench.new_path(), usable_cores()
-    settings = {
-        "io.file.buffer.size": 1 << 20,
-        "mapreduce.task.io.sort.mb": 512,
-        "mapreduce.task.io.sort.factor": 100,
-        "mapreduce.job.reduces": slots,
-        "mapreduce.local.reduce.tasks.maximum": slots,
-        "mapreduce.reduce.memory.totalbytes": (cores << 30) // slots,
-        "mapreduce.reduce.input.buffer.percent": 1.0,
-    }
-    words = [
-        *every_core(source.path.stat().st_size, slots=slots),
-        *(f"-D{n}={v}" for n, v in settings.items()),
-    ]
-    words += ["-input", str(source.path), "-output", str(output), "-mapper", f"{sys.executable} {mapper}"]
+    output = bench.new_path()
+    words = ["-input", str(source.path), "-output", str(output), "-mapper", f"{sys.executable} {mapper}"]
     for flag in ("-reducer", "-combiner")[: 1 + combines]:
         words += [flag, f"{sys.executable} {_REDUCER}"]
-    heap = f"-XX:+UseParallelGC -XX:+UseTransparentHugePages -Xms{3 * cores}g -Xmx{3 * cores}g"
-    # Unbuffered output, which some machines set for every Python, would slow the scripts several times over.
-    environment = {"HADOOP_CLIENT_OPTS": heap, "PYTHONUNBUFFERED": ""}
-    command = hadoop.command("hadoop", "jar", hadoop.streaming_jar, *words)
-    return _checked(timed(command, environment, cwd=bench.scratch)[0], source, output)
+    return _checked(
+        time_stock(bench, [find_hadoop().streaming_jar], source.path, slots, words), source, output
+    )
 
 
 def _best_stock(bench: Bench, mapper: Path, small: _Input, whole: _Input) -> float:
