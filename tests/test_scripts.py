@@ -7,6 +7,8 @@ import re
 import subprocess
 import sys
 import tarfile
+import threading
+import time
 import zipfile
 from decimal import Decimal
 
@@ -242,6 +244,27 @@ def test_a_broken_pipe_in_reading_the_input_is_a_failure(tmp_path):
 
     with pytest.raises(BrokenPipeError):
         list(programs.output_of(Script(("cat",), folder=str(tmp_path)), ("cat",), texts(), {}, "input"))
+
+
+def test_an_interruption_ends_what_a_program_has_left_running(tmp_path):
+    words = "sh", "-c", "(sleep 0.2; touch left; sleep 60) &"
+    script = Script(words, folder=str(tmp_path), is_verbatim=True)
+    reading = threading.Thread(target=list, args=[programs.output_of(script, words, [], {}, "input")])
+    reading.start()
+    while not (tmp_path / "left").exists():
+        time.sleep(0.05)
+    programs.end_all()
+    reading.join(20)
+    assert not reading.is_alive()
+
+
+def test_the_mappers_of_two_tasks_have_different_numbers():
+    numbers = []
+    for task in "01":
+        programs.begin_job()
+        settings = {"mapreduce.task.partition": task, "mapreduce.job.maps": "2"}
+        numbers += [programs.next_mapper(settings) for _ in range(2)]
+    assert numbers == [0, 2, 1, 3]
 
 
 @pytest.mark.parametrize(

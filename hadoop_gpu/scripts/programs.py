@@ -69,9 +69,9 @@ def output_of(
         ]
         reader = InputReader(Settings(), {}, False, _PIECE_BYTES)
         yield from reader.rest(Source(f"what {label_of(words)} printed"), None, b"", process.stdout.read)
-        status = process.wait()
         for thread in threads:
             thread.join()
+        status = process.wait()
     if failures:
         raise failures[0]
     if status:
@@ -174,7 +174,8 @@ def _started(
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    if process.poll() is None:  # A shell script's own children end with it.
+    # A shell script's own children end too, even if it has gone. Until it is waited for, nothing else has its id.
+    if process.returncode is None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
