@@ -103,6 +103,31 @@ def test_kmeans_from_a_packed_environment_without_numba_or_an_hdfs_client(cluste
     assert done.stderr.count("Packing ") == done.stderr.count("Copying the local input") == 1
 
 
+def test_unchanged_scripts(cluster, write):
+    mapper = write(
+        "import sys\nSTOP = open('stop words').read().split()\nfor line in sys.stdin:\n"
+        "    sys.stderr.write('reporter:counter:Own,lines,1\\n')\n"
+        "    for word in line.split():\n        if word not in STOP:\n            print(word, 1, sep='\\t')\n",
+        "mapper.py",
+    )
+    reducer = write('#!/bin/sh\nwhile read -r line; do echo "$line $1 $OWN"; done\n', "reducer.sh")
+    source, output = write("the cat\r\nnaïve cat\nthe"), new_url(cluster)
+    flags = [
+        "--mapper",
+        mapper,
+        "--combine",
+        "sum",
+        "--reducer",
+        f"{reducer} '$x y'",
+        "--cmdenv",
+        f"OWN={AWKWARD}",
+    ]
+    flags += ["--files", write("the\n", "stop.txt") + "#stop words", "--on", "streaming", *ON_CPU]
+    done = cli("stream", source, "-o", output, *flags, env=cluster.env)
+    assert fetch_parts(output) == {"part-00000": f"cat\t2 $x y {AWKWARD}\nnaïve\t1 $x y {AWKWARD}\n".encode()}
+    assert "Compiled mapper.py" in done.stderr and "Own: lines: 3" in done.stderr
+
+
 def test_parameters_helpers_and_settings_arrive_intact(cluster, write, tmp_path):
     output, side = tmp_path / f"out {AWKWARD}", write(AWKWARD, f"side {AWKWARD}")
     variables = "mapreduce_map_memory_mb mapreduce_job_name mapreduce_reduce_java_opts"

@@ -28,7 +28,8 @@ class ProgramReader(InputReader):
 
     def all_mapped(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
         """Takes a task's pieces. Those that Hadoop has read come in order, with one source for each split."""
-        for _, own in itertools.groupby(pieces, lambda piece: piece.pending or _Same(piece.source)):
+        # Two splits of one file have equal sources.
+        for _, own in itertools.groupby(pieces, lambda piece: id(piece.pending or piece.source)):
             first = next(own)
             name = first.source.file or first.source.name
             yield from [first] if first.pending else self._mapped(name, itertools.chain([first], own), {})  # noqa: B031
@@ -47,16 +48,6 @@ class ProgramReader(InputReader):
         settings |= {f"mapreduce.map.input.{name}": str(value) for name, value in of_split.items()}
         place = display_name(url) + f" from byte {extent.get('start')}" * bool(extent.get("start"))
         return programs.output_of(self._script, self._script.mapper, map(_as_lines, pieces), settings, place)
-
-
-class _Same:
-    """Equal sources may belong to two splits of one file."""
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other._source is self._source
 
 
 def _as_lines(piece: Piece) -> bytes | bytearray:
