@@ -7,6 +7,9 @@ import re
 import subprocess
 import sys
 import tarfile
+import threading
+import time
+import zipfile
 from decimal import Decimal
 
 import pytest
@@ -15,13 +18,16 @@ from streaming_scripts import CASES, SUM, WORD_COUNT, stream_words, write_inputs
 from support import cli, kernels_of, read_parts
 
 from hadoop_gpu.cli.parser import run_command
+from hadoop_gpu.cli.tasks import _is_script
 from hadoop_gpu.devices import cuda
+from hadoop_gpu.scripts import programs
 from hadoop_gpu.scripts.description import Script, Span, key_fields
 from hadoop_gpu.scripts.names import NotCompiled
 from hadoop_gpu.scripts.translation import translate
 from hadoop_gpu.task.script_jobs import compiled_job
 
 LOOP = "import sys\nfor line in sys.stdin:\n    "
+ROWS = "import sys\ndef rows(f, more):\n    for l in f:\n        yield l, more\n"
 DOUBTFUL = [
     ("import os, sys\nN = os.environ['N']\n" + LOOP + "print(N)", 2, "environment"),
     ("from os import getenv as g\n" + LOOP + "print(g('N'))", 4, "environment"),
@@ -46,6 +52,13 @@ DOUBTFUL = [
     ("def f(x, old=[]):\n    old.append(x)\n    return len(old)\n" + LOOP + "print(f(line))", 2, "`old`"),
     ("n = 0\ndef f():\n    global n\n    n += 1\n" + LOOP + "f()\n    print(n)", 3, "change `n`"),
     ("def f():\n    return word\n" + LOOP + "word = line[:2]\n    print(f())", 2, "variable `word`"),
+    ("w = 1\ndef f(x):\n    return [w for w in x], w\n" + LOOP + "w = line\n    print(f(w))", 3, "variable `w`"),
+    (ROWS + "for row in rows(sys.stdin, iter(range(9))):\n    print(row)", 5, "may carry something"),
+    (ROWS + "for row in rows(sys.stdin, more=[]):\n    print(row)", 5, "may carry something"),
+    ("def g():\n    try:\n        yield\n    finally:\n        print()\nnext(h := g())\n" + LOOP + "pass", 2, "`try`"),
+    (LOOP + "print(1, sep=line.split()[0])", 3, "`print`"),
+    ("import sys\nsys.argv = sys.argv[1:]\n" + LOOP + "print(line)", 2, "changes `sys.argv`"),
+    ("try:\n    open(file='/x')\nexcept Exception:\n    pass\n" + LOOP + "print(line)", 2, "opens /x"),
     (LOOP + "if line == 'END':\n        break\n    print(line)", 4, "stop before"),
     (LOOP + "if line == 'END':\n        sys.exit()\n    print(line)", 4, "stop before"),
     (LOOP + "print(line, next(sys.stdin))", 3, "standard input"),
@@ -82,7 +95,9 @@ def test_a_script_in_doubt_is_not_compiled(source, line, reason, write, tmp_path
         "import os, time\n" + LOOP + "id, _, rest = line.partition(' ')\n    print(id, rest, sep=None, end='')",
         LOOP + "if len(line) > 3 and (m := line[1:]):\n        print(m, [w for w in m.split()], flush=True)",
         LOOP + "try:\n        n = int(line)\n    except ValueError:\n        n = None\n    print(f'{n!r:>5}|', True)",
-        LOOP + "own = []\n    own += line.split()\n    own.reverse()\n    print('x', *own, sep=line[0])",
+        LOOP + "own = []\n    own += line.split()\n    s = line[0]\n    own.reverse()\n    print('x', *own, sep=s)",
+        "def f(x):\n    return [w for w in x.split()]\n" + LOOP + "for w in f(line):\n        print(w)",
+        ROWS + "for row, n in rows(map(lambda row: row[1:], sys.stdin), more=-1):\n    print(row, n)",
         "import sys\nsay = sys.stdout.write\ndef two(x):\n    one(x)\n    one(x)\ndef one(x, /):\n    say(x)\n"
         "def main(source=sys.stdin):\n    for line in map(str.upper, source):\n        two(line)\n    return 0\nmain()",
     ],
@@ -194,6 +209,64 @@ def test_files_archives_and_variables_reach_the_scripts(write, tmp_path):
     assert parts == {"part-00000": b"helped packed b c\t\n"}
 
 
+def test_each_process_has_its_own_folder_and_number(write, tmp_path):
+    mapper = write("cat >> scratch; echo $mapred_task_partition $mapred_reduce_tasks `cat scratch`", "m.sh")
+    write("a\n", "in/1"), write("b\n", "in/2")
+    parts = stream(tmp_path, str(tmp_path / "in"), "--mapper", mapper)
+    assert parts == {"part-00000": b"0 1 a\t\n1 1 b\t\n"}
+
+
+@pytest.mark.parametrize(
+    ("command", "wanted"),
+    [
+        (r"sed s/\t/#/", "a#m.py\t"),
+        ("grep -v lib/m.py", "a\tm.py"),
+        ("python3 -W ignore lib/m.py lib/m.py", "lib/m.py utf-8\t"),
+        ("tools.zip/bin/say", "packed\t"),
+    ],
+)
+def test_a_commands_words_stay_as_they_are(command, wanted, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    write("import sys\nprint(sys.argv[1], sys.stdin.encoding)", "lib/m.py")
+    with zipfile.ZipFile("tools.zip", "w") as archive:
+        archive.writestr("bin/say", "#!/bin/sh\nexec tools.zip/bin/inner")
+        archive.writestr("bin/inner", "#!/bin/sh\necho packed")
+    flags = "--archives", "tools.zip", "-Dmapreduce.output.textoutputformat.separator="
+    parts = stream(tmp_path, write("a\tm.py\n"), "--mapper", command, *flags)
+    assert parts == {"part-00000": f"{wanted}\n".encode()}
+
+
+def test_a_broken_pipe_in_reading_the_input_is_a_failure(tmp_path):
+    def texts():
+        yield b"a\n"
+        raise BrokenPipeError
+
+    with pytest.raises(BrokenPipeError):
+        list(programs.output_of(Script(("cat",), folder=str(tmp_path)), ("cat",), texts(), {}, "input"))
+
+
+def test_an_interruption_ends_what_a_program_has_left_running(tmp_path):
+    words = "sh", "-c", "(sleep 0.2; touch left; sleep 60) &"
+    script = Script(words, folder=str(tmp_path), is_verbatim=True)
+    reading = threading.Thread(target=list, args=[programs.output_of(script, words, [], {}, "input")])
+    reading.start()
+    while not (tmp_path / "left").exists():
+        time.sleep(0.05)
+    programs.end_all()
+    reading.join(20)
+    assert not reading.is_alive()
+
+
+def test_the_mappers_of_two_tasks_have_different_numbers():
+    numbers = []
+    for task in "01":
+        programs.begin_job()
+        settings = {"mapreduce.task.partition": task, "mapreduce.job.maps": "2"}
+        numbers += [programs.next_mapper(settings) for _ in range(2)]
+    assert numbers == [0, 2, 1, 3]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -233,6 +306,16 @@ def test_a_script_as_a_task_prints_what_it_would_alone(source, said, write):
     alone = [sys.executable, "-X", "utf8", path, "--own", "flag"]
     assert done.stdout == subprocess.check_output(alone, input=text)
     assert done.stderr.startswith(said)
+
+
+def test_a_task_keeps_its_commands_encoding(write, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    assert cli("map", write(LOOP + "print(len(line))", "m.py"), stdin="é\n".encode()).stdout == b"3\n"
+
+
+def test_a_job_file_is_no_script_however_it_imports_the_toolkit(write):
+    assert not _is_script(write("import sys, hadoop_gpu as hg\nif __name__ == '__main__':\n    hg.main(job)"))
+    assert _is_script(write("# Soon: import hadoop_gpu\n" + WORD_COUNT))
 
 
 def test_any_program_can_be_a_task():
