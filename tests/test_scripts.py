@@ -287,6 +287,12 @@ def test_a_failure_is_named_and_leaves_no_output(words, message, write, tmp_path
     assert not (tmp_path / "out").exists()
 
 
+def test_a_job_file_is_refused_as_a_script(write, tmp_path, capsys):
+    job = write("import hadoop_gpu as hg\n", "job.py")
+    assert status_of("stream", write("a\n"), "-o", tmp_path / "out", "--mapper", job) == 1
+    assert "use `hadoop-gpu run job.py" in capsys.readouterr().err
+
+
 def test_a_compiled_script_that_raises_names_its_line(write, tmp_path, capsys):
     mapper = write(LOOP + "print(line.split()[1])", "m.py")
     assert status_of("stream", write("a b\nc\n"), "-o", tmp_path / "out", "--mapper", mapper) == 1
@@ -302,8 +308,8 @@ def test_a_compiled_script_that_raises_names_its_line(write, tmp_path, capsys):
 )
 def test_a_script_as_a_task_prints_what_it_would_alone(source, said, write):
     text, path = "a b\r\nnaïve\rc\n".encode() + b"\xff\n", write(source, "m.py")
-    done = cli("map", "--device", "cpu", path, "--own", "flag", stdin=text)
-    alone = [sys.executable, "-X", "utf8", path, "--own", "flag"]
+    done = cli("map", "--device", "cpu", path, "--own", "-h", stdin=text)
+    alone = [sys.executable, "-X", "utf8", path, "--own", "-h"]
     assert done.stdout == subprocess.check_output(alone, input=text)
     assert done.stderr.startswith(said)
 
@@ -316,6 +322,11 @@ def test_a_task_keeps_its_commands_encoding(write, monkeypatch):
 def test_a_job_file_is_no_script_however_it_imports_the_toolkit(write):
     assert not _is_script(write("import sys, hadoop_gpu as hg\nif __name__ == '__main__':\n    hg.main(job)"))
     assert _is_script(write("# Soon: import hadoop_gpu\n" + WORD_COUNT))
+
+
+def test_an_executable_with_no_first_line_is_for_the_shell(write, tmp_path):
+    os.chmod(write("cat", "m.sh"), 0o700)
+    assert programs.command_of(("m.sh",), str(tmp_path)) == ["sh", "m.sh"]
 
 
 def test_any_program_can_be_a_task():

@@ -127,3 +127,11 @@ def test_the_output_is_the_same_under_hadoop(stock, name, host, tmp_path):
 def test_the_output_is_the_same_on_every_route(stock, name, route, tmp_path):
     done = cli(*stream_words(stock[0], name, tmp_path / "out"), "--on", "streaming", "--route", route)
     check(stock, name, tmp_path / "out", done.stderr)
+
+
+@pytest.mark.site
+def test_a_slow_program_that_reports_is_not_taken_to_hang(write, tmp_path):
+    slow = write("for n in $(seq 12); do sleep 1; echo reporter:status:$n >&2; done; cat", "slow.sh")
+    flags = ["-Dhadoop_gpu.batch.timeout=8", "-Dmapreduce.task.timeout=6000", "--on", "streaming"]
+    cli("stream", write("a\t1\n"), "-o", tmp_path / "out", "--mapper", slow, "--reducer", slow, *flags)
+    assert read_parts(tmp_path / "out") == {"part-00000": b"a\t1\n"}

@@ -30,10 +30,11 @@ def run_job_file(job: "Job") -> None:
 
 
 def _dispatch(arguments: list[str], job: "Job | None") -> "NoReturn":
-    if arguments and arguments[0] in TASKS and not {"-h", "--help"} & set(arguments):
-        from hadoop_gpu.cli.tasks import run_task
+    if arguments and arguments[0] in TASKS:
+        from hadoop_gpu.cli.tasks import asks_for_help, run_task
 
-        run_task(arguments[0], arguments[1:], job)
+        if not asks_for_help(arguments[1:]):
+            run_task(arguments[0], arguments[1:], job)
     from hadoop_gpu.cli.parser import run_command
 
     run_command(arguments, job)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import re
 import shlex
 from collections import Counter
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ from hadoop_gpu.cli.common import (
     read_settings,
 )
 from hadoop_gpu.errors import CompileError, Error, StartAgain
+from hadoop_gpu.task import IMPORTS_TOOLKIT, READS_STANDARD_INPUT
 from hadoop_gpu.task.setting_rules import REDUCERS
 
 if TYPE_CHECKING:
@@ -64,7 +66,9 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     )
     parser.add_argument("--partitioner", metavar="CLASS", help="KeyFieldBasedPartitioner, as for Streaming")
     add_reducers(parser)
-    add_dataset_arguments(parser, with_parameters=False, tunes=False)
+    add_dataset_arguments(
+        parser, with_parameters=False, tunes=False, without=["--columns", "--id-column", "--schema"]
+    )
     parser.set_defaults(run=_run)
 
 
@@ -114,6 +118,7 @@ def _script(options: argparse.Namespace, given: dict[str, str], dataset: Dataset
     for words in filter(None, (mapper, reducer)):
         if options.on == "local" or words[0].endswith(".py"):
             programs.command_of(words, work.path)
+        _refuse_job_file(words[words[0] in programs.PYTHONS :], work.path)
     environment = programs.as_variables(given | {REDUCERS: given.get(REDUCERS) or "1"})
     for text in options.cmdenv:
         if "=" not in text[1:]:
@@ -129,6 +134,21 @@ def _script(options: argparse.Namespace, given: dict[str, str], dataset: Dataset
         tuple(environment.items()),
         has_own_splits=bool(dataset._runner.settings.split_bytes or {MIN_SPLIT, MAPS} & given.keys()),
     )
+
+
+def _refuse_job_file(words: tuple[str, ...], folder: str) -> None:
+    """As a program with no arguments, a job's file would map nothing and succeed."""
+    if (
+        len(words) == 1
+        and words[0].endswith(".py")
+        and os.path.isfile(path := os.path.join(folder, words[0]))
+    ):
+        with open(path, "rb") as file:
+            source = file.read()
+        if re.search(IMPORTS_TOOLKIT, source) and not re.search(READS_STANDARD_INPUT, source):
+            raise Error(
+                f"{words[0]} is a job and not a Streaming script; use `hadoop-gpu run {words[0]} ...`"
+            )
 
 
 def _words(options: argparse.Namespace, role: str) -> list[str]:

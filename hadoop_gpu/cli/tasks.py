@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from hadoop_gpu.cli.flags import TASK_FLAGS, setting
 from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import Error
-from hadoop_gpu.task import READS_STANDARD_INPUT, setting_rules
+from hadoop_gpu.task import IMPORTS_TOOLKIT, READS_STANDARD_INPUT, setting_rules
 from hadoop_gpu.task.failure import fail_task
 from hadoop_gpu.task.host import take_stdout
 
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 # Names a file with the job and its settings, when the toolkit submitted it.
 _TASK_VARIABLE = "HADOOP_GPU_TASK"
 _LONGEST_SCRIPT = 1 << 20
+
+
+def asks_for_help(arguments: list[str]) -> bool:
+    """The words after a Streaming script are the script's own."""
+    flags = {"-h", "--help"}
+    return not flags.isdisjoint(arguments) and not flags.isdisjoint(_split_off_script(arguments)[0])
 
 
 def run_task(kind: str, arguments: list[str], job: Job | None) -> NoReturn:
@@ -115,7 +121,7 @@ def _is_script(word: str) -> bool:
     is_program = (
         source.startswith(b"\x7fELF") or b"__main__" in source or re.search(READS_STANDARD_INPUT, source)
     )
-    return bool(is_program) and not re.search(rb"(?m)^[^#\n]*\b(import|from) [\w., ]*\bhadoop_gpu\b", source)
+    return bool(is_program) and not re.search(IMPORTS_TOOLKIT, source)
 
 
 def _read_arguments(

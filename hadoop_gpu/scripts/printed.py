@@ -123,9 +123,12 @@ class Printed:
         return Batch(columns)
 
     def _unreadable(self, line: bytes, value: bytes) -> BadRecordError:
+        separator = self._script.keys.of_mapper.separator
+        separator = "a TAB" if separator == "\t" else repr(separator)
         message = (
             f"{label_of(self._script.mapper)} printed {line[:200].decode(errors='replace')!r}, but --combine "
-            f"{self._script.combine} needs a key, a separator, and a finite float or a 64-bit integer; use --reducer"
+            f"{self._script.combine} needs a key, {separator}, and a finite float or a 64-bit integer; "
+            "for other lines use --reducer"
         )
         may_be_float = not self._script.has_fractions and re.fullmatch(
             rb"[-+\d \t]*[.eE][-+\d.eE \t]*", value

@@ -50,7 +50,9 @@ def command_of(words: tuple[str, ...], folder: str) -> list[str]:
     if os.path.isfile(path := os.path.abspath(os.path.join(folder, program))):
         if program.endswith(".py") and not needs_python_2(words, folder):
             return [sys.executable, *words]
-        return [path, *arguments] if os.access(path, os.X_OK) else [*(interpreter_of(path) or ["sh"]), *words]
+        with open(path, "rb") as file:  # As in Java, text with no `#!` line is for the shell.
+            can_start = file.read(4).startswith((b"#!", b"\x7fELF")) and os.access(path, os.X_OK)
+        return [path, *arguments] if can_start else [*(interpreter_of(path) or ["sh"]), *words]
     if found := shutil.which(program) or (sys.executable if program in PYTHONS else None):
         return [found, *arguments]
     raise Error(f"cannot run {program}: it is neither a file here nor a program on PATH")
@@ -207,6 +209,7 @@ def _feed(pipe: IO[bytes], texts: Iterable[Any]) -> None:
                 pipe.write(text)
             except BrokenPipeError:
                 return
+            reporting.note_progress()
     finally:
         with contextlib.suppress(BrokenPipeError):
             pipe.close()
@@ -220,3 +223,4 @@ def _listen(pipe: Any, messages: deque[bytes]) -> None:
             end = text.rfind(b"\n") + 1 if more and len(rest) < _PIPE_BYTES else len(text)
             messages += reporting.report_text(text[:end])
             rest = text[end:]
+            reporting.note_progress()

@@ -4,12 +4,19 @@ import re
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 # What the programs of this process have counted. A counter's name is `GROUP,NAME`.
 of_programs = Counter[str]()
+# Each is called when a program takes input or writes a message, and so shows that it does not hang.
+watchers: list[Callable[[], None]] = []
 _COUNTER = re.compile(rb"reporter:counter:\s*([^,]*,[^,]*),([-+]?\d{1,19})\s*")
 _lock = threading.Lock()
+
+
+def note_progress() -> None:
+    for watcher in watchers:
+        watcher()
 
 
 def report(lines: Iterable[tuple[bytes, int]], counters: Counter[str]) -> list[bytes]:

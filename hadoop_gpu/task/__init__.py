@@ -8,3 +8,4 @@ JOB_FOLDER = "hadoop-gpu-job"
 READS_STANDARD_INPUT = (
     rb"(?m)^[^#\n]*(\b(stdin|STDIN|fileinput)\b|(?<![\w.])(raw_)?input\(\)|open\(0\b)|\A#!(?!.*python)"
 )
+IMPORTS_TOOLKIT = rb"(?m)^[^#\n]*\b(import|from) [\w., ]*\bhadoop_gpu\b"

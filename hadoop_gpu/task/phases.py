@@ -31,6 +31,7 @@ def run_map(task_job: TaskJob, configuration: Mapping[str, str], host: Host, rou
     shuffle.check_map(task_job.plan, reducers, settings, host)
     with Heartbeat(host, configuration, settings.batch_timeout, fail_task) as heartbeat:
         job = task_job.for_mapper(configuration, settings)
+        _watch_programs(job, heartbeat)
         executor = open_executor(job, settings)
         if settings.device in ("auto", "hybrid"):
             host.status(f"running on {executor.describe()}")
@@ -102,6 +103,13 @@ def _report(counters: Counter[str], tally: Tally, configuration: Mapping[str, st
     job_counters.report(host, tally.counters, "mapreduce.task.partition" in configuration)
 
 
+def _watch_programs(job: BoundJob, heartbeat: Heartbeat) -> None:
+    if job.plan.script:
+        from hadoop_gpu.scripts.reporting import watchers
+
+        watchers[:] = [lambda: heartbeat.advance(0)]
+
+
 def _report_programs(job: BoundJob, host: Host) -> None:
     if job.plan.script:
         from hadoop_gpu.scripts.reporting import of_programs
@@ -125,6 +133,7 @@ def run_reduce(
     batches = profiling.steps("read", batches)
     with Heartbeat(host, configuration, settings.batch_timeout, fail_task) as heartbeat:
         job = task_job.for_reducer(settings)
+        _watch_programs(job, heartbeat)
         executor = open_executor(job, settings)
         if settings.shuffle == "blocks":
             profiling.end_start_up()
