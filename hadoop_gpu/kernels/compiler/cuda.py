@@ -25,6 +25,7 @@ from hadoop_gpu.kernels.compiler.messages import short_errors
 # Turing, the oldest that CUDA 13 builds for. PTX for it runs on every later GPU.
 _CAPABILITY = (7, 5)
 _ANY_DEVICE = SimpleNamespace(compute_capability=_CAPABILITY)
+_CONSTANT_BANK_BYTES = 64 << 10
 
 
 def compile_to_ptx(kernel: FunctionType) -> Code:
@@ -39,7 +40,16 @@ def compile_to_ptx(kernel: FunctionType) -> Code:
     ):
         function = _target().copy(kernel)
         ptx, _ = cuda.compile(function, parameter_types(kernel), device=False, abi="numba", cc=_CAPABILITY)
-    return Code(re.findall(r"\.entry\s+([\w$]+)", ptx)[0], ptx.encode(), places=_target().places(kernel))
+    entry = re.findall(r"\.entry\s+([\w$]+)", ptx)[0]
+    return Code(entry, _within_constant_bank(ptx).encode(), places=_target().places(kernel))
+
+
+def _within_constant_bank(ptx: str) -> str:
+    """Numba puts every constant array in the constant bank. If they overflow it, all move to global memory."""
+    arrays = re.findall(r"^\.const \.align (\d+) \.b8 \S+\[(\d+)\]", ptx, re.MULTILINE)
+    if sum(int(alignment) + int(size) for alignment, size in arrays) <= _CONSTANT_BANK_BYTES:
+        return ptx
+    return re.sub(r"\.const\b", ".global", ptx)
 
 
 def _call(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:

@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.kernels import datatypes, faults
+from hadoop_gpu.kernels import datatypes, faults, references
 from hadoop_gpu.kernels.compiler.checked import lists, rows, strings
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value
 from hadoop_gpu.kernels.compiler.checked.kinds import I64
 
 _TYPES = {str: datatypes.STRING, bytes: datatypes.BINARY, int: datatypes.BIGINT, float: datatypes.DOUBLE}
-# A GPU has 64 KiB for all of a kernel's constants.
-_MOST_BYTES = 32 << 10
 
 
 class ConstantList(lists.Readable):
@@ -64,7 +62,7 @@ def _laid_out(items: tuple[Any, ...]) -> tuple[np.ndarray, bytes] | None:
             cells, text = np.array([0, *itertools.accumulate(map(len, texts))]), b"".join(texts)
     except (OverflowError, UnicodeError):
         return None
-    return (cells, text) if cells.nbytes + len(text) <= _MOST_BYTES else None
+    return (cells, text) if cells.nbytes + len(text) < references.MAX_CONSTANT_BYTES else None
 
 
 def fits(items: tuple[Any, ...]) -> bool:
@@ -76,7 +74,7 @@ def constant(items: tuple[Any, ...], emitter: Emitter) -> Value:
         return rows.empty_list(emitter)
     if not (laid_out := _laid_out(items)):
         raise Refusal(
-            "here a global list must have items of one type, and at most 32 KiB; use a tuple, a set or a dict"
+            "here a global list must have items of one type, and be under 1 MB; use a tuple, a set or a dict"
         )
     cells, text = (
         strings.address_of_constant(emitter, each)
