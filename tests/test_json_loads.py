@@ -73,6 +73,8 @@ def walks(line, out):
         out.emit(line, "invalid")
         return
     out.emit(line, str(described(record)))
+    if not (record and "true"):
+        out.emit(line, f"{described(record and 1)} {record is False}")
     if isinstance(record, dict):
         for key, value in record.items():
             out.emit(key, str(described(value)))

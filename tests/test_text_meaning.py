@@ -1,11 +1,15 @@
 """Text, lists, generators and `try` in compiled code, held against CPython on seeded arguments."""
 
+import itertools
+import operator
 import os
 import random
 import re
 import sys
+from typing import NamedTuple
 
 import pytest
+from lines_in_python import check, function_of
 from support import dataset
 from text_meaning import as_bytes, compare, compile_for_gpu, job_of, numbers, parameters_for, texts
 
@@ -150,6 +154,102 @@ def test_it_compiles_for_a_gpu(group):
     assert compile_for_gpu(job_of(some_of(bodies), kind, ABOVE)[0])
 
 
+NAMED = [("pair", re.compile(r"(\w+) (\w+)")), ("three", re.compile(r"(\d),(\d),(\d)"))]
+WORDS = ["a", "b"]
+
+
+class Word(NamedTuple):
+    text: str
+
+    def put(self, found):
+        found.append(self.text + "!")
+        return int(self.text)
+
+
+COMPILED = [
+    """
+    for name, pattern in NAMED:
+        if match := pattern.match(text):
+            out.emit(name, "|".join(match.groups()))
+    """,
+    """
+    value = None if text == "a" else len(text)
+    out.emit(line, str(value in range(3)) + str(value is True))
+    try:
+        out.emit(line, min([value, 2]))
+    except TypeError:
+        out.emit(line, "no order")
+    """,
+    """
+    parts, found, first, last = text.split() or None, [], "", ""
+    found.append(first + last)
+    try:
+        parts.sort()
+    except AttributeError:
+        out.emit(line, "none")
+    try:
+        out.emit(line, (text or None).translate(str.maketrans("a", "b")))
+    except AttributeError:
+        out.emit(line, str(None if text else b"none", "ascii"))
+    """,
+    'out.emit(line, re.sub(b"a", line.encode()[::2], text.encode()))',
+    """
+    for pair in itertools.pairwise(text):
+        out.emit(*pair)
+    for pair in itertools.combinations(text.split(), 2):
+        out.emit(*pair)
+    for nothing in ():
+        out.emit(line, nothing)
+    out.emit(Word._make((WORDS[1],)).text, sum(map(operator.mul, (text.startswith(tuple(WORDS)), 1), (5, 7))))
+    """,
+]
+INTERPRETED = [
+    """
+    earlier = iter("z")
+    for word in text.split():
+        letters = iter(word + "!")
+        out.emit(next(earlier, ""), next(letters))
+        earlier = letters
+    """,
+    """
+    letters = iter(text[:1])
+    try:
+        out.emit(line, sum(len(next(letters)) for _ in "ab"))
+    except StopIteration:
+        out.emit(line, "stopped")
+    """,
+    """
+    key = text.split() if text else text
+    out.emit(line, str(key in {"a", "b"}))
+    """,
+    """
+    found = [text]
+    try:
+        Word(text).put(found)
+    except ValueError:
+        out.emit(Word("0123456789").put([""]), found[1])
+    """,
+]
+
+
+def test_features_that_meet(device, write):
+    names = {"NAMED": NAMED, "WORDS": WORDS, "Word": Word, "itertools": itertools, "operator": operator}
+    function = function_of([*COMPILED, *INTERPRETED], re=re, **names)
+    lines = [
+        f"{number} {text}"
+        for number in range(len(COMPILED) + len(INTERPRETED))
+        for text in ("", "a", "ab é ca", "1,2,3")
+    ]
+    assert check(function, lines, device, write, 1).interpreted <= 4 * len(INTERPRETED)
+
+
+@pytest.mark.slow
+def test_constants_may_exceed_a_gpus_constant_bank():
+    names = [f"name {number}" for number in range(5000)]
+    job = job_of(["NAMES[n]"], above=f"NAMES = {names}")[0]
+    assert compile_for_gpu(job).startswith(b"\x7fELF")
+
+
 def words(line, out):
     previous = ""
     for word in line.split():
@@ -216,6 +316,12 @@ def test_a_reducer_has_the_same_python(device):
         ("s = s.split(b',')[0]", "takes a string, not text"),
         ("MONTHS.append(s)", "change a copy"),
         ("n = len(c for c in s)", "wrap it in list"),
+        ("for key, value in NAMES.items(): n += value", "loop over a global list"),
+        ("n = pow(n, 2, 5)", "`pow` does not take 3 arguments"),
+        ("n = type(n) is int", "use `isinstance`"),
+        ("print(n, end='')", "takes no keywords"),
+        ("for c in s: s = (s, c)", "cannot hold tuples that differ"),
+        ("n = [(hg.buffer(2), n)]", "a list cannot hold a buffer"),
         ("n = (s.encode(), 1) if n else range(n); print(n)", "one variable cannot hold both a"),
     ],
 )

@@ -1,7 +1,7 @@
 """`strptime` and `strftime` in compiled code, held against plain Python."""
 
 import random
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import pytest
 from lines_in_python import check, function_of, job_of, on_request
@@ -55,7 +55,14 @@ def test_random_formats_are_read(device, write):
         for at, each in enumerate(formats)
         for _ in range(400)
     ]
-    check(function_of(map(TRY.format, formats), datetime=datetime), lines, device, write, 0.03)
+    iso = "out.emit(str(datetime.fromisoformat(text)), str(date.fromisoformat(text[:10])))"
+    for _ in range(100):
+        moment = random_time(draw).replace(**draw.choice([{}, {"tzinfo": None}, {"tzinfo": UTC}]))
+        text = moment.isoformat(draw.choice("T "), draw.choice(["auto", "minutes", "milliseconds"]))
+        text = draw.choice([text, text, text.replace("+00:00", "Z"), text[:10], damaged(draw, text)])
+        lines.append(f"{len(formats)} {text}")
+    function = function_of([*map(TRY.format, formats), iso], datetime=datetime, date=date)
+    check(function, lines, device, write, 0.03)
 
 
 @on_request

@@ -90,7 +90,10 @@ UNDECODABLE = _exact(UnicodeDecodeError, "the bytes are not valid in that encodi
 UNENCODABLE = _exact(UnicodeEncodeError, "the text has a character that the encoding lacks")
 IN_TRY = _reason(Exception, "compiled code leaves this exception inside `try` to Python")
 EXCEPTION_TEXT = _reason(Exception, "compiled code does not have an exception's text")
-USED_GENERATOR = _reason(Exception, "compiled code cannot go on with a generator that a loop has used")
+USED_ITERATOR = _reason(
+    Exception,
+    "compiled code cannot go on with a generator that a loop has used, or an earlier turn's iterator",
+)
 BACKTRACKING = _reason(MemoryError, "the regular expression backtracks more than compiled code allows")
 NO_SUCH_GROUP = _exact(IndexError, "no such group")
 NOT_JSON = _exact(ValueError, "the text is not valid JSON", "JSONDecodeError")
@@ -99,7 +102,7 @@ NOT_A_TIME = _exact(ValueError, "the text does not match the format of strptime"
 FOR_INTERPRETER = (
     LONG_INTEGER, FLOAT_OVERFLOW, COMPLEX_POWER, ROUNDING, WRONG_TYPE, NAN_IDENTITY, BUFFER_IN_USE, OVERLAP,
     BACKTRACKING,
-    RARE_TEXT, LONG_TEXT, LONG_DECIMAL, IN_TRY, EXCEPTION_TEXT, USED_GENERATOR,
+    RARE_TEXT, LONG_TEXT, LONG_DECIMAL, IN_TRY, EXCEPTION_TEXT, USED_ITERATOR,
 )  # fmt: skip
 
 

@@ -37,26 +37,6 @@ def product(items: Any, *, start: Any = 1) -> Any:
     return start
 
 
-def least(items: Any) -> Any:
-    best = None
-    for item in items:
-        if best is None or item < best:
-            best = item
-    if best is None:
-        fail(faults.EMPTY)
-    return best
-
-
-def greatest(items: Any) -> Any:
-    best = None
-    for item in items:
-        if best is None or item > best:
-            best = item
-    if best is None:
-        fail(faults.EMPTY)
-    return best
-
-
 def any_true(items: Any) -> bool:
     for item in items:  # noqa: SIM110
         if item:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ from hadoop_gpu.kernels import references
 
 # A smaller frozenset is compiled in, as a tuple is.
 _LEAST_HASHED = 64
+_PLAIN = (str, bytes, int, float, bool, type(None), re.Pattern)
 
 
 def frozen(function: Any, as_table: Callable[[Any], Any] = lambda value: None) -> FunctionType:
@@ -35,9 +37,7 @@ def frozen(function: Any, as_table: Callable[[Any], Any] = lambda value: None) -
 
 
 def _is_plain(value: Any) -> bool:
-    return (
-        all(map(_is_plain, value)) if type(value) is tuple else type(value) in (str, bytes, int, float, bool)
-    )
+    return all(map(_is_plain, value)) if type(value) is tuple else type(value) in _PLAIN
 
 
 def _is_small_array(value: Any) -> bool:

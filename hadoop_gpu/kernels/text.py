@@ -151,7 +151,7 @@ size_of = ByKind(_WANTED, (("bytes", _plain_size), ("Cased", _cased_size)))
 byte_of = ByKind(_WANTED, (("bytes", _plain_byte), ("Cased", _cased_byte)))
 # Writes a key or a value from its parts, if it ends within the limit, and returns where it ends.
 spell = ByKind(
-    'bytes are emitted as text, an integer or a tuple of those; write b"..." for a literal',
+    'bytes are emitted as text (b"..." for a literal), an integer or a tuple of those',
     (
         ("bytes", _spell_text),
         ("Cased", _spell_text),

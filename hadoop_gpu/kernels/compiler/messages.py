@@ -34,6 +34,10 @@ _PLAINER = (
         r"Function\(<class '(int|float)'>\) found for signature:\s+>>> \w+\((?:readonly )?array\(uint8",
         r"to read text as a number, use hg.to_\1",
     ),
+    (
+        r"Cannot unify .*?(?:Tuple\(|a tuple).* and .*?(?:Tuple\(|a tuple).* for '",
+        "one variable cannot hold tuples that differ in length or shape; use a list, or two variables",
+    ),
     (r"Cannot unify (.*?) and (.*?) for '", r"one variable cannot hold both \1 and \2; use two variables"),
     (r"Cannot modify readonly array|setitem\(readonly", "records and parameters are read-only"),
     (

@@ -14,6 +14,7 @@ from hadoop_gpu.kernels.compiler.checked import (
     floats,
     integers,
     lists,
+    loops,
     rows,
     scratch,
     sequences,
@@ -23,8 +24,8 @@ from hadoop_gpu.kernels.compiler.checked import (
     tuples,
 )
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Refusal, Value, number
-from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I1, Either, is_text, kinds_of, spell
-from hadoop_gpu.kernels.compiler.checked.objects import Sequence, is_none, is_object
+from hadoop_gpu.kernels.compiler.checked.kinds import FLOATS, I1, Either, is_text, kinds_of, spell, types_in
+from hadoop_gpu.kernels.compiler.checked.objects import Sequence, is_object, no_method
 
 # A list keeps a value with its tag.
 _TAKE_ANY_TYPE = ("append", "insert")
@@ -96,6 +97,9 @@ def call(
         given = [
             value if isinstance(value, Value) else tuples.build(emitter, *value) for value in bound.values()
         ]
+        if emitter.is_guarded and any(scratch.holds_list(each.type) for each in given):
+            # If it raised, the list could be left pointing into its room.
+            emitter.require(I1(0), faults.IN_TRY)
         result = emitter.call_compiled(emitter.callees.compiled(function, tuple(bound)), given)
         return tuples.items(emitter, result)[0]
     given = [
@@ -139,9 +143,7 @@ def _method(holder: Value, name: str) -> FunctionType:
         return methods[name]
     if spell(holder.type) == "`out`":
         raise Refusal(f"`out` has `emit` and `count`, but no `{name}`")
-    raise Refusal(
-        f"{spell(holder.type)} has no method `{name}` in job code", faults.NONE_ATTRIBUTE * is_none(holder)
-    )
+    raise no_method(holder, name)
 
 
 def _present(emitter: Emitter, value: Value, callee: FunctionType | str) -> Value:
@@ -187,6 +189,6 @@ def boxed(makes_buffer: bool, parameters: int, emitter: Emitter, *values: Value)
         raise Refusal("a method, or a function that is called with *, cannot return a buffer")
     if result and not kinds_of(result[0].type):
         scratch.require_unused(emitter)
-        if any(word in str(result[0].type) for word in ("the parts of", "a loop over", "iter")):
+        if any(getattr(each, "has_cells", loops.is_iterator(each)) for each in types_in(result[0].type)):
             emitter.require(I1(0), faults.LONG_TEXT)  # Its cells end with this function.
     return whole

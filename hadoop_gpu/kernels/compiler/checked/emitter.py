@@ -19,6 +19,7 @@ from hadoop_gpu.kernels.compiler.checked.kinds import (
     Either,
     Long,
     Number,
+    either,
     kinds_of,
     number_type,
     place_among,
@@ -99,6 +100,10 @@ class Emitter:
         self.context, self.builder, self.place, self.is_masked = context, builder, place, is_masked
         self.typing, self.is_rehearsal = context.typing_context, False
         self.is_gpu = builder.module.triple.startswith("nvptx")
+
+    @property
+    def is_guarded(self) -> bool:
+        return self._caught_at is not None
 
     def require(self, condition: Any, reason: int) -> None:
         with cgutils.if_unlikely(self.builder, self.builder.not_(condition)):
@@ -208,12 +213,18 @@ class Emitter:
         return Value(wider, self.context.cast(self.builder, value.llvm, value.type, wider))
 
     def unified(self, values: Sequence[Value]) -> Any:
-        found = self.typing.unify_types(*(types.unliteral(value.type) for value in values))
+        kinds = [types.unliteral(value.type) for value in values]
+        if (found := self.typing.unify_types(*kinds)) is not None:
+            return found
+        # Numba itself has no type for tuples of different lengths, or for bytes beside a number.
+        present = [each.type if isinstance(each, types.Optional) else each for each in kinds]
+        found = either(self.typing, *(each for each in present if each != types.none))
         if found is None:
-            raise Refusal(
-                f"one variable cannot hold {' and '.join(dict.fromkeys(spell(v.type) for v in values))}"
-            )
-        return found
+            names = " and ".join(dict.fromkeys(map(spell, kinds)))
+            if all(isinstance(each, types.BaseTuple | Either) for each in present):
+                names = "tuples of so many lengths or shapes; use a list"
+            raise Refusal(f"one variable cannot hold {names}", faults.WRONG_TYPE)
+        return found if present == kinds and types.none not in kinds else types.Optional(found)
 
     def numba(self, function: Any, *values: Value) -> Value:
         """Numba's own version of a function. The caller has made sure that it agrees with Python's."""

@@ -69,3 +69,8 @@ def matches(classes: tuple[type, ...], statements: list[type], emitter: Emitter,
     return number(
         bool, functools.reduce(builder.or_, tests, emitter.is_among(builder.trunc(word, I32), reasons))
     )
+
+
+def forbid(kind: type, statements: list[type], emitter: Emitter, caught: Value) -> None:
+    """Leaves the record to the interpreter if the exception is of that class."""
+    emitter.forbid(matches((kind,), statements, emitter, caught).llvm, faults.IN_TRY)

@@ -2,8 +2,10 @@
 
 import builtins
 import functools
+import inspect
 import operator
 from collections import defaultdict
+from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any, NamedTuple, Protocol
 
@@ -17,8 +19,8 @@ from hadoop_gpu.kernels.compiler.checked.bytecode import (
     Instruction,
 )
 from hadoop_gpu.kernels.compiler.checked.known import Display, Generator, Keywords, Nested, is_a, value_of
-from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE
-from hadoop_gpu.kernels.compiler.checked.steps import Constant, Line, Operand
+from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE, UNKNOWN_LENGTH, UNORDERED
+from hadoop_gpu.kernels.compiler.checked.steps import Constant, Line, Operand, Step
 from hadoop_gpu.kernels.compiler.checked.variables import Variable, Variables
 from hadoop_gpu.kernels.compiler.checked.writer import Edge, as_table
 
@@ -34,6 +36,8 @@ _MISSING = {
     "build_set set_add set_update": CANNOT_ALLOCATE,
     "match_sequence match_mapping match_class": "in job code, `match` takes only constants; use `if`",
 }
+# The iterator of an empty constant. Its loop is left out, since no type is known for its items.
+_NO_ITEMS = Constant(())
 
 
 class Calling(rewrites.Calling, Protocol):
@@ -74,12 +78,18 @@ class Frame:
         # For each loop that has begun, the block at which a further turn starts.
         self._turns: dict[int, int] = {}
         self._outer_handler, self._has_left = self._writer.handler, False
+        if self._outer_handler and function.__code__.co_flags & inspect.CO_GENERATOR:
+            self._outer_handler = functools.partial(self._leave_generator, self._outer_handler)
         # The stack of each is the value. A generator also has the block at which it goes on after each `yield`.
         self.returns, self.yields, self.resumptions = list[Edge](), list[Edge](), list[int]()
 
     def run(self, arguments: dict[str, Operand]) -> None:
         writer, code, body = self._writer, self._function.__code__, self._body
-        is_users, caller_line = references.is_users(self._function), writer.line
+        is_users, caller_line, caller_handler = (
+            references.is_users(self._function),
+            writer.line,
+            writer.handler,
+        )
         for name in dict.fromkeys((*code.co_varnames, *code.co_cellvars)):
             self._variables.unbind(self._variable(name))
         for name, value in arguments.items():
@@ -99,7 +109,7 @@ class Frame:
                 writer.handler = functools.partial(self._catch, handler) if handler else self._outer_handler
                 if not self._has_left:
                     self._run(self._now)
-        writer.line, writer.handler = caller_line, self._outer_handler
+        writer.line, writer.handler = caller_line, caller_handler
 
     def _run(self, instruction: Instruction) -> None:
         if method := getattr(self, f"_on_{instruction.name}", None):
@@ -216,10 +226,20 @@ class Frame:
 
     def _on_iterate(self, _: Any) -> None:
         items = self._writer.fixed(self._stack.pop())
-        self._push(items if is_a(items, Generator) else self._writer.step(loops.start, as_table(items)))
+        if is_a(items, frozenset):
+            raise self._writer.refuse(UNORDERED)
+        if is_a(items, tuple, references.GlobalList) and not self._writer.truth_of(items):
+            items = _NO_ITEMS
+        elif not is_a(items, Generator):
+            items = self._writer.step(loops.start, as_table(items))
+        self._push(items)
 
     def _on_next(self, label: int) -> None:
         writer, ended = self._writer, self._stack[:-1] if NEXT_DROPS_ITERATOR else self._stack
+        if is_a(self._stack[-1], tuple):
+            self._go(label, ended)
+            self._has_left = True
+            return
         if not is_a(self._stack[-1], Generator):
             pair = writer.step(loops.advance, self._stack[-1])
             onward, writer.block = writer.branch(pair, loops.has_next)
@@ -254,6 +274,14 @@ class Frame:
         self._go(
             handler.offset, [*self._stack[: handler.depth], *[Constant(0)] * handler.has_place, exception]
         )
+
+    def _leave_generator(self, handler: Callable[[Operand], None], exception: Operand) -> None:
+        """Python turns a StopIteration that leaves a generator into another exception."""
+        writer = self._writer
+        if any(issubclass(each, StopIteration) for each in writer.raised):
+            check = functools.partial(exceptions.forbid, StopIteration, writer.raised)
+            writer.block.steps.append(Step(writer.new_variable(), check, [exception], writer.line))
+        handler(exception)
 
     def _on_handle(self, _: Any) -> None:
         exception = self._stack[-1]
@@ -341,7 +369,7 @@ class Frame:
 
     def _on_list_to_tuple(self, _: Any) -> None:
         if not is_a(self._stack[-1], Display):
-            raise self._writer.refuse("a tuple's length must be known when the job is compiled; use a list")
+            raise self._writer.refuse(UNKNOWN_LENGTH)
         self._push(Constant(value_of(self._stack.pop())._replace(kind=tuple)))
 
     def _on_build_map(self, count: int) -> None:

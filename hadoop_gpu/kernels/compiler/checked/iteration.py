@@ -1,19 +1,20 @@
 """The builtins that take or give iterators. They are written as job code, so that they take generators and lambdas."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterator
 from typing import Any
 
 from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels.compiler.checked import lists, loops, rewrites, tuples
-from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Value, by_kind, not_for
+from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, by_kind, not_for
 from hadoop_gpu.kernels.compiler.checked.known import Generator, Keywords, is_a, value_of
-from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE
+from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE, UNKNOWN_LENGTH
 from hadoop_gpu.kernels.compiler.checked.rewrites import Calling
 from hadoop_gpu.kernels.compiler.checked.steps import Constant, Operand
 from hadoop_gpu.kernels.language import fail
-from hadoop_gpu.kernels.references import job_code
+from hadoop_gpu.kernels.references import GlobalList, is_record_class, job_code
 
 _NONE, _FALSE = Constant(None), Constant(False)
 
@@ -35,9 +36,11 @@ def _list(calling: Calling, items: Operand = Constant(()), /) -> Operand:
 def _tuple(calling: Calling, items: Operand = Constant(()), /) -> Operand:
     def same(emitter: Emitter, value: Value) -> Value:
         if not tuples.is_tuple(value):
-            raise not_for("tuple, whose length must be known when the job is compiled,", value)
+            raise Refusal(UNKNOWN_LENGTH, faults.WRONG_TYPE)
         return tuples.build(emitter, *tuples.items(emitter, value))
 
+    if is_a(items, GlobalList):
+        return Constant(value_of(items).items)
     return calling.writer.step(by_kind(same), calling.call(list, items) if is_a(items, Generator) else items)
 
 
@@ -66,8 +69,16 @@ def _iter(calling: Calling, items: Operand, /) -> Operand:
     return items if is_a(items, Generator) else calling.writer.step(loops.start, items)
 
 
+@job_code
+def _spread_over(function: Any, items: Any) -> Iterator[Any]:
+    for item in items:
+        yield function(*item)
+
+
 @rewrites.function(map)
-def _map(calling: Calling, function: Operand, items: Operand, /) -> Operand:
+def _map(calling: Calling, function: Operand, items: Operand, /, *others: Operand) -> Operand:
+    if others:
+        return calling.call(_spread_over, function, calling.call(zip, items, *others))
     return calling.call(_mapped, function, _iter(calling, items))
 
 
@@ -81,6 +92,42 @@ def _enumerate(calling: Calling, iterable: Operand, start: Operand = Constant(0)
     if not is_a(iterable, Generator):
         return None
     return calling.call(_numbered, iterable, calling.call(operator.index, start))
+
+
+@job_code
+def _neighbours(items: Any) -> Iterator[Any]:
+    is_first = True
+    for item in items:
+        if not is_first:
+            yield previous, item  # type: ignore[has-type]  # noqa: F821
+        previous, is_first = item, False  # noqa: F841
+
+
+@rewrites.function(itertools.pairwise)
+def _pairwise(calling: Calling, items: Operand, /) -> Operand:
+    return calling.call(_neighbours, _iter(calling, items))
+
+
+@job_code
+def _pairs(items: Any) -> Iterator[Any]:
+    for first in range(len(items)):
+        for second in range(first + 1, len(items)):
+            yield items[first], items[second]
+
+
+@rewrites.function(itertools.combinations)
+def _combinations(calling: Calling, iterable: Operand, r: Operand) -> Operand:
+    if not (is_a(r, int) and value_of(r) == 2):
+        raise calling.writer.refuse("in job code, `combinations` gives only pairs; write nested loops")
+    return calling.call(_pairs, calling.call(list, iterable))
+
+
+@rewrites.method("_make")
+def _make(calling: Calling, _: str, holder: Operand, items: Operand, /) -> Operand | None:
+    if not is_record_class(value_of(holder)):
+        return None
+    items = calling.call(list, items) if is_a(items, Generator) else items
+    return calling.call(holder, *calling.writer.unpack(items, len(value_of(holder)._fields), is_call=True))
 
 
 @job_code
@@ -111,10 +158,19 @@ def _is_among(items: Any, wanted: Any) -> bool:
     return False
 
 
+@by_kind
+def _require_hashable(emitter: Emitter, key: Value) -> None:
+    """A small set or dict is searched by comparing, which a list would pass."""
+    if getattr(key.type, "python_class", None) in (list, dict):
+        raise Refusal(f"{key.type} cannot be a key of a dict or be in a set", faults.WRONG_TYPE)
+
+
 @rewrites.function(operator.contains)
 def _contains(calling: Calling, items: Operand, wanted: Operand) -> Operand | None:
     if is_a(items, Keywords):
-        return calling.call(operator.contains, Constant(tuple(value_of(items).items)), wanted)
+        return calling.call(operator.contains, Constant(frozenset(value_of(items).items)), wanted)
+    if is_a(items, frozenset):
+        calling.writer.step(_require_hashable, wanted)
     return calling.call(_is_among, items, wanted) if is_a(items, Generator) else None
 
 
@@ -134,6 +190,7 @@ def _look_up(calling: Calling, table: Operand, key: Operand, default: Operand | 
         return items[value_of(key)]  # type: ignore[no-any-return,unused-ignore]
     if not items:
         raise calling.writer.refuse(CANNOT_ALLOCATE)
+    calling.writer.step(_require_hashable, key)
     values = calling.writer.build_tuple(list(items.values()))
     return calling.call(
         _looked_up, Constant(tuple(items)), values, key, Constant(default is not None), default or _NONE
@@ -157,6 +214,7 @@ def _with_items(calling: Calling, name: str, holder: Operand, items: Operand, /)
     if not is_a(items, Generator):
         return None
     if name == "extend":
+        calling.writer.step(functools.partial(lists.required, name), holder)
         return calling.call(_extend, holder, items)
     return calling.call(calling.writer.attribute(holder, name, True), calling.call(list, items))
 
@@ -187,8 +245,9 @@ def _sort(items: Any, key: Any, reverse: Any) -> None:
 
 @rewrites.method("sort")
 def _sort_in_place(
-    calling: Calling, _: str, items: Operand, /, *, key: Operand = _NONE, reverse: Operand = _FALSE
+    calling: Calling, name: str, items: Operand, /, *, key: Operand = _NONE, reverse: Operand = _FALSE
 ) -> Operand:
+    calling.writer.step(functools.partial(lists.required, name), items)
     return calling.call(_sort, items, key, reverse)
 
 
@@ -221,7 +280,7 @@ def _extreme(
     key: Operand | None = None,
     default: Operand | None = None,
 ) -> Operand | None:
-    if (key is None and default is None) or not given or (default is not None and given[1:]):
+    if not given or (given[1:] and (key is None or default is not None)):
         return None
     items = calling.writer.build_tuple(list(given)) if given[1:] else given[0]
     return calling.call(

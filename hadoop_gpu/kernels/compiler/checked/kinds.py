@@ -4,7 +4,7 @@ Python's `int` is Numba's int64. Every other number is a `Number`, and so is a v
 holds different kinds at different times: it then carries a tag, so that an integer is never rounded into a float.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from numba.extending import models, register_model
 
 I1, I8, I32, I64, I128 = map(ir.IntType, (1, 8, 32, 64, 128))
 F32, F64 = ir.FloatType(), ir.DoubleType()
+# Inference would never end for a tuple that a loop makes longer or deeper.
+_MOST_TUPLES, _DEEPEST = 8, 6
 
 
 class Long:
@@ -102,6 +104,11 @@ def either(context: Any, *kinds: Any) -> Any:
             return None
         place = place_among(context, members, kind)
         members.append(kind if place is None else _merged(context, members.pop(place), kind))
+    if (
+        sum(isinstance(each, types.BaseTuple) for each in members) > _MOST_TUPLES
+        or _depth(members) > _DEEPEST
+    ):
+        return None
     members.sort(key=lambda each: (str(each), repr(each.key)))
     return Either(tuple(members)) if members[1:] else members[0]
 
@@ -145,6 +152,27 @@ def number_type(kinds: Iterable[type]) -> Any:
     if wanted == {int}:
         return types.int64
     return Number(tuple(kind for kind in STORAGE if kind in wanted))
+
+
+def types_in(kind: Any) -> Iterator[Any]:
+    """The type itself, and those of all that its values may hold."""
+    yield kind
+    for each in _inner_types(kind):
+        yield from types_in(each)
+
+
+def _inner_types(kind: Any) -> Iterable[Any]:
+    if isinstance(kind, types.Optional):
+        return [kind.type]
+    if isinstance(kind, types.IteratorType):
+        return [kind.yield_type]
+    if isinstance(kind, Either):
+        return kind.choices
+    return kind if isinstance(kind, types.BaseTuple) else getattr(kind, "inner_types", ())  # type: ignore[no-any-return,unused-ignore]
+
+
+def _depth(kinds: Iterable[Any]) -> int:
+    return max((isinstance(each, types.BaseTuple) + _depth(_inner_types(each)) for each in kinds), default=0)
 
 
 def spell(numba_type: Any) -> str:

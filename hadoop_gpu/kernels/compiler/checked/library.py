@@ -50,7 +50,7 @@ from hadoop_gpu.kernels.compiler.checked.kinds import (
     Long,
 )
 from hadoop_gpu.kernels.compiler.checked.objects import is_none, is_object
-from hadoop_gpu.kernels.compiler.checked.operators import apply, for_operator, holds, is_same, truth
+from hadoop_gpu.kernels.compiler.checked.operators import SYMBOLS, apply, for_operator, holds, is_same, truth
 
 # These give an infinity only at the edge of their domain.
 _WITH_POLES = ("log", "log2", "log10", "log1p", "atanh")
@@ -307,7 +307,7 @@ def _fail(emitter: Emitter, reason: Value) -> None:
 
 
 def require_fresh(emitter: Emitter, is_fresh: Value) -> None:
-    emitter.require(emitter.builder.icmp_signed("!=", is_fresh.llvm, I64(0)), faults.USED_GENERATOR)
+    emitter.require(emitter.builder.icmp_signed("!=", is_fresh.llvm, I64(0)), faults.USED_ITERATOR)
 
 
 def negation(operation: Operation) -> Operation:
@@ -334,7 +334,7 @@ OPERATIONS: dict[Any, Operation] = {
     **{getattr(np, name): _test(name, np.bool_) for name in _TESTS},
     **{getattr(math, name): _test(name, bool) for name in _TESTS},
     **{getattr(math, name): _from_c(name) for name in (*_OF_ONE, *_OF_TWO)},
-    **{function: for_operator(function) for function in (abs, operator.neg, operator.pos, operator.invert)},
+    **{each: for_operator(each) for each in (*SYMBOLS, abs, operator.neg, operator.pos, operator.invert)},
     np.bool_: lambda emitter, value: number(np.bool_, truth(emitter, value).llvm),
     operator.not_: negation(truth),
     operator.is_: is_same,
@@ -377,7 +377,7 @@ OPERATIONS: dict[Any, Operation] = {
     language.is_float: by_kind(lambda emitter, value: number(bool, I1(value.kind is float))),
 }
 CONSTRUCTORS: dict[Any, Operation] = {**moments.CONSTRUCTORS, decimal.Decimal: decimals.construct}
-# Functions that are themselves job code. `min` and `max` are, when they are given one sequence.
+# Functions that are themselves job code.
 IN_PYTHON: dict[Any, Callable[..., Any]] = {
     **reductions.OF_NUMPY,
     np.searchsorted: reductions.insertion_point,
@@ -385,8 +385,6 @@ IN_PYTHON: dict[Any, Callable[..., Any]] = {
     math.gamma: gamma.gamma,
     math.lgamma: gamma.log_gamma,
     math.prod: reductions.product,
-    min: reductions.least,
-    max: reductions.greatest,
     any: reductions.any_true,
     all: reductions.all_true,
 }

@@ -13,8 +13,8 @@ from numba.cpython import slicing
 from hadoop_gpu.kernels import faults, unicode
 from hadoop_gpu.kernels.compiler.checked import integers, loops, operators, strings, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, by_kind, literal, number
-from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, is_text, spell
-from hadoop_gpu.kernels.compiler.checked.objects import Object, Sequence, within
+from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, is_text, spell, types_in
+from hadoop_gpu.kernels.compiler.checked.objects import Object, Sequence, no_method, within
 from hadoop_gpu.kernels.compiler.checked.scratch import Scratch
 
 _LENGTH, _CAPACITY, _ITEMS = range(3)
@@ -79,6 +79,7 @@ class List(Readable):
 
     def __init__(self, item: Any) -> None:
         self.item_type, self.is_always_empty = item, item is None
+        self.inner_types = () if item is None else (item,)
         super().__init__("an empty list" if item is None else f"a list of {spell(item).removeprefix('a ')}")
 
     @property
@@ -256,7 +257,8 @@ def _length(emitter: Emitter, value: Value) -> Any:
 def _type_for(emitter: Emitter, kinds: list[Any]) -> Any:
     """That of the items of a list which holds all those types."""
     known = [kind for kind in kinds if kind is not None]
-    if any(loops.is_iterator(kind) or (isinstance(kind, types.Array) and kind.mutable) for kind in known):
+    held = [each for kind in known for each in types_in(kind)]
+    if any(loops.is_iterator(kind) or (isinstance(kind, types.Array) and kind.mutable) for kind in held):
         raise Refusal("a list cannot hold a buffer or an iterator in job code")
     if any(str(kind).count("list") >= _DEEPEST for kind in known):
         raise Refusal(f"lists can be nested only {_DEEPEST} deep in job code")
@@ -356,6 +358,16 @@ def in_place(function: Any, emitter: Emitter, a: Value, b: Value) -> Value:
         return a
 
     return emitter.each(run, a)
+
+
+def required(method: str, emitter: Emitter, value: Value) -> None:
+    """For a method of lists that is written as job code, which would take other values too."""
+
+    def check(emitter: Emitter, value: Value) -> None:
+        if not isinstance(value.type, Sequence):
+            raise no_method(value, method)
+
+    emitter.each(check, value)
 
 
 def no_witness(emitter: Emitter) -> Value:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from hadoop_gpu.kernels import datatypes, faults, hashing
 from hadoop_gpu.kernels.compiler.checked import decimals, floats, rows, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, number
 from hadoop_gpu.kernels.compiler.checked.kinds import F64, FLOATS, I1, I64, INTEGERS, spell
-from hadoop_gpu.kernels.compiler.checked.objects import Object, is_none
+from hadoop_gpu.kernels.compiler.checked.objects import UNORDERED, Object, is_none
 from hadoop_gpu.kernels.datatypes import BIGINT, BOOLEAN, DOUBLE, VOID, Field
 from hadoop_gpu.kernels.language import TableShape
 
@@ -54,6 +54,11 @@ class Lookup(Object):
         return emitter.branches(
             [(emitter.builder.not_(_is_found(emitter, row)), lambda: default), (None, found)], True
         )
+
+    def step(self, emitter: Emitter, value: Value, *_: Any) -> NoReturn:
+        raise Refusal(UNORDERED)
+
+    call_keys = call_values = call_items = step
 
     def _row_of(self, emitter: Emitter, value: Value, key: Value) -> Any:
         """Or -1."""

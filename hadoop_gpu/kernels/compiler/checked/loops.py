@@ -6,17 +6,20 @@ from typing import Any, NamedTuple
 from numba import types
 from numba.core import cgutils
 
+from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels.compiler.checked import tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Value, by_kind, not_for, number
-from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64
+from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, types_in
 from hadoop_gpu.kernels.compiler.checked.objects import Object, is_object
 
 
 class Loop(Object):
     """Its words are the addresses of its place and its count, and then the object's."""
 
+    has_cells = True
+
     def __init__(self, over: Object) -> None:
-        self.over, self.words = over, 2 + over.words
+        self.over, self.words, self.inner_types = over, 2 + over.words, (over,)
         super().__init__(f"a loop over {over}")
 
     @property
@@ -38,6 +41,12 @@ class Zip(NamedTuple):
 
 def is_iterator(kind: Any) -> bool:
     return isinstance(kind, types.IteratorType | Loop) or getattr(kind, "instance_class", None) is Zip
+
+
+def require_no_iterator(emitter: Emitter, *carried: Value) -> None:
+    """For what one turn of a loop has made and the next reads. An iterator's cells would serve the next one too."""
+    if any(is_iterator(kind) for each in carried for kind in types_in(each.type)):
+        emitter.require(I1(0), faults.USED_ITERATOR)
 
 
 def is_numbas(value: Value) -> bool:

@@ -20,7 +20,7 @@ from hadoop_gpu.kernels.compiler.checked.emitter import (
 )
 from hadoop_gpu.kernels.compiler.checked.kinds import F64, FLOATS, I1, I64, PYTHON_INTEGERS, spell
 from hadoop_gpu.kernels.compiler.checked.known import Method, is_a, value_of
-from hadoop_gpu.kernels.compiler.checked.objects import Object, is_none
+from hadoop_gpu.kernels.compiler.checked.objects import Object, is_none, no_method
 from hadoop_gpu.kernels.compiler.checked.steps import Constant, Operand
 from hadoop_gpu.kernels.dates import DAY, HOUR, MINUTE, SECOND
 
@@ -335,6 +335,22 @@ def _strptime(calling: rewrites.Calling, text: Operand, format: Operand, /) -> O
     return calling.writer.step(by_kind(parse), text)
 
 
+def _from_iso(has_time: bool, calling: rewrites.Calling, text: Operand, /) -> Operand:
+    def parse(emitter: Emitter, text: Value) -> Value:
+        micros, offset, has_zone = time_formats.from_iso(emitter, text, has_time)
+        if not has_time:
+            return DATE.make(emitter, micros)
+        return emitter.choose(
+            has_zone, lambda: ZONED.make(emitter, micros, offset), lambda: NAIVE.make(emitter, micros)
+        )
+
+    return calling.writer.step(by_kind(parse), text)
+
+
+rewrites.function(datetime.date.fromisoformat)(functools.partial(_from_iso, False))
+rewrites.function(datetime.datetime.fromisoformat)(functools.partial(_from_iso, True))
+
+
 @rewrites.method("strftime", "isoformat")
 def _to_text(
     calling: rewrites.Calling, name: str, holder: Operand, /, *given: Operand, **named: Operand
@@ -353,9 +369,7 @@ def _to_text(
 
     def write(emitter: Emitter, value: Value) -> Value:
         if not isinstance(value.type, Moment):
-            raise Refusal(
-                f"{spell(value.type)} has no method `{name}`", faults.NONE_ATTRIBUTE * is_none(value)
-            )
+            raise no_method(value, name)
         if name == "strftime":
             return value.type.formatted(emitter, value, options["format"])
         return value.type.in_iso_form(emitter, value, **options)

@@ -20,6 +20,8 @@ from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, either, spell
 CANNOT_ALLOCATE = (
     "job code cannot allocate or change arrays, sets or dicts; use a list, hg.buffer, or a global dict or set"
 )
+UNKNOWN_LENGTH = "a tuple's length must be known when the job is compiled; use a list"
+UNORDERED = "job code cannot loop over a set or a dict; loop over a global list, such as list(TABLE.items())"
 
 
 class Object(types.Type):
@@ -28,6 +30,9 @@ class Object(types.Type):
     words = 1
     # Whether a value may point into the scratch space, and whether job code can change it.
     uses_scratch, is_mutable = True, False
+    # Whether a value points to cells in the frame of the function that made it.
+    has_cells = False
+    inner_types: tuple[Any, ...] = ()
 
     def __init_subclass__(cls) -> None:
         register_model(cls)(_Model)
@@ -137,6 +142,11 @@ def within(emitter: Emitter, index: Value, size: Any) -> Any:
     place = builder.select(builder.icmp_signed("<", given, I64(0)), builder.add(given, size), given)
     emitter.require(builder.icmp_unsigned("<", place, size), faults.INDEX)
     return place
+
+
+def no_method(holder: Value, name: str) -> Refusal:
+    reason = faults.NONE_ATTRIBUTE if is_none(holder) else faults.WRONG_TYPE
+    return Refusal(f"{spell(holder.type)} has no method `{name}` in job code", reason)
 
 
 def is_object(value: Value) -> bool:

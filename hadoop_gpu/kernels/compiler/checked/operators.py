@@ -79,16 +79,17 @@ def truth(emitter: Emitter, value: Value) -> Value:
 def if_false(emitter: Emitter, value: Value) -> Value:
     """A date or a struct is false only if it is None, so `row.day and row.day.year` can have the year's type."""
     own = value.type.type if isinstance(value.type, types.Optional) else value.type
-    return emitter.none() if isinstance(own, Object) and type(own).truth is Object.truth else value
+    is_always_true = isinstance(own, Object) and type(own).truth is Object.truth and not hasattr(own, "cases")
+    return emitter.none() if is_always_true else value
 
 
 @by_kind
 def is_same(emitter: Emitter, a: Value, b: Value) -> Value:
     if types.none in (a.type, b.type):
         return number(bool, I1(a.type == b.type))
-    if a.kind is b.kind is bool:
-        return apply(emitter, operator.eq, a, b)
-    raise Refusal("`is` compares only with None, or two booleans; use == for numbers")
+    if bool in (a.kind, b.kind):
+        return apply(emitter, operator.eq, a, b) if a.kind is b.kind else number(bool, I1(0))
+    raise Refusal("`is` compares only with None, True or False; use == for other values", faults.WRONG_TYPE)
 
 
 def _binary(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from numba import types
 
 from hadoop_gpu.kernels import language
-from hadoop_gpu.kernels.compiler.checked import lists, scratch, sequences, steps
+from hadoop_gpu.kernels.compiler.checked import lists, loops, scratch, sequences, steps
 from hadoop_gpu.kernels.compiler.checked.emitter import Value
 from hadoop_gpu.kernels.compiler.checked.kinds import I1
 from hadoop_gpu.kernels.compiler.checked.steps import Block, Blocks, Constant, Operand, Step
@@ -39,7 +39,7 @@ def _drop_unused(blocks: Blocks) -> None:
 
 
 def _pass_live_variables(blocks: Blocks, new_number: Callable[[], int]) -> None:
-    """A loop reuses its buffers and its scratch space, which is right only if no variable still refers to them."""
+    """A loop reuses its buffers, iterators and scratch space, which is right only if no variable refers to them."""
     before = steps.predecessors(blocks)
     for label, step, live in steps.needed_after(blocks, lambda step, _: step.operands):
         block = blocks[label]
@@ -58,6 +58,10 @@ def _pass_live_variables(blocks: Blocks, new_number: Callable[[], int]) -> None:
             others = live - carried if any(each.changes for each in own) else set()
             step.operands += [*sorted(carried), *sorted(others)]
             step.operation = functools.partial(scratch.release, len(carried))
+            if named := sorted(name for name in carried if "." in name and not name.startswith("has ")):
+                block.steps.append(
+                    Step(f"value {new_number()}", loops.require_no_iterator, [*named], step.line)
+                )
 
 
 def _share_list_types(blocks: Blocks, new_number: Callable[[], int]) -> None:

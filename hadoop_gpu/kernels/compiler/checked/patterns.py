@@ -14,6 +14,7 @@ from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value,
 from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, is_text, spell
 from hadoop_gpu.kernels.compiler.checked.known import Method, Nested, as_name, is_a, value_of
 from hadoop_gpu.kernels.compiler.checked.matches import Match, OfPattern
+from hadoop_gpu.kernels.compiler.checked.objects import no_method
 from hadoop_gpu.kernels.compiler.checked.rewrites import Calling
 from hadoop_gpu.kernels.compiler.checked.scratch import Scratch
 from hadoop_gpu.kernels.compiler.checked.steps import Constant, Operand
@@ -199,7 +200,7 @@ def _replaced(
 ) -> Value:
     """Gives the new text and the number of replacements. `source` is the replacement, if it is a constant."""
     if not isinstance(pattern.type, Pattern):
-        raise Refusal(f"{spell(pattern.type)} has no method `sub`", faults.WRONG_TYPE)
+        raise no_method(pattern, "sub")
     builder, own, scratch, kind = (
         emitter.builder,
         pattern.type,
@@ -208,6 +209,7 @@ def _replaced(
     )
     address, size, _ = subject = own.subject(emitter, string)
     if source is None:
+        repl = strings.wrapped(emitter, repl)  # This may take room, so it comes before the result does.
         backslash = own.text.operand(
             emitter, "", strings.constant(emitter, "\\" if own.text.is_str else b"\\")
         )

@@ -9,7 +9,7 @@ from numba import types
 from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels.compiler.checked import tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Value, number
-from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, is_text, kinds_of
+from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, is_text, kinds_of, types_in
 
 # A GPU sets it aside for every thread that it can hold.
 _GPU_BYTES, _CPU_BYTES = 4 << 10, 32 << 10
@@ -97,13 +97,7 @@ def release(carried: int, emitter: Emitter, marked: Value, *values: Value) -> No
 
 
 def holds_list(kind: Any) -> bool:
-    if isinstance(kind, types.IteratorType):
-        return holds_list(kind.yield_type)
-    inner = list(kind) if isinstance(kind, types.BaseTuple) else getattr(kind, "choices", ())
-    inner = (
-        [kind.type] if isinstance(kind, types.Optional) else [kind.over] if hasattr(kind, "over") else inner
-    )
-    return getattr(kind, "is_mutable", False) or any(map(holds_list, inner))
+    return any(getattr(each, "is_mutable", False) for each in types_in(kind))
 
 
 def require_unused(emitter: Emitter) -> None:

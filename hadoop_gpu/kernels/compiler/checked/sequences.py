@@ -294,6 +294,8 @@ def contains(emitter: Emitter, sequence: Value, wanted: Value) -> Value:
     if is_text(sequence.type):
         numpy_numbers.require_in_range(emitter, np.uint8, wanted)
     elif isinstance(sequence.type, types.RangeType):
+        if is_none(wanted):
+            return number(bool, I1(0))
         start, _, step = emitter.parts(sequence.llvm)
         distance = operators.apply(emitter, operator.sub, integers.index(emitter, wanted), number(int, start))
         at, rest = (

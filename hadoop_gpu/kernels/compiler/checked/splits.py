@@ -8,7 +8,7 @@ from numba.core import cgutils
 
 from hadoop_gpu.kernels import faults, splitting, unicode
 from hadoop_gpu.kernels.compiler.checked import integers, lists, loops, operators, strings, tuples
-from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Value
+from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Refusal, Value
 from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64
 from hadoop_gpu.kernels.compiler.checked.objects import is_none
 from hadoop_gpu.kernels.compiler.checked.strings import Text
@@ -23,7 +23,7 @@ class Parts(lists.Readable):
     are the address of the cells in which indexing keeps its place, and the number by which those know this value.
     """
 
-    words, words_if_empty = 8, (0, 0, 0, unicode.SPACES, -1, 0, 0, 0)
+    words, words_if_empty, has_cells = 8, (0, 0, 0, unicode.SPACES, -1, 0, 0, 0), True
 
     def __init__(self, of: Text) -> None:
         self.of = of
@@ -138,6 +138,8 @@ def _rsplit(
 
 
 def _splitlines(emitter: Emitter, value: Value, /, keepends: Value | None = None) -> Value:
+    if keepends and keepends.kind not in (bool, int):  # Versions of Python differ on the others.
+        raise Refusal("`splitlines` takes True or False", faults.WRONG_TYPE)
     keeps = emitter.builder.zext(operators.truth(emitter, keepends).llvm if keepends else I1(0), I64)
     words = *emitter.parts(value.llvm), keeps, I64(value.type.is_str)
     return _collected(emitter, value, I64(0), lambda at, _: emitter.kernel(splitting.next_line, *words, at))

@@ -30,14 +30,14 @@ rewrites.function(ascii)(functools.partial(_spell, "a"))
 @rewrites.function(str)
 def _str(calling: Calling, object: Operand = Constant(""), *coding: Operand, **named: Operand) -> Operand:
     if coding or named:
-        return calling.call(calling.writer.attribute(object, "decode", True), *coding, **named)
+        return calling.call(bytes.decode, object, *coding, **named)
     return _spell("s", calling, object)
 
 
 @rewrites.function(bytes)
 def _bytes(calling: Calling, source: Operand = Constant(b""), *coding: Operand, **named: Operand) -> Operand:
     if coding or named:
-        return calling.call(calling.writer.attribute(source, "encode", True), *coding, **named)
+        return calling.call(str.encode, source, *coding, **named)
     return calling.writer.step(strings.as_bytes, source)
 
 

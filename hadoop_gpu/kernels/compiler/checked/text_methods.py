@@ -19,7 +19,7 @@ from hadoop_gpu.kernels.compiler.checked.emitter import (
 )
 from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64
 from hadoop_gpu.kernels.compiler.checked.lookups import Lookup
-from hadoop_gpu.kernels.compiler.checked.objects import Object, is_none
+from hadoop_gpu.kernels.compiler.checked.objects import Object, is_none, no_method
 from hadoop_gpu.kernels.compiler.checked.scratch import Scratch
 from hadoop_gpu.kernels.compiler.checked.strings import BYTES, STR, Text
 
@@ -256,15 +256,14 @@ def _translate(emitter: Emitter, value: Value, table: Value, /, delete: Value | 
 
 def translated(codes: Any, emitter: Emitter, value: Value) -> Value:
     """`codes` has sorted pairs of a character's code and its new one, which is -1 to delete it."""
-    return emitter.each(
-        lambda emitter, one: _rewritten(
-            emitter,
-            STR.make(emitter, *STR.operand(emitter, "`translate`", one)),
-            STR,
-            letters.translator(codes),
-        ),
-        value,
-    )
+
+    def translate(emitter: Emitter, value: Value) -> Value:
+        if not isinstance(strings.wrapped(emitter, value).type, Text):
+            raise no_method(value, "translate")
+        own = STR.make(emitter, *STR.operand(emitter, "`translate`", value))
+        return _rewritten(emitter, own, STR, letters.translator(codes))
+
+    return emitter.each(translate, value)
 
 
 @by_kind

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from hadoop_gpu.kernels import dates, faults
 from hadoop_gpu.kernels.compiler.checked import integers, strings
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, literal, number
-from hadoop_gpu.kernels.compiler.checked.kinds import I1, I8, I32, I64
+from hadoop_gpu.kernels.compiler.checked.kinds import I1, I8, I32, I64, spell
 from hadoop_gpu.kernels.compiler.checked.matches import Match
 from hadoop_gpu.kernels.compiler.checked.scanning import TEXT
 from hadoop_gpu.kernels.compiler.checked.scratch import Scratch
@@ -36,6 +36,8 @@ _NAMES = {
     "B": _MONTHS, "b": [each[:3] for each in _MONTHS], "A": _WEEKDAYS, "a": [each[:3] for each in _WEEKDAYS],
     "p": ["AM", "PM"], "P": ["am", "pm"],
 }  # fmt: skip
+_ISO_DATE = r"(?P<Y>\d{4})-(?P<m>\d\d)-(?P<d>\d\d)"
+_ISO_TIME = r"(?:[T ](?P<H>[01]\d|2[0-3]):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?(?P<z>Z|[-+]\d\d:?[0-5]\d)?)?"
 # The forms of ISO 8601 also have these, which no user's format can name.
 FULL_YEAR, FRACTION_IF_ANY, ZONE_WITH_COLON = "%\0Y", "%\0f", "%\0z"
 
@@ -63,11 +65,32 @@ def _pattern_of(format: str) -> re.Pattern[str]:
 
 
 def parsed(emitter: Emitter, text: Value, format: str) -> tuple[Any, Any]:
-    builder, kind = emitter.builder, Match(_pattern_of(format))
-    address, size = strings.STR.operand(emitter, "`strptime`", text)
+    pattern = _pattern_of(format)
+    reason = faults.RARE_TEXT if "Z" in pattern.groupindex else faults.NOT_A_TIME
+    micros, zone = _read(emitter, "`strptime`", text, pattern, reason)
+    return micros, zone and zone.offset()
+
+
+def from_iso(emitter: Emitter, text: Value, has_time: bool) -> tuple[Any, Any, Any]:
+    """It also returns whether the text has a zone. Python takes over for the rarer forms of ISO 8601."""
+    pattern = re.compile(_ISO_DATE + _ISO_TIME * has_time, re.ASCII)
+    micros, zone = _read(emitter, "`fromisoformat`", text, pattern, faults.RARE_TEXT)
+    if not zone:
+        return micros, None, I1(0)
+    return micros, zone.offset(), emitter.builder.icmp_signed("!=", zone.size, I64(0))
+
+
+def _read(
+    emitter: Emitter, what: str, text: Value, pattern: re.Pattern[str], reason: int
+) -> tuple[Any, "_Field | None"]:
+    """The pattern's groups are named for directives. Returns the time and its zone."""
+    builder, kind = emitter.builder, Match(pattern)
+    if text.type != strings.STR:
+        raise Refusal(f"{what} takes a string, not {spell(text.type)}")
+    address, size = emitter.parts(text.llvm)
     is_found, match = kind.find(emitter, "match", address, size, I64(0))
     is_whole = builder.and_(is_found, builder.icmp_signed("==", kind.bounds(emitter, match, 0)[1], size))
-    emitter.require(is_whole, faults.RARE_TEXT if "Z" in kind.pattern.groupindex else faults.NOT_A_TIME)
+    emitter.require(is_whole, reason)
     found = {
         name: _Field(emitter, kind.captured(emitter, match, group))
         for name, group in kind.pattern.groupindex.items()
@@ -90,7 +113,6 @@ def parsed(emitter: Emitter, text: Value, format: str) -> tuple[Any, Any]:
             )
     if "j" in found:
         parts["m"] = I64(1)
-    offset = found["z"].offset() if "z" in found else None
     (micros,) = emitter.kernel(dates.checked_moment, *parts.values())
     if "j" in found:
         days = builder.sub(found["j"].digits(found["j"].size), I64(1))
@@ -98,7 +120,7 @@ def parsed(emitter: Emitter, text: Value, format: str) -> tuple[Any, Any]:
         emitter.require(
             builder.icmp_signed("<", micros, I64((dates.LAST_DAY + 1) * DAY)), faults.NO_SUCH_DATE
         )
-    return micros, offset
+    return micros, found.get("z")
 
 
 class _Field:
@@ -158,7 +180,7 @@ class _Field:
             )
             return number(int, builder.mul(builder.add(builder.mul(hours, I64(60)), minutes), unit))
 
-        return emitter.choose(builder.icmp_signed("==", self.size, I64(1)), lambda: literal(0), signed).llvm
+        return emitter.choose(builder.icmp_signed("<=", self.size, I64(1)), lambda: literal(0), signed).llvm
 
 
 def written(emitter: Emitter, micros: Any, offset: Any, format: str) -> Value:

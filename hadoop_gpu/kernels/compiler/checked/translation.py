@@ -1,8 +1,12 @@
 """Turns a function's calls into steps, with the job's helpers inlined."""
 
+import csv
 import functools
 import inspect
+import json
 import re
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from types import FunctionType, MethodDescriptorType
 from typing import Any
@@ -15,7 +19,6 @@ from hadoop_gpu.kernels.compiler.checked import (
     extensions,  # noqa: F401
     library,
     lists,
-    operators,
     passes,
     rewrites,
     steps,
@@ -33,6 +36,14 @@ from hadoop_gpu.kernels.compiler.checked.writer import Writer, folded
 _TAKE_NAMES = ("count", "quantize", "encode", "decode")
 _MAKE_LISTS = ("split", "rsplit", "splitlines", "findall", "copy")
 _ALLOCATE = (dict, set, frozenset, bytearray, np.zeros, np.empty, np.array, np.ones)
+# What to do without a function that job code lacks.
+_INSTEAD: dict[Any, str] = {
+    **dict.fromkeys((Counter, defaultdict), "emit each item with 1, and let `combine` sum them"),
+    type: "use `isinstance`",
+    json.dumps: "use an f-string, or emit named fields",
+    time.strptime: "use `datetime.strptime`",
+    csv.reader: "read the input as hg.Table(), or use `split`",
+}
 # A function may be inlined within itself without recursion, as in a sum of sums.
 _MOST_NESTED = 6
 
@@ -184,7 +195,11 @@ class Translation:
         self, callee: Constant, given: list[Operand], named: dict[str, Operand], rest: Operand | None
     ) -> Operand:
         function, writer = callee.value, self.writer
-        if function is print and not named and rest is None:
+        if function is print:
+            if named or rest is not None:
+                raise writer.refuse(
+                    "in job code, `print` is for debugging, and takes no keywords or *; use out.count"
+                )
             printed = [each if is_a(each, str) else writer.step(calls.printable, each) for each in given]
             return writer.step(print, *printed, is_primitive=True)
         if function is isinstance and len(given) == 2 and isinstance(given[1], Constant):
@@ -199,18 +214,21 @@ class Translation:
             return writer.step(operation, *given, *named.values())
         if function in reductions.OF_NUMPY and (named or len(given) > 1):
             raise writer.refuse(f"in job code, `{callee.name}` takes one sequence, and no axis")
-        if function in library.IN_PYTHON and (
-            function not in (min, max) or (len(given) == 1 and rest is None)
-        ):
+        if function in library.IN_PYTHON:
             return self.call_with(Constant(library.IN_PYTHON[function], callee.name), given, named, rest)
-        if function not in library.OPERATIONS and function not in operators.SYMBOLS:
-            raise writer.refuse(
-                CANNOT_ALLOCATE if function in _ALLOCATE else f"`{callee.name}` is not available in job code"
-            )
+        if function not in library.OPERATIONS:
+            reason = f"`{callee.name}` is not available in job code; {_INSTEAD.get(function, '')}"
+            raise writer.refuse(CANNOT_ALLOCATE if function in _ALLOCATE else reason.removesuffix("; "))
         if named:
             raise writer.refuse(f"in job code, `{callee.name}` does not take `{next(iter(named))}=`")
         if rest is not None:
             return writer.step(calls.spreading(library.OPERATIONS[function]), *given, rest)
+        try:
+            inspect.signature(library.OPERATIONS[function]).bind(None, *given)
+        except TypeError:
+            raise writer.refuse(
+                f"in job code, `{callee.name}` does not take {len(given)} arguments"
+            ) from None
         return writer.apply(function, given)
 
     def _call_by_types(

@@ -7,8 +7,8 @@ from numba import types
 from numba.core import cgutils
 
 from hadoop_gpu.kernels import references
-from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, not_for, number
-from hadoop_gpu.kernels.compiler.checked.kinds import F64, I1, I64, STORAGE, Long, kinds_of
+from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, number
+from hadoop_gpu.kernels.compiler.checked.kinds import F64, I1, I64, STORAGE, Long, kinds_of, spell
 
 
 def is_tuple(value: Value) -> bool:
@@ -20,7 +20,7 @@ def is_tuple(value: Value) -> bool:
 
 def items(emitter: Emitter, value: Value) -> list[Value]:
     if not is_tuple(value):
-        raise not_for("unpacking with *", value)
+        raise Refusal(f"here * takes a tuple, not {spell(value.type)}; write out each argument")
     return parts(emitter, value)
 
 

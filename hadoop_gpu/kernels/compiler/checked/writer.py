@@ -288,7 +288,9 @@ class Writer:
         what = f"`{operand.name}`" if operand.name else f"a {type(value).__name__}"
         if isinstance(value, Generator):
             raise self.refuse("here job code needs a list, not a generator; wrap it in list(...)")
-        if isinstance(value, Keywords | dict | frozenset):
+        if isinstance(value, Keywords):
+            raise self.refuse("a dict that is written out has only `[...]`, `get` and `in` in job code")
+        if isinstance(value, dict | frozenset):
             raise self.refuse(CANNOT_ALLOCATE)
         if callable(value) or isinstance(value, known.KINDS):
             raise self.refuse(f"{what} can only be called, or given to a helper, in job code")
@@ -305,28 +307,27 @@ class Writer:
         if name := references.special_method(kind):
             raise self.refuse(f"{kind.__name__} defines {name}, which compiled code would not call")
         build = functools.partial(tuples.build, record_class=None if kind is tuple else kind)
-        self._packed[packed := self.step(build, *items, is_pure=True)] = items
+        self._packed[packed := self.step(build, *items, is_pure=True)] = list(map(self.held, items))
         return packed
 
     def items_of(self, operand: Operand) -> list[Operand]:
         """Those of a tuple that has just been made."""
-        items = self._packed[operand] if isinstance(operand, str) else map(Constant, operand.value)
-        return list(map(self.held, items))
+        return self._packed[operand] if isinstance(operand, str) else list(map(Constant, operand.value))
 
     def build_tuple(self, items: list[Operand]) -> Operand:
         values = [item.value for item in items if isinstance(item, Constant)]
         return Constant(tuple(values)) if len(values) == len(items) else self.pack(items)
 
     def unpack(self, sequence: Operand, count: int, is_call: bool = False) -> list[Operand]:
-        if (
-            isinstance(value := value_of(sequence), tuple)
-            and len(value) == count
-            and not isinstance(value, known.KINDS)
-        ):
-            return list(map(Constant, value))
+        value = value_of(sequence)
+        is_constant = isinstance(value, tuple) and not isinstance(value, known.KINDS)
+        # Taking the items themselves lets `passes` follow a list, as in `found, count = [], 0`.
+        is_known = sequence in self._packed if isinstance(sequence, str) else is_constant
+        if is_known and len(items := self.items_of(sequence)) == count:
+            return items
         reason = faults.LENGTHS if is_call else faults.UNPACKING
-        items = self.step(functools.partial(sequences.unpack, count, reason), sequence)
-        return [self.step(sequences.get_item, items, Constant(at), is_pure=True) for at in range(count)]
+        taken = self.step(functools.partial(sequences.unpack, count, reason), sequence)
+        return [self.step(sequences.get_item, taken, Constant(at), is_pure=True) for at in range(count)]
 
     def attribute(self, holder: Operand, name: str, is_called: bool) -> Operand:
         value = holder.value if isinstance(holder, Constant) else None
@@ -377,6 +378,12 @@ class Writer:
 
     def apply(self, function: Any, operands: list[Operand]) -> Operand:
         function = references.plain_function(function)
+        if (
+            function is operator.getitem
+            and is_a(operands[0], references.GlobalList)
+            and is_a(operands[1], int)
+        ):
+            operands = [self.fixed(operands[0]), operands[1]]
         if (constant := folded(function, operands)) is not None:
             return constant
         last = operands[-1].value if operands and isinstance(operands[-1], Constant) else None
@@ -395,14 +402,10 @@ class Writer:
             members = tuple(value_of(operands[0]))
             is_text = all(isinstance(each, str | bytes) for each in members)
             operands = [as_table(Constant(members)) if is_text else Constant(members), operands[1]]
-        operation = (
-            operators.for_operator(function)
-            if function in operators.SYMBOLS
-            else library.OPERATIONS[function]
-        )
         is_of_numbers = any(is_a(each, int, float) for each in operands)
         result = self.step(
-            operation, *operands, masks=_MASKS.get(function, ()), passes_mask=_PASSES_MASK.get(function, ()),
+            library.OPERATIONS[function], *operands, masks=_MASKS.get(function, ()),
+            passes_mask=_PASSES_MASK.get(function, ()),
             changes="" if function is operator.iadd and is_of_numbers else _CHANGES.get(function, ""),
         )  # fmt: skip
         if function is slice:
