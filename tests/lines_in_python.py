@@ -59,4 +59,9 @@ def check(function, lines, device, write, most_interpreted=0.0):
 
 
 def compile_for_gpu(function, kind=str):
-    return cuda.entries(kernels_of(job_of(function, kind), "gpu", {})[0], [75])[1][1].image
+    return is_linked(kernels_of(job_of(function, kind), "gpu", {})[0])
+
+
+def is_linked(kernel):
+    """If the linker refuses a kernel, its PTX stands in for the binary."""
+    return cuda.entries(kernel, [75])[1][1].image.startswith(b"\x7fELF")

@@ -8,10 +8,10 @@ import struct
 import textwrap
 
 import numpy as np
+from lines_in_python import is_linked
 from support import dataset, kernels_of
 
 import hadoop_gpu as hg
-from hadoop_gpu.devices import cuda
 
 PLAIN = ["a", "b", "ab", "Z", "aB", " ", " ", "  ", ",", ",", "\t", "1", "23", "-", "'"]
 PIECES = [
@@ -162,4 +162,4 @@ def compare(bodies, device, write, make=texts, kind=str, above="", count=300):
 
 def compile_for_gpu(job):
     kernel = kernels_of(job, "gpu", parameters_for([("a", "b", 1, 0.5)]))[0]
-    return cuda.entries(kernel, [75])[1][1].image
+    return is_linked(kernel)
