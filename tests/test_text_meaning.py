@@ -190,7 +190,11 @@ COMPILED = [
     try:
         out.emit(line, (text or None).translate(str.maketrans("a", "b")))
     except AttributeError:
-        out.emit(line, str(None if text else b"none", "ascii"))
+        out.emit(line, "none")
+    try:
+        out.emit(line, str(text.encode() or None, "utf-8"))
+    except TypeError:
+        out.emit(line, "no bytes")
     """,
     'out.emit(line, re.sub(b"a", line.encode()[::2], text.encode()))',
     """
