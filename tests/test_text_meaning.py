@@ -166,7 +166,14 @@ class Word(NamedTuple):
         return int(self.text)
 
 
+def trimmed(value, signs=None):
+    if signs is not None:
+        signs = signs.lower()
+    return value.strip(signs) if isinstance(value, str) else value + 1
+
+
 COMPILED = [
+    "out.emit(trimmed(text), trimmed(len(text)))",
     """
     for name, pattern in NAMED:
         if match := pattern.match(text):
@@ -238,7 +245,7 @@ INTERPRETED = [
 
 def test_features_that_meet(device, write):
     names = {"NAMED": NAMED, "WORDS": WORDS, "Word": Word, "itertools": itertools, "operator": operator}
-    function = function_of([*COMPILED, *INTERPRETED], re=re, **names)
+    function = function_of([*COMPILED, *INTERPRETED], re=re, trimmed=trimmed, **names)
     lines = [
         f"{number} {text}"
         for number in range(len(COMPILED) + len(INTERPRETED))
@@ -321,6 +328,7 @@ def test_a_reducer_has_the_same_python(device):
         ("MONTHS.append(s)", "change a copy"),
         ("n = len(c for c in s)", "wrap it in list"),
         ("for key, value in NAMES.items(): n += value", "loop over a global list"),
+        ("s = None if n else s.nope()", "a string has no method `nope`"),
         ("n = pow(n, 2, 5)", "`pow` does not take 3 arguments"),
         ("n = type(n) is int", "use `isinstance`"),
         ("print(n, end='')", "takes no keywords"),

@@ -31,7 +31,7 @@ _CHECKED += " groups lookups"
 _CHECKED += (
     " exceptions extensions formatting frames iteration known lists loops passes rewrites scratch splits"
 )
-_CHECKED += " constant_lists templates text_methods variables"
+_CHECKED += " constant_lists inference templates text_methods variables"
 _CALLED = "datatypes dates faults hashing numbers packed reductions text unicode wide"
 _CALLED += " digits letters splitting"
 _CHECKED += " json_values matcher matches pattern_tree patterns scanning time_formats"

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from llvmlite import ir
@@ -241,7 +241,7 @@ class Emitter:
 
     def rehearsed(self, operation: "Operation", *values: Value) -> Any:
         """The type of the operation's result. No code is written."""
-        return _rehearse(self.typing, operation, [value.type for value in values], self.callees)
+        return _rehearse(self.typing, operation, [value.type for value in values], self.callees).type
 
     def only_if(self, condition: Any, then: Callable[[], Value | None]) -> Value:
         """If the condition does not hold, the value is all zeros."""
@@ -388,13 +388,27 @@ def _rehearse(
     callees: Any,
     place: int = 0,
     is_masked: bool = False,
-) -> Any:
+    truths: Mapping[int, bool] = {},
+) -> Value:
     scratch = ir.IRBuilder(
         ir.Function(ir.Module(), ir.FunctionType(I32, []), "rehearsal").append_basic_block()
     )
     rehearsal = Emitter(_rehearsing_context(), scratch, place, is_masked)
     rehearsal.typing, rehearsal.is_rehearsal, rehearsal.callees = typing, True, callees
-    return (operation(rehearsal, *map(rehearsal.undefined, operands)) or rehearsal.none()).type
+    values = [
+        Value(kind, I1(truths[at])) if at in truths else rehearsal.undefined(kind)
+        for at, kind in enumerate(operands)
+    ]
+    return operation(rehearsal, *values) or rehearsal.none()
+
+
+def known_truth(
+    typing: Any, operation: Operation, operands: Sequence[Any], truths: Mapping[int, bool], callees: Any
+) -> bool | None:
+    """The boolean that the operation always gives, if any. `truths` has those of its operands, by their places."""
+    result = _rehearse(typing, operation, operands, callees, truths=truths)
+    constant = getattr(result.llvm, "constant", None)
+    return bool(constant) if kinds_of(result.type) == (bool,) and isinstance(constant, int) else None
 
 
 @functools.cache
@@ -418,7 +432,7 @@ def lowering(
         return operation(emitter, *map(Value, operands, values)) or emitter.none()
 
     try:
-        result = _rehearse(typing, operation, operands, callees, place, is_masked)
+        result = _rehearse(typing, operation, operands, callees, place, is_masked).type
     except Refusal as error:
         raise refusal(str(error)) from None
     return (

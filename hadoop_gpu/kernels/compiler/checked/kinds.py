@@ -129,7 +129,8 @@ class _Unsettled(types.Opaque):
     """The result of an operation that does not take its operands' types, as far as they are known."""
 
     def unify(self, context: Any, other: Any) -> Any:
-        return other
+        """With None it gives what Numba gives for the two in the other order."""
+        return types.Optional(self) if other == types.none else other
 
 
 register_model(_Unsettled)(models.OpaqueModel)

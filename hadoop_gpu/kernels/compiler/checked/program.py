@@ -12,7 +12,16 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError, TypingError
 
 from hadoop_gpu.kernels import faults, references
-from hadoop_gpu.kernels.compiler.checked import decimals, emitter, json_values, kinds, lists, loops, objects
+from hadoop_gpu.kernels.compiler.checked import (
+    decimals,
+    emitter,
+    json_values,
+    kinds,
+    lists,
+    loops,
+    objects,
+)
+from hadoop_gpu.kernels.compiler.checked.inference import Inference, Typed
 from hadoop_gpu.kernels.compiler.checked.steps import Blocks, Constant, Operand, Step
 from hadoop_gpu.kernels.compiler.checked.translation import Translation
 from hadoop_gpu.kernels.compiler.messages import NO_FILE, LocatedError
@@ -47,6 +56,12 @@ def install(extending: Any, first_pass: Any) -> None:
     extending.lower_cast(loops.Loop, loops.Loop)(lists.widen)
     for narrow in (types.Integer, types.BaseTuple, types.Array, kinds.Number, kinds.Either, objects.Object):
         extending.lower_cast(narrow, kinds.Either)(emitter.widen_to_either)
+    for wide in (types.Type, types.Optional, types.Boolean):
+        extending.lower_cast(kinds.UNSETTLED, wide)(_never_made)
+
+
+def _never_made(context: Any, builder: Any, narrow: Any, wide: Any, llvm: Any) -> Any:
+    return context.get_constant_null(wide)
 
 
 def _guarded(operation: emitter.Operation, writer: emitter.Emitter, *values: emitter.Value) -> emitter.Value:
@@ -65,9 +80,7 @@ class Program:
             if code.co_qualname.split(".")[-2:-1] not in ([], ["<locals>"])
         }
         self.columns_read, self.fields_emitted = set[str](), list[tuple[int, str, str]]()
-        self._steps: list[tuple[Step, int]] = []
-        # Why each step was refused, when it was last typed.
-        self._problems: dict[int, str] = {}
+        self._steps: list[tuple[Step, int, Inference]] = []
         self._compiled: dict[Any, Any] = {}
         self._apply = backend.extending.intrinsic(self._define_apply())
         own = root.__code__.co_varnames[: root.__code__.co_argcount]
@@ -104,31 +117,35 @@ class Program:
         def apply(typing: Any, number: Any, *operands: Any) -> Any:
             if not isinstance(number, types.IntegerLiteral):
                 raise TypingError("a literal is needed")  # Numba asks again, with literals.
-            step, place = self._steps[number.literal_value]
+            step, place, inference = self._steps[number.literal_value]
             assert step.operation
             result, problem = kinds.UNSETTLED, ""
             operation = functools.partial(_guarded, step.operation) if step.is_guarded else step.operation
+            given = [types.none if each == types.Optional(kinds.UNSETTLED) else each for each in operands]
             try:
-                if kinds.UNSETTLED not in operands:
-                    result, write = emitter.lowering(typing, operation, operands, place, step.is_masked, self)
+                if kinds.UNSETTLED not in given:
+                    result, write = emitter.lowering(typing, operation, given, place, step.is_masked, self)
             except (NumbaError, LocatedError) as error:
                 # Inference may yet widen an operand, as it does a variable that starts as None.
                 problem = str(error)
-            self._problems[number.literal_value] = problem
+            inference.typed[step] = Typed(given, result, problem)
 
             def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
                 if result == kinds.UNSETTLED:
-                    raise LocatedError(problem, step.line) if problem else self._first_problem(step)
-                return write(context, builder, cgutils.unpack_tuple(builder, arguments[1], len(operands)))
+                    inference.require_dead(step, typing)
+                    emitter.Emitter(context, builder, place).require(kinds.I1(0), faults.WRONG_TYPE)
+                    return context.get_dummy_value()
+                values = cgutils.unpack_tuple(builder, arguments[1], len(operands))
+                none = context.get_dummy_value()
+                return write(
+                    context,
+                    builder,
+                    [none if a == types.none else b for a, b in zip(given, values, strict=True)],
+                )
 
             return result(number, types.StarArgTuple.from_types(operands)), generate
 
         return apply
-
-    def _first_problem(self, unsettled: Step) -> Exception:
-        for number in sorted(number for number, problem in self._problems.items() if problem):
-            return LocatedError(self._problems[number], self._steps[number][0].line)
-        return LocatedError("Refused: a variable here never gets a value", unsettled.line)
 
     def _write(self, written: Blocks, empty: Any) -> Any:
         ir: Any = inspect.getmodule(type(empty))  # Each back end has its own copy of the classes.
@@ -151,7 +168,7 @@ class Program:
                 return assign(ir.Const(operand.value, location))
             return assign(ir.Global("constant", operand.value, location))
 
-        location = empty.loc
+        location, inference = empty.loc, Inference(written, self)
         for label, block in written.items():
             blocks[label] = ir.Block(scope, location)
             for place, name in enumerate(() if label else empty.arg_names):
@@ -164,7 +181,7 @@ class Program:
                         read(Constant(self._backend.bound(step.operation))), operands, (), location
                     )
                 elif step.operation:
-                    self._steps.append((step, self._place(step)))
+                    self._steps.append((step, self._place(step), inference))
                     number = read(Constant(len(self._steps) - 1))
                     value = ir.Expr.call(read(Constant(self._apply)), [number, *operands], (), location)
                 else:

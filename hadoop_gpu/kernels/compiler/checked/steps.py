@@ -59,12 +59,17 @@ class Block:
 Blocks = dict[int, Block]
 
 
-def reachable(blocks: Blocks, starts: tuple[int, ...]) -> set[int]:
+def reachable(
+    blocks: Blocks, starts: tuple[int, ...], truth_of: Callable[[str], bool | None] = lambda name: None
+) -> set[int]:
+    """`truth_of` gives a condition's value, if that is known."""
     found, waiting = set(), list(starts)
     while waiting:
         if (label := waiting.pop()) not in found:
             found.add(label)
-            waiting += blocks[label].successors
+            block = blocks[label]
+            truth = truth_of(block.condition) if block.condition else None
+            waiting += block.successors if truth is None else [block.successors[not truth]]
     return found
 
 
