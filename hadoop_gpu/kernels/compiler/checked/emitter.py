@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from llvmlite import ir
@@ -19,6 +19,7 @@ from hadoop_gpu.kernels.compiler.checked.kinds import (
     Either,
     Long,
     Number,
+    either,
     kinds_of,
     number_type,
     place_among,
@@ -99,6 +100,10 @@ class Emitter:
         self.context, self.builder, self.place, self.is_masked = context, builder, place, is_masked
         self.typing, self.is_rehearsal = context.typing_context, False
         self.is_gpu = builder.module.triple.startswith("nvptx")
+
+    @property
+    def is_guarded(self) -> bool:
+        return self._caught_at is not None
 
     def require(self, condition: Any, reason: int) -> None:
         with cgutils.if_unlikely(self.builder, self.builder.not_(condition)):
@@ -208,12 +213,18 @@ class Emitter:
         return Value(wider, self.context.cast(self.builder, value.llvm, value.type, wider))
 
     def unified(self, values: Sequence[Value]) -> Any:
-        found = self.typing.unify_types(*(types.unliteral(value.type) for value in values))
+        kinds = [types.unliteral(value.type) for value in values]
+        if (found := self.typing.unify_types(*kinds)) is not None:
+            return found
+        # Numba itself has no type for tuples of different lengths, or for bytes beside a number.
+        present = [each.type if isinstance(each, types.Optional) else each for each in kinds]
+        found = either(self.typing, *(each for each in present if each != types.none))
         if found is None:
-            raise Refusal(
-                f"one variable cannot hold {' and '.join(dict.fromkeys(spell(v.type) for v in values))}"
-            )
-        return found
+            names = " and ".join(dict.fromkeys(map(spell, kinds)))
+            if all(isinstance(each, types.BaseTuple | Either) for each in present):
+                names = "tuples of so many lengths or shapes; use a list"
+            raise Refusal(f"one variable cannot hold {names}", faults.WRONG_TYPE)
+        return found if present == kinds and types.none not in kinds else types.Optional(found)
 
     def numba(self, function: Any, *values: Value) -> Value:
         """Numba's own version of a function. The caller has made sure that it agrees with Python's."""
@@ -230,7 +241,7 @@ class Emitter:
 
     def rehearsed(self, operation: "Operation", *values: Value) -> Any:
         """The type of the operation's result. No code is written."""
-        return _rehearse(self.typing, operation, [value.type for value in values], self.callees)
+        return _rehearse(self.typing, operation, [value.type for value in values], self.callees).type
 
     def only_if(self, condition: Any, then: Callable[[], Value | None]) -> Value:
         """If the condition does not hold, the value is all zeros."""
@@ -377,13 +388,27 @@ def _rehearse(
     callees: Any,
     place: int = 0,
     is_masked: bool = False,
-) -> Any:
+    truths: Mapping[int, bool] = {},
+) -> Value:
     scratch = ir.IRBuilder(
         ir.Function(ir.Module(), ir.FunctionType(I32, []), "rehearsal").append_basic_block()
     )
     rehearsal = Emitter(_rehearsing_context(), scratch, place, is_masked)
     rehearsal.typing, rehearsal.is_rehearsal, rehearsal.callees = typing, True, callees
-    return (operation(rehearsal, *map(rehearsal.undefined, operands)) or rehearsal.none()).type
+    values = [
+        Value(kind, I1(truths[at])) if at in truths else rehearsal.undefined(kind)
+        for at, kind in enumerate(operands)
+    ]
+    return operation(rehearsal, *values) or rehearsal.none()
+
+
+def known_truth(
+    typing: Any, operation: Operation, operands: Sequence[Any], truths: Mapping[int, bool], callees: Any
+) -> bool | None:
+    """The boolean that the operation always gives, if any. `truths` has those of its operands, by their places."""
+    result = _rehearse(typing, operation, operands, callees, truths=truths)
+    constant = getattr(result.llvm, "constant", None)
+    return bool(constant) if kinds_of(result.type) == (bool,) and isinstance(constant, int) else None
 
 
 @functools.cache
@@ -407,7 +432,7 @@ def lowering(
         return operation(emitter, *map(Value, operands, values)) or emitter.none()
 
     try:
-        result = _rehearse(typing, operation, operands, callees, place, is_masked)
+        result = _rehearse(typing, operation, operands, callees, place, is_masked).type
     except Refusal as error:
         raise refusal(str(error)) from None
     return (
