@@ -182,7 +182,7 @@ def reduces(key, rows, out):
         (lambda: job_of(reduces, key=int, value=int), "are for named fields"),
         (lambda: job_of(reduces, sort="time"), "emits no field 'time'"),
         (lambda: job_of(lambda key, rows, out: out.emit(n=key.n)), "the key has no column 'n'"),
-        (lambda: job_of(lambda key, rows, out: out.emit(n=rows.n)), "a key's rows has no `n`"),
+        (lambda: job_of(lambda key, rows, out: out.emit(n=rows.n)), "have no `n`; loop over them"),
         (lambda: hg.mapper(input=hg.Table(), key="k", reduce=reduces)(each_row), "needs @hg.reducer"),
     ],
 )

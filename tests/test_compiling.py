@@ -147,7 +147,7 @@ def test_every_kernel_that_runs_is_shipped(name, write, tmp_path, monkeypatch):
     [
         ("out.emit(size, missing)", "", 8, "`missing` is not defined"),
         ("out.emit(size, 0.5)", "", 8, "declares integer values, but emits a float"),
-        ("out.emit('word', 1)", "", 8, "an integer is needed here, not text"),
+        ("out.emit('word', 1)", "", 8, "an integer is needed here, not bytes"),
         ("out.count('sene')", "", 8, "one of those declared: ['seen']"),
         ("out.write(size)", "", 8, "`out` has `emit` and `count`, but no `write`"),
         ("out.emit(len(line.expandtabs()), 1)", "", 8, "has no method `expandtabs`"),

@@ -324,7 +324,7 @@ def test_a_reducer_has_the_same_python(device):
         ("s = s + n", "does not take a string and int"),
         ("s = ','.join([n, n])", "`join` of a string takes a string, not int"),
         ("s = s.encode('utf-16')", "but not utf-16"),
-        ("s = s.split(b',')[0]", "takes a string, not text"),
+        ("s = s.split(b',')[0]", "takes a string, not bytes"),
         ("MONTHS.append(s)", "change a copy"),
         ("n = len(c for c in s)", "wrap it in list"),
         ("for key, value in NAMES.items(): n += value", "loop over a global list"),
@@ -350,5 +350,5 @@ def test_the_methods_of_text_need_the_checks(write):
     data = dataset(write("a b\nc\n", "lines.txt"), "cpu", checked=False)
     assert data.run(load_job("grep"), pattern=b"b").keys.tolist() == [b"a b"]
     job = hg.mapper(input=hg.Lines(), key=bytes, value=None)(lambda line, out: out.emit(line.strip()))
-    with pytest.raises(hg.Error, match=r"(?s)text has no `strip`.*leave out -D hadoop_gpu.checked=false"):
+    with pytest.raises(hg.Error, match=r"(?s)bytes has no `strip`.*leave out -D hadoop_gpu.checked=false"):
         data.run(job)

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pandas import isna
 from support import dataset
 from typed_tables import rows_of
 
@@ -268,12 +269,18 @@ def test_lists(device, tmp_path):
         (lambda row, out: out.emit(x=row.price * 0.5), "cannot mix a Decimal with a float"),
         (lambda row, out: out.emit(x=row.price / 3), r"emit round\(x, 2\) or float\(x\)"),
         (lambda row, out: out.emit(x=row.day - row.day), "no type for a timedelta"),
-        (lambda row, out: out.emit(x=row.day > "2020-01-01"), "> does not take a date and a string"),
+        (
+            lambda row, out: out.emit(x=row.day > "2020-01-01"),
+            "> does not take a date and a string. Write a date as",
+        ),
         (
             lambda row, out: (out.emit(x=row.code), out.emit(x=1)),
             "the field x cannot hold both string and bigint",
         ),
         (lambda row, out: out.emit(row.code, 1), "emits named fields"),
+        (lambda row, out: out.emit({"x": row.code}), "`emit` takes no dict"),
+        (lambda row, out: out.emit(x=row.get("code")), r'write row\["name"\]'),
+        (lambda row, out: out.emit(x=isna(row.code)), "`isna` of pandas cannot be compiled.*`is None`"),
     ],
 )
 def test_a_mistake_is_named_at_its_line(function, message):
@@ -282,6 +289,12 @@ def test_a_mistake_is_named_at_its_line(function, message):
         hg.Error, match=f"test_typed_values.py:{function.__code__.co_firstlineno}: .*{message}"
     ):
         hg.try_job(hg.mapper(input=hg.Table())(function), [record])
+
+
+def test_ordinary_python_is_not_offered_for_a_misspelt_column():
+    with pytest.raises(hg.Error, match="no column") as raised:
+        hg.try_job(hg.mapper(input=hg.Table())(lambda row, out: out.emit(x=row.b)), [{"a": 1}])
+    assert "compile=False" not in str(raised.value)
 
 
 @hg.mapper(input=hg.Table())

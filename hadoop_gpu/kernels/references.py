@@ -1,5 +1,6 @@
 """What a kernel refers to, and a hash of all of it, found without importing a compiler."""
 
+import contextlib
 import hashlib
 import opcode
 import os
@@ -15,6 +16,7 @@ from hadoop_gpu.errors import CompileError
 from hadoop_gpu.kernels import language, warps
 
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
+_INSTALLED = f"-packages{os.sep}"
 _HARMLESS_METHODS = {
     "__repr__",
     "__str__",
@@ -251,13 +253,14 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
                 note("again", seen[identity])
             else:
                 seen[identity] = len(seen)
-                visit_definition(value, user)
+                with _blamed_on(user, name, value):
+                    visit_definition(value, user)
         else:
             raise CompileError(
                 f"{user.__code__.co_filename}:{_line_using(user, name)}: {user.__name__} uses `{name}`, a "
                 f"{type(value).__name__}, which cannot be compiled in. Use a number, a tuple, a NumPy array "
                 "under 1 MB, or a dict or set of values that a table can hold, whose keys have one type and are "
-                "never None; or pass it as a parameter."
+                "never None; or pass it as a parameter. A mapper with compile=False may use anything."
             )
 
     def visit_definition(value: Any, user: FunctionType) -> None:
@@ -280,6 +283,28 @@ def _survey(kernel: FunctionType) -> tuple[str, list[CodeType]]:
 
     visit(kernel, kernel.__name__, kernel)
     return digest.hexdigest()[:32], codes
+
+
+@contextlib.contextmanager
+def _blamed_on(user: FunctionType, name: str, used: Any) -> Iterator[None]:
+    """An error inside an installed library is told at the job's own line."""
+    try:
+        yield
+    except CompileError:
+        path = user.__code__.co_filename
+        if (
+            not isinstance(used, FunctionType)
+            or _INSTALLED in path
+            or _INSTALLED not in used.__code__.co_filename
+        ):
+            raise
+        hint = " A null is None, so test for it with `is None`." * (
+            name in ("isna", "isnull", "notna", "notnull")
+        )
+        raise CompileError(
+            f"{path}:{_line_using(user, name)}: `{name}` of {_module_name(used).partition('.')[0]} cannot be "
+            f"compiled. Use plain Python, or a mapper with compile=False.{hint}"
+        ) from None
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

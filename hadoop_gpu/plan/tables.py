@@ -155,7 +155,9 @@ def _ask_compiler(
             line = faults.describe(
                 place * faults.PLACE, code.places, references.job_codes(function)
             ).partition(" raised ")[0]
-            raise CompileError(f"{line}: the field {name} cannot hold both {types[name]} and {type}")
+            raise CompileError(
+                f"{line}: the field {name} cannot hold both {types[name]} and {type}; convert it to one type"
+            )
         types[name] = wider
     return set(read), tuple(map(Field._make, types.items()))
 

@@ -23,6 +23,11 @@ _WAY_OUT_IF_UNCHECKED = "Less compiles without the checks, so leave out -D hadoo
 _WAY_OUT = (
     'See "What compiled code may do" in the manual, or run a mapper as ordinary Python with compile=False.'
 )
+# These are mistakes in any Python, so that way out would not help.
+_MISTAKE = re.compile(
+    r"has no column|is not defined|`out` has|emits named fields|a key's rows are|row has no `get`|A line is bytes"
+    r"|Write a date as"
+)
 _PLAINER = (
     (r"Refused: (.*)", r"\1"),
     (r"NRT required|Only accept returning of array", "job code cannot allocate arrays, lists or strings"),
@@ -47,7 +52,7 @@ _PLAINER = (
 )
 # Numba's names for types. Each holds no brackets but those that it shows, so the inner ones are replaced first.
 _TYPES = (
-    (r"(readonly )?array\(uint8, 1d, \w\)", "text"),
+    (r"(readonly )?array\(uint8, 1d, \w\)", "bytes"),
     (r"(readonly )?array\([^()]*\)", "an array"),
     (r"Literal\[(\w+)\]\([^()]*\)", r"\1"),
     (r"OptionalType\(([^()]*)\)", r"\1 or None"),
@@ -88,13 +93,14 @@ def short_errors(kernel: FunctionType, device: str) -> Iterator[None]:
         if isinstance(error, RecursionError):
             text = "job code cannot be recursive"
         path, line = _users_place(text, error) or _users_function(kernel)
-        source = linecache.getline(path, line).strip()
+        source, reason = linecache.getline(path, line).strip(), _reason(text, path, error)
         lines = [
-            f"{path}:{line}: cannot compile for the {device}: {_reason(text, path, error)}",
+            f"{path}:{line}: cannot compile for the {device}: {reason}",
             f"    {source}",
         ]
         way_out = _WAY_OUT if references.checked_part(kernel) else _WAY_OUT_IF_UNCHECKED
-        raise CompileError("\n".join(lines if path.startswith(_TOOLKIT) else [*lines, way_out])) from error
+        lines += [] if path.startswith(_TOOLKIT) or _MISTAKE.search(reason) else [way_out]
+        raise CompileError("\n".join(lines)) from error
 
 
 def _users_place(text: str, error: BaseException) -> tuple[str, int] | None:

@@ -3,13 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
+from numba import types
+
 from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels.compiler.checked import lists
-from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Value
+from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value
 from hadoop_gpu.kernels.compiler.checked.kinds import I64
 from hadoop_gpu.kernels.compiler.checked.objects import Sequence
 from hadoop_gpu.kernels.compiler.checked.rows import Row
 from hadoop_gpu.kernels.datatypes import Fields
+
+_BY_COLUMN = (
+    "a key's rows are a sequence, and have no `{0}`; loop over them, as in sum(row[{0!r}] for row in rows)"
+)
 
 
 class Group(Sequence):
@@ -25,6 +31,14 @@ class Group(Sequence):
     @property
     def key(self) -> Any:
         return self.columns
+
+    def attribute(self, emitter: Emitter, value: Value, name: str) -> Value:
+        raise Refusal(_BY_COLUMN.format(name))
+
+    def item(self, emitter: Emitter, value: Value, index: Value) -> Value:
+        if isinstance(index.type, types.StringLiteral):
+            raise Refusal(_BY_COLUMN.format(index.type.literal_value))
+        return super().item(emitter, value, index)
 
     def step(self, emitter: Emitter, value: Value, at: Any, count: Any) -> tuple[Value, Any, Any]:
         builder, (directory, first, size, stride) = emitter.builder, emitter.parts(value.llvm)

@@ -185,7 +185,7 @@ def spell(numba_type: Any) -> str:
     if isinstance(numba_type, types.Optional):
         return spell(numba_type.type)
     if is_text(numba_type):
-        return "text"
+        return "bytes"
     if isinstance(numba_type, types.BaseNamedTuple):
         name = numba_type.instance_class.__name__
         return {

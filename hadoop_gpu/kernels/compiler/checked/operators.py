@@ -144,7 +144,9 @@ def _on_objects(emitter: Emitter, function: Any, a: Value, b: Value) -> Value:
     if function is operator.mod and isinstance(a.type, strings.Text):
         raise Refusal("in job code, the format before % must be a constant")
     if {a.type, b.type} == {strings.STR, strings.BYTES}:
-        hint = '. A line is bytes, so write b"..." for it, and a text column is a string'
+        hint = strings.MIXED
+    elif strings.STR in (a.type, b.type) and any(hasattr(each.type, "in_iso_form") for each in (a, b)):
+        hint = ". Write a date as date(2024, 1, 31), and a time as datetime(2024, 1, 31, 8, 15)"
     elif strings.BYTES in (a.type, b.type):
         hint = ". An item of bytes is a number, as in `line[0] == ord('#')`"
     raise Refusal(f"{not_for(SYMBOLS[function], a, b)}{hint}")

@@ -98,6 +98,9 @@ class Row(Object):
             raise Refusal('a column is named by a constant, as in row.name or row["Any name"]')
         return self.attribute(emitter, value, index.type.literal_value)
 
+    def call_get(self, emitter: Emitter, *_: Value) -> Value:
+        raise Refusal('a row has no `get`; write row["name"], which is None for a null')
+
 
 class List(lists.Readable):
     """Its words are the address and the size of its bytes, which `packed` describes."""

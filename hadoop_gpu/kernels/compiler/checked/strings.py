@@ -19,6 +19,10 @@ from hadoop_gpu.kernels.compiler.intrinsics import make_array, read_only
 
 ARRAY = read_only(types.uint8, 1)
 
+MIXED = (
+    '. A line is bytes, so write b"..." for it, or read hg.Lines(encoding="utf-8"). A text column is a string'
+)
+
 
 class Text(Object):
     """Its words are the address and the size of its bytes."""
@@ -27,7 +31,7 @@ class Text(Object):
 
     def __init__(self, is_str: bool) -> None:
         self.is_str = int(is_str)
-        super().__init__("a string" if is_str else "text")
+        super().__init__("a string" if is_str else "bytes")
 
     def result(self, emitter: Emitter, address: Any, start: Any, stop: Any) -> Value:
         builder = emitter.builder
@@ -36,9 +40,8 @@ class Text(Object):
 
     def operand(self, emitter: Emitter, what: str, value: Value) -> list[Any]:
         if (found := wrapped(emitter, value)).type != self:
-            raise Refusal(
-                f"{what} of {self} takes {'a string' if self.is_str else 'bytes'}, not {spell(value.type)}"
-            )
+            hint = MIXED * (found.type == STR)
+            raise Refusal(f"{what} of {self} takes {self}, not {spell(value.type)}{hint}")
         return emitter.parts(found.llvm)
 
     def binary(self, emitter: Emitter, function: Any, a: Value, b: Value) -> Value | None:

@@ -26,7 +26,15 @@ from hadoop_gpu.kernels.compiler.checked import (
     tuples,
 )
 from hadoop_gpu.kernels.compiler.checked.frames import Frame
-from hadoop_gpu.kernels.compiler.checked.known import Generator, Method, Nested, as_name, is_a, value_of
+from hadoop_gpu.kernels.compiler.checked.known import (
+    Generator,
+    Keywords,
+    Method,
+    Nested,
+    as_name,
+    is_a,
+    value_of,
+)
 from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE
 from hadoop_gpu.kernels.compiler.checked.steps import Constant, Line, Operand
 from hadoop_gpu.kernels.compiler.checked.variables import Variables
@@ -117,7 +125,10 @@ class Translation:
         """`rest` is what follows a star."""
         writer, callee = self.writer, self.writer.as_method(callee)
         if not isinstance(callee, Constant):
-            raise writer.refuse("which function is called must be known when the job is compiled; use `if`")
+            raise writer.refuse(
+                "only a function that is known when the job is compiled can be called; choose one with `if`, "
+                "and emit with out.emit(...)"
+            )
         if isinstance(rest, Constant) and isinstance(rest.value, tuple) and not is_a(rest, Generator):
             given, rest = [*given, *map(Constant, rest.value)], None
         rest = self.call(list, rest) if rest and is_a(rest, Generator) else rest
@@ -179,6 +190,8 @@ class Translation:
         result: Operand | None = None
         if is_a(holder, str, bytes) and rest is None and name not in _MAKE_LISTS:
             result = folded(getattr(type(value_of(holder)), name, None), [holder, *given], named)
+        if name == "emit" and len(given) == 1 and is_a(given[0], Keywords):
+            raise writer.refuse("`emit` takes no dict; it emits named fields, as in out.emit(word=w, n=1)")
         if name == "format" and rest is not None:
             named, rest = named | {"*": rest}, None
         is_rewritten = rest is None and (name not in self._own_methods or isinstance(holder, Constant))
