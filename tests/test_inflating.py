@@ -187,6 +187,15 @@ def test_zstd_is_cut_off_nowhere_in_silence(has_zstandard, monkeypatch):
         inflated("a.zst", frame[:-1] + bytes([frame[-1] ^ 1]))
 
 
+def test_xz_streams_may_be_padded():
+    data = in_members(lambda text: lzma.compress(text, preset=0) + bytes(12))(text := TEXT[:900_000])
+    assert inflated("a.xz", data, lent := Counting()) == inflated("a.xz", data, step=999) == text
+    assert lent.spread > 3
+    for tail in (bytes(2), b"\0\0\0?" * 9):
+        with pytest.raises(Error, match=r"a\.xz: .*xz data"):
+            inflated("a.xz", data + tail)
+
+
 def test_gzip_without_isal(monkeypatch):
     monkeypatch.setitem(sys.modules, "isal", None)
     assert inflated("a.gz", deflated(TEXT) * 2, Counting()) == TEXT * 2

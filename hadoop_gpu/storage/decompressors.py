@@ -43,6 +43,14 @@ def _bzip2(bz2: Any, feed: Feed) -> Iterator[bytes]:
     return bzip2.chunks(bz2, feed)
 
 
+def _xz_stream(lzma: Any, feed: Feed) -> Iterator[bytes]:
+    """The format lets zeros follow a stream, four at a time."""
+    yield from through(lzma.LZMADecompressor(), feed)
+    while (following := feed.up_to(4)) == bytes(4):
+        pass
+    feed.give_back(following)
+
+
 def _snappy_chunk(cramjam: Any, feed: Feed) -> Iterator[bytes]:
     header = feed.exactly(4)
     chunk = header + feed.exactly(int.from_bytes(header[1:], "little"))
@@ -106,7 +114,7 @@ DECOMPRESSORS = {
     "gzip": Decompressor("zlib", partial(_deflate, True)),
     "deflate": Decompressor("zlib", partial(_deflate, False)),
     "bzip2": Decompressor("bz2", _bzip2),
-    "xz": _of_members("lzma", lambda lzma, feed: through(lzma.LZMADecompressor(), feed)),
+    "xz": _of_members("lzma", _xz_stream),
     "zstd": _of_members(ZSTD, zstd_frames.frame),
     "LZ4 frame": _of_members("lz4.frame", lambda frame, feed: through(frame.LZ4FrameDecompressor(), feed)),
     "snappy frame": _of_members("cramjam", _snappy_chunk, _last_snappy_chunk),
