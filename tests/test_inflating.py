@@ -196,6 +196,15 @@ def test_xz_streams_may_be_padded():
             inflated("a.xz", data + tail)
 
 
+@pytest.mark.parametrize("codec", ["zstd", "LZ4 frame"])
+def test_a_file_may_start_with_a_frame_to_skip(codec):
+    assert inflated("a", b"\x55\x2a\x4d\x18\3\0\0\0abc" + DECOMPRESSORS[codec].load().compress(TEXT)) == TEXT
+
+
+def test_a_stored_block_is_not_taken_for_text():
+    assert inflated("a", zlib.compress(text := TEXT[:32_754], 0)) == text
+
+
 def test_gzip_without_isal(monkeypatch):
     monkeypatch.setitem(sys.modules, "isal", None)
     assert inflated("a.gz", deflated(TEXT) * 2, Counting()) == TEXT * 2

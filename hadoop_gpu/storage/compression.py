@@ -27,7 +27,6 @@ _SUFFIXES = {
 _MARKS = {
     b"\x1f\x8b\x08": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
-    b"\x50\x2a\x4d\x18": "zstd",  # pzstd starts with a frame that is to be skipped.
     b"\xfd7zXZ\0": "xz",
     b"\x04\x22\x4d\x18": "LZ4 frame",
     SNAPPY_FRAME_MARK: "snappy frame",
@@ -69,6 +68,12 @@ def codec_in(top: bytes, named: str | None = None) -> str | None:
     for mark, codec in _MARKS.items():
         if top.startswith(mark):
             return codec
+    if re.match(rb"[\x50-\x5f]\x2a\x4d\x18", top):  # A frame to skip, which zstd and LZ4 share.
+        following = top[8 + int.from_bytes(top[4:8], "little") :]
+        return _MARKS.get(following[:4]) or ("LZ4 frame" if named == "lz4" else "zstd")
+    # One stored block of zlib is its text after a length and that length's complement, so it may look like text.
+    if top.startswith(b"x\x01\x01") and int.from_bytes(top[3:5]) ^ int.from_bytes(top[5:7]) == 0xFFFF:
+        return "deflate"
     if has_control_bytes(top):
         if top.startswith(b"BZh") and top[4:10] in _BZIP2_MARKS:
             return "bzip2"
