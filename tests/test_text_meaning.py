@@ -6,6 +6,8 @@ import os
 import random
 import re
 import sys
+from datetime import date
+from decimal import Decimal
 from typing import NamedTuple
 
 import pytest
@@ -106,6 +108,9 @@ ABOVE = """
         left: str
         right: str
         def joined(self, items): return len(self.left) + sum(items)
+    class Hiding(Pair):
+        left = property(lambda self: "hidden")
+    LETTERS = tuple("abcdefgh")
     def add(items, item): items.append(item)
     def around(text):
         yield "("
@@ -213,6 +218,14 @@ COMPILED = [
         out.emit(line, nothing)
     out.emit(Word._make((WORDS[1],)).text, sum(map(operator.mul, (text.startswith(tuple(WORDS)), 1), (5, 7))))
     """,
+    """
+    items = [1, 2, 3]
+    ended, backwards = iter(items), reversed(items)
+    items.pop()
+    out.emit(sum(ended), next(backwards, 0))
+    items += [4, 5]
+    out.emit(next(ended, 0), next(backwards, 0))
+    """,
 ]
 INTERPRETED = [
     """
@@ -240,12 +253,31 @@ INTERPRETED = [
     except ValueError:
         out.emit(Word("0123456789").put([""]), found[1])
     """,
+    """
+    sizes = [8, 5, len(text) or None]
+    try:
+        sizes.sort()
+    except TypeError:
+        out.emit(sizes[0], sizes[1])
+    """,
+    """
+    try:
+        out.emit(line, date(2**31 if text else 0, 1, 1).day)
+    except ValueError:
+        out.emit(line, "no date")
+    """,
+    """
+    amount = Decimal(2) if text == "a" else text != "" and len(text)
+    out.emit(int(amount), str(amount is False))
+    """,
 ]
 
 
 def test_features_that_meet(device, write):
     names = {"NAMED": NAMED, "WORDS": WORDS, "Word": Word, "itertools": itertools, "operator": operator}
-    function = function_of([*COMPILED, *INTERPRETED], re=re, trimmed=trimmed, **names)
+    function = function_of(
+        [*COMPILED, *INTERPRETED], re=re, trimmed=trimmed, date=date, Decimal=Decimal, **names
+    )
     lines = [
         f"{number} {text}"
         for number in range(len(COMPILED) + len(INTERPRETED))
@@ -333,6 +365,10 @@ def test_a_reducer_has_the_same_python(device):
         ("n = type(n) is int", "use `isinstance`"),
         ("print(n, end='')", "takes no keywords"),
         ("for c in s: s = (s, c)", "cannot hold tuples that differ"),
+        ("s = sum(s.split(), t)", "use `join`"),
+        ("s = Hiding(s, t).left", "Hiding defines left"),
+        ("part = slice(n); s = str(LETTERS[part])", "an integer is needed here, not a slice"),
+        ("s = (Pair(s, t) if n else (s, n))[0]", "both a named tuple and a plain tuple"),
         ("n = [(hg.buffer(2), n)]", "a list cannot hold a buffer"),
         ("n = (s.encode(), 1) if n else range(n); print(n)", "one variable cannot hold both a"),
     ],

@@ -40,5 +40,8 @@ def is_time(hour: int, minute: int, second: int) -> bool:
 
 def checked_moment(year: int, month: int, day: int, hour: int, minute: int, second: int, micros: int) -> int:
     if not (is_day(year, month, day) and is_time(hour, minute, second) and 0 <= micros < SECOND):
+        # Python raises another exception for a part that needs more than 32 bits.
+        if (abs(year) | abs(month) | abs(day) | abs(hour) | abs(minute) | abs(second) | abs(micros)) >> 31:
+            fail(faults.LONG_INTEGER)
         fail(faults.NO_SUCH_DATE)
     return days_of(year, month, day) * DAY + hour * HOUR + minute * MINUTE + second * SECOND + micros

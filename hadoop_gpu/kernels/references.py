@@ -176,12 +176,12 @@ def methods(record_class: type) -> dict[str, FunctionType]:
     }
 
 
-def special_method(record_class: type) -> str | None:
-    """One by which the class differs from a plain tuple, such as `__add__`."""
+def special_method(record_class: Any) -> str | None:
+    """One by which the class differs from a plain tuple, such as `__add__` or a property that hides a field."""
     for base in record_class.__mro__[:-2]:
         for name, value in vars(base).items():
-            is_own_new = name == "__new__" and "_fields" not in vars(base)
-            if is_own_new or (
+            is_overridden = name in ("__new__", *record_class._fields) and "_fields" not in vars(base)
+            if is_overridden or (
                 isinstance(value, FunctionType) and name[:2] == "__" and name not in _HARMLESS_METHODS
             ):
                 return name

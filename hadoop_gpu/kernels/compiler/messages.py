@@ -139,6 +139,9 @@ def _reason(text: str, path: str, error: Exception) -> str:
             for name, ours in () if pattern.startswith("Refused") else _TYPES * 4:
                 reason = re.sub(name, ours, reason)
             return reason[:400]
+    # Numba finds a common type for these, and then cannot convert to it.
+    if any(frame.name == "tuple_to_tuple" for frame in traceback.extract_tb(error.__traceback__)[-1:]):
+        return "one variable cannot hold both a named tuple and a plain tuple; make both of one kind"
     if not type(error).__module__.startswith("numba") and not isinstance(error, LocatedError | CalleeError):
         return (
             f"the toolkit's compiler has a fault ({type(error).__name__}: {text[:200].partition(chr(10))[0]})"

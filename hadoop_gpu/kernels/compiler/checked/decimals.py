@@ -193,8 +193,11 @@ def words_at(emitter: Emitter, value: Value, scale: int) -> list[Any]:
 
 def widen(context: Any, builder: Any, narrow: Any, wider: Decimal, llvm: Any) -> Any:
     """The cast by which Numba joins the values that reach one variable."""
-    emitter = Emitter(context, builder)
-    return emitter.pack(*words_at(emitter, Value(narrow, llvm), wider.scale))
+
+    def put(emitter: Emitter, value: Value) -> Value:
+        return wider.make(emitter, *words_at(emitter, value, wider.scale))
+
+    return Emitter(context, builder).each(put, Value(narrow, llvm)).llvm
 
 
 def _roughly(emitter: Emitter, words: list[Any]) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hadoop_gpu.kernels import faults
-from hadoop_gpu.kernels.compiler.checked import lists, loops, rewrites, tuples
+from hadoop_gpu.kernels.compiler.checked import lists, loops, rewrites, strings, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, by_kind, not_for
 from hadoop_gpu.kernels.compiler.checked.known import Generator, Keywords, is_a, value_of
 from hadoop_gpu.kernels.compiler.checked.objects import CANNOT_ALLOCATE, UNKNOWN_LENGTH
@@ -165,6 +165,18 @@ def _require_hashable(emitter: Emitter, key: Value) -> None:
         raise Refusal(f"{key.type} cannot be a key of a dict or be in a set", faults.WRONG_TYPE)
 
 
+@by_kind
+def _require_no_text(emitter: Emitter, start: Value) -> None:
+    if isinstance(strings.wrapped(emitter, start).type, strings.Text):
+        raise Refusal("`sum` does not add up text; use `join`")
+
+
+@rewrites.function(sum)
+def _sum(calling: Calling, items: Operand, /, start: Operand | None = None) -> None:
+    if start is not None:
+        calling.writer.step(_require_no_text, start)
+
+
 @rewrites.function(operator.contains)
 def _contains(calling: Calling, items: Operand, wanted: Operand) -> Operand | None:
     if is_a(items, Keywords):
@@ -243,12 +255,21 @@ def _sort(items: Any, key: Any, reverse: Any) -> None:
             ranks[at] = rank
 
 
+@job_code
+def _sort_inside_try(items: Any, key: Any, reverse: Any) -> None:
+    """The order in which a failed sort leaves the list depends on Python's own method."""
+    try:
+        _sort(items, key, reverse)
+    except Exception:
+        fail(faults.IN_TRY)
+
+
 @rewrites.method("sort")
 def _sort_in_place(
     calling: Calling, name: str, items: Operand, /, *, key: Operand = _NONE, reverse: Operand = _FALSE
 ) -> Operand:
     calling.writer.step(functools.partial(lists.required, name), items)
-    return calling.call(_sort, items, key, reverse)
+    return calling.call(_sort_inside_try if calling.writer.handler else _sort, items, key, reverse)
 
 
 @rewrites.function(sorted)

@@ -20,6 +20,7 @@ from hadoop_gpu.kernels.compiler.checked.scratch import Scratch
 _LENGTH, _CAPACITY, _ITEMS = range(3)
 # Inference would never end for a list that is put in itself.
 _DEEPEST = 4
+_ENDED = 2**62
 CHANGES = ("append", "extend", "insert", "pop", "remove", "reverse", "clear")
 UNCHANGEABLE = "this list cannot be changed in job code; change a copy, made by list(...)"
 
@@ -153,7 +154,7 @@ class List(Readable):
     def step(self, emitter: Emitter, value: Value, at: Any, count: Any) -> tuple[Value, Any, Any]:
         is_there = emitter.builder.icmp_unsigned("<", at, self._get(emitter, value, _LENGTH))
         item = emitter.only_if(is_there, lambda: self._load(emitter, value, at))
-        return item, is_there, emitter.builder.add(at, I64(1))
+        return item, is_there, _onward(emitter, at, is_there)
 
     def set_item(self, emitter: Emitter, value: Value, index: Value, item: Value) -> None:
         if isinstance(index.type, types.SliceType):
@@ -247,7 +248,12 @@ class Backwards(Object):
         item, is_there, _ = self.over.step(
             emitter, self.over.make(emitter, header), emitter.builder.sub(length, onward), None
         )
-        return item, is_there, onward
+        return item, is_there, _onward(emitter, at, is_there)
+
+
+def _onward(emitter: Emitter, at: Any, is_there: Any) -> Any:
+    """An iterator that has ended gives nothing more, whatever becomes of its list."""
+    return emitter.builder.select(is_there, emitter.builder.add(at, I64(1)), I64(_ENDED))
 
 
 def _length(emitter: Emitter, value: Value) -> Any:

@@ -88,6 +88,8 @@ def is_same(emitter: Emitter, a: Value, b: Value) -> Value:
     if types.none in (a.type, b.type):
         return number(bool, I1(a.type == b.type))
     if bool in (a.kind, b.kind):
+        if any(getattr(each.type, "may_be_int", False) for each in (a, b)):
+            emitter.require(I1(0), faults.WRONG_TYPE)  # A variable for decimals keeps a boolean as a number.
         return apply(emitter, operator.eq, a, b) if a.kind is b.kind else number(bool, I1(0))
     raise Refusal("`is` compares only with None, True or False; use == for other values", faults.WRONG_TYPE)
 

@@ -397,7 +397,9 @@ class Writer:
             isinstance(operands[1], str) and operands[1] in self._slices
         ):
             whole = self.fixed(operands[0]) if is_a(operands[0], references.GlobalList) else operands[0]
-            operands = [as_table(whole), operands[1]]
+            table, index = as_table(whole), operands[1]
+            # A slice of the table would not be a tuple.
+            operands = [table, index if table is whole else self.apply(operator.index, [index])]
         elif function is operator.contains and is_a(operands[0], tuple, frozenset):
             members = tuple(value_of(operands[0]))
             is_text = all(isinstance(each, str | bytes) for each in members)
