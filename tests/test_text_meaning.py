@@ -218,6 +218,7 @@ COMPILED = [
         out.emit(line, nothing)
     out.emit(Word._make((WORDS[1],)).text, sum(map(operator.mul, (text.startswith(tuple(WORDS)), 1), (5, 7))))
     """,
+    "out.emit(line, (lambda: len([text for text in text]))())",
     """
     items = [1, 2, 3]
     ended, backwards = iter(items), reversed(items)

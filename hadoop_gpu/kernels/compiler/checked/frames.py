@@ -91,7 +91,9 @@ class Frame:
             writer.handler,
         )
         for name in dict.fromkeys((*code.co_varnames, *code.co_cellvars)):
-            self._variables.unbind(self._variable(name))
+            # From Python 3.12 on, a comprehension's variable is listed, and may have the name of an outer one.
+            if name not in self._closure:
+                self._variables.unbind(self._variable(name))
         for name, value in arguments.items():
             self._variables.assign(self._variable(name), value)
         self._arrivals[0].append(writer.edge([]))
