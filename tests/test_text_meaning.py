@@ -254,6 +254,7 @@ INTERPRETED = [
     except ValueError:
         out.emit(Word("0123456789").put([""]), found[1])
     """,
+    'out.emit(line, (lambda first, second="none": first + second)(*text.split(",", 1)))',
     """
     sizes = [8, 5, len(text) or None]
     try:

@@ -98,10 +98,13 @@ BACKTRACKING = _reason(MemoryError, "the regular expression backtracks more than
 NO_SUCH_GROUP = _exact(IndexError, "no such group")
 NOT_JSON = _exact(ValueError, "the text is not valid JSON", "JSONDecodeError")
 NOT_A_TIME = _exact(ValueError, "the text does not match the format of strptime")
+OMITTED_ARGUMENT = _reason(
+    TypeError, "compiled code needs a value after * for every parameter, even one that has a default"
+)
 # Python may finish a record on which compiled code stopped for one of these reasons.
 FOR_INTERPRETER = (
     LONG_INTEGER, FLOAT_OVERFLOW, COMPLEX_POWER, ROUNDING, WRONG_TYPE, NAN_IDENTITY, BUFFER_IN_USE, OVERLAP,
-    BACKTRACKING,
+    BACKTRACKING, OMITTED_ARGUMENT,
     RARE_TEXT, LONG_TEXT, LONG_DECIMAL, IN_TRY, EXCEPTION_TEXT, USED_ITERATOR,
 )  # fmt: skip
 

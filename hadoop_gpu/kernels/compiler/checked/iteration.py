@@ -127,7 +127,7 @@ def _make(calling: Calling, _: str, holder: Operand, items: Operand, /) -> Opera
     if not is_record_class(value_of(holder)):
         return None
     items = calling.call(list, items) if is_a(items, Generator) else items
-    return calling.call(holder, *calling.writer.unpack(items, len(value_of(holder)._fields), is_call=True))
+    return calling.call(holder, *calling.writer.unpack(items, len(value_of(holder)._fields), faults.LENGTHS))
 
 
 @job_code

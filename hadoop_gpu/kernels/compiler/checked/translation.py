@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.kernels import language, reductions, references
+from hadoop_gpu.kernels import faults, language, reductions, references
 from hadoop_gpu.kernels.compiler.checked import (
     calls,
     extensions,  # noqa: F401
@@ -266,7 +266,12 @@ class Translation:
         signature = inspect.signature(function, follow_wrapped=False)
         if rest is not None:
             count = len(signature.parameters) - len(given) - len(named)
-            given = [*given, *self.writer.unpack(rest, count, is_call=True)]
+            takes_others = any(
+                each.default is not each.empty or each.kind is each.VAR_POSITIONAL
+                for each in signature.parameters.values()
+            )
+            reason = faults.OMITTED_ARGUMENT if takes_others else faults.LENGTHS
+            given = [*given, *self.writer.unpack(rest, count, reason)]
         try:
             bound = signature.bind(*given, **named).arguments
         except TypeError as error:

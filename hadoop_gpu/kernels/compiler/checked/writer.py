@@ -318,14 +318,13 @@ class Writer:
         values = [item.value for item in items if isinstance(item, Constant)]
         return Constant(tuple(values)) if len(values) == len(items) else self.pack(items)
 
-    def unpack(self, sequence: Operand, count: int, is_call: bool = False) -> list[Operand]:
+    def unpack(self, sequence: Operand, count: int, reason: int = faults.UNPACKING) -> list[Operand]:
         value = value_of(sequence)
         is_constant = isinstance(value, tuple) and not isinstance(value, known.KINDS)
         # Taking the items themselves lets `passes` follow a list, as in `found, count = [], 0`.
         is_known = sequence in self._packed if isinstance(sequence, str) else is_constant
         if is_known and len(items := self.items_of(sequence)) == count:
             return items
-        reason = faults.LENGTHS if is_call else faults.UNPACKING
         taken = self.step(functools.partial(sequences.unpack, count, reason), sequence)
         return [self.step(sequences.get_item, taken, Constant(at), is_pure=True) for at in range(count)]
 
