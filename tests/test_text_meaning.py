@@ -99,7 +99,7 @@ CATCHING = [
     'try:\n    v = int(s)\n    assert v > 0, "negative"\nexcept (AssertionError, ValueError):\n    pass\nstr(v)',
 ]
 ABOVE = """
-    import string, typing
+    import json, string, typing
     STOP, NAMES = {"ab", "b"}, {"a": 1, "7": 2, "abc": 3}
     TABLE = str.maketrans({"a": "<a>", ",": None, "é": "e"})
     MONTHS, PAIRS = ["a", "b", "ab", "", "é", "1", "23", ","], [(1, "x"), (2, "y")]
@@ -219,6 +219,7 @@ COMPILED = [
     out.emit(Word._make((WORDS[1],)).text, sum(map(operator.mul, (text.startswith(tuple(WORDS)), 1), (5, 7))))
     """,
     "out.emit(line, (lambda: len([text for text in text]))())",
+    'out.emit(line, "full" if TABLES[0] else str(text in TABLES[1]))',
     """
     items = [1, 2, 3]
     ended, backwards = iter(items), reversed(items)
@@ -278,7 +279,13 @@ INTERPRETED = [
 def test_features_that_meet(device, write):
     names = {"NAMED": NAMED, "WORDS": WORDS, "Word": Word, "itertools": itertools, "operator": operator}
     function = function_of(
-        [*COMPILED, *INTERPRETED], re=re, trimmed=trimmed, date=date, Decimal=Decimal, **names
+        [*COMPILED, *INTERPRETED],
+        re=re,
+        trimmed=trimmed,
+        TABLES=({}, {"a"}),
+        date=date,
+        Decimal=Decimal,
+        **names,
     )
     lines = [
         f"{number} {text}"
@@ -286,6 +293,18 @@ def test_features_that_meet(device, write):
         for text in ("", "a", "ab é ca", "1,2,3")
     ]
     assert check(function, lines, device, write, 1).interpreted <= 4 * len(INTERPRETED)
+
+
+def test_a_separator_in_a_buffer_may_change_after_the_split(device):
+    @hg.mapper(input=hg.Lines(), key=bytes, value=None)
+    def job(line, out):
+        comma = hg.buffer(1)
+        comma[0] = ord(",")
+        parts = line.split(comma)
+        comma[0] = 0
+        out.emit(parts[0])
+
+    assert hg.try_job(job, [b"a,b"], device=device) == hg.try_job(job, [b"a"], device="python")
 
 
 @pytest.mark.slow
@@ -368,6 +387,7 @@ def test_a_reducer_has_the_same_python(device):
         ("print(n, end='')", "takes no keywords"),
         ("for c in s: s = (s, c)", "cannot hold tuples that differ"),
         ("s = sum(s.split(), t)", "use `join`"),
+        ("n = json.loads(hg.buffer(2))", "does not take a buffer"),
         ("s = Hiding(s, t).left", "Hiding defines left"),
         ("part = slice(n); s = str(LETTERS[part])", "an integer is needed here, not a slice"),
         ("s = (Pair(s, t) if n else (s, n))[0]", "both a named tuple and a plain tuple"),

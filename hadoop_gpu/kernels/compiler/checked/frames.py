@@ -314,7 +314,7 @@ class Frame:
             return
         if function is operator.contains:
             self._stack[-2] = self._writer.fixed(self._stack[-2])
-        self._push(self._calling.call(function, *self._pop_many(count)))
+        self._push(self._variables.with_table(self._calling.call(function, *self._pop_many(count))))
 
     def _is_only_tested(self) -> bool:
         block = self._body.blocks[self._label]

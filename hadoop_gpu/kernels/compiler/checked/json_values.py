@@ -12,7 +12,7 @@ from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels import json_documents as documents
 from hadoop_gpu.kernels.compiler.checked import loops, rewrites, strings, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Refusal, Value, by_kind, not_for, number
-from hadoop_gpu.kernels.compiler.checked.kinds import F64, I1, I64, kinds_of
+from hadoop_gpu.kernels.compiler.checked.kinds import F64, I1, I64, is_text, kinds_of
 from hadoop_gpu.kernels.compiler.checked.known import Keywords
 from hadoop_gpu.kernels.compiler.checked.objects import Object, Sequence, is_none
 from hadoop_gpu.kernels.compiler.checked.scratch import Scratch
@@ -215,6 +215,8 @@ rewrites.OF_CONSTANTS[Keywords] = _empty_dict
 
 @by_kind
 def _load(emitter: Emitter, text: Value) -> Value:
+    if is_text(text.type) and text.type.mutable:
+        raise Refusal("`json.loads` does not take a buffer; wrap it in bytes(...)")
     if (own := strings.wrapped(emitter, text)).type not in (strings.STR, strings.BYTES):
         raise not_for("json.loads", text)
     return JSON.make(

@@ -9,7 +9,7 @@ from numba.core import cgutils
 from hadoop_gpu.kernels import faults, splitting, unicode
 from hadoop_gpu.kernels.compiler.checked import integers, lists, loops, operators, strings, tuples
 from hadoop_gpu.kernels.compiler.checked.emitter import Emitter, Operation, Refusal, Value
-from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64
+from hadoop_gpu.kernels.compiler.checked.kinds import I1, I64, is_text
 from hadoop_gpu.kernels.compiler.checked.objects import is_none
 from hadoop_gpu.kernels.compiler.checked.strings import Text
 
@@ -99,6 +99,8 @@ def _most(emitter: Emitter, maxsplit: Value | None) -> Any:
 def _split(
     emitter: Emitter, value: Value, /, sep: Value | None = None, maxsplit: Value | None = None
 ) -> Value:
+    if sep and is_text(sep.type):  # A buffer may change before the parts are read.
+        sep = strings.as_bytes(emitter, sep)
     words = *emitter.parts(value.llvm), *_mark(emitter, value, "`split`", sep), _most(emitter, maxsplit)
     return Parts(value.type).new(emitter, *words, I64(_NO_LIMIT))
 
