@@ -362,6 +362,15 @@ def test_a_reducer_has_the_same_python(device):
     ]
 
 
+def test_a_sum_has_the_type_of_its_items(device):
+    @hg.mapper(input=hg.Table())
+    def job(row, out):
+        out.emit(whole=sum((row.n, 1)), exact=sum((row.price, row.n)), rough=sum([row.n / 10] * 10))
+
+    (found,) = hg.try_job(job, [{"n": 1, "price": Decimal("1.25")}], device=device)
+    assert repr(found) == repr({"whole": 2, "exact": Decimal("2.25"), "rough": sum([0.1] * 10)})
+
+
 @pytest.mark.parametrize(
     ("body", "reason"),
     [

@@ -218,6 +218,11 @@ def is_float(value: Any) -> bool:
     return type(value) is float
 
 
+def add_if_float(value: Any, amount: float) -> Any:
+    """In job code. Unlike a test of `is_float`, it leaves the value's type as narrow as it was."""
+    return value + amount if is_float(value) else value
+
+
 def integer(value: Any) -> int:
     """One of job code's numbers in 64 bits. Anything that is never an integer is refused when compiling."""
     if not -(2**63) <= (whole := operator.index(value)) < 2**63:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu.kernels import faults
-from hadoop_gpu.kernels.language import fail, is_float
+from hadoop_gpu.kernels.language import add_if_float, fail, is_float
 
 _COMPENSATES_INTEGERS = sys.version_info >= (3, 14)
 
@@ -28,7 +28,7 @@ def compensated_sum(items: Any, start: Any = 0) -> Any:
             before, term, after = float(start), float(item), float(total)
             lost += (before - after) + term if abs(before) >= abs(term) else (term - after) + before
         start = total
-    return start + lost if is_float(start) and lost and math.isfinite(lost) else start
+    return add_if_float(start, lost) if lost and math.isfinite(lost) else start
 
 
 def product(items: Any, *, start: Any = 1) -> Any:

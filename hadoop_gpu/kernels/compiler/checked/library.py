@@ -306,6 +306,11 @@ def _fail(emitter: Emitter, reason: Value) -> None:
     emitter.require(I1(0), reason.literal or 0)
 
 
+@by_kind
+def _add_if_float(emitter: Emitter, value: Value, amount: Value) -> Value:
+    return apply(emitter, operator.add, value, amount) if value.kind is float else value
+
+
 def require_fresh(emitter: Emitter, is_fresh: Value) -> None:
     emitter.require(emitter.builder.icmp_signed("!=", is_fresh.llvm, I64(0)), faults.USED_ITERATOR)
 
@@ -374,6 +379,7 @@ OPERATIONS: dict[Any, Operation] = {
     math.degrees: _scaled_by(180 / math.pi),
     math.radians: _scaled_by(math.pi / 180),
     language.fail: _fail,
+    language.add_if_float: _add_if_float,
     language.is_float: by_kind(lambda emitter, value: number(bool, I1(value.kind is float))),
 }
 CONSTRUCTORS: dict[Any, Operation] = {**moments.CONSTRUCTORS, decimal.Decimal: decimals.construct}
