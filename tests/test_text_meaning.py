@@ -6,6 +6,8 @@ import os
 import random
 import re
 import sys
+from datetime import date
+from decimal import Decimal
 from typing import NamedTuple
 
 import pytest
@@ -97,7 +99,7 @@ CATCHING = [
     'try:\n    v = int(s)\n    assert v > 0, "negative"\nexcept (AssertionError, ValueError):\n    pass\nstr(v)',
 ]
 ABOVE = """
-    import string, typing
+    import json, string, typing
     STOP, NAMES = {"ab", "b"}, {"a": 1, "7": 2, "abc": 3}
     TABLE = str.maketrans({"a": "<a>", ",": None, "é": "e"})
     MONTHS, PAIRS = ["a", "b", "ab", "", "é", "1", "23", ","], [(1, "x"), (2, "y")]
@@ -106,6 +108,9 @@ ABOVE = """
         left: str
         right: str
         def joined(self, items): return len(self.left) + sum(items)
+    class Hiding(Pair):
+        left = property(lambda self: "hidden")
+    LETTERS = tuple("abcdefgh")
     def add(items, item): items.append(item)
     def around(text):
         yield "("
@@ -213,6 +218,16 @@ COMPILED = [
         out.emit(line, nothing)
     out.emit(Word._make((WORDS[1],)).text, sum(map(operator.mul, (text.startswith(tuple(WORDS)), 1), (5, 7))))
     """,
+    "out.emit(line, (lambda: len([text for text in text]))())",
+    'out.emit(line, "full" if TABLES[0] else str(text in TABLES[1]))',
+    """
+    items = [1, 2, 3]
+    ended, backwards = iter(items), reversed(items)
+    items.pop()
+    out.emit(sum(ended), next(backwards, 0))
+    items += [4, 5]
+    out.emit(next(ended, 0), next(backwards, 0))
+    """,
 ]
 INTERPRETED = [
     """
@@ -240,18 +255,56 @@ INTERPRETED = [
     except ValueError:
         out.emit(Word("0123456789").put([""]), found[1])
     """,
+    'out.emit(line, (lambda first, second="none": first + second)(*text.split(",", 1)))',
+    """
+    sizes = [8, 5, len(text) or None]
+    try:
+        sizes.sort()
+    except TypeError:
+        out.emit(sizes[0], sizes[1])
+    """,
+    """
+    try:
+        out.emit(line, date(2**31 if text else 0, 1, 1).day)
+    except ValueError:
+        out.emit(line, "no date")
+    """,
+    """
+    amount = Decimal(2) if text == "a" else text != "" and len(text)
+    out.emit(int(amount), str(amount is False))
+    """,
 ]
 
 
 def test_features_that_meet(device, write):
     names = {"NAMED": NAMED, "WORDS": WORDS, "Word": Word, "itertools": itertools, "operator": operator}
-    function = function_of([*COMPILED, *INTERPRETED], re=re, trimmed=trimmed, **names)
+    function = function_of(
+        [*COMPILED, *INTERPRETED],
+        re=re,
+        trimmed=trimmed,
+        TABLES=({}, {"a"}),
+        date=date,
+        Decimal=Decimal,
+        **names,
+    )
     lines = [
         f"{number} {text}"
         for number in range(len(COMPILED) + len(INTERPRETED))
         for text in ("", "a", "ab é ca", "1,2,3")
     ]
     assert check(function, lines, device, write, 1).interpreted <= 4 * len(INTERPRETED)
+
+
+def test_a_separator_in_a_buffer_may_change_after_the_split(device):
+    @hg.mapper(input=hg.Lines(), key=bytes, value=None)
+    def job(line, out):
+        comma = hg.buffer(1)
+        comma[0] = ord(",")
+        parts = line.split(comma)
+        comma[0] = 0
+        out.emit(parts[0])
+
+    assert hg.try_job(job, [b"a,b"], device=device) == hg.try_job(job, [b"a"], device="python")
 
 
 @pytest.mark.slow
@@ -309,6 +362,15 @@ def test_a_reducer_has_the_same_python(device):
     ]
 
 
+def test_a_sum_has_the_type_of_its_items(device):
+    @hg.mapper(input=hg.Table())
+    def job(row, out):
+        out.emit(whole=sum((row.n, 1)), exact=sum((row.price, row.n)), rough=sum([row.n / 10] * 10))
+
+    (found,) = hg.try_job(job, [{"n": 1, "price": Decimal("1.25")}], device=device)
+    assert repr(found) == repr({"whole": 2, "exact": Decimal("2.25"), "rough": sum([0.1] * 10)})
+
+
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
@@ -333,6 +395,11 @@ def test_a_reducer_has_the_same_python(device):
         ("n = type(n) is int", "use `isinstance`"),
         ("print(n, end='')", "takes no keywords"),
         ("for c in s: s = (s, c)", "cannot hold tuples that differ"),
+        ("s = sum(s.split(), t)", "use `join`"),
+        ("n = json.loads(hg.buffer(2))", "does not take a buffer"),
+        ("s = Hiding(s, t).left", "Hiding defines left"),
+        ("part = slice(n); s = str(LETTERS[part])", "an integer is needed here, not a slice"),
+        ("s = (Pair(s, t) if n else (s, n))[0]", "both a named tuple and a plain tuple"),
         ("n = [(hg.buffer(2), n)]", "a list cannot hold a buffer"),
         ("n = (s.encode(), 1) if n else range(n); print(n)", "one variable cannot hold both a"),
     ],

@@ -91,7 +91,9 @@ class Frame:
             writer.handler,
         )
         for name in dict.fromkeys((*code.co_varnames, *code.co_cellvars)):
-            self._variables.unbind(self._variable(name))
+            # From Python 3.12 on, a comprehension's variable is listed, and may have the name of an outer one.
+            if name not in self._closure:
+                self._variables.unbind(self._variable(name))
         for name, value in arguments.items():
             self._variables.assign(self._variable(name), value)
         self._arrivals[0].append(writer.edge([]))
@@ -312,7 +314,7 @@ class Frame:
             return
         if function is operator.contains:
             self._stack[-2] = self._writer.fixed(self._stack[-2])
-        self._push(self._calling.call(function, *self._pop_many(count)))
+        self._push(self._variables.with_table(self._calling.call(function, *self._pop_many(count))))
 
     def _is_only_tested(self) -> bool:
         block = self._body.blocks[self._label]

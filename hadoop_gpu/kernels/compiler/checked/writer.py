@@ -318,14 +318,13 @@ class Writer:
         values = [item.value for item in items if isinstance(item, Constant)]
         return Constant(tuple(values)) if len(values) == len(items) else self.pack(items)
 
-    def unpack(self, sequence: Operand, count: int, is_call: bool = False) -> list[Operand]:
+    def unpack(self, sequence: Operand, count: int, reason: int = faults.UNPACKING) -> list[Operand]:
         value = value_of(sequence)
         is_constant = isinstance(value, tuple) and not isinstance(value, known.KINDS)
         # Taking the items themselves lets `passes` follow a list, as in `found, count = [], 0`.
         is_known = sequence in self._packed if isinstance(sequence, str) else is_constant
         if is_known and len(items := self.items_of(sequence)) == count:
             return items
-        reason = faults.LENGTHS if is_call else faults.UNPACKING
         taken = self.step(functools.partial(sequences.unpack, count, reason), sequence)
         return [self.step(sequences.get_item, taken, Constant(at), is_pure=True) for at in range(count)]
 
@@ -397,7 +396,9 @@ class Writer:
             isinstance(operands[1], str) and operands[1] in self._slices
         ):
             whole = self.fixed(operands[0]) if is_a(operands[0], references.GlobalList) else operands[0]
-            operands = [as_table(whole), operands[1]]
+            table, index = as_table(whole), operands[1]
+            # A slice of the table would not be a tuple.
+            operands = [table, index if table is whole else self.apply(operator.index, [index])]
         elif function is operator.contains and is_a(operands[0], tuple, frozenset):
             members = tuple(value_of(operands[0]))
             is_text = all(isinstance(each, str | bytes) for each in members)
