@@ -307,11 +307,19 @@ def test_a_separator_in_a_buffer_may_change_after_the_split(device):
     assert hg.try_job(job, [b"a,b"], device=device) == hg.try_job(job, [b"a"], device="python")
 
 
+MANY_NAMES = [f"name {number}" for number in range(5000)]
+
+
 @pytest.mark.slow
 def test_constants_may_exceed_a_gpus_constant_bank():
-    names = [f"name {number}" for number in range(5000)]
-    job = job_of(["NAMES[n]"], above=f"NAMES = {names}")[0]
-    assert compile_for_gpu(job)
+    assert compile_for_gpu(job_of(["NAMES[n]"], above=f"NAMES = {MANY_NAMES}")[0])
+
+
+def test_a_long_global_list_is_read(device):
+    job = hg.mapper(input=hg.Lines(), key=bytes, value=int)(
+        lambda line, out: out.emit(MANY_NAMES[int(line)], 1)
+    )
+    assert hg.try_job(job, ["0", "4999"], device=device) == [(b"name 0", 1), (b"name 4999", 1)]
 
 
 def words(line, out):
