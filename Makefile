@@ -49,6 +49,7 @@ test-gpu: .venv/installed-dev java
 
 test-site: .venv/installed-dev hadoop
 	@tools/install-system-packages site
+	$(BIN)/pip install --quiet --editable ".[spark]"
 	$(BIN)/pytest -m site
 
 lint: .venv/installed-dev hadoop

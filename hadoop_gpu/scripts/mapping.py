@@ -5,10 +5,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
 from hadoop_gpu import storage
-from hadoop_gpu.formats.pieces import InputReader, Piece, Source, display_name, in_memory, made_here
+from hadoop_gpu.formats.pieces import InputReader, Piece, Source, in_memory, made_here
 from hadoop_gpu.scripts import programs
 from hadoop_gpu.scripts.description import Script
 from hadoop_gpu.settings import Settings
+from hadoop_gpu.storage.urls import display_name
 
 _PIECE_BYTES = 4 << 20
 
