@@ -27,7 +27,7 @@ def parse(device_name, texts):
         device.from_host(np.frombuffer("\n".join([*texts, ""]).encode(), np.uint8)), Source("")
     )
     values = device.empty(len(texts), np.float64)
-    device.launch(parse_each, len(texts), *records, len(texts), values)
+    device.launch(parse_each, len(texts), *records.arrays, len(texts), values)
     return values.to_host()
 
 

@@ -26,7 +26,7 @@ def records_of(device, pieces):
     for piece in made_here(pieces):
         text = device.empty(piece.size, np.uint8)
         device.fill(text, piece.read, 0)
-        data, starts, ends = (array.to_host() for array in find_records(text, piece.source))
+        data, starts, ends = (array.to_host() for array in find_records(text, piece.source).arrays)
         found += [
             [piece.offset + int(a), data[a:b].tobytes().hex()] for a, b in zip(starts, ends, strict=True)
         ]

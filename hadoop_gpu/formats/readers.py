@@ -85,8 +85,7 @@ class TextLines(Reader):
         self.count = len(self._records)
 
     def batches(self, budget: int, skips: bool) -> Iterator[tuple[Parsed, range]]:
-        text, starts, ends = self._records
-        yield Parsed(self._parse(strings.within(text, starts, ends))), range(self.count)
+        yield Parsed(self._parse(strings.within(*self._records.arrays))), range(self.count)
 
     def bad(self, index: int) -> BadRecord:
         return in_text(self._piece, self._records, index)

@@ -1,6 +1,6 @@
 """Finds the records in a piece's bytes, on the device: mark each terminator, count, then write the bounds."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,7 +25,8 @@ from hadoop_gpu.kernels.language import (
 _TAB, _LF, _CR = b"\t\n\r"
 
 
-class Records(NamedTuple):
+@dataclass
+class Records:
     """Record i is `text[starts[i]:ends[i]]`."""
 
     text: Array
@@ -34,6 +35,10 @@ class Records(NamedTuple):
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return self.text, self.starts, self.ends
 
     def part(self, start: int, stop: int) -> "Records":
         return Records(self.text, self.starts.part(start, stop), self.ends.part(start, stop))

@@ -62,7 +62,7 @@ def as_read(lines: Column) -> Batch:
 
 
 def lines_in(text: Array) -> Column:
-    return strings.within(*records.find_records(text, Source("")))
+    return strings.within(*records.find_records(text, Source("")).arrays)
 
 
 class Printed:

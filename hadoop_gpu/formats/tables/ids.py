@@ -19,7 +19,7 @@ def in_text(records: Records, dialect: Dialect, good: np.ndarray | None) -> Colu
     chosen = (0, 0) if good is None else (device.from_host(good), 1)
     column = -1 if dialect.choice.id_column is None else dialect.choice.id_column
     layout = (column, ord(dialect.delimiter), dialect.quote, dialect.escape)
-    device.launch(_find, count, *records, *chosen, count, *layout, starts, ends)
+    device.launch(_find, count, *records.arrays, *chosen, count, *layout, starts, ends)
     return strings.within(records.text, starts, ends)
 
 

@@ -52,7 +52,7 @@ def table_records(piece: Piece, text: Array, dialect: Dialect, numbers: tuple[in
         return lines
     is_number = device.from_host(np.isin(range(dialect.choice.cells + 1), numbers).view(np.uint8))
     given = (
-        *lines,
+        *lines.arrays,
         count,
         is_number,
         dialect.choice.cells,

@@ -22,7 +22,7 @@ def mark(records: Records, dialect: Dialect, states: Array, state: int, notes: A
         line = device.from_host(np.frombuffer(encoded(known.text, dialect.encoding), np.uint8))
         target = states, states.dtype.itemsize, state, notes
         device.launch(
-            mark_copies, len(records), *records, len(records), line, len(line), known.is_whole, *target
+            mark_copies, len(records), *records.arrays, len(records), line, len(line), known.is_whole, *target
         )
 
 
@@ -61,7 +61,7 @@ def require_header_order(piece: Piece, records: Records, dialect: Dialect, bad: 
 
 
 def _texts(records: Records, chosen: np.ndarray) -> Stored:
-    return download_column(strings.within(*records).take(records.text.device.from_host(chosen)))
+    return download_column(strings.within(*records.arrays).take(records.text.device.from_host(chosen)))
 
 
 def mark_copies(

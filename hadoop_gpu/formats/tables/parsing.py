@@ -65,14 +65,8 @@ def respelled(records: Records, dialect: Dialect) -> Records:
     for column, spelling in dialect.dressed:
         marks[column] = spelling.words(dialect.encoding)
     form = 0 if dialect.has_arrays else len(marks), ord(dialect.delimiter), dialect.quote, dialect.escape
-    device.launch(
-        _respell,
-        len(records),
-        *(copy := Records(text, *records[1:])),
-        len(records),
-        device.from_host(marks),
-        *form,
-    )
+    copy = Records(text, records.starts, records.ends)
+    device.launch(_respell, len(copy), *copy.arrays, len(copy), device.from_host(marks), *form)
     return copy
 
 
@@ -92,13 +86,13 @@ def parse_rows(
     points = NO_BYTE if dialect.decimal == dialect.delimiter else point, point
     words = _words(device, dialect.encoding) if dialect.searches else targets
     signs = (*points, dialect.quote, dialect.escape, words)
-    device.launch(_parse, count, *records, count, *layout, *signs, rows, width, states, notes)
+    device.launch(_parse, count, *records.arrays, count, *layout, *signs, rows, width, states, notes)
     not_data.mark(written or records, dialect, states, BAD, notes)
     found = notes.to_host()
     if dialect.choice.unseen or (found[HAS_LONG_INTEGERS] and not rounds):
         unseen = device.from_host(np.isin(range(dialect.choice.cells), dialect.choice.unseen).view(np.uint8))
         rules = (dialect.quote, dialect.escape, unseen, int(rounds))
-        device.launch(_review, count, *records, count, *layout, *rules, rows, width, states, notes)
+        device.launch(_review, count, *records.arrays, count, *layout, *rules, rows, width, states, notes)
         found = notes.to_host()
     return keep_good(rows, states, found)
 

@@ -93,7 +93,7 @@ class JsonRows(Reader):
                 raise bad
             found = {RECORD: rows}
             if self._has_ids:
-                lines = strings.within(*self._table.records).take(device.from_host(numbers))
+                lines = strings.within(*self._table.records.arrays).take(device.from_host(numbers))
                 found[ID] = (
                     lines
                     if self._id is None

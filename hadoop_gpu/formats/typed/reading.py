@@ -198,7 +198,8 @@ class TextTable(Reader):
         return in_text(self._piece, self.records, index)
 
     def _locate(self, first: int, count: int, states: Array, notes: Array) -> list[Located]:
-        text, starts, ends = records = self.records.part(first, first + count)
+        records = self.records.part(first, first + count)
+        text, starts, ends = records.arrays
         device, form, cells = text.device, self._dialect, Table.of_nulls(text, len(self._own), count)
         given = text, text.address, starts, ends, count
         if self._source == JSON:
