@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import open_device
 
 from hadoop_gpu import Error
-from hadoop_gpu.columns import block
+from hadoop_gpu.columns import arrays, block
 from hadoop_gpu.operators import merging, radix
 from hadoop_gpu.operators.partitioning import Partitioner, hash_partition
 from hadoop_gpu.operators.runs import RunStore
@@ -138,3 +138,10 @@ def test_a_block_comes_back_whole_and_a_cut_one_is_refused(keys, value, data):
     assert as_rows(block.decode(encoded)) == list(zip(keys, values, strict=True))
     with pytest.raises(Error, match="expects blocks"):
         block.decode(encoded[: data.draw(st.integers(0, len(encoded) - 1))])
+
+
+@pytest.mark.parametrize("count", [0, 1, 16, 17, 1039, 1040, 1041, 17_000])
+def test_prefix_sums_at_the_ends_of_spans_and_levels(any_device, count):
+    counts = np.random.default_rng(count).integers(0, 1 << 40, count)
+    offsets = arrays.offsets_of(open_device(any_device).from_host(counts))
+    np.testing.assert_array_equal(offsets.to_host(), [0, *np.cumsum(counts)])

@@ -20,6 +20,8 @@ from hadoop_gpu.kernels.language import (
 
 # With more, a GPU's threads would evict each other's counts from the cache.
 _SUMMED_PER_THREAD = 16
+# For so few spans, it is quicker for each thread to sum all counts before its own than to launch more kernels.
+_FEW_SPANS = 65
 _POINTERS = {1: Bytes, 4: Int32s, 8: Int64s}
 
 
@@ -37,7 +39,7 @@ def offsets_of(counts: Array) -> Array:
     device, count = counts.device, len(counts)
     span = _SUMMED_PER_THREAD if device.kind == "gpu" else count + 1
     spans, offsets, firsts = count // span + 1, device.empty(count + 1, np.int64), counts
-    if spans > 1:
+    if spans > _FEW_SPANS:
         device.launch(_sum_spans, spans - 1, counts, spans - 1, sums := device.empty(spans - 1, np.int64))
         firsts = offsets_of(sums)
     device.launch(_spread_sums, spans, counts, count, span, firsts, offsets)
@@ -79,7 +81,12 @@ def _sum_spans(counts: Int64s, spans: int, sums: Int64s) -> None:
 def _spread_sums(counts: Int64s, count: int, span: int, firsts: Int64s, offsets: Int64s) -> None:
     own = stack_longs(_SUMMED_PER_THREAD)
     for number in range(first_thread(), count // span + 1, thread_count()):
-        total, at, stop = firsts[number] if number else 0, number * span, min(number * span + span, count)
+        total, at, stop = 0, number * span, min(number * span + span, count)
+        if count // span >= _FEW_SPANS:
+            total = firsts[number]
+        else:
+            for index in range(at):
+                total += counts[index]
         if if_parallel(stop - at) == _SUMMED_PER_THREAD:
             for index in range(_SUMMED_PER_THREAD):  # Or each load would wait for the store before it.
                 own[index] = counts[at + index]
