@@ -35,7 +35,6 @@ def pumped(descriptor, offset, size, failing_copy=None, spans=b""):
     places = buffer.ctypes.data, 512, target.ctypes.data
     spans = pump.spans_of(ReaderFrom(print, 0, descriptor, spans))
     done = pump.load()(WAIT(wait), COPY(copy), descriptor, spans, offset, size, *places, 77)
-    wait(77)
     assert not target[done:].any()
     return target[:done].tobytes()
 

@@ -71,7 +71,7 @@ class CudaDevice(Device):
         return super().prepare(kernels)
 
     def clear(self, array: Array) -> None:
-        self._call("cuMemsetD8_v2", array.address, 0, array.nbytes)
+        self._call("cuMemsetD8_v2", array.address, 0, array.nbytes, is_quick=True)
 
     def copy(self, target: Array, source: Array) -> None:
         self._call("cuMemcpyDtoD_v2", target.address, source.address, source.nbytes)
@@ -204,7 +204,8 @@ class CudaDevice(Device):
         values = (ctypes.c_int64 * len(words))(*words)
         first = ctypes.addressof(values)
         pointers = (ctypes.c_int64 * len(words))(*range(first, first + 8 * len(words), 8))
-        self._call("cuLaunchKernel", function, blocks, 1, 1, block or _BLOCK_THREADS, 1, 1, 0, 0, pointers, 0)
+        shape = blocks, 1, 1, block or _BLOCK_THREADS, 1, 1
+        self._call("cuLaunchKernel", function, *shape, 0, 0, pointers, 0, is_quick=True)
 
 
 def _in_shares(copy: Callable[[int, int, int], None], pairs: list[tuple[Array, np.ndarray]]) -> None:

@@ -85,10 +85,11 @@ class Driver:
         if self._context is not None and getattr(_entered, "driver", None) is not self:
             self.enter()
 
-    def call(self, name: str, *arguments: Any) -> None:
+    def call(self, name: str, *arguments: Any, is_quick: bool = False) -> None:
+        """A quick call keeps the interpreter's lock, since getting it back would take longer than the call."""
         self._stay_entered()
         words = [ctypes.c_int64(value) if isinstance(value, int) else value for value in arguments]
-        if status := getattr(self._library, name)(*words):
+        if status := getattr(self._holding_lock if is_quick else self._library, name)(*words):
             text = ctypes.c_char_p()
             self._library.cuGetErrorString(status, ctypes.byref(text))
             message = f"{name} failed: {(text.value or b'unknown').decode()} (CUDA error {status})"

@@ -18,7 +18,7 @@ from hadoop_gpu.errors import DeviceError, Error
 from hadoop_gpu.kernels import cache
 
 # Reads into one half of the buffer while the other is copied. It takes the file's spans as if they were joined, from
-# `offset` on. Returns the bytes done, which any failure cuts short.
+# `offset` on. Returns the bytes done, which any failure cuts short, once the last copy has ended.
 _LOOP = """
 define i64 @pump(ptr %read, ptr %wait, ptr %copy, i64 %file, ptr %spans, i64 %offset, i64 %size, i64 %buffer,
                  i64 %half, i64 %target, i64 %stream) nounwind {
@@ -72,6 +72,7 @@ going:
   br i1 %is_whole, label %stopping, label %seeking
 stopping:
   %result = phi i64 [%done, %reading], [%done, %copying], [%total, %going]
+  %landed = call i32 %wait(i64 %stream)
   ret i64 %result
 }
 """
