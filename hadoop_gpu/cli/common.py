@@ -129,7 +129,8 @@ def open_dataset(
     """
     settings = {name: value for name, value in read_settings(options).items() if name not in without}
     device = settings.get("hadoop_gpu.device", "auto")
-    if options.on == "local" and wants_gpu(device, _apparent_bytes(options.inputs)):
+    size = _apparent_bytes(options.inputs) if device == "auto" else None
+    if options.on == "local" and wants_gpu(device, size):
         from hadoop_gpu.devices.driver import start_opening
 
         start_opening()

@@ -10,7 +10,7 @@ from pathlib import Path
 from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.runners.base import Runner
-from hadoop_gpu.runners.submit.staging import copy_file
+from hadoop_gpu.storage.base import copy_file
 
 _INTERPRETER = re.compile(r"(python|pypy|perl|ruby|php|node|Rscript|(ba|da|k|z)?sh)[\d.]*")
 _SCRIPTS = (".py", ".sh", ".pl", ".rb")

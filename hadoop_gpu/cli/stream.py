@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import gc
 import os
 import re
 import shlex
@@ -75,7 +76,7 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
 def _run(options: argparse.Namespace) -> int:
     import tempfile
 
-    from hadoop_gpu.scripts import description, programs
+    from hadoop_gpu.scripts import description
 
     if options.partitioner:
         options.settings.append(("-D", f"{description.PARTITIONER}={options.partitioner}"))
@@ -87,9 +88,12 @@ def _run(options: argparse.Namespace) -> int:
         folder = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="hadoop-gpu-scripts-", ignore_cleanup_errors=True)
         )
-        stack.callback(programs.end_all)
         dataset = stack.enter_context(open_dataset(options, explains=True, without=description.KEY_SETTINGS))
+        from hadoop_gpu.scripts import programs  # It is slow to import, so the GPU starts opening first.
+
+        stack.callback(programs.end_all)
         script = _script(options, given, dataset, folder)
+        gc.freeze()  # The collector would walk the libraries several times at exit.
         reducers = int(given.get(REDUCERS) or 1)
         if not reducers and (script.reducer or script.combine):
             raise Error(
@@ -118,7 +122,8 @@ def _script(options: argparse.Namespace, given: dict[str, str], dataset: Dataset
     for words in filter(None, (mapper, reducer)):
         if options.on == "local" or words[0].endswith(".py"):
             programs.command_of(words, work.path)
-        _refuse_job_file(words[words[0] in programs.PYTHONS :], work.path)
+        if len(own := programs.python_file(words, work.path)) == 1:
+            _refuse_job_file(own[0], work.path)
     environment = programs.as_variables(given | {REDUCERS: given.get(REDUCERS) or "1"})
     for text in options.cmdenv:
         if "=" not in text[1:]:
@@ -136,19 +141,12 @@ def _script(options: argparse.Namespace, given: dict[str, str], dataset: Dataset
     )
 
 
-def _refuse_job_file(words: tuple[str, ...], folder: str) -> None:
+def _refuse_job_file(name: str, folder: str) -> None:
     """As a program with no arguments, a job's file would map nothing and succeed."""
-    if (
-        len(words) == 1
-        and words[0].endswith(".py")
-        and os.path.isfile(path := os.path.join(folder, words[0]))
-    ):
-        with open(path, "rb") as file:
-            source = file.read()
-        if re.search(IMPORTS_TOOLKIT, source) and not re.search(READS_STANDARD_INPUT, source):
-            raise Error(
-                f"{words[0]} is a job and not a Streaming script; use `hadoop-gpu run {words[0]} ...`"
-            )
+    with open(os.path.join(folder, name), "rb") as file:
+        source = file.read()
+    if re.search(IMPORTS_TOOLKIT, source) and not re.search(READS_STANDARD_INPUT, source):
+        raise Error(f"{name} is a job and not a Streaming script; use `hadoop-gpu run {name} ...`")
 
 
 def _words(options: argparse.Namespace, role: str) -> list[str]:

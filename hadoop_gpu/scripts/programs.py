@@ -38,6 +38,13 @@ def interpreter_of(path: str) -> list[str]:
     return os.fsdecode(line[2:]).strip().split(None, 1) if line.startswith(b"#!") else []
 
 
+def python_file(command: tuple[str, ...], folder: str) -> tuple[str, ...]:
+    """Returns the .py file that the command runs, and then its arguments. For any other command it returns nothing."""
+    words = command[command[0] in PYTHONS :]
+    is_file = words and words[0].endswith(".py") and os.path.isfile(os.path.join(folder, words[0]))
+    return words if is_file else ()
+
+
 def needs_python_2(words: tuple[str, ...], folder: str) -> bool:
     if words[0] in PYTHONS:
         return "python2" in os.path.realpath(shutil.which(words[0]) or "")

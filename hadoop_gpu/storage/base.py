@@ -14,6 +14,7 @@ from hadoop_gpu.storage.urls import child_url, name_of, parent_url
 # A file's size, and then numbers that any rewriting changes. None stands for a file that is not there.
 Stamp = tuple[int, ...] | None
 _FEW_FILES = 2
+_COPY_BYTES = 8 << 20
 
 
 class Unreachable(Error):
@@ -161,3 +162,12 @@ def writing(
         raise
     with reporting():
         stream.close()
+
+
+def copy_file(file_system: Callable[[str], FileSystem], source: str, target: str) -> None:
+    with file_system(source).open(source) as reader, file_system(target).create(target) as writer:
+        buffer = memoryview(bytearray(min(reader.size, _COPY_BYTES)))
+        for offset in range(0, reader.size, _COPY_BYTES):
+            part = buffer[: reader.size - offset]
+            reader.read_into(offset, part)
+            writer.write(part)

@@ -39,8 +39,7 @@ def program_job(script: Script, is_shuffled: bool) -> Job:
 
 
 def translated(script: Script) -> Translated:
-    words = script.mapper[script.mapper[0] in programs.PYTHONS :]
-    if not words or not words[0].endswith(".py") or not os.path.isfile(os.path.join(script.folder, words[0])):
+    if not (words := programs.python_file(script.mapper, script.folder)):
         raise NotCompiled(0, "only a .py file that runs under the toolkit's Python can be compiled")
     if programs.needs_python_2(script.mapper, script.folder):
         raise NotCompiled(0, "it runs under Python 2")

@@ -15,12 +15,12 @@ from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.steps import Plan
 from hadoop_gpu.runners.base import Counts, Stored
 from hadoop_gpu.runners.submit import options, results
-from hadoop_gpu.runners.submit.staging import copy_file
 from hadoop_gpu.runners.submit.submitter import Submitter
 from hadoop_gpu.settings import (
     OF_INPUT,
     Settings,
 )
+from hadoop_gpu.storage.base import copy_file
 from hadoop_gpu.storage.configuration import integer_setting
 from hadoop_gpu.storage.java_source import java_file_system
 from hadoop_gpu.storage.urls import name_of, split_url

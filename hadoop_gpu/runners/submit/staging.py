@@ -17,10 +17,10 @@ from hadoop_gpu import storage
 from hadoop_gpu.errors import Error
 from hadoop_gpu.folders import is_private
 from hadoop_gpu.runners.submit.login import short_name
+from hadoop_gpu.storage.base import copy_file
 from hadoop_gpu.storage.urls import default_file_system, split_url
 from hadoop_gpu.task.failure import NOT_LOGGED_IN
 
-_COPY_BYTES = 8 << 20
 _PREFIX = "hadoop-gpu-"
 # A run keeps this file locked while it lives. It says what the run has elsewhere.
 _CLAIM = "claim.json"
@@ -141,15 +141,6 @@ def note_job(folder: str, job_folder: str) -> None:
     """Lets a later run remove Hadoop's copy of the job's files, should this one be killed."""
     with open(os.path.join(folder, _JOB_NOTE), "w", encoding="utf-8") as file:
         file.write(job_folder)
-
-
-def copy_file(file_system: FileSystems, source: str, target: str) -> None:
-    with file_system(source).open(source) as reader, file_system(target).create(target) as writer:
-        buffer = memoryview(bytearray(min(reader.size, _COPY_BYTES)))
-        for offset in range(0, reader.size, _COPY_BYTES):
-            part = buffer[: reader.size - offset]
-            reader.read_into(offset, part)
-            writer.write(part)
 
 
 def _plain_folder() -> str:
