@@ -198,6 +198,7 @@ def key_at(address: int, index: int, number: int, free: int, room: int) -> tuple
     return start, size, 0
 
 
+@large
 def find_key(address: int, index: int, count: int, key: int, key_size: int, free: int, room: int) -> int:
     """Returns the number of the last key that is this one, or -1."""
     for number in range(count - 1, -1, -1):
