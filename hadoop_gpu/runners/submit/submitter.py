@@ -171,10 +171,15 @@ class Submitter(Runner):
         return options.plan_on_yarn(self._route, self.settings, self._site, self.given, self._final)
 
     def _leaves_java_idle(self, load: options.Load) -> bool:
-        """Whether the tasks are sure to read for themselves, and to hand over only totals."""
+        """Whether the tasks are sure to read for themselves, and to hand over only totals, or combined blocks."""
         is_read_directly = load.route == "direct" and not load.is_compressed
-        has_runs = load.plan and not load.plan.shuffles_totals
-        return is_read_directly and not has_runs and all(storage.local_path(file.url) for file in self.files)
+        has_pairs = (
+            load.is_uncombined
+            or self.settings.shuffle == "text"
+            or setting_rules.needs_single_pairs(self.given)
+        )
+        is_busy = has_pairs and load.plan and not load.plan.shuffles_totals
+        return is_read_directly and not is_busy and all(storage.local_path(file.url) for file in self.files)
 
     def _write_bundle(self, folder: str, job: BoundJob | None, own: dict[str, str], reports: str) -> None:
         second = self.second and self.second.job
