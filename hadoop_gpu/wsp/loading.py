@@ -12,7 +12,7 @@ from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.formats.pieces import Piece
 
 THREAD_NAME = "hadoop_gpu"
-_PIECES_AHEAD = 2
+_PIECES_AHEAD = 3
 # A stream's pieces are small, and too few threads would copy them whole.
 _CHUNK_BYTES, _STREAM_CHUNK_BYTES = 32 << 20, 16 << 20
 # So many fill the GPU's bus from a local file.
