@@ -20,7 +20,7 @@ _UNIT_RECORDS, _KEYS = 100_000, 10_000
 _LOG = b'10.0.0.1 - - [01/Jan/2026:00:00:00 +0000] "GET /pages/%b?q=%b HTTP/1.1" 200 9 "-" "curl/8"'
 # Each job's record, from twelve words and a number, and the megabytes of its input.
 _CASES: dict[str, tuple[Callable[[list[bytes], int], bytes], int]] = {
-    "wordcount": (lambda words, _: b" ".join(words), 1000),
+    "wordcount": (lambda words, _: b" ".join(words), 4000),
     "grep": (lambda words, _: b" ".join(words), 1000),
     "sort": (lambda words, _: b" ".join(words), 250),
     "page_views": (lambda words, _: _LOG % (words[0], words[1]), 1000),

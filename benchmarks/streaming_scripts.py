@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.beside_duckdb import Times
 from benchmarks.keyed import time_stock
 from benchmarks.measuring import PEERS, TOOLKIT, Bench, conclude, timed, timed_with_messages
 from hadoop_gpu.devices.sizing import usable_cores
@@ -80,29 +81,37 @@ def _stock(bench: Bench, mapper: Path, source: _Input, slots: int, combines: boo
     )
 
 
-def _best_stock(bench: Bench, mapper: Path, small: _Input, whole: _Input) -> float:
-    """Chooses the slots, and whether the reducer is also a combiner, on the smaller input."""
-    cores = usable_cores()
+def _best_stock(bench: Bench, mapper: Path, small: _Input, larger: _Input, size: int) -> float:
+    """Chooses whether the reducer is also a combiner, and then the slots, on the small input.
 
+    The time for `size` bytes lies on the line through the two inputs' times, so Hadoop's start is counted once.
+    """
+    cores, (first, second) = usable_cores(), (each.path.stat().st_size for each in (small, larger))
+
+    @functools.cache
     def seconds(source: _Input, slots: int, combines: bool) -> float:
         name = f"stock, {source.path.stat().st_size / 1e6:.0f} MB, {slots} slots" + ", combiner" * combines
         return bench.median(name, functools.partial(_stock, bench, mapper, source, slots, combines), 1, False)
 
-    choices = [
-        (slots, combines) for slots in {max(cores // 2, 1), cores, 2 * cores} for combines in (False, True)
-    ]
-    return seconds(whole, *min(choices, key=lambda choice: seconds(small, *choice)))
+    combines = min(False, True, key=lambda choice: seconds(small, cores, choice))
+    slots = min(cores, max(cores // 2, 1), 2 * cores, key=lambda choice: seconds(small, choice, combines))
+    short, long = seconds(small, slots, combines), seconds(larger, slots, combines)
+    return long + (long - short) * (size - second) / max(second - first, 1)
 
 
-def _against_stock(bench: Bench, title: str, mapper: Path, small: _Input, whole: _Input) -> None:
-    stock = _best_stock(bench, mapper, small, whole)
+def _against_stock(
+    bench: Bench, title: str, mapper: Path, small: _Input, larger: _Input, whole: _Input
+) -> None:
+    stock = _best_stock(bench, mapper, small, larger, whole.path.stat().st_size)
     for how, flags, target in (
         ("--combine sum", ["--combine", "sum"], "50x"),
         ("its own reducer", ["--reducer", _REDUCER, "--reducers", usable_cores()], "3x"),
     ):
+        _ours(bench, mapper, small, "--on", "streaming", *flags)  # It compiles.
         once = functools.partial(_ours, bench, mapper, whole, "--on", "streaming", *flags)
-        own = bench.median(f"hadoop-gpu stream --on streaming, {how}", once)
-        conclude(f"{title} with {how}, against stock Streaming", f"{stock / own:.1f}x as fast", target)
+        own = bench.median(f"hadoop-gpu stream --on streaming, {how}", once, warm_up=False)
+        figure = f"{stock / own:.1f}x as fast as its {stock:.1f} s"
+        conclude(f"{title} with {how}, against stock Streaming", figure, target)
 
 
 def _against_duckdb(bench: Bench, mapper: Path, source: _Input) -> None:
@@ -115,18 +124,17 @@ def _against_duckdb(bench: Bench, mapper: Path, source: _Input) -> None:
     own = bench.median(
         "hadoop-gpu stream", functools.partial(_ours, bench, mapper, source, "--combine", "sum")
     )
-    conclude("Web log, against DuckDB", f"{peer / own:.1f}x as fast", "5x")
+    Times("A web-log script, 4 GB", own, peer).conclude(bench, "5x")
 
 
 def unchanged_scripts(bench: Bench) -> None:
     """A word count and a web log with a regular expression, four units each. The case `duckdb` needs no Java."""
     if bench.wants("words"):
-        _against_stock(
-            bench, "Word count", _SCRIPTS / "word_mapper.py", _words(bench, 0.5), _words(bench, _UNITS)
-        )
+        texts = (_words(bench, units) for units in (0.25, 1, _UNITS))
+        _against_stock(bench, "Word count", _SCRIPTS / "word_mapper.py", *texts)
     if bench.wants("log") or bench.wants("duckdb"):
         mapper, log = _SCRIPTS / "log_mapper.py", _log(bench, _UNITS)
     if bench.wants("log"):
-        _against_stock(bench, "Web log", mapper, _log(bench, 1), log)
+        _against_stock(bench, "Web log", mapper, _log(bench, 1), log, log)
     if bench.wants("duckdb"):
         _against_duckdb(bench, mapper, log)
