@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import pytest
 from lines_in_python import check, function_of
-from support import dataset
+from support import dataset, kernels_of
 from text_meaning import as_bytes, compare, compile_for_gpu, job_of, numbers, parameters_for, texts
 
 import hadoop_gpu as hg
+from hadoop_gpu.devices import cuda
 from hadoop_gpu.task.job_files import load_job
 
 SPLITTING = [
@@ -313,6 +314,16 @@ MANY_NAMES = [f"name {number}" for number in range(5000)]
 @pytest.mark.slow
 def test_constants_may_exceed_a_gpus_constant_bank():
     assert compile_for_gpu(job_of(["NAMES[n]"], above=f"NAMES = {MANY_NAMES}")[0])
+
+
+@pytest.mark.slow
+def test_a_gpus_constants_can_be_read_in_whole_words():
+    job = hg.mapper(input=hg.Lines(), key=bytes, value=int)(
+        lambda line, out: out.emit(b"odd", line == b"abcde")
+    )
+    ptx = cuda.entries(kernels_of(job, "gpu", {})[0], [])[0][1].image.decode()
+    arrays = re.findall(r"^\.const \.align (\d+) \.b8 \S+\[(\d+)\]", ptx, re.MULTILINE)
+    assert arrays and not any(int(number) % 8 for array in arrays for number in array)
 
 
 def test_a_long_global_list_is_read(device):

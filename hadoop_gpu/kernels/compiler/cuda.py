@@ -41,7 +41,16 @@ def compile_to_ptx(kernel: FunctionType) -> Code:
         function = _target().copy(kernel)
         ptx, _ = cuda.compile(function, parameter_types(kernel), device=False, abi="numba", cc=_CAPABILITY)
     entry = re.findall(r"\.entry\s+([\w$]+)", ptx)[0]
-    return Code(entry, _within_constant_bank(ptx).encode(), places=_target().places(kernel))
+    return Code(entry, _within_constant_bank(_in_whole_words(ptx)).encode(), places=_target().places(kernel))
+
+
+def _in_whole_words(ptx: str) -> str:
+    """Pads and aligns the constant arrays, since text is read in aligned words of eight bytes."""
+    return re.sub(
+        r"(\.const|\.global) \.align [1248] (\.b8 \S+)\[(\d+)\]",
+        lambda array: f"{array[1]} .align 8 {array[2]}[{int(array[3]) + 7 & -8}]",
+        ptx,
+    )
 
 
 def _within_constant_bank(ptx: str) -> str:
