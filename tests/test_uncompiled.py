@@ -40,6 +40,20 @@ def test_any_library_runs_in_several_processes_and_keeps_the_order(table_device,
     assert not any(os.path.exists(f"/proc/{each}") for each in processes)
 
 
+def test_a_pair_that_cannot_be_stored_leaves_its_neighbours_whole(write):
+    @hg.mapper(input=hg.Lines(), key=bytes, value=int, order="input", compile=False)
+    def powers(line, out):
+        out.emit("é", 1)
+        out.emit(line.decode(errors="surrogateescape"), 2 ** len(line))
+
+    with dataset(
+        write(b"a\n" + b"b" * 63 + b"\n\xff\xfe\n"), "cpu", on_bad_record="skip", encoding="bytes"
+    ) as data:
+        result = data.run(powers)
+    assert result.keys.tolist() == ["é".encode(), b"a", "é".encode(), b"\xff\xfe"]
+    assert (result.values.tolist(), result.skipped) == ([1, 2, 1, 4], 1)
+
+
 def test_a_bad_record_names_the_jobs_own_line(write):
     with (
         dataset(write("1/2\n" * 5000 + "1/0\n"), "cpu", threads=2) as data,

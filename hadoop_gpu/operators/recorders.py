@@ -1,12 +1,12 @@
 """The `out` of a function that runs in Python. It keeps what a run of records emits, and packs it as columns."""
 
-import array
 import datetime
 import io
 import itertools
 import keyword
 import math
 import operator
+import struct
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -29,7 +29,7 @@ from hadoop_gpu.operators.mapper import MapContext, MapStep, shape_check, value_
 
 # Pairs, or for each named field what `buffers.assemble` takes.
 Packed = Block | list[list[np.ndarray]]
-_PAIR_BYTES, _MOST_UNPACKED, _SAMPLED = 128, 1 << 16, 32
+_PAIR_BYTES, _NUMBER_BYTES, _MOST_UNPACKED, _SAMPLED = 128, 32, 1 << 16, 32
 # Tests that a value can be stored in a field of that type as it is.
 _FITS = {
     datatypes.BIGINT: "_type({0}) is _int and -0x8000000000000000 <= {0} < 0x8000000000000000",
@@ -94,15 +94,16 @@ def as_batch(device: Device, step: MapStep, parts: Sequence[Any]) -> Batch:
 
 
 class _Cells:
-    """A column of numbers, or of texts with a length for each. It keeps no object of Python's for a value."""
+    """A column of numbers, or of texts with a length for each. It keeps no object of Python's for a text."""
 
     def __init__(self, type: Type) -> None:
         self._type, self.text = type, io.BytesIO()
-        self.numbers: Any = array.array("d" if type.item == FLOAT else "q")
+        # Adding to a list and packing it later takes half the time of adding to an `array.array`.
+        self.numbers: list[Any] = []
 
     @property
     def nbytes(self) -> int:
-        return self.text.tell() + 8 * len(self.numbers)
+        return self.text.tell() + _NUMBER_BYTES * len(self.numbers)
 
     def keep(self, count: int) -> None:
         if self._type == BYTES:
@@ -110,11 +111,11 @@ class _Cells:
         del self.numbers[count:]
 
     def stored(self, width: int = 1) -> Stored:
+        code = "d" if self._type.item == FLOAT else "q"
+        numbers = np.frombuffer(struct.Struct(f"{len(self.numbers)}{code}").pack(*self.numbers), code)
         if self._type != BYTES:
-            return Stored.of_numbers(self._type.with_width(width), self.numbers)
-        return Stored(
-            BYTES, np.frombuffer(self.text.getvalue(), np.uint8), np.append(0, np.cumsum(self.numbers))
-        )
+            return Stored.of_numbers(self._type.with_width(width), numbers)
+        return Stored(BYTES, np.frombuffer(self.text.getvalue(), np.uint8), np.append(0, numbers.cumsum()))
 
 
 class _PairRecorder(Recorder):
@@ -153,16 +154,20 @@ class _PairRecorder(Recorder):
         return bool(self._step.value and self._step.value.length is not None)
 
     def _emitter(self) -> Callable[..., None]:
-        step, add_key, write_key = self._step, self._keys.numbers.append, self._keys.text.write
-        add_value, write_value, add_any = (
-            self._values.numbers.append,
-            self._values.text.write,
-            self._add_value,
-        )
+        step, keys, values, add_any = self._step, self._keys.numbers, self._values.numbers, self._add_value
+        write_key, write_value = self._keys.text.write, self._values.text.write
         plain_types: dict[Any, Any] = {INT: int, FLOAT: float, BYTES: bytes, None: type(None)}
         has_text_keys, usual, is_checked = step.key == BYTES, plain_types.get(step.value), bool(step.refuses)
+        counted = int if has_text_keys and usual is int else None
 
         def emit(key: Any, value: Any = None) -> None:
+            # Most jobs count or sum by text, and Python compares numbers of 30 bits most quickly.
+            if type(key) is str and type(value) is counted and value > -0x3FFFFFFF and value < 0x3FFFFFFF:
+                try:
+                    keys.append(write_key(key.encode()))
+                    return values.append(value)
+                except UnicodeError:
+                    pass  # `_spelled` deals with it.
             if not has_text_keys:
                 key = key if type(key) is int and -(2**63) <= key < 2**63 else _integer(key)
             elif type(key) is not bytes:
@@ -170,13 +175,12 @@ class _PairRecorder(Recorder):
             if type(value) is not usual or (is_checked and not math.isfinite(value)):
                 add_any(value)
             elif usual is bytes:
-                add_value(write_value(value))
+                values.append(write_value(value))
+            elif usual is int and not -(2**63) <= value < 2**63:
+                add_any(value)
             elif value is not None:
-                try:
-                    add_value(value)
-                except OverflowError:
-                    add_any(value)
-            add_key(write_key(key) if has_text_keys else key)
+                values.append(value)
+            return keys.append(write_key(key) if has_text_keys else key)
 
         return emit
 
