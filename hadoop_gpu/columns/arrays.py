@@ -109,6 +109,11 @@ def _count_up(count: int, numbers: Int64s) -> None:
 @functools.cache
 def _take_kernel(cell_bytes: int, index_bytes: int) -> Kernel:
     def take_rows(rows: Any, width: int, lanes: int, order: Any, count: int, taken: Any) -> None:
+        if not if_parallel(1) and 0 < width <= 2:  # Without the inner loop, a CPU's waits for memory overlap.
+            for row in range(count):
+                first, target = order[row] * width, row * width
+                taken[target], taken[target + width - 1] = rows[first], rows[first + width - 1]
+            return
         lanes = if_parallel(lanes)
         for row in range(first_thread() >> lanes, count, thread_count() >> lanes):
             column, source = first_thread() & (1 << lanes) - 1, order[row] * width

@@ -17,12 +17,14 @@ from hadoop_gpu.kernels.language import (
     bytes_at,
     first_thread,
     if_parallel,
+    longs_at,
+    prefetch,
     thread_count,
 )
 from hadoop_gpu.kernels.text import spell_integer
 
 NO_SEPARATOR = -1
-_INTEGER_BYTES = 20
+_INTEGER_BYTES, _LOOKAHEAD = 20, 16
 # Device code that writes number `index` of the cells to `text[at:]`, and returns where it ends.
 Spell = Callable[[Any, int, Any, int], int]
 
@@ -126,6 +128,7 @@ def _append(
     lanes = if_parallel(lanes)
     for row in range(first_thread() >> lanes, count, thread_count() >> lanes):
         source, length, target = bytes_at(views[2 * row]), views[2 * row + 1], offsets[row] + filled[row]
+        prefetch(longs_at(views[2 * min(row + _LOOKAHEAD, count - 1)]), 0)
         if lanes:
             at = first_thread() & (1 << lanes) - 1
             while at < length:
