@@ -1,7 +1,9 @@
 """Tables as people save them: dialects, spellings, inference, and values that turn up late."""
 
+import csv
 import gzip
 import json
+import random
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -58,6 +60,23 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_clean_tables_rows(form, device, write):
     assert_exactly(read(write(FORMS[form]), device), CLEAN)
+
+
+@pytest.mark.parametrize("delimiter", ",\t|")
+@pytest.mark.parametrize("places", [(0, 39), (17, 18), (30, 3)])
+def test_two_columns_are_found_among_many(places, delimiter, table_device, tmp_path):
+    draw = random.Random(7)
+    others = ["", "7", "some words", "long" * 20, f"x{delimiter}y", 'a "b"', "two\nlines", "back\\slash"]
+    rows = [draw.choices(others, [9, 9, 3, 1, 1, 1, 1, 1], k=40) for _ in range(500)]
+    header = [f"c{place}" for place in range(40)]
+    for row, own in zip([header, *rows], ["ab", *((f"a{n}", f"b{n}") for n in range(500))], strict=True):
+        row[places[0]], row[places[1]] = own
+    with open(path := tmp_path / "wide.csv", "w", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows([header, *rows, ["7"] * 39, ["7"] * 41])
+    with dataset(path, table_device, on_bad_record="skip") as data:
+        result = data.run(a_and_b)
+    assert [(row["a"], row["b"]) for row in rows_of(result)] == [(f"a{n}", f"b{n}") for n in range(500)]
+    assert result.skipped == 2
 
 
 @pytest.mark.parametrize(

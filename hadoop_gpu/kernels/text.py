@@ -6,7 +6,10 @@ from hadoop_gpu.kernels.language import (
     ByKind,
     address_of,
     bytes_at,
+    bytes_equal_to,
+    if_parallel,
     long_at,
+    longs_at,
     shift_left,
     sign_and_size,
     trailing_zeros,
@@ -21,6 +24,7 @@ _ZERO, _MINUS = b"0-"
 ENCODINGS = ("utf-8", "ascii", "iso8859-1", "cp1252")
 _EACH_BYTE = 0x0101010101010101
 _LOW_SEVEN = 0x7F * _EACH_BYTE
+_PAGE_BYTES = 4096
 
 
 class Cased(NamedTuple):
@@ -47,8 +51,18 @@ def seven_bytes(address: int, length: int) -> int:
     return joined & (1 << 8 * length) - 1
 
 
+def reads_widely(address: int) -> bool:
+    """Whether `bytes_equal_to` may read from there, past the text's end: on a CPU, and within one page of memory."""
+    return not if_parallel(1) and address & _PAGE_BYTES - 1 <= _PAGE_BYTES - 64
+
+
 def find_byte(base: int, at: int, end: int, byte: int) -> int:
-    """Returns the first place of the byte in `base[at:end]`, or `end`. It reads whole, aligned words."""
+    """Returns the first place of the byte in `base[at:end]`, or `end`. A GPU reads whole, aligned words."""
+    while reads_widely(base + at) and at < end:
+        places = bytes_equal_to(longs_at(base + at), 0, byte)
+        if places:
+            return min(at + trailing_zeros(places), end)
+        at += 64
     if at >= end:
         return end
     word = base + at & -8

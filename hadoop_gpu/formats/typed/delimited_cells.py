@@ -15,8 +15,18 @@ from hadoop_gpu.formats.tables.grammar import (
     undo_escapes,
 )
 from hadoop_gpu.formats.typed.located import BARE, BLANK, GOOD, MALFORMED, NULL, QUOTED
-from hadoop_gpu.kernels.language import Bytes, Int32s, Int64s, first_thread, thread_count
-from hadoop_gpu.kernels.text import find_byte
+from hadoop_gpu.kernels.language import (
+    Bytes,
+    Int32s,
+    Int64s,
+    bytes_equal_to,
+    first_thread,
+    longs_at,
+    shift_left,
+    thread_count,
+    trailing_zeros,
+)
+from hadoop_gpu.kernels.text import find_byte, reads_widely
 
 # The dialect's switches. In Hive's text an empty cell is text, and missing cells are nulls.
 IS_PADDED, IS_HIVES, KEEPS_EMPTY_ROWS = 1, 2, 4
@@ -37,6 +47,18 @@ def _is_empty_row(text: Any, at: int, end: int, cells: int, delimiter: int, swit
     return not switches & (KEEPS_EMPTY_ROWS | IS_HIVES) and (quotes == 0 or quotes == 2 * marks + 2 > 2)
 
 
+def _pass_unwanted(
+    base: int, at: int, end: int, cell: int, last: int, places: Any, delimiter: int
+) -> tuple[int, int]:
+    """Passes over the unwanted cells that end within 63 bytes and before any quote. Returns the next place and cell."""
+    words, start = longs_at(base + at), at
+    size = trailing_zeros(bytes_equal_to(words, 0, QUOTE) | shift_left(1, min(end - at, 63)))
+    delimiters = bytes_equal_to(words, 0, delimiter) & ~shift_left(-1, size)
+    while delimiters and cell < last and places[cell] < 0:
+        at, cell, delimiters = start + trailing_zeros(delimiters) + 1, cell + 1, delimiters & delimiters - 1
+    return at, cell
+
+
 def locate(
     text: Bytes, base: int, starts: Int32s, ends: Int32s, count: int, places: Int32s, cells: int, delimiter: int,
     quote: int, escape: int, switches: int, views: Int64s, marks: Bytes, states: Int32s, notes: Int64s,
@@ -47,6 +69,8 @@ def locate(
         if _is_empty_row(text, at, end, cells, delimiter, switches):
             state = BLANK
         while state == GOOD and cell < cells and at <= end:
+            if reads_widely(base + at) and places[cell] < 0 and at < end and delimiter != SPACE:
+                at, cell = _pass_unwanted(base, at, end, cell, cells - 1, places, delimiter)
             start, mark = at, BARE
             if at < end and text[at] <= QUOTE:
                 first = skip_padding(text, at, end, delimiter)

@@ -92,7 +92,7 @@ def _compare_vector(builder: Any, address: Any, byte: Any) -> Any:
     vector = ir.VectorType(ir.IntType(8), 64)
     one = builder.insert_element(vector(ir.Undefined), builder.trunc(byte, vector.element), I32(0))
     copies = builder.shuffle_vector(one, one, ir.VectorType(I32, 64)(None))
-    text = builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
+    text = builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
     return builder.bitcast(builder.icmp_unsigned("==", text, copies), I64)
 
 
