@@ -2,10 +2,12 @@
 
 import ctypes
 import mmap
+import random
 
 import numpy as np
-from support import open_device
+from support import dataset, open_device
 
+import hadoop_gpu as hg
 from hadoop_gpu.kernels.language import Int64s
 from hadoop_gpu.kernels.text import find_byte
 
@@ -28,3 +30,23 @@ def test_text_may_end_where_memory_does():
     assert found.to_host().tolist() == [
         start + len(text[start:end].partition(b",")[0]) for start, end in bounds
     ]
+
+
+@hg.mapper(input=hg.Lines(), key=bytes, value=None, order="input")
+def chosen_field(line, out):
+    out.emit(hg.field(line, hg.to_int(hg.field(line, 0, b",")), b","))
+
+
+def test_a_field_is_found_in_lines_of_any_length(device, write):
+    draw = random.Random(3)
+    rows = [
+        [
+            b"%d" % draw.randrange(12),
+            *(b"x" * draw.choice([0, 1, 7, 62, 63, 64, 130]) for _ in range(draw.randrange(20))),
+        ]
+        for _ in range(3000)
+    ]
+    with dataset(write(b"\n".join(map(b",".join, rows))), device, on_bad_record="skip") as data:
+        result = data.run(chosen_field)
+    expected = [row[int(row[0])] for row in rows if int(row[0]) < len(row)]
+    assert (result.keys.tolist(), result.skipped) == (expected, len(rows) - len(expected))

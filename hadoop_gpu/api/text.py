@@ -7,16 +7,18 @@ from hadoop_gpu.kernels import faults
 from hadoop_gpu.kernels.language import (
     ByKind,
     bit_count,
+    bytes_equal_to,
     fail,
     integer,
     long_at,
+    longs_at,
     shift_left,
     trailing_zeros,
     wrapping_add,
 )
 from hadoop_gpu.kernels.numbers import parse_float, parse_int
 from hadoop_gpu.kernels.references import job_code
-from hadoop_gpu.kernels.text import Cased, address_if_plain, byte_of, equal_bytes, size_of
+from hadoop_gpu.kernels.text import Cased, address_if_plain, byte_of, equal_bytes, reads_widely, size_of
 
 _SPACE, _POINT, _UPPER_A, _LOWER_A = b" .Aa"
 
@@ -61,24 +63,31 @@ def _field_bounds(text: Any, wanted: int, delimiter: Any) -> tuple[int, int]:
 
 
 def _delimited_bounds(address: int, size: int, number: int, mark: int) -> tuple[int, int]:
-    """Reads eight bytes at a time, in aligned words that each hold some of the text."""
-    start, at = 0, -(address & 7)
-    marks = equal_bytes(long_at(address + at), mark) & shift_left(-1, -8 * at)
+    """Reads 64 bytes at a time where it may, and otherwise aligned words that each hold some of the text."""
+    is_wide = reads_widely(address + size - 1)
+    # A wide read marks a byte with one bit, and a word marks it with one of eight.
+    step, spread = (64, 0) if is_wide else (8, 3)
+    start, at = 0, 0 if is_wide else -(address & 7)
+    marks = _marks_at(address + at, mark, is_wide) & shift_left(-1, -8 * at)
     while True:
-        if at + 8 <= size and bit_count(marks) < number:
+        if at + step <= size and bit_count(marks) < number:
             number, marks = number - bit_count(marks), 0
-        while marks and at + (trailing_zeros(marks) >> 3) < size:
-            end = at + (trailing_zeros(marks) >> 3)
+        while marks and at + (trailing_zeros(marks) >> spread) < size:
+            end = at + (trailing_zeros(marks) >> spread)
             if number == 0:
                 return start, end
             start, number, marks = end + 1, number - 1, marks & wrapping_add(marks, -1)
-        at += 8
+        at += step
         if at >= size:
             break
-        marks = equal_bytes(long_at(address + at), mark)
+        marks = _marks_at(address + at, mark, is_wide)
     if number != 0:
         fail(faults.FEW_FIELDS)
     return start, size
+
+
+def _marks_at(address: int, mark: int, is_wide: bool) -> int:
+    return bytes_equal_to(longs_at(address), 0, mark) if is_wide else equal_bytes(long_at(address), mark)
 
 
 def find(text: Any, part: Any, start: int = 0) -> int:
