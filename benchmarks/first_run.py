@@ -19,6 +19,9 @@ _VISITS = """SELECT hash(i) % 100000, 'page', 'day', (hash(i * 3) % 100000)::INT
     FROM range({first}, {stop}) t(i)"""
 _CLICKS = """SELECT (hash(i) % 25000)::INT AS "user", TIMESTAMP '2026-01-01' + to_seconds(i * 7919 % 86400) AS time,
     '/page/' || hash(i * 5) % 1000 AS page FROM range({first}, {stop}) t(i)"""
+_EVENTS = """SELECT json_object('time', (TIMESTAMP '2026-01-01' + to_seconds(i * 7919 % 9999999))::VARCHAR,
+    'user', 'User' || i % 100, 'request', 'GET /page/' || i % 1000 || ' 200 ' || i % 5000)
+    FROM range({first}, {stop}) t(i)"""
 _TABLES = ("customer", "orders", "lineitem")
 
 
@@ -40,6 +43,8 @@ def commands(bench: Bench) -> dict[str, list[Any]]:
     tpch = [folder / f"{name}.csv" for name in _TABLES]
     visits = generate(bench, "few-visits", _VISITS, _ROWS, "HEADER false")
     clicks = generate(bench, "few-clicks", _CLICKS, _ROWS, "HEADER {is_first}")
+    events = generate(bench, "few-events", _EVENTS, _ROWS, "HEADER false, QUOTE '', ESCAPE '', DELIMITER '|'")
+    stream = [*TOOLKIT, "stream", events, "--combine", "sum", "--mapper"]
     run, examples = [*TOOLKIT, "run"], _ROOT / "examples"
     return {
         "Float sum": [*run, _ROOT / "benchmarks/everyday_jobs/revenue.py", visits],
@@ -47,11 +52,12 @@ def commands(bench: Bench) -> dict[str, list[Any]]:
         "TPC-H q1": [*run, examples / "tpch_q1.py", tpch[2]],
         "Sessions": [*run, examples / "sessions.py", clicks],
         "TPC-H q3": [sys.executable, "-m", "benchmarks.table_chains", "tpch-q3", *tpch],
+        "A script with json, re and strptime": [*stream, _ROOT / "benchmarks/scripts/event_mapper.py"],
     }
 
 
 def first_runs(bench: Bench) -> None:
-    """Five jobs with an empty cache, and each with the cache that the other four have left."""
+    """Six jobs with an empty cache, and each with the cache that the other five have left."""
     jobs = commands(bench)
     for device in dict.fromkeys([bench.device, "cpu"]):
         runs = {name: _Runs(bench, words, device) for name, words in jobs.items()}
