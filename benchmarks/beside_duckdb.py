@@ -31,7 +31,7 @@ class Times(NamedTuple):
     peer: float
 
     def conclude(self, bench: Bench, target: str) -> float:
-        return bench.compare(self.name, "DuckDB", self.own, self.peer, target, "duckdb")
+        return bench.compare(self.name, "DuckDB", self.own, self.peer, target)
 
 
 def job(reference: Path | str) -> list[Any]:

@@ -14,13 +14,11 @@ _TICKS = (3, 5, 10, 20, 50, 100)
 
 
 def draw(bench: Bench) -> None:
-    """Jobs against DuckDB, K-means against its peers, the devices by size, and predicted against measured times."""
+    """Jobs against DuckDB, and predicted against measured times."""
     from matplotlib.figure import Figure
 
     charts = {
         "duckdb": (_against_duckdb, (8.5, 0.8 + 0.23 * len(bench.table("duckdb")))),
-        "kmeans": (_peers, (9, 5.6)),
-        "devices": (_devices, (5.4, 3.6)),
         "predictions": (_predictions, (5.4, 5)),
     }
     for name, (chart, size) in charts.items():
@@ -42,31 +40,6 @@ def _against_duckdb(bench: Bench, axes: Any) -> None:
     axes.set(xlim=(0, 1.25 * ratios[-1]), xlabel="Times as fast as DuckDB on 16 cores (whole commands)")
     axes.margins(y=0.01)
     axes.tick_params(axis="y", labelsize=9)
-
-
-def _peers(bench: Bench, axes: Any) -> None:
-    rows = sorted(bench.table("kmeans"), key=lambda row: row["peer"])[::-1]
-    for peer in dict.fromkeys(row["peer"] for row in rows[::-1]):
-        places = [place for place, row in enumerate(rows) if row["peer"] == peer]
-        ratios = [float(rows[place]["peer_s"]) / float(rows[place]["own_s"]) for place in places]
-        bars = axes.barh(places, [ratio - 1 for ratio in ratios], left=1, label=peer)
-        axes.bar_label(bars, [f"{ratio:.3g}x" for ratio in ratios], padding=3)
-    axes.axvline(1, color="0.3", linewidth=0.8)
-    axes.set_yticks(range(len(rows)), [row["measure"] for row in rows])
-    axes.set(xscale="log", xlim=(0.55, 110), xlabel="Times as fast as the peer")
-    _label_ticks(axes.xaxis, (1, 2, 5, 10, 20, 50))
-    axes.legend(frameon=False, title="Peer")
-
-
-def _devices(bench: Bench, axes: Any) -> None:
-    rows = bench.table("devices")
-    for device, marker in zip(("cpu", "gpu", "hybrid", "auto"), "o^sx", strict=True):
-        sizes, times = [int(row["bytes"]) / 2**20 for row in rows], [float(row[device]) for row in rows]
-        axes.plot(sizes, times, marker=marker, fillstyle="none", linewidth=1, label=device)
-    axes.set(xscale="log", yscale="log", xlabel="MiB of input", ylabel="Seconds for the whole command")
-    _label_ticks(axes.xaxis, (1, 16, 128, 1024, 8192))
-    _label_ticks(axes.yaxis, (0.5, 1, 2, 5))
-    axes.legend(frameon=False)
 
 
 def _label_ticks(axis: Any, ticks: tuple[float, ...]) -> None:

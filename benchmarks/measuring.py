@@ -74,15 +74,13 @@ class Bench:
         )
         return middle
 
-    def compare(
-        self, measure: str, peer: str, own: float, theirs: float, target: str, chart: str = "kmeans"
-    ) -> float:
-        """Prints and returns the ratio of two times. At full scale on a GPU, they replace the chart's earlier ones."""
+    def compare(self, measure: str, peer: str, own: float, theirs: float, target: str) -> float:
+        """Prints and returns the ratio of two times. At full scale on a GPU, it keeps those beside DuckDB's."""
         conclude(f"{measure}, against {peer}", f"{theirs / own:.2f}x as fast", target)
-        row = {"measure": measure, "peer": peer, "own_s": f"{own:.4g}", "peer_s": f"{theirs:.4g}"}
-        if self.scale == 1 and self.device == "gpu":
-            rows = {(each["measure"], each["peer"]): each for each in (*self.table(chart), row)}
-            self.keep_table(chart, list(rows.values()))
+        row = {"measure": measure, "own_s": f"{own:.4g}", "peer_s": f"{theirs:.4g}"}
+        if peer == "DuckDB" and self.scale == 1 and self.device == "gpu":
+            rows = {each["measure"]: each for each in (*self.table("duckdb"), row)}
+            self.keep_table("duckdb", list(rows.values()))
         return theirs / own
 
     def table(self, name: str) -> list[dict[str, Any]]:

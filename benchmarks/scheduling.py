@@ -97,7 +97,7 @@ def _side_by_side(sides: tuple[Any, ...]) -> float:
 
 def auto_choice(bench: Bench) -> None:
     """One K-means pass as a whole local command, from 1 MB to 8 GB."""
-    unit, answers, rows = bench.workload.file(1), dict[Any, bytes](), []
+    unit, answers = bench.workload.file(1), dict[Any, bytes]()
 
     def once(inputs: tuple[Path, ...], device: str) -> float:
         output, centers = bench.new_path(), f"centers={bench.workload.centers}"
@@ -123,9 +123,7 @@ def auto_choice(bench: Bench) -> None:
             )
             for device in ("cpu", "gpu", "hybrid", "auto")
         }
-        rows.append({"bytes": size} | {device: f"{seconds:.3g}" for device, seconds in times.items()})
         conclude(
             f"auto on {size >> 20:,} MiB", f"{times.pop('auto') / min(times.values()):.2f}x the best", "1.15x"
         )
-    bench.keep_table("devices", rows)
     bench.workload.check_step(answers[inputs].decode(), 8)
