@@ -31,6 +31,11 @@ class Times(NamedTuple):
     peer: float
 
     def conclude(self, bench: Bench, target: str) -> float:
+        """Prints and returns the ratio. At full scale on a GPU, the times replace the chart's earlier ones."""
+        if bench.scale == 1 and bench.device == "gpu":
+            row = {"measure": self.name, "own_s": f"{self.own:.4g}", "peer_s": f"{self.peer:.4g}"}
+            rows = {each["measure"]: each for each in (*bench.table("duckdb"), row)}
+            bench.keep_table("duckdb", list(rows.values()))
         return bench.compare(self.name, "DuckDB", self.own, self.peer, target)
 
 

@@ -42,11 +42,6 @@ def _against_duckdb(bench: Bench, axes: Any) -> None:
     axes.tick_params(axis="y", labelsize=9)
 
 
-def _label_ticks(axis: Any, ticks: tuple[float, ...]) -> None:
-    axis.set_ticks(ticks, list(map(str, ticks)))
-    axis.minorticks_off()
-
-
 def _predictions(bench: Bench, axes: Any) -> None:
     ends, everywhere = (2.5, 110), []
     axes.fill_between(
@@ -69,5 +64,6 @@ def _predictions(bench: Bench, axes: Any) -> None:
         ylabel="Predicted seconds",
     )
     for axis in (axes.xaxis, axes.yaxis):
-        _label_ticks(axis, _TICKS)
+        axis.set_ticks(_TICKS, list(map(str, _TICKS)))
+        axis.minorticks_off()
     axes.legend(frameon=False)

@@ -74,13 +74,17 @@ class Bench:
         )
         return middle
 
+    def in_turns(self, contenders: Mapping[str, Callable[[], float]], warm_up: bool = True) -> list[float]:
+        """Returns each one's median. They take turns, so that a slow spell of the machine falls on all."""
+        turns = [[once() for once in contenders.values()] for _ in range(warm_up + self.repeats)]
+        return [
+            self.median(name, iter(own).__next__, warm_up=warm_up)
+            for name, own in zip(contenders, zip(*turns, strict=True), strict=True)
+        ]
+
     def compare(self, measure: str, peer: str, own: float, theirs: float, target: str) -> float:
-        """Prints and returns the ratio of two times. At full scale on a GPU, it keeps those beside DuckDB's."""
+        """Prints and returns the ratio of two times."""
         conclude(f"{measure}, against {peer}", f"{theirs / own:.2f}x as fast", target)
-        row = {"measure": measure, "own_s": f"{own:.4g}", "peer_s": f"{theirs:.4g}"}
-        if peer == "DuckDB" and self.scale == 1 and self.device == "gpu":
-            rows = {each["measure"]: each for each in (*self.table("duckdb"), row)}
-            self.keep_table("duckdb", list(rows.values()))
         return theirs / own
 
     def table(self, name: str) -> list[dict[str, Any]]:

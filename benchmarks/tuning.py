@@ -1,6 +1,7 @@
 """The model's predictions against real Hadoop, and the tuner against defaults, chance and exhaustive search."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -124,15 +125,9 @@ class _Case:
 
 
 def _against_defaults(bench: Bench, case: _Case, job: str, rivals: dict[str, dict[str, str]]) -> None:
-    """The contenders take turns, so that a slow spell of the machine falls on all."""
     contenders = {"tuned": case.answer["settings"], **rivals}
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(bench.repeats):
-        for name, settings in contenders.items():
-            times[name].append(case.once(settings))
-    medians = {
-        name: bench.median(f"{job}, {name}", iter(own).__next__, warm_up=False) for name, own in times.items()
-    }
+    runs = {f"{job}, {name}": functools.partial(case.once, settings) for name, settings in contenders.items()}
+    medians = dict(zip(contenders, bench.in_turns(runs, warm_up=False), strict=True))
     defaults = advice.default_settings(case.model)
     case.note(defaults, _UNITS, medians["the toolkit's defaults"])
     case.note(search.recommended(case.model, defaults), _UNITS, medians["tuned"])

@@ -68,10 +68,9 @@ def _compare(bench: Bench, title: str, path: Path, job: Any, plain: Callable[[Pa
         assert dict(zip(map(bytes.decode, result.keys), result.values.tolist(), strict=True)) == wanted
         return seconds
 
-    # They take turns, so that a slow spell of the machine falls on both. The first turn compiles.
-    loops, owns = zip(*[(theirs(), ours()) for _ in range(bench.repeats + 1)], strict=True)
-    loop = bench.median(f"{title}, a plain loop", iter(loops).__next__)
-    own = bench.median(f"{title}, compile=False, all processes", iter(owns).__next__)
+    loop, own = bench.in_turns(
+        {f"{title}, a plain loop": theirs, f"{title}, compile=False, all processes": ours}
+    )
     conclude(f"{title}, uncompiled", f"{own / loop:.2f}x the processor time", "at most 1.5x")
 
 
