@@ -1,5 +1,6 @@
 """The `hadoop-gpu` command."""
 
+import gc
 import sys
 
 from hadoop_gpu.task import JOB_MODULE
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from hadoop_gpu.plan.job import Job
 
 TASKS = ("map", "reduce", "pipes")
+# Nearly all that the imports make stays alive, and Python's default would run a hundred collections meanwhile.
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def main() -> "NoReturn":
@@ -30,6 +33,7 @@ def run_job_file(job: "Job") -> None:
 
 
 def _dispatch(arguments: list[str], job: "Job | None") -> "NoReturn":
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if arguments and arguments[0] in TASKS:
         from hadoop_gpu.cli.tasks import asks_for_help, run_task
 
