@@ -38,6 +38,8 @@ class Helpers:
                     yield work(item)
                     continue
                 under_way.append(self._submit(work, item))
+                if under_way[0].done():  # Or the next stage would have no work until this one is full.
+                    yield under_way.popleft().result()
                 while under_way and len(under_way) >= self._ahead():
                     yield under_way.popleft().result()
             while under_way:

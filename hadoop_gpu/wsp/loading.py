@@ -69,7 +69,8 @@ def load_ahead(
                 if len(readers) < min(threads, MAX_READERS):
                     readers.append(threading.Thread(target=read, name=THREAD_NAME, daemon=True))
                     readers[-1].start()
-            if len(under_way) > _PIECES_AHEAD * reads_ahead():
+            has_come = all(chunk.done.is_set() for chunk in under_way[0])
+            if has_come or len(under_way) > _PIECES_AHEAD * reads_ahead():
                 yield oldest()
         while under_way:
             yield oldest()
