@@ -13,6 +13,7 @@ from support import as_csv, dataset
 from test_scheduling import gpu  # noqa: F401
 
 import hadoop_gpu as hg
+from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.formats.pieces import InputReader, Source, in_memory
 from hadoop_gpu.wsp.decoding import Decoder
 
@@ -139,3 +140,24 @@ def test_files_take_turns_when_the_workers_are_slower():
                 time.sleep(0.002)
             time.sleep(0.01)
     assert sorted(taken) == sorted("0123" * 3)
+
+
+def test_lines_are_mapped_where_they_were_inflated(write, monkeypatch):
+    path, fills = write(READABLE["a.zst"](numbers(0, 400_000)), "a.zst"), []
+    fill = CpuDevice.fill
+    monkeypatch.setattr(CpuDevice, "fill", lambda *given: fills.append(len(given[1])) or fill(*given))
+    assert dataset(path, "cpu", batch_bytes=1 << 18).run(total).values.tolist() == [sum(range(400_000))]
+    assert sum(fills) < len(numbers(0, 400_000)) // 4
+
+
+def test_a_bad_row_is_shown_as_the_file_has_it(write):
+    """Kernels take the quotes off a table's cells, so they must work on a copy."""
+    rows = b'"1","2"\n' * 50_000
+    path = write(READABLE["a.zst"](rows + b'"1,5""x","2"\n' + rows), "a.zst")
+
+    @hg.mapper(input=hg.Table("a string, b bigint"), combine={"n": "sum"})
+    def as_numbers(row, out):
+        out.emit(n=int(row.a))
+
+    with pytest.raises(hg.Error, match='"1,5""x","2"'):
+        dataset(path, "cpu", batch_bytes=100_001).map(as_numbers).to_arrow()

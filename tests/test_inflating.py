@@ -4,6 +4,7 @@ import bz2
 import contextlib
 import gzip
 import io
+import itertools
 import lzma
 import random
 import sys
@@ -63,7 +64,9 @@ def inflated(name, data, lent=None, step=1 << 30):
     source = io.BytesIO(data)
     with contextlib.closing(lent := lent or Helpers()), lent.lent():
         read = decompress(name, lambda count: source.read(min(count, step)), codec_of(name)).read
-        return b"".join(iter(lambda: read(1 << 20), b""))
+        room = memoryview(bytearray(300_001))
+        ways = itertools.cycle([lambda: bytes(read.offered(room)), lambda: read(70_000)])
+        return b"".join(iter(lambda: next(ways)(), b""))
 
 
 def in_members(pack, size=50_000):

@@ -1,4 +1,4 @@
-"""The native loop that brings a local file to the GPU."""
+"""The native loop that brings a local file, or memory, to the GPU."""
 
 import ctypes
 
@@ -8,7 +8,7 @@ from support import GPU
 
 from hadoop_gpu import storage
 from hadoop_gpu.devices import pump
-from hadoop_gpu.devices.base import ReaderFrom
+from hadoop_gpu.devices.base import ReaderFrom, further_on, memory_reader
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats.pieces import OpenFile
 
@@ -17,7 +17,7 @@ WAIT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)
 COPY = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 4)
 
 
-def pumped(descriptor, offset, size, failing_copy=None, spans=b""):
+def pumped(read, offset, size, failing_copy=None):
     """Each copy happens as late as a GPU's may, so that a buffer reused too soon shows."""
     buffer, target, waiting, copies = np.zeros(1024, np.uint8), np.zeros(size + 1, np.uint8), [], []
 
@@ -33,10 +33,13 @@ def pumped(descriptor, offset, size, failing_copy=None, spans=b""):
         return 0
 
     places = buffer.ctypes.data, 512, target.ctypes.data
-    spans = pump.spans_of(ReaderFrom(print, 0, descriptor, spans))
-    done = pump.load()(WAIT(wait), COPY(copy), descriptor, spans, offset, size, *places, 77)
+    done = pump.load()(WAIT(wait), COPY(copy), *pump.source_of(read, offset, size), *places, 77)
     assert not target[done:].any()
     return target[:done].tobytes()
+
+
+def reader(file, spans=b""):
+    return ReaderFrom(print, 0, file.fileno(), spans)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +49,7 @@ def test_it_copies_what_the_file_has(write, offset, size):
     """Where the file ends early, the last buffer is left for the reader that can say so."""
     whole = size if offset + size <= len(DATA) else (len(DATA) - offset) // 512 * 512
     with open(write(DATA, "data"), "rb") as file:
-        assert pumped(file.fileno(), offset, size) == DATA[offset : offset + whole]
+        assert pumped(reader(file), offset, size) == DATA[offset : offset + whole]
 
 
 @pytest.mark.parametrize(("offset", "size"), [(0, 3536), (6, 1), (7, 512), (519, 3017), (3535, 1)])
@@ -54,13 +57,21 @@ def test_it_joins_spans(write, offset, size):
     spans = np.array([[9000, 7], [100, 512], [40, 3000], [5000, 1], [0, 16]], np.int64)
     joined = b"".join(DATA[start : start + length] for start, length in spans)
     with open(write(DATA, "data"), "rb") as file:
-        assert pumped(file.fileno(), offset, size, spans=spans.tobytes()) == joined[offset : offset + size]
+        assert pumped(reader(file, spans.tobytes()), offset, size) == joined[offset : offset + size]
 
 
 def test_it_stops_at_a_failure(write):
     with open(write(DATA, "data"), "rb") as file:
-        assert pumped(file.fileno(), 0, 10_000, failing_copy=3) == DATA[:1536]
-    assert pumped(-1, 0, 10) == b""
+        assert pumped(reader(file), 0, 10_000, failing_copy=3) == DATA[:1536]
+    with open(write(DATA, "data"), "ab") as file:
+        assert pumped(reader(file), 0, 10) == b""
+
+
+@pytest.mark.parametrize(("offset", "size"), [(0, 9995), (3, 1), (7, 512), (1, 1025)])
+def test_it_copies_memory_but_never_past_its_end(offset, size):
+    read = further_on(memory_reader(DATA), 5)
+    assert pumped(read, offset, size) == DATA[5 + offset :][:size]
+    assert pump.source_of(read, offset, 9996 - offset) is None
 
 
 @pytest.mark.parametrize("has_pump", [True, False])
@@ -76,5 +87,7 @@ def test_a_gpu_gets_the_files_bytes_or_the_reason_why_not(write, device, has_pum
     assert isinstance(read, ReaderFrom) and read.descriptor >= 0
     gpu.fill(text := gpu.empty(len(data) - 12, np.uint8), read, 7)
     assert text.to_host().tobytes() == data[12:]
+    gpu.fill(text, memory_reader(data), 3)
+    assert text.to_host().tobytes() == data[3:-9]
     with pytest.raises(Error, match="it ends before byte"):
         gpu.fill(text, read, 8)

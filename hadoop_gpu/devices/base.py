@@ -7,7 +7,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -33,6 +33,8 @@ class ReaderFrom:
     descriptor: int = -1
     # If `read` joins stretches of that file: the place and the size of each, as 64-bit integers.
     spans: bytes = b""
+    # If `read` reads an array of bytes that never changes: that array.
+    memory: np.ndarray | None = None
 
     def __call__(self, at: int, view: memoryview) -> None:
         self.read(self.start + at, view)
@@ -41,8 +43,26 @@ class ReaderFrom:
 def further_on(read: Reader, start: int) -> ReaderFrom:
     """However often it is applied, it nests no calls."""
     if isinstance(read, ReaderFrom):
-        return ReaderFrom(read.read, read.start + start, read.descriptor, read.spans)
+        return replace(read, start=read.start + start)
     return ReaderFrom(read, start)
+
+
+def memory_reader(data: Any) -> ReaderFrom:
+    """Reads a buffer or a contiguous array. Past its end, it leaves the view's bytes as they are."""
+    whole = data.reshape(-1).view(np.uint8) if isinstance(data, np.ndarray) else np.frombuffer(data, np.uint8)
+
+    def read(at: int, view: memoryview) -> None:
+        some = whole[at : at + len(view)]
+        np.frombuffer(view, np.uint8)[: len(some)] = some
+
+    return ReaderFrom(read, 0, memory=whole)
+
+
+def memory_of(read: Reader, offset: int, size: int) -> np.ndarray | None:
+    """Those of the bytes that it reads, if all of them are in an array."""
+    if not isinstance(read, ReaderFrom) or read.memory is None:
+        return None
+    return found if len(found := read.memory[read.start + offset :][:size]) == size else None
 
 
 def is_local_file(read: Reader) -> TypeGuard[ReaderFrom]:
@@ -154,6 +174,13 @@ class Device(ABC):
     def from_host(self, values: np.ndarray) -> Array:
         array = self.empty(values.shape, values.dtype)
         self.upload(array, np.asarray(values, order="C"))
+        return array
+
+    def loaded(self, read: Reader, size: int, may_change: bool = True) -> Array:
+        """So many bytes. Unless kernels `may_change` them, they may share the reader's memory."""
+        array = self.empty(size, np.uint8)
+        self.synchronize()  # A kernel may still be using the memory just taken from the pool.
+        self.fill(array, read, 0)
         return array
 
     def adopt(self, values: Any, dtype: Any) -> Array:

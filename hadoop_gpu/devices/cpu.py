@@ -3,12 +3,13 @@
 import ctypes
 import functools
 import hashlib
+import mmap
 import os
 from typing import Any
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, host_values
+from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, host_values, memory_of
 from hadoop_gpu.devices.building import Target
 from hadoop_gpu.errors import DeviceError
 from hadoop_gpu.kernels import cache
@@ -54,6 +55,13 @@ class CpuDevice(Device):
     def fill(self, array: Array, read: Reader, offset: int) -> None:
         with phase("read", len(array)):
             read(offset, self.download(array).data)
+
+    def loaded(self, read: Reader, size: int, may_change: bool = True) -> Array:
+        memory = None if may_change else memory_of(read, 0, size)
+        # Kernels need an aligned start, and read a little past the end, which is safe within its page.
+        if memory is not None and memory.ctypes.data % mmap.PAGESIZE == 0 and size % mmap.PAGESIZE:
+            return self.adopt(memory, np.uint8)
+        return super().loaded(read, size)
 
     def adopt(self, values: Any, dtype: Any) -> Array:
         values = host_values(values, dtype)

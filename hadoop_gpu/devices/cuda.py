@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu.devices import pump
-from hadoop_gpu.devices.base import Array, Device, Kernel, Reader, ReaderFrom, is_local_file
+from hadoop_gpu.devices.base import Array, Device, Kernel, Reader
 from hadoop_gpu.devices.building import Target
 from hadoop_gpu.devices.driver import Driver, DriverError, open_driver
 from hadoop_gpu.devices.exchange import GpuArray, import_array
@@ -29,6 +29,7 @@ _BLOCK_THREADS = 128
 _BLOCKS_PER_MULTIPROCESSOR = 64
 _HUGE_PAGE, _STAGING_BYTES, _PUMP_BYTES = 2 << 20, 8 << 20, 2 << 20
 _PINNING_PAYS_FROM, _THREADS_PAY_FROM = 1 << 20, 16 << 20
+_QUICK_BYTES = 16 << 10
 _MOST_COPYING_THREADS = 15
 _NON_BLOCKING = 1
 
@@ -79,7 +80,7 @@ class CudaDevice(Device):
     def upload(self, array: Array, values: np.ndarray) -> None:
         self.synchronize()  # A copy that had to wait would hold the driver's lock, and stall the readers.
         if values.nbytes < _THREADS_PAY_FROM:
-            self._call("cuMemcpyHtoD_v2", array.address, values.ctypes.data, values.nbytes)
+            self._copy_plainly("cuMemcpyHtoD_v2", array.address, values.ctypes.data, values.nbytes)
             return
         _in_shares(self._copy_from_memory, [(array, values)])
 
@@ -91,7 +92,7 @@ class CudaDevice(Device):
         self.synchronize()
         if sum(array.nbytes for array in arrays) < _THREADS_PAY_FROM:
             for array, values in pairs:
-                self._call("cuMemcpyDtoH_v2", values.ctypes.data, array.address, values.nbytes)
+                self._copy_plainly("cuMemcpyDtoH_v2", values.ctypes.data, array.address, values.nbytes)
         else:
             _in_shares(self._copy_to_memory, pairs)
         return [values for _, values in pairs]
@@ -102,7 +103,7 @@ class CudaDevice(Device):
                 read(at, view)
 
         with phase("copy", len(array)):
-            if len(array) >= _PINNING_PAYS_FROM and is_local_file(read):
+            if len(array) >= _PINNING_PAYS_FROM:
                 # What is left, after a failure, is read again in the way that can name the cause.
                 done = self._pump_in(array, read, offset)
                 array, offset = array.part(done, len(array)), offset + done
@@ -113,12 +114,14 @@ class CudaDevice(Device):
                 timed_read(offset, values.data)
                 self.upload(array, values)
 
-    def _pump_in(self, array: Array, read: ReaderFrom, offset: int) -> int:
-        if not (loop := pump.load()):
+    def _copy_plainly(self, function: str, target: int, source: int, size: int) -> None:
+        self._call(function, target, source, size, is_quick=size < _QUICK_BYTES)
+
+    def _pump_in(self, array: Array, read: Reader, offset: int) -> int:
+        if not (source := pump.source_of(read, offset, len(array))) or not (loop := pump.load()):
             return 0
         calls = map(self._driver.function, ("cuStreamSynchronize", "cuMemcpyHtoDAsync_v2"))
         with self._staging(_PUMP_BYTES) as staging, phase("read", len(array)):
-            source = read.descriptor, pump.spans_of(read), read.start + offset, len(array)
             return loop(
                 *calls, *source, staging.buffers.ctypes.data, _PUMP_BYTES, array.address, staging.stream
             )

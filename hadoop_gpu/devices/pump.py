@@ -1,4 +1,4 @@
-"""Reads a local file through a pinned buffer to the GPU, in a native loop.
+"""Reads a local file, or memory, through a pinned buffer to the GPU, in a native loop.
 
 A buffer must be small to stay in its core's cache. Were the loop in Python, so many steps would have the reading
 threads queue for the interpreter's lock. It is kept as bare machine code, so that running it needs no compiler.
@@ -13,15 +13,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hadoop_gpu.devices.base import ReaderFrom
+from hadoop_gpu.devices.base import Reader, is_local_file, memory_of
 from hadoop_gpu.errors import DeviceError, Error
 from hadoop_gpu.kernels import cache
 
 # Reads into one half of the buffer while the other is copied. It takes the file's spans as if they were joined, from
-# `offset` on. Returns the bytes done, which any failure cuts short, once the last copy has ended.
+# `offset` on. With no file, a place is an address. Returns the bytes done, which any failure cuts short, once the last
+# copy has ended.
 _LOOP = """
-define i64 @pump(ptr %read, ptr %wait, ptr %copy, i64 %file, ptr %spans, i64 %offset, i64 %size, i64 %buffer,
-                 i64 %half, i64 %target, i64 %stream) nounwind {
+define i64 @pump(ptr %read, ptr %move, ptr %wait, ptr %copy, i64 %file, ptr %spans, i64 %offset, i64 %size,
+                 i64 %buffer, i64 %half, i64 %target, i64 %stream) nounwind {
 start:
   br label %seeking
 seeking:
@@ -50,10 +51,17 @@ reading:
   %into = add i64 %source, %filled
   %span_start = load i64, ptr %span
   %at = add i64 %span_start, %within
-  %count = call i64 %read(i64 %file, i64 %into, i64 %wanted, i64 %at)
-  %has_read = icmp sgt i64 %count, 0
+  %has_file = icmp sge i64 %file, 0
+  br i1 %has_file, label %from_file, label %from_memory
+from_file:
+  %found = call i64 %read(i64 %file, i64 %into, i64 %wanted, i64 %at)
+  %has_read = icmp sgt i64 %found, 0
   br i1 %has_read, label %counting, label %stopping
+from_memory:
+  call void %move(i64 %into, i64 %at, i64 %wanted)
+  br label %counting
 counting:
+  %count = phi i64 [%found, %from_file], [%wanted, %from_memory]
   %further = add i64 %within, %count
   %held = add i64 %filled, %count
   %is_full = icmp eq i64 %held, %goal
@@ -71,21 +79,25 @@ going:
   %is_whole = icmp eq i64 %total, %size
   br i1 %is_whole, label %stopping, label %seeking
 stopping:
-  %result = phi i64 [%done, %reading], [%done, %copying], [%total, %going]
+  %result = phi i64 [%done, %from_file], [%done, %copying], [%total, %going]
   %landed = call i32 %wait(i64 %stream)
   ret i64 %result
 }
 """
-_WHOLE_FILE = np.array([0, 1 << 62], np.int64).tobytes()
+_ONE_SPAN = np.array([0, 1 << 62], np.int64).tobytes()
 _CLOSE_ON_EXEC = 1
 _SIGNATURE = ctypes.CFUNCTYPE(
-    ctypes.c_int64, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_char_p, *[ctypes.c_int64] * 6
+    ctypes.c_int64, *[ctypes.c_void_p] * 4, ctypes.c_int64, ctypes.c_char_p, *[ctypes.c_int64] * 6
 )
 _NAME = f"pump-{hashlib.sha256(_LOOP.encode()).hexdigest()[:12]}.{os.uname().machine}"
 
 
-def spans_of(read: ReaderFrom) -> bytes:
-    return read.spans or _WHOLE_FILE
+def source_of(read: Reader, offset: int, size: int) -> tuple[int, bytes, int, int] | None:
+    """The loop's file, spans, offset and size for those of a reader's bytes, if it can read them."""
+    if is_local_file(read):
+        return read.descriptor, read.spans or _ONE_SPAN, read.start + offset, size
+    memory = memory_of(read, offset, size)
+    return None if memory is None else (-1, _ONE_SPAN, memory.ctypes.data, size)
 
 
 def entry() -> tuple[str, cache.Code]:
@@ -94,7 +106,7 @@ def entry() -> tuple[str, cache.Code]:
 
 @functools.cache
 def load() -> Callable[..., int] | None:
-    """It takes the loop's arguments after the first. There is none where code cannot be built, or mapped to run."""
+    """It takes the loop's arguments after the first two. There is none where code cannot be built, or mapped to run."""
     libc = ctypes.CDLL(None)
     try:
         # Conda's Python has no `os.memfd_create`.
@@ -106,7 +118,7 @@ def load() -> Callable[..., int] | None:
         return None
     loop = _SIGNATURE(np.frombuffer(pages, np.uint8).ctypes.data)
     vars(loop)["pages"] = pages  # They stay mapped as long as it lives.
-    return functools.partial(loop, libc.pread)
+    return functools.partial(loop, libc.pread, libc.memcpy)
 
 
 def _compile() -> cache.Code:

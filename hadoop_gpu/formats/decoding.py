@@ -9,7 +9,7 @@ from typing import Any
 
 from hadoop_gpu.errors import Error
 from hadoop_gpu.settings import OWN_BYTES, Settings
-from hadoop_gpu.storage.streams import TOP_BYTES, Read, read_fully, reader_of
+from hadoop_gpu.storage.streams import TOP_BYTES, Chunks, Read, read_fully
 
 # A table's header is looked for in so many of its first bytes.
 HEADER_BYTES = 64 << 10
@@ -94,7 +94,7 @@ def as_utf8(name: str, encoding: str, read: Read, offset: int | None = 0) -> Rea
                 return
             size = min(4 * size, 1 << 20)
 
-    return reader_of(chunks()) if encoding else read
+    return Chunks(chunks()) if encoding else read
 
 
 def convert(name: str, encoding: str, data: Any, offset: int | None = 0) -> bytes:

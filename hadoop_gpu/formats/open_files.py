@@ -8,7 +8,7 @@ from hadoop_gpu import storage
 from hadoop_gpu.devices.base import ReaderFrom
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
 from hadoop_gpu.storage.compression import codec_in
-from hadoop_gpu.storage.streams import TOP_BYTES, Read, reader_of
+from hadoop_gpu.storage.streams import TOP_BYTES, Chunks, Read
 from hadoop_gpu.storage.urls import display_name
 
 
@@ -51,7 +51,7 @@ class OpenFile:
                 yield data
                 at, size = at + len(data), min(4 * size, 4 << 20)
 
-        return read if self.file.descriptor >= 0 else reader_of(chunks())
+        return read if self.file.descriptor >= 0 else Chunks(chunks())
 
     def content(self) -> storage.Content:
         url = self.file.url

@@ -5,11 +5,9 @@ import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from hadoop_gpu import storage
 from hadoop_gpu.columns.batch import Batch
-from hadoop_gpu.devices.base import Device
+from hadoop_gpu.devices.base import Device, memory_reader
 from hadoop_gpu.errors import Error
 from hadoop_gpu.formats import decoding, signatures
 from hadoop_gpu.formats.boundaries import BOM, MAX_RECORD_BYTES, Boundaries, record_too_long, whole_records
@@ -94,12 +92,7 @@ class Piece(NamedTuple):
 
 
 def in_memory(source: Source, offset: int | None, data: Any) -> Piece:
-    whole = np.frombuffer(data, np.uint8)
-
-    def read(at: int, view: memoryview) -> None:
-        np.copyto(np.frombuffer(view, np.uint8), whole[at : at + len(view)])
-
-    return Piece(source, offset, len(whole), read)
+    return Piece(source, offset, memoryview(data).nbytes, memory_reader(data))
 
 
 def made_here(pieces: Iterable[Piece]) -> Iterator[Piece]:

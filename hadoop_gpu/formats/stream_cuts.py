@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hadoop_gpu.formats.boundaries import MAX_RECORD_BYTES
-from hadoop_gpu.storage.streams import Read
+from hadoop_gpu.storage.streams import Chunks, Read
 
 _READ_BYTES, _HUGE_PAGE = 4 << 20, 2 << 20
 
@@ -41,10 +41,10 @@ class StreamCutter:
             lease, filled = self._lease(wanted), 0
             text = np.asarray(lease)
             while filled < wanted and (left or not ended):
-                more = left.pop() if left else np.frombuffer(read(min(wanted, _READ_BYTES)), np.uint8)
+                more = left.pop() if left else _next_bytes(read, text[filled:])
                 ended |= not len(more)
                 count = min(len(more), wanted - filled)
-                text[filled : (filled := filled + count)] = more[:count]
+                text[filled : (filled := filled + count)] = more[:count]  # NumPy skips a copy onto itself.
                 left += [more[count:]] * (count < len(more))
             cut = filled if ended and not left else whole_records(lease.buffer)
             left += [text[cut:filled].copy()] * (cut < filled)
@@ -66,3 +66,8 @@ class StreamCutter:
             with contextlib.suppress(OSError, AttributeError):
                 buffer.madvise(mmap.MADV_HUGEPAGE)
         return _Lease(buffer, idle)
+
+
+def _next_bytes(read: Read, room: np.ndarray) -> np.ndarray:
+    data = read.offered(room.data) if isinstance(read, Chunks) else read(min(len(room), _READ_BYTES))
+    return np.frombuffer(data, np.uint8)

@@ -68,6 +68,11 @@ class BoundJob(NamedTuple):
     def map_context(self) -> MapContext:
         return MapContext(self.plan.map, self.code, self.parameters)
 
+    @property
+    def rewrites_text(self) -> bool:
+        """Whether its reader may change a piece's bytes on the device, as in taking the quotes off a cell."""
+        return self.plan.read.format != "lines" or self.plan.script is not None
+
     def reader(self, piece: Piece, data: Array) -> readers.Reader:
         plan = self.plan
         if piece.held:

@@ -41,7 +41,7 @@ def first_rows(runner: Runner, device: Device, count: int) -> list[np.ndarray]:
     found = list[np.ndarray]()
     with contextlib.closing(_from_the_top(runner, reader)) as pieces:
         for piece in islice(pieces, _MOST_TOP_PIECES):
-            device.fill(text := device.empty(piece.size, np.uint8), piece.read, 0)
+            text = device.loaded(piece.read, piece.size)
             with contextlib.suppress(BadRecord):
                 for parsed, _ in rows_of(piece, text).batches(1 << 30, True) if piece.size else ():
                     found.extend(parsed.batch[RECORD].cells.to_host())
@@ -63,7 +63,7 @@ def first_values(runner: Runner, table: TableSpec, count: int) -> dict[str, list
     found: dict[str, list[Any]] = {column.name: [] for column in table.columns}
     with contextlib.closing(_from_the_top(runner, reader)) as pieces, contextlib.suppress(BadRecord):
         for piece in islice(pieces, _MOST_TOP_PIECES):
-            device.fill(data := device.empty(piece.size, np.uint8), piece.read, 0)
+            data = device.loaded(piece.read, piece.size)
             rows = reader_of(piece, data, table) if piece.size else None
             for parsed, _ in rows.batches(1 << 30, True) if rows else ():
                 if parsed.unreadable and not has_warned:
@@ -79,7 +79,7 @@ def first_values(runner: Runner, table: TableSpec, count: int) -> dict[str, list
 def _warn_of_bad_record(runner: Runner, piece: Piece, table: TableSpec) -> None:
     from hadoop_gpu.formats.typed.reading import reader_of
 
-    (device := CpuDevice()).fill(data := device.empty(piece.size, np.uint8), piece.read, 0)
+    data = CpuDevice().loaded(piece.read, piece.size)
     try:
         list(reader_of(piece, data, table).batches(1 << 30, False))
     except BadRecord as bad:

@@ -55,7 +55,7 @@ def part(
 
         settings, texts = programs.task_settings(configuration, "r", number), itertools.chain(first, texts)
         for piece in programs.output_of(script, script.reducer, texts, settings, f"part {number}"):
-            device.fill(text := device.empty(piece.size, np.uint8), piece.read, 0)
+            text = device.loaded(piece.read, piece.size)
             yield _for_file(script, lines_in(text), script.keys.of_reducer)
 
 

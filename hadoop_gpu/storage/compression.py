@@ -9,7 +9,7 @@ from hadoop_gpu.errors import Error
 from hadoop_gpu.storage import sequence_files, zstd_frames
 from hadoop_gpu.storage.base import Unreachable
 from hadoop_gpu.storage.decompressors import DECOMPRESSORS, SNAPPY_FRAME_MARK, snappy_text_bytes
-from hadoop_gpu.storage.streams import TOP_BYTES, Feed, Read, peek, reader_of
+from hadoop_gpu.storage.streams import TOP_BYTES, Buffer, Chunks, Feed, Read, peek
 
 _SUFFIXES = {
     ".gz": "gzip",
@@ -116,8 +116,8 @@ def decompress(name: str, read: Read, named: str | None = None) -> Content:
     while codec := codec_in(top, None if codecs else named):
         if len(codecs) == _MOST_LAYERS:
             raise Error(f"cannot read {name}: it is compressed more than {_MOST_LAYERS} times over")
-        top, read = peek(reader_of(_chunks(name, codec, read)))
-        codecs += (codec,)
+        read = Chunks(_chunks(name, codec, feed := Feed(read)), feed)
+        top, codecs = read.top(), (*codecs, codec)
     return Content(top, read, codecs)
 
 
@@ -186,10 +186,10 @@ def _is_plainly_text(top: bytes) -> bool:
     return not has_control_bytes(top) and (len(top) > 256 or (top.isascii() and b"\n" in top))
 
 
-def _chunks(name: str, codec: str, read: Read) -> Iterator[bytes]:
+def _chunks(name: str, codec: str, feed: Feed) -> Iterator[Buffer]:
     if codec == SEQUENCE_FILE:
         yield from sequence_files.lines_of(
-            name, read, lambda inner, data: b"".join(_chunks(name, inner, io.BytesIO(data).read))
+            name, feed.up_to, lambda inner, data: b"".join(_chunks(name, inner, Feed(io.BytesIO(data).read)))
         )
         return
     if codec not in DECOMPRESSORS:
@@ -205,7 +205,7 @@ def _chunks(name: str, codec: str, read: Read) -> Iterator[bytes]:
             f"cannot read {name}: {codec} needs `pip install {package}` on this machine ({error})"
         ) from None
     try:
-        yield from decompressor.chunks(module, Feed(read))
+        yield from decompressor.chunks(module, feed)
     except EOFError:
         raise Error(f"cannot read {name}: its {codec} data is cut off; copy or make the file again") from None
     except (Error, MemoryError):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from hadoop_gpu.storage import zstd_frames
 from hadoop_gpu.storage.members import LastStart, all_members, last_like_first, through
-from hadoop_gpu.storage.streams import Feed
+from hadoop_gpu.storage.streams import Buffer, Feed
 
 SNAPPY_FRAME_MARK = b"\xff\x06\0\0sNaPpY"
 ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
@@ -18,19 +18,19 @@ _MAX_BLOCK_BYTES = 256 << 20
 class Decompressor(NamedTuple):
     module: str
     # Takes that module and the compressed stream.
-    chunks: Callable[[Any, Feed], Iterator[bytes]]
+    chunks: Callable[[Any, Feed], Iterator[Buffer]]
 
     def load(self) -> Any:
         return importlib.import_module(self.module)
 
 
 def _of_members(
-    module: str, member: Callable[[Any, Feed], Iterator[bytes]], last_start: LastStart = last_like_first
+    module: str, member: Callable[[Any, Feed], Iterator[Buffer]], last_start: LastStart = last_like_first
 ) -> Decompressor:
     return Decompressor(module, lambda loaded, feed: all_members(partial(member, loaded), last_start, feed))
 
 
-def _deflate(is_gzip: bool, _: Any, feed: Feed) -> Iterator[bytes]:
+def _deflate(is_gzip: bool, _: Any, feed: Feed) -> Iterator[Buffer]:
     from hadoop_gpu.storage import deflate
 
     member = partial(deflate.gzip_member if is_gzip else deflate.zlib_member, deflate.Library())

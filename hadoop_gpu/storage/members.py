@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hadoop_gpu.storage.helpers import Helpers, helpers
-from hadoop_gpu.storage.streams import Feed
+from hadoop_gpu.storage.streams import Buffer, Feed
 
 # Inflates the member at which the feed stands.
-Member = Callable[[Feed], Iterator[bytes]]
+Member = Callable[[Feed], Iterator[Buffer]]
 # Takes bytes that start at a member, and guesses where a late one starts. It returns 0 if there is none.
 LastStart = Callable[[bytes], int]
 # A decompressor copies the input it has not used, so a member is given little at first.
@@ -50,7 +50,7 @@ def last_like_first(data: bytes) -> int:
     return max(data.rfind(data[:4]), 0)
 
 
-def all_members(member: Member, last_start: LastStart, feed: Feed) -> Iterator[bytes]:
+def all_members(member: Member, last_start: LastStart, feed: Feed) -> Iterator[Buffer]:
     text = next_try = pause = 0
     while True:
         for chunk in member(feed):
@@ -70,7 +70,7 @@ def all_members(member: Member, last_start: LastStart, feed: Feed) -> Iterator[b
 
 def _side_by_side(
     member: Member, last_start: LastStart, feed: Feed, lent: Helpers, size: int
-) -> Iterator[bytes]:
+) -> Iterator[Buffer]:
     taken = deque[memoryview]()
 
     def segments() -> Iterator[memoryview]:
@@ -95,9 +95,9 @@ def _side_by_side(
     feed.give_back(*taken)
 
 
-def _inflated(member: Member, room: int, segment: memoryview) -> deque[bytes] | None:
+def _inflated(member: Member, room: int, segment: memoryview) -> deque[Buffer] | None:
     """Returns None unless the segment is whole members whose text fits."""
-    feed, chunks = Feed(io.BytesIO().read), deque[bytes]()
+    feed, chunks = Feed(io.BytesIO().read), deque[Buffer]()
     feed.give_back(segment)
     try:
         while feed.has_more():

@@ -12,16 +12,33 @@ Buffer = bytes | memoryview
 _FIRST_READ_BYTES, _READ_BYTES = 64 << 10, 1 << 20
 
 
-def reader_of(chunks: Iterator[bytes]) -> Read:
-    ready = io.BytesIO()
+class Chunks:
+    """A `Read` of the chunks that something makes. `feed` is that of the decompressor which makes them, if one does."""
 
-    def read(count: int) -> bytes:
-        nonlocal ready
-        while not (data := ready.read(count)) and (chunk := next(chunks, None)) is not None:
-            ready = io.BytesIO(chunk)
-        return data
+    def __init__(self, chunks: Iterator[Buffer], feed: "Feed | None" = None) -> None:
+        self._chunks, self._ready, self._feed = filter(None, chunks), io.BytesIO(), feed
 
-    return read
+    def __call__(self, count: int) -> bytes:
+        if data := self._ready.read(count):
+            return data
+        self._ready = io.BytesIO(next(self._chunks, b""))
+        return self._ready.read(count)
+
+    def top(self) -> bytes:
+        """The first bytes, which are still to be read afterwards."""
+        top = read_fully(self, TOP_BYTES)
+        self._ready = io.BytesIO(top + self._ready.read())
+        return top
+
+    def offered(self, room: memoryview) -> Buffer:
+        """The next chunk, of any length. A decompressor may have written it at the start of `room`."""
+        if not self._feed:
+            return self(len(room))
+        self._feed.room = room
+        try:
+            return self._ready.read() or next(self._chunks, b"")
+        finally:
+            self._feed.room = None
 
 
 def read_fully(read: Read, count: int) -> bytes:
@@ -46,6 +63,8 @@ class Feed:
     def __init__(self, read: Read) -> None:
         self._read, self._ready, self._step = read, deque[Buffer](), _FIRST_READ_BYTES
         self.position = 0
+        # Where the reader may write the next chunk that it gives, which spares a copy.
+        self.room: memoryview | None = None
 
     def has_more(self, wanted: int = 0) -> bool:
         if not self._ready and (data := self._read(max(wanted, self._step))):

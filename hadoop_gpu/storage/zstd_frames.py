@@ -3,23 +3,20 @@
 import contextlib
 import functools
 import importlib
-import os
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from hadoop_gpu.storage.members import OUTPUT_BYTES, feed_sizes, through
+from hadoop_gpu.storage.members import feed_sizes, through
 from hadoop_gpu.storage.streams import Buffer, Feed
 
 _MARK = b"\x28\xb5\x2f\xfd"
 # `zstd --long` makes windows of up to 2 GiB, which the libraries refuse by default.
 _WINDOW_LOG = 31
-# Text from a small step is still cached when it is copied, but many threads would queue for the interpreter's lock.
-_STEP_BYTES = min((os.cpu_count() or 1) * (256 << 10), OUTPUT_BYTES)
 _RUN, _HAS_CHECKSUM, _IS_ONE_WINDOW = 1, 4, 32
 
 
-def frame(zstd: Any, feed: Feed) -> Iterator[bytes]:
+def frame(zstd: Any, feed: Feed) -> Iterator[Buffer]:
     """Python's own module copies all text under the interpreter's lock. But it is all that a worker may have."""
     mark = feed.up_to(4)
     feed.give_back(mark)
@@ -28,7 +25,7 @@ def frame(zstd: Any, feed: Feed) -> Iterator[bytes]:
         source = SimpleNamespace(read=lambda _: next(parts, b""))
         reader = zstandard.ZstdDecompressor(max_window_size=1 << _WINDOW_LOG).stream_reader(source)
         for size in feed_sizes():
-            if not (text := reader.read(min(4 * size, _STEP_BYTES))):
+            if not (text := feed.room[: reader.readinto(feed.room)] if feed.room else reader.read(4 * size)):
                 return
             yield text
     options = {zstd.DecompressionParameter.window_log_max: _WINDOW_LOG}

@@ -20,7 +20,7 @@ from hadoop_gpu.formats.tables import quoting
 from hadoop_gpu.formats.tables.dialect import HEAD_BYTES
 from hadoop_gpu.settings import ENCODINGS
 from hadoop_gpu.storage import compression, java_source, layouts
-from hadoop_gpu.storage.streams import reader_of
+from hadoop_gpu.storage.streams import Chunks
 from hadoop_gpu.storage.urls import display_name, parent_url, split_url
 
 BLOCK_FORMAT, DIRECT_FORMAT = "hadoop_gpu.BlockInputFormat", "hadoop_gpu.DirectInputFormat"
@@ -112,7 +112,7 @@ def framed(reader: InputReader, frames: Iterable[Frame], counters: Counter[str])
             java_source.use_parent(bytes(value).decode())
         elif key.kind == "bytes":
             named = None if key.size else storage.codec_of(key.url)
-            yield from reader.stream(name, reader_of(_rest_of_file(name, value, frames)), named)
+            yield from reader.stream(name, Chunks(_rest_of_file(name, value, frames)), named)
         elif key.kind == "head":
             head, source = bytes(value), None
             encoding = reader.encoding_of(name, head)

@@ -9,8 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from hadoop_gpu import profiling
 from hadoop_gpu.devices.base import Array
 from hadoop_gpu.errors import DeviceError, Error, TooLarge
@@ -225,8 +223,7 @@ class WorkerPool:
 
         def load_here() -> Generator[tuple[Piece, Array], None, None]:
             for piece in pieces():
-                device.fill(text := device.empty(piece.size, np.uint8), piece.read, 0)
-                yield piece, text
+                yield piece, device.loaded(piece.read, piece.size, job.rewrites_text)
 
         def reads_ahead() -> bool:
             return pace.reads_ahead or not self._is_paced

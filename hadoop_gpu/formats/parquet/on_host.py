@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hadoop_gpu.devices.base import Reader
+from hadoop_gpu.devices.base import Reader, memory_reader
 from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.errors import DeviceError
 from hadoop_gpu.formats.parquet import headers
@@ -31,7 +31,6 @@ from hadoop_gpu.formats.parquet.stored import Groups, StoredPages, packed
 from hadoop_gpu.formats.parquet.windows import Windows
 from hadoop_gpu.formats.pieces import Decoded, Piece, Source, in_memory
 from hadoop_gpu.formats.tables.binary import joined
-from hadoop_gpu.formats.typed.decoded import reader_of
 
 # By pyarrow's name for a codec: cramjam's module and function.
 INFLATERS = {
@@ -97,7 +96,7 @@ def _other_columns(groups: Groups, windows: Windows) -> Iterator[Piece]:
 
 def _as_stored(data: np.ndarray, pages: np.ndarray) -> tuple[int, Reader]:
     """Moves the pages to the places that they have in what it reads."""
-    places, size, read = packed(reader_of(data), pages[:, AT], pages[:, END] - pages[:, AT])
+    places, size, read = packed(memory_reader(data), pages[:, AT], pages[:, END] - pages[:, AT])
     shifts = places - pages[:, AT]
     pages[:, [AT, END, TAGS]] += shifts[:, None]
     pages[:, BODY] += shifts * (pages[:, BODY] >= 0)
@@ -127,4 +126,4 @@ def _inflated(data: np.ndarray, pages: np.ndarray, codecs: tuple[str, ...]) -> t
     pages[:, AT] = pages[:, BODY] = places[:-1]
     pages[:, END] = pages[:, TAGS] = places[1:]
     pages[:, RAW], pages[:, CRC] = pages[:, FULL], -1
-    return len(bodies), reader_of(bodies)
+    return len(bodies), memory_reader(bodies)

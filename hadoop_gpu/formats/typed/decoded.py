@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from hadoop_gpu.columns import arrow
-from hadoop_gpu.devices.base import Reader
+from hadoop_gpu.devices.base import memory_reader
 from hadoop_gpu.errors import Error, StartAgain
 from hadoop_gpu.formats.pieces import Decoded, Piece, Source, in_memory
 from hadoop_gpu.formats.tables import binary
@@ -72,7 +72,9 @@ class Wanted(NamedTuple):
         lengths = [part.nbytes + -part.nbytes % 8 for part in parts]
         starts = np.cumsum([0, *lengths]).tolist()
         bounds = tuple((start, start + part.nbytes) for start, part in zip(starts, parts, strict=False))
-        read = binary.joined([*lengths, 8], [*map(reader_of, parts), reader_of(np.zeros(0, np.uint8))])
+        read = binary.joined(
+            [*lengths, 8], [*map(memory_reader, parts), memory_reader(np.zeros(0, np.uint8))]
+        )
         decoded = Decoded(len(batch), tuple(column.name for column in self.names), bounds, place)
         return Piece(Source(self.file.name), None, starts[-1] + 8, read, decoded=decoded)
 
@@ -103,17 +105,6 @@ def _names_in(file: ArrowFile, table: TableSpec) -> dict[ColumnSpec, str]:
     if table.names and not any(datatypes.places_of(name, table.names) for name in names):
         raise Error(f"{file.name} has none of the table's columns: {', '.join(table.names[:30])}")
     return {column: names[place] for column, place in places.items() if place is not None}
-
-
-def reader_of(part: np.ndarray) -> Reader:
-    """Past the array's end it leaves the bytes as they are."""
-    whole = part.reshape(-1).view(np.uint8)
-
-    def read(at: int, view: memoryview) -> None:
-        some = whole[at : at + len(view)]
-        np.frombuffer(view, np.uint8)[: len(some)] = some
-
-    return read
 
 
 def _buffers(file: ArrowFile, array: Any, column: ColumnSpec) -> list[np.ndarray]:

@@ -121,9 +121,7 @@ class _Decoded(Reader):
             return
         for piece in self._rows.pages.by_pyarrow(range(done, self.count)):
             assert piece.decoded
-            data = self._data.device.empty(piece.size, np.uint8)
-            data.device.synchronize()  # A kernel may still be using the memory just taken from the pool.
-            data.device.fill(data, piece.read, 0)
+            data = self._data.device.loaded(piece.read, piece.size)
             yield self._assembled(piece.decoded, data), range(done, done + piece.decoded.count)
             done += piece.decoded.count
 
