@@ -36,7 +36,9 @@ _CALLED = "datatypes dates faults hashing numbers packed reductions text unicode
 _CALLED += " digits letters splitting"
 _CHECKED += " json_values matcher matches pattern_tree patterns scanning time_formats"
 _CALLED += " json_documents json_text"
-_BACK_ENDS = "binding cpu cuda deferred gpu_intrinsics intrinsics linker scores shortcuts tensor_scores"
+_BACK_ENDS = (
+    "binding callees cpu cuda deferred gpu_intrinsics intrinsics linker scores shortcuts tensor_scores"
+)
 COMPILER_MODULES = (
     *_CALLED.split(),
     *(f"compiler/{name}" for name in _BACK_ENDS.split()),

@@ -10,6 +10,7 @@ from numba import types
 
 from hadoop_gpu.kernels import faults, language, references, warps
 from hadoop_gpu.kernels.compiler import intrinsics
+from hadoop_gpu.kernels.compiler.callees import Linking
 from hadoop_gpu.kernels.compiler.checked import outputs, program
 from hadoop_gpu.kernels.compiler.checked.kinds import spell
 from hadoop_gpu.kernels.compiler.messages import refusal
@@ -32,7 +33,7 @@ class Target:
     """One of Numba's two back ends.
 
     It is given by its `extending` module, its decorator, its first pass over a function's IR, its own primitives, and
-    `call(context, builder, compiled, signature, arguments)`, which returns Numba's status and the result.
+    its way of linking.
     """
 
     def __init__(
@@ -41,13 +42,13 @@ class Target:
         jit: Callable[..., Any],
         first_pass: Any,
         primitives: dict[Any, Any],
-        call: Callable[..., Any],
+        linking: Linking,
         overload_options: Mapping[str, Any] = {},
     ) -> None:
         self._overload_options = {"forceinline": True, **overload_options}
-        self.extending, self.jit, self.call = extending, jit, call
+        self.extending, self.jit, self.linking = extending, jit, linking
         program.install(extending, first_pass)
-        portable = intrinsics.PORTABLE | outputs.PRIMITIVES | {language.raises: intrinsics.raises(call)}
+        portable = intrinsics.PORTABLE | outputs.PRIMITIVES | {language.raises: intrinsics.raises(linking)}
         # Job code comes as snapshots, so the same function always means the same code.
         self._bound = {
             primitive: self._intrinsic(each) for primitive, each in (portable | primitives).items()

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import platform
 from types import FunctionType
 from typing import Any
 
@@ -16,8 +17,9 @@ from hadoop_gpu.kernels import language
 from hadoop_gpu.kernels.cache import Code
 from hadoop_gpu.kernels.compiler import intrinsics, shortcuts
 from hadoop_gpu.kernels.compiler.binding import Target, parameter_types
+from hadoop_gpu.kernels.compiler.callees import Linking
 from hadoop_gpu.kernels.compiler.checked.kinds import I32, I64
-from hadoop_gpu.kernels.compiler.deferred import DeferringCompiler
+from hadoop_gpu.kernels.compiler.deferred import DeferringCompiler, libraries_of, text_of
 from hadoop_gpu.kernels.compiler.intrinsics import on_cell, simple
 from hadoop_gpu.kernels.compiler.messages import refusal, short_errors
 
@@ -96,11 +98,6 @@ def _compare_vector(builder: Any, address: Any, byte: Any) -> Any:
     return builder.bitcast(builder.icmp_unsigned("==", text, copies), I64)
 
 
-def _call(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
-    context.add_linking_libs([compiled.library])
-    return context.call_internal_no_propagate(builder, compiled.fndesc, signature, arguments)
-
-
 def _print(_: Any, *items: Any) -> Any:
     """Numba's own `print` needs its runtime; this one takes what a GPU's does, and writes to stderr."""
     items = tuple(items[0]) if len(items) == 1 and isinstance(items[0], types.StarArgTuple) else items
@@ -142,4 +139,7 @@ def _target() -> Target:
         language.bytes_equal_to: intrinsics.byte_search(_compare_vector),
         print: _print,
     }
-    return Target(numba.extending, _jit, FixupArgs, primitives, _call, {"pipeline_class": DeferringCompiler})
+    linking = Linking(platform.machine(), lambda context: context.call_conv, text_of, libraries_of)
+    return Target(
+        numba.extending, _jit, FixupArgs, primitives, linking, {"pipeline_class": DeferringCompiler}
+    )

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -10,7 +11,7 @@ import hadoop_gpu.kernels.language  # noqa: F401  It mends NumPy for numba-cuda.
 # isort: split
 import numba_cuda  # noqa: F401  Without it, `numba.cuda` is the outdated copy inside Numba.
 from numba import cuda
-from numba.cuda import dispatcher, extending
+from numba.cuda import codegen, dispatcher, extending
 from numba.cuda.core import targetconfig
 from numba.cuda.core.untyped_passes import FixupArgs
 from numba.cuda.cudadrv import nvvm
@@ -19,6 +20,7 @@ from hadoop_gpu.errors import KernelsUnusable
 from hadoop_gpu.kernels.cache import Code
 from hadoop_gpu.kernels.compiler import shortcuts
 from hadoop_gpu.kernels.compiler.binding import Target, parameter_types
+from hadoop_gpu.kernels.compiler.callees import Linking
 from hadoop_gpu.kernels.compiler.gpu_intrinsics import PRIMITIVES
 from hadoop_gpu.kernels.compiler.messages import short_errors
 
@@ -61,15 +63,33 @@ def _within_constant_bank(ptx: str) -> str:
     return re.sub(r"\.const\b", ".global", ptx)
 
 
-def _call(context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any) -> Any:
-    context.add_linking_libs([compiled.library])
-    return compiled.fndesc.call_conv.call_internal_no_propagate(
-        builder, compiled.fndesc, signature, arguments
-    )
+class _Text(str):
+    """Stands for a module, which NVVM takes as text."""
+
+    functions = ()
+
+
+def _text_of(library: Any) -> tuple[str, list[Any]]:
+    for function in (each for each in library._module.functions if not each.is_declaration):
+        function.linkage = "linkonce_odr"  # Numba sets this only once the library has a caller.
+    return str(library._module), list(library._linking_libraries)
+
+
+class _Helper(codegen.CUDACodeLibrary):
+    """Its modules keep their order, since NVVM drops a function that no earlier module has called."""
+
+    modules: Sequence[_Text] = ()
+
+
+def _libraries_of(texts: Sequence[str]) -> list[_Helper]:
+    library = _Helper(None, "helper")
+    library.modules = list(map(_Text, texts))
+    return [library]
 
 
 @functools.cache
 def _target() -> Target:
     shortcuts.import_without_blas("numba.cuda")
     jit = functools.partial(cuda.jit, device=True, forceinline=True)
-    return Target(extending, jit, FixupArgs, PRIMITIVES, _call)
+    linking = Linking("gpu", lambda context: context.fndesc.call_conv, _text_of, _libraries_of)
+    return Target(extending, jit, FixupArgs, PRIMITIVES, linking)

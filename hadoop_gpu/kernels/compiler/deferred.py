@@ -4,10 +4,12 @@ Numba would optimise each function and make machine code of it, and then do both
 """
 
 import functools
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler
+from llvmlite import binding
+from numba.core import codegen, compiler, registry
 
 
 class _Library(codegen.CPUCodeLibrary):
@@ -66,6 +68,28 @@ class _Library(codegen.CPUCodeLibrary):
         while self._written:
             own.add_ir_module(self._written.pop(0))
         return own._final_module
+
+
+def text_of(library: Any) -> tuple[str, list[Any]]:
+    """A library's own module, and the libraries that it calls. One of Numba's own holds all that it calls."""
+    if isinstance(library, _Library):
+        return str(library._parsed), library._linking_libraries
+    return str(library._get_module_for_linking()), []
+
+
+def libraries_of(texts: Sequence[str]) -> list[_Library]:
+    return list(map(_library_of, texts))
+
+
+@functools.cache
+def _library_of(text: str) -> _Library:
+    """There is one for each text, so that no function is defined twice."""
+    library = _Library(registry.cpu_target.target_context.codegen(), "helper")
+    library._parsed = binding.parse_assembly(text)
+    for function in library._parsed.functions:
+        if function.linkage == binding.Linkage.linkonce_odr:
+            function.linkage = "weak_odr"  # Or LLVM would drop it, if its only caller were linked later.
+    return library
 
 
 class DeferringCompiler(compiler.Compiler):

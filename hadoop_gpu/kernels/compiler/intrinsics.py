@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError
 
 from hadoop_gpu.kernels import language
+from hadoop_gpu.kernels.compiler import callees
 from hadoop_gpu.kernels.compiler.checked.kinds import F64, I1, I32, I64, I128
 from hadoop_gpu.kernels.compiler.messages import CalleeError, refusal
 
@@ -159,22 +160,20 @@ def name_index(names: tuple[str, ...]) -> Definition:
     return define
 
 
-def raises(call_for_status: Callable[..., Any]) -> Definition:
-    """From `call_for_status(context, builder, compiled, signature, arguments)`, which returns it and the result."""
-
+def raises(linking: callees.Linking) -> Definition:
     def define(typing: Any, function: Any, arguments: Any) -> Any:
         try:
-            inner = function.get_call_type(typing, tuple(arguments), {})
+            inner = callees.compiled(typing, function.dispatcher, tuple(arguments))
         except NumbaError as error:
             raise CalleeError(str(error)) from error
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            compiled = function.dispatcher.overloads[tuple(inner.args)]
             unpacked = cgutils.unpack_tuple(builder, values[1], len(arguments))
             given = [
-                context.cast(builder, *each) for each in zip(unpacked, arguments, inner.args, strict=True)
+                context.cast(builder, *each)
+                for each in zip(unpacked, arguments, inner.signature.args, strict=True)
             ]
-            status, _ = call_for_status(context, builder, compiled, inner, given)
+            status, _ = linking.call(context, builder, inner, given)
             return builder.select(status.is_error, builder.zext(status.code, I64), I64(0))
 
         return types.int64(function, arguments), generate

@@ -100,7 +100,7 @@ def call(
         if emitter.is_guarded and any(scratch.holds_list(each.type) for each in given):
             # If it raised, the list could be left pointing into its room.
             emitter.require(I1(0), faults.IN_TRY)
-        result = emitter.call_compiled(emitter.callees.compiled(function, tuple(bound)), given)
+        result = emitter.call_compiled(function, given, tuple(bound))
         return tuples.items(emitter, result)[0]
     given = [
         _present(emitter, bound[name], callee)
@@ -110,7 +110,7 @@ def call(
     ]
     if not isinstance(callee, str):  # Helpers take text and integers. The output's methods take any number.
         given = [integers.index(emitter, value) if kinds_of(value.type) else value for value in given]
-    return tuples.as_python(emitter, emitter.call_compiled(emitter.callees.compiled(function, ()), given))
+    return tuples.as_python(emitter, emitter.call_compiled(function, given))
 
 
 def _call_for_case(

@@ -10,6 +10,7 @@ from numba import types
 from numba.core import cgutils, registry
 
 from hadoop_gpu.kernels import faults
+from hadoop_gpu.kernels.compiler.callees import Callee, Linking
 from hadoop_gpu.kernels.compiler.checked.kinds import (
     I1,
     I8,
@@ -73,14 +74,12 @@ class Callees(Protocol):
     # What its code has been seen to do with a table. Each emitted field comes with its place, its name and its type.
     columns_read: set[str]
     fields_emitted: list[tuple[int, str, str]]
+    linking: Linking
 
-    def compiled(self, function: Any, parameters: tuple[str, ...]) -> Any:
-        """Numba's dispatcher for a function that is given these parameters."""
-
-    def call(
-        self, context: Any, builder: Any, compiled: Any, signature: Any, arguments: Any
-    ) -> tuple[Any, Any]:
-        """Returns Numba's status and the result."""
+    def callee(
+        self, typing: Any, function: Any, parameters: tuple[str, ...], given: tuple[Any, ...]
+    ) -> Callee:
+        """The function, compiled for these parameters and their types."""
 
 
 class Emitter:
@@ -167,16 +166,16 @@ class Emitter:
             cgutils.get_or_insert_function(self.builder.module, signature, name), arguments
         )
 
-    def call_compiled(self, dispatcher: Any, given: Sequence[Value]) -> Value:
+    def call_compiled(self, function: Any, given: Sequence[Value], parameters: tuple[str, ...] = ()) -> Value:
         """A fault that comes back without a line gets this call's."""
         kinds = tuple(types.unliteral(value.type) if kinds_of(value.type) else value.type for value in given)
-        signature = self.typing.resolve_value_type(dispatcher).get_call_type(self.typing, kinds, {})
+        callee = self.callees.callee(self.typing, function, parameters, kinds)
+        builder, signature = self.builder, callee.signature
         if self.is_rehearsal:
             return self.undefined(signature.return_type)
-        builder, compiled = self.builder, dispatcher.overloads[tuple(signature.args)]
         arguments = [self.cast(*each).llvm for each in zip(given, signature.args, strict=True)]
-        status, result = self.callees.call(self.context, builder, compiled, signature, arguments)
-        if hasattr(dispatcher.py_func, "is_large"):  # A GPU's compiler would inline it all the same.
+        status, result = self.callees.linking.call(self.context, builder, callee, arguments)
+        if hasattr(function, "is_large"):  # A GPU's compiler would inline it all the same.
             status.code.attributes.add("noinline")
         with cgutils.if_unlikely(builder, status.is_error):
             has_no_line = builder.icmp_unsigned("<", status.code, I32(faults.PLACE))
@@ -188,7 +187,7 @@ class Emitter:
     def kernel(self, function: Any, *given: Any) -> list[Any]:
         """Calls the toolkit's device code with values or bare 64-bit integers. Its results come as a list."""
         values = [each if isinstance(each, Value) else number(int, each) for each in given]
-        kind, result = self.call_compiled(self.callees.compiled(function, ()), values)
+        kind, result = self.call_compiled(function, values)
         return (
             cgutils.unpack_tuple(self.builder, result, len(kind))
             if isinstance(kind, types.BaseTuple)

@@ -12,6 +12,7 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError, TypingError
 
 from hadoop_gpu.kernels import faults, references
+from hadoop_gpu.kernels.compiler import callees
 from hadoop_gpu.kernels.compiler.checked import (
     decimals,
     emitter,
@@ -30,7 +31,7 @@ from hadoop_gpu.kernels.compiler.messages import NO_FILE, LocatedError
 class Backend(Protocol):
     extending: Any
     jit: Callable[..., Any]
-    call: Callable[..., Any]
+    linking: callees.Linking
 
     def bound(self, function: Any) -> Any: ...
 
@@ -73,7 +74,7 @@ class Program:
 
     def __init__(self, backend: Backend, root: FunctionType) -> None:
         self.places: list[faults.Place] = []
-        self.call, self._backend, self._codes = backend.call, backend, references.job_codes(root)
+        self.linking, self._backend, self._codes = backend.linking, backend, references.job_codes(root)
         self._methods = {
             code.co_name
             for code in self._codes
@@ -86,12 +87,19 @@ class Program:
         own = root.__code__.co_varnames[: root.__code__.co_argcount]
         self.entry = self._dispatcher(root, (*own, *references.tables_of(root)), False)
 
-    def compiled(self, function: FunctionType, parameters: tuple[str, ...]) -> Any:
+    def callee(
+        self, typing: Any, function: FunctionType, parameters: tuple[str, ...], given: tuple[Any, ...]
+    ) -> callees.Callee:
         if not references.is_job_code(function):
-            return self._backend.bound(function)
+            return callees.helper(
+                self.linking,
+                function,
+                given,
+                lambda: callees.compiled(typing, self._backend.bound(function), given),
+            )
         if (function, parameters) not in self._compiled:
             self._compiled[function, parameters] = self._dispatcher(function, parameters, True)
-        return self._compiled[function, parameters]
+        return callees.compiled(typing, self._compiled[function, parameters], given)
 
     def _dispatcher(self, function: FunctionType, parameters: tuple[str, ...], keeps_result: bool) -> Any:
         variables = {name: f"argument{place}" for place, name in enumerate(parameters)}
