@@ -1,6 +1,7 @@
 """The `hadoop-gpu` command."""
 
 import gc
+import os
 import sys
 
 from hadoop_gpu.task import JOB_MODULE
@@ -34,6 +35,8 @@ def run_job_file(job: "Job") -> None:
 
 def _dispatch(arguments: list[str], job: "Job | None") -> "NoReturn":
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    # Or a thread of NumPy's would spin on every core through the start-up. This is a power of two, in cycles.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     if arguments and arguments[0] in TASKS:
         from hadoop_gpu.cli.tasks import asks_for_help, run_task
 
