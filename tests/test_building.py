@@ -19,7 +19,10 @@ import hadoop_gpu as hg
 from hadoop_gpu.columns import arrays
 from hadoop_gpu.devices import builders, building, cpu
 from hadoop_gpu.kernels import cache, references
+from hadoop_gpu.plan.job import bind
 from hadoop_gpu.runners.console import Console
+from hadoop_gpu.scripts.description import Script
+from hadoop_gpu.settings import Settings
 
 CPU = building.Target("cpu")
 SMALL = arrays.kernels()
@@ -237,3 +240,16 @@ def with_a_lambda(line, out):
 def test_a_function_that_numba_compiles_itself_may_call_a_helper(write):
     rows = dataset(write("abc\n"), "cpu", checked=False).map(with_a_lambda).to_arrow()
     assert rows.to_pylist() == [{"key": 6, "value": 1}]
+
+
+def test_builders_work_while_a_script_is_compiled(many_cores, write, monkeypatch):
+    from hadoop_gpu.task import script_jobs
+
+    path = write("import sys\nfor line in sys.stdin:\n    print(len(line), 1, sep='\\t')\n", "mapper.py")
+    script, settings = Script((str(path),)), Settings(device="cpu")
+    job, shown = bind(script_jobs.compiled_job(script, True), {}, settings=settings), []
+    with building.watched(shown.append):
+        script_jobs.require_kernel(job, settings)
+    assert shown == ["Compiling kernels", ""]
+    orders = {*many_cores["cpu"]._numbers, *many_cores["cpu"]._waiting}
+    assert {(CPU, kernel) for kernel in job.map_kernels("cpu", b"")} <= orders

@@ -144,7 +144,8 @@ def open_dataset(
         if options.dry_run and not (explains and options.on == "local"):
             dataset._runner.rehearse()
         try:
-            yield dataset
+            with dataset._console.running():
+                yield dataset
         except DryRun as commands:
             print(commands)
         else:

@@ -12,7 +12,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from hadoop_gpu.devices.sizing import usable_cores
+from hadoop_gpu.devices import driver
+from hadoop_gpu.devices.sizing import MAY_USE_GPU, usable_cores
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels import cache
 
@@ -84,6 +85,17 @@ def start(kind: str) -> "Builders | None":
             with contextlib.suppress(OSError):  # Such as a limit on processes.
                 _builders[kind] = Builders(kind, count)
     return _running(kind)
+
+
+def likely_kind(device: str) -> str:
+    """The kind of kernels that this setting will probably need, before any device is open."""
+    return "gpu" if device == "gpu" or (device in MAY_USE_GPU and driver.is_installed()) else "cpu"
+
+
+def start_early(device: str) -> None:
+    """For a process that is about to use the compiler itself. `device` is that setting."""
+    if device != "python":
+        start(likely_kind(device))
 
 
 def order_early(kernels: Callable[[str], Iterable[Any]]) -> None:

@@ -8,8 +8,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from hadoop_gpu.columns.batch import Column
-from hadoop_gpu.devices import building, driver
-from hadoop_gpu.devices.sizing import MAY_USE_GPU
+from hadoop_gpu.devices import building
 from hadoop_gpu.errors import Error
 from hadoop_gpu.kernels import cache
 from hadoop_gpu.kernels.references import checked, fingerprint, tables_of
@@ -110,9 +109,7 @@ def _surveyed(complete: Callable[[], Plan], settings: Settings) -> Plan:
     """A job that the compiler has not surveyed has no kernel either, so builders start up meanwhile."""
     with contextlib.suppress(cache.Missing), cache.only_reading():
         return complete()
-    if settings.device != "python":
-        has_gpu = settings.device == "gpu" or (settings.device in MAY_USE_GPU and driver.is_installed())
-        building.start("gpu" if has_gpu else "cpu")
+    building.start_early(settings.device)
     with building.shown():
         return complete()
 

@@ -1,15 +1,15 @@
 """Makes a job of Streaming scripts, whose mapper is either compiled or runs as it is."""
 
 import contextlib
+import functools
 import os
 import re
 from typing import Any
 
 from hadoop_gpu.columns.batch import VALUE
 from hadoop_gpu.columns.types import BYTES, FLOAT, INT
-from hadoop_gpu.devices import cpu, cuda, driver
+from hadoop_gpu.devices import building, cpu, cuda
 from hadoop_gpu.devices.base import Kernel
-from hadoop_gpu.devices.sizing import MAY_USE_GPU
 from hadoop_gpu.errors import CompileError, DeviceError
 from hadoop_gpu.kernels import cache, references
 from hadoop_gpu.operators.aggregates import Aggregate
@@ -67,8 +67,11 @@ def require_kernel(job: BoundJob, settings: Settings) -> None:
     kernel = job.mapper_class.kernels(job.map_context(), "cpu")[0]
 
     def answer() -> cache.Code:
+        building.start_early(settings.device)
+        building.order_early(functools.partial(job.likely_kernels, settings))
         try:
-            _compile(kernel, settings)
+            with building.shown():
+                _compile(kernel, settings)
         except CompileError as error:
             return cache.Code(str(error), b"")
         return cache.Code("", b"")
@@ -80,7 +83,7 @@ def require_kernel(job: BoundJob, settings: Settings) -> None:
 
 
 def _compile(kernel: Kernel, settings: Settings) -> None:
-    if settings.device in MAY_USE_GPU and driver.is_installed():
+    if building.likely_kind(settings.device) == "gpu":
         with contextlib.suppress(DeviceError):
             cuda.entries(kernel, [])
             return
