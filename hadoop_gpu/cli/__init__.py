@@ -18,6 +18,8 @@ _OBJECTS_PER_COLLECTION = 50_000
 
 
 def main() -> "NoReturn":
+    # Or a thread of NumPy's would spin on every core through the start-up. Now each sleeps after 2 ** 20 cycles.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     _dispatch(sys.argv[1:], None)
 
 
@@ -35,8 +37,6 @@ def run_job_file(job: "Job") -> None:
 
 def _dispatch(arguments: list[str], job: "Job | None") -> "NoReturn":
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    # Or a thread of NumPy's would spin on every core through the start-up. This is a power of two, in cycles.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     if arguments and arguments[0] in TASKS:
         from hadoop_gpu.cli.tasks import asks_for_help, run_task
 
