@@ -1,5 +1,6 @@
 """The commands, on this machine."""
 
+import gc
 import importlib.metadata
 import os
 import pkgutil
@@ -223,3 +224,16 @@ def test_the_help_names_every_shipped_job():
 def test_a_flag_for_hadoops_tasks_is_refused_in_a_local_run(write, tmp_path):
     done = cli("run", "wordcount", write("a\n"), "-o", tmp_path / "out", "--env", "pack", check=False)
     assert (done.returncode, "--env is for Hadoop's tasks" in done.stderr) == (1, True)
+
+
+def test_job_code_runs_with_pythons_usual_garbage_collection(write, tmp_path):
+    source = """
+import gc
+import hadoop_gpu as hg
+
+@hg.mapper(input=hg.Lines(), key=bytes, value=int, compile=False)
+def job(line, out):
+    out.emit(str(gc.isenabled()).encode(), gc.get_threshold()[0])
+"""
+    cli("run", write(source, "job.py"), write("a\n"), "-o", tmp_path / "out", "--device", "cpu")
+    assert (tmp_path / "out" / "part-00000").read_text() == f"True\t{gc.get_threshold()[0]}\n"

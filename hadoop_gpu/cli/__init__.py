@@ -1,6 +1,5 @@
 """The `hadoop-gpu` command."""
 
-import gc
 import os
 import sys
 
@@ -13,12 +12,10 @@ if TYPE_CHECKING:
     from hadoop_gpu.plan.job import Job
 
 TASKS = ("map", "reduce", "pipes")
-# Nearly all that the imports make stays alive, and Python's default would run a hundred collections meanwhile.
-_OBJECTS_PER_COLLECTION = 50_000
 
 
 def main() -> "NoReturn":
-    # Or a thread of NumPy's would spin on every core through the start-up. Now each sleeps after 2 ** 20 cycles.
+    # OpenBLAS's idle threads spin on every core during start-up. This makes them sleep after 2 ** 20 cycles.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     _dispatch(sys.argv[1:], None)
 
@@ -36,7 +33,6 @@ def run_job_file(job: "Job") -> None:
 
 
 def _dispatch(arguments: list[str], job: "Job | None") -> "NoReturn":
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if arguments and arguments[0] in TASKS:
         from hadoop_gpu.cli.tasks import asks_for_help, run_task
 

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from hadoop_gpu import collector
 from hadoop_gpu.cli.flags import OUTPUT_FLAGS, RUNNER_FLAGS, TASK_FLAGS
 from hadoop_gpu.cli.tasks import entry_of
 from hadoop_gpu.devices.sizing import wants_gpu
@@ -134,9 +135,10 @@ def open_dataset(
         from hadoop_gpu.devices.driver import start_opening
 
         start_opening()
-    from hadoop_gpu.api.dataset import Dataset
-    from hadoop_gpu.runners import profiles
-    from hadoop_gpu.runners.base import DryRun
+    with collector.paused("numpy"):
+        from hadoop_gpu.api.dataset import Dataset
+        from hadoop_gpu.runners import profiles
+        from hadoop_gpu.runners.base import DryRun
 
     with Dataset._for_output(
         options.inputs, options.output, on=options.on, settings=settings, verbose=not options.quiet

@@ -177,7 +177,7 @@ class Device(ABC):
         return array
 
     def loaded(self, read: Reader, size: int, may_change: bool = True) -> Array:
-        """So many bytes. Unless kernels `may_change` them, they may share the reader's memory."""
+        """Gives the reader's first bytes on this device. Unless kernels `may_change` them, they need not be a copy."""
         array = self.empty(size, np.uint8)
         self.synchronize()  # A kernel may still be using the memory just taken from the pool.
         self.fill(array, read, 0)

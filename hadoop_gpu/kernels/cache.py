@@ -7,7 +7,6 @@ import contextlib
 import contextvars
 import fcntl
 import functools
-import gc
 import hashlib
 import importlib.util
 import json
@@ -19,6 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from hadoop_gpu import collector
 from hadoop_gpu.folders import cache_folder, is_private
 from hadoop_gpu.kernels.references import fingerprint
 
@@ -45,8 +45,6 @@ COMPILER_MODULES = (
     *(f"compiler/checked/{name}" for name in _CHECKED.split()),
 )
 _COMPILERS = ("numba-", "numba_cuda-", "llvmlite-", "nvidia_nvvm-", "nvidia_nvjitlink", "nvidia_cuda_nvcc")
-# At most so many objects are frozen when Python starts.
-_FROZEN_BY_PYTHON = 1000
 _may_build = contextvars.ContextVar("may_build", default=True)
 
 
@@ -107,27 +105,11 @@ def fetch(name: str, build: Callable[[], Code]) -> Code:
             lock = stack.enter_context(open(os.path.join(folder, f"{name}.lock"), "wb", opener=_open))
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not (code := _read(folder, name)):
-            with _collector_paused():
+            with collector.paused("numba"):  # Collecting would take a fifth of the time.
                 code = build()
             with contextlib.suppress(OSError):  # A full disk costs the next task a build, no more.
                 _write(folder, name, code)
     return code
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Nearly all that the compiler allocates stays alive, and walking it would take a fifth of the time."""
-    was_enabled, is_first = gc.isenabled(), "numba" not in sys.modules
-    gc.disable()
-    try:
-        yield
-    finally:
-        # This makes Numba's own objects old at once. It would also thaw whatever the program has frozen.
-        if is_first and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
-            gc.freeze()
-            gc.unfreeze()
-        if was_enabled:
-            gc.enable()
 
 
 def shipped(name: str) -> Code | None:

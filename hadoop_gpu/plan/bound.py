@@ -174,7 +174,7 @@ class BoundJob(NamedTuple):
             device.prepare(kernels)
 
     def likely_kernels(self, settings: Settings, device_kind: str) -> list[Kernel]:
-        """For a step that is not yet in a stage or on a device. Its fields may well be those that the chain writes."""
+        """Lists those that a step will probably need, before it is planned. Its fields are taken to be the output."""
         from hadoop_gpu.formats.typed import printing
 
         found = [*self.map_kernels(device_kind, settings.record_delimiter), *self.result_kernels(device_kind)]

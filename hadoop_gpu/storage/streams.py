@@ -63,7 +63,7 @@ class Feed:
     def __init__(self, read: Read) -> None:
         self._read, self._ready, self._step = read, deque[Buffer](), _FIRST_READ_BYTES
         self.position = 0
-        # Where the reader may write the next chunk that it gives, which spares a copy.
+        # During `Chunks.offered`: where the decompressor may write its next chunk, which spares a copy.
         self.room: memoryview | None = None
 
     def has_more(self, wanted: int = 0) -> bool:

@@ -60,7 +60,7 @@ def compiled(typing: Any, dispatcher: Any, kinds: tuple[Any, ...]) -> Callee:
 def helper(
     linking: Linking, function: FunctionType, kinds: tuple[Any, ...], compile: Callable[[], Callee]
 ) -> Callee:
-    """One that takes only numbers and arrays comes from the cache. The names of other types do not identify them."""
+    """Uses the cache for arguments that are numbers or arrays. Its key has `str(type)`, which other types may share."""
     if not all(type(kind.dtype if type(kind) is types.Array else kind) in _NUMBERS for kind in kinds):
         return compile()
     call = hashlib.sha256(f"{_fingerprint(function)} {' '.join(map(str, kinds))}".encode()).hexdigest()[:32]
@@ -79,7 +79,7 @@ def _restored(linking: Linking, code: cache.Code, kinds: tuple[Any, ...]) -> Cal
 
 
 def _stored(linking: Linking, callee: Callee) -> cache.Code:
-    """The entry is empty unless the helper returns numbers.
+    """Gives empty code unless the helper returns numbers.
 
     Numba numbers its symbols within a process. Here each is named after its code, so no two can be confused.
     """
