@@ -2,6 +2,9 @@
 
 import itertools
 import re
+import subprocess
+import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from chains import settings_of
-from test_proportion import peak_megabytes
+from support import COMMAND
 from typed_tables import random_rows
 
 import hadoop_gpu as hg
@@ -145,15 +148,31 @@ def test_one_key_with_half_the_rows(memory, table_device):
     )
 
 
+def held_megabytes(*words):
+    """Runs `hadoop-gpu`. Returns the most memory of its own, and the most that it held for long with mapped files.
+
+    A timer hands back the pages of a spill file, so their peak depends on the machine's load.
+    """
+    samples = []
+    with subprocess.Popen([*COMMAND, *map(str, words), "-Dhadoop_gpu.threads=2"]) as process:
+        while process.poll() is None:
+            found = re.findall(r"(?:VmRSS|RssAnon):\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            samples += [[int(each) >> 10 for each in found]] * bool(found)
+            time.sleep(0.01)
+    assert process.returncode == 0
+    resident, own = np.transpose(samples)
+    return np.array([own.max(), np.percentile(resident, 90)])
+
+
 @pytest.mark.slow
 def test_a_key_may_have_more_rows_than_memory_holds(write, tmp_path):
     job, peaks = write(SKEWED, "job.py"), []
     for name, count in (("warm", 1_000_000), ("small", 1_000_000), ("large", 8_000_000)):
         pq.write_table(skewed(count), tmp_path / "in.parquet", row_group_size=100_000)
         flags = ["--device", "cpu", "-Dhadoop_gpu.memory.bytes=64m"]
-        peaks.append(peak_megabytes("run", job, tmp_path / "in.parquet", "-o", tmp_path / name, *flags))
+        peaks.append(held_megabytes("run", job, tmp_path / "in.parquet", "-o", tmp_path / name, *flags))
     check_steps(pyarrow.csv.read_csv(tmp_path / "large/part-00000.csv"), 8_000_000)
-    assert peaks[2] < peaks[1] + 150, peaks
+    assert (peaks[2] < peaks[1] + 150).all(), peaks
 
 
 def test_a_very_large_output_of_one_key_goes_through_a_file(monkeypatch):
