@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 import pytest
+from test_text_meaning import ABOVE, GROUPS
+from text_meaning import compile_for_gpu, job_of
 
 # Every process numbers Numba's symbols anew, and the helpers that one has stored must link with those of another.
 JOB = """
@@ -60,3 +62,10 @@ def test_a_new_job_compiles_no_helper_that_others_have_used(write, tmp_path, kin
     )
     assert first[0] > 0 and second[0] > 0 and both[0] == 0
     assert both[1] == (["ptx", "sm_90"] if kind == "gpu" else [['"ÅSE",', "åse"], [12, 1], 0])
+
+
+@pytest.mark.slow
+def test_a_helper_may_call_two_functions_that_have_the_same_code():
+    """Some of the methods of bytes do, and the two then get one name."""
+    bodies, _, kind, _ = GROUPS["bytes"]
+    assert compile_for_gpu(job_of(bodies, kind, ABOVE)[0])

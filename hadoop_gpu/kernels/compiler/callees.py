@@ -20,6 +20,7 @@ from hadoop_gpu.kernels import cache, references
 _NUMBERS = (types.Integer, types.Float, types.Boolean)
 _SYMBOL = re.compile(r'(?<=@)("?)([\w$.]*_ZN[\w$.]+)\1')
 _DEFINITION = re.compile(rf"^(?:define [^@]*)?@{_SYMBOL.pattern}", re.MULTILINE)
+_DECLARATION = re.compile(r"^declare [^@]*@(helper_\w+).*", re.MULTILINE)
 _MODULE_NAME = re.compile(r"^(; ModuleID|source_filename) = .*", re.MULTILINE)
 _helpers: dict[str, "Callee"] = {}
 _fingerprint = functools.cache(references.fingerprint)
@@ -106,5 +107,13 @@ def _stored(linking: Linking, callee: Callee) -> cache.Code:
         names |= {symbol: f"own_{place}" for place, symbol in enumerate(own)}
         digest = hashlib.sha256(renamed(text).encode()).hexdigest()[:32]
         names |= {symbol: f"helper_{digest}_{place}" for place, symbol in enumerate(own)}
-        texts.insert(0, renamed(text))
+        texts.insert(0, _declared_once(renamed(text)))
     return cache.Code(names[callee.symbol], json.dumps([(is_tuple, list(map(str, parts))), texts]).encode())
+
+
+def _declared_once(text: str) -> str:
+    """Two functions with the same code now have the same name, and a module may call both."""
+    first: dict[str, int] = {}
+    return _DECLARATION.sub(
+        lambda line: line[0] * (first.setdefault(line[1], line.start()) == line.start()), text
+    )
