@@ -2,6 +2,7 @@
 
 import random
 import runpy
+import shutil
 import subprocess
 import sysconfig
 from datetime import datetime, timedelta
@@ -20,7 +21,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def make_tpch(folder, scale, tables):
-    program = Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
+    program = shutil.which("tpchgen-cli") or Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
     subprocess.run([program, "csv", "-s", scale, "--tables", tables, "--output-dir", folder], check=True)
 
 
