@@ -13,7 +13,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 import pytest
-from support import dataset, kernels_of
+from support import JOBS, dataset, kernels_of, read_parts
 
 import hadoop_gpu as hg
 from hadoop_gpu.columns import arrays
@@ -253,3 +253,18 @@ def test_builders_work_while_a_script_is_compiled(many_cores, write, monkeypatch
     assert shown == ["Compiling kernels", ""]
     orders = {*many_cores["cpu"]._numbers, *many_cores["cpu"]._waiting}
     assert {(CPU, kernel) for kernel in job.map_kernels("cpu", b"")} <= orders
+
+
+def test_each_part_has_its_own_reducer_process_on_a_first_run_too(write, tmp_path):
+    """The thread that listens to the builders must not be taken for one of the job's."""
+    program = """
+from hadoop_gpu import cli
+from hadoop_gpu.devices import builders, building
+building.usable_cores, building._FEWEST_BUILDERS, builders._IDLE_SECONDS = lambda: 2, 2, 600
+assert building.start("cpu")
+cli.main()
+"""
+    words = ["run", JOBS / "ranking.py", write("a\nb\nc\n"), "-o", tmp_path / "out", "--reducers", "3"]
+    subprocess.run([sys.executable, "-c", program, *words, "--device", "cpu"], check=True)
+    lines = [line for part in read_parts(tmp_path / "out").values() for line in part.splitlines()]
+    assert len({line.rpartition(b",")[2] for line in lines}) == len(lines) == 3

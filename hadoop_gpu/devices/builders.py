@@ -26,6 +26,7 @@ import cloudpickle
 from hadoop_gpu.folders import PACKAGE
 from hadoop_gpu.kernels import references
 from hadoop_gpu.kernels.language import Int64s, first_thread, thread_count
+from hadoop_gpu.threads import THREAD_NAME
 
 _IDLE_SECONDS = 5.0
 _OBJECTS_PER_COLLECTION = 500_000
@@ -64,7 +65,7 @@ class Builders:
         self._numbers: dict[Any, int] = {}
         self._in_hand: set[int] = set()
         self._count, self._changed = count, threading.Condition()
-        threading.Thread(target=self._listen, name="hadoop-gpu builders", daemon=True).start()
+        threading.Thread(target=self._listen, name=THREAD_NAME, daemon=True).start()
 
     def order(self, target: Any, kernels: Iterable[Any], is_urgent: bool = False) -> None:
         with self._changed:

@@ -11,6 +11,7 @@ from typing import Any
 
 from hadoop_gpu.devices.cpu import CpuDevice
 from hadoop_gpu.errors import Error
+from hadoop_gpu.threads import THREAD_NAME
 
 _FILE_BYTES = 32 << 20
 _RELEASE_SECONDS = 0.02
@@ -25,7 +26,9 @@ class DiskDevice(CpuDevice):
         self._files: list[weakref.ref[mmap.mmap]] = []
         self._last: mmap.mmap | None = None
         self._used, self._placing = 0, threading.Lock()
-        threading.Thread(target=_release_pages, args=(weakref.ref(self),), daemon=True).start()
+        threading.Thread(
+            target=_release_pages, args=(weakref.ref(self),), name=THREAD_NAME, daemon=True
+        ).start()
 
     def release_pages(self) -> None:
         """A page that has been touched counts as the process's memory until it is handed back. Its contents stay."""

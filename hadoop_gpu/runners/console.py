@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 
 from hadoop_gpu.devices import building
-from hadoop_gpu.wsp.loading import THREAD_NAME
+from hadoop_gpu.threads import THREAD_NAME
 
 _TERMINAL_INTERVAL, _LOG_INTERVAL = 0.1, 10.0
 # In seconds: how long a run stays silent, and how often its line is then drawn.

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
@@ -20,7 +19,7 @@ from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.plan.used_values import uses_resource
 from hadoop_gpu.storage.base import FileWriter
 from hadoop_gpu.task.failure import describe
-from hadoop_gpu.wsp.loading import THREAD_NAME
+from hadoop_gpu.threads import has_other_threads
 from hadoop_gpu.wsp.results import Results
 
 _WRITERS = 8
@@ -41,8 +40,7 @@ def write_parts(results: Results, partitioner: Partitioner, files: Sequence[File
 
 def _can_fork(job: BoundJob) -> bool:
     """A fork has none of the job's own threads, cannot use CUDA, and shares the offsets of its open files."""
-    threads = [each for each in threading.enumerate() if each.name != THREAD_NAME]
-    is_alone = len(threads) == 1 and not forks.gpu_library()
+    is_alone = not has_other_threads() and not forks.gpu_library()
     return is_alone and not uses_resource(job.code.functions.map, job.code.functions.reduce)
 
 

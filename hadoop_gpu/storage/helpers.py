@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
+from hadoop_gpu.threads import THREAD_NAME
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _USUAL_TEXT_BYTES, _LEAST_TEXT_BYTES, _MOST_TEXT_BYTES = 24 << 20, 16 << 20, 128 << 20
@@ -70,7 +72,7 @@ class Helpers:
             if not self._pool:
                 from concurrent.futures import ThreadPoolExecutor
 
-                self._pool.append(ThreadPoolExecutor(self._threads, "hadoop_gpu"))
+                self._pool.append(ThreadPoolExecutor(self._threads, THREAD_NAME))
         return self._pool[0].submit(work, item)
 
 

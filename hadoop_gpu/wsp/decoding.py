@@ -8,7 +8,7 @@ from typing import Any
 from hadoop_gpu import profiling
 from hadoop_gpu.formats.pieces import Piece
 from hadoop_gpu.storage.helpers import Helpers
-from hadoop_gpu.wsp.loading import THREAD_NAME
+from hadoop_gpu.threads import THREAD_NAME
 
 _MOST_READY = 2
 # If the workers have taken so many pieces with no wait, more threads on one file would only slow them.

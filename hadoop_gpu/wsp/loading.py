@@ -10,8 +10,8 @@ import numpy as np
 
 from hadoop_gpu.devices.base import Array, Device
 from hadoop_gpu.formats.pieces import Piece
+from hadoop_gpu.threads import THREAD_NAME
 
-THREAD_NAME = "hadoop_gpu"
 _PIECES_AHEAD = 3
 # A stream's pieces are small, and too few threads would copy them whole.
 _CHUNK_BYTES, _STREAM_CHUNK_BYTES = 32 << 20, 16 << 20

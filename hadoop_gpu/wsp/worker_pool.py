@@ -19,7 +19,8 @@ from hadoop_gpu.operators.chaining import Tally
 from hadoop_gpu.operators.runs import RunStore
 from hadoop_gpu.plan.bound import BoundJob
 from hadoop_gpu.settings import Settings
-from hadoop_gpu.wsp.loading import THREAD_NAME, load_ahead
+from hadoop_gpu.threads import THREAD_NAME
+from hadoop_gpu.wsp.loading import load_ahead
 from hadoop_gpu.wsp.processors import Processor
 from hadoop_gpu.wsp.resident import Resident
 from hadoop_gpu.wsp.scheduling import Pace, Queue
