@@ -41,10 +41,12 @@ def compressed_text(bench: Bench) -> None:
     sets = {codec: _files(unit, codec) for codec in ("gzip", "zstd") if bench.wants(codec)}
     for codec, files in sets.items() if bench.device == "cpu" else ():
         script = [sys.executable, "-c", f"import duckdb; duckdb.execute({_query(files)!r}).fetchall()"]
-        own = bench.median(
-            f"hadoop-gpu: 16 {codec} files", functools.partial(_command, bench, files, expected)
+        own, peer = bench.in_turns(
+            {
+                f"hadoop-gpu: 16 {codec} files": functools.partial(_command, bench, files, expected),
+                "DuckDB": functools.partial(lambda words: timed(words)[0], script),
+            }
         )
-        peer = bench.median("DuckDB", functools.partial(lambda words: timed(words)[0], script), warm_up=False)
         conclude(f"16 {codec} files on the CPU", f"{peer / own:.2f}x as fast as DuckDB", "1.7x on 2 cores")
     # These come last, since a CUDA context in this process would speed up the start of every other.
     for codec, files in sets.items():
