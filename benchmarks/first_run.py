@@ -2,14 +2,12 @@
 
 import functools
 import shutil
-import subprocess
 import sys
-import sysconfig
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.generated import generate
+from benchmarks.generated import generate, make_tpch
 from benchmarks.measuring import TOOLKIT, Bench, conclude, timed
 
 _ROOT = Path(__file__).parents[1]
@@ -28,19 +26,7 @@ _TABLES = ("customer", "orders", "lineitem")
 
 def commands(bench: Bench) -> dict[str, list[Any]]:
     """Each lacks its output and its device."""
-    folder, program = (
-        bench.new_path(),
-        shutil.which("tpchgen-cli") or f"{sysconfig.get_path('scripts')}/tpchgen-cli",
-    )
-    options = [
-        "-s",
-        str(_TPCH_SCALE * bench.scale),
-        "--tables",
-        ",".join(_TABLES),
-        "--output-dir",
-        str(folder),
-    ]
-    subprocess.run([program, "csv", *options], check=True)
+    make_tpch(folder := bench.new_path(), "csv", _TPCH_SCALE * bench.scale, _TABLES)
     tpch = [folder / f"{name}.csv" for name in _TABLES]
     visits = generate(bench, "few-visits", _VISITS, _ROWS, "HEADER false")
     clicks = generate(bench, "few-clicks", _CLICKS, _ROWS, "HEADER {is_first}")

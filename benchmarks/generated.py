@@ -1,7 +1,11 @@
-"""Makes large text tables with DuckDB."""
+"""Makes large tables: text with DuckDB, and TPC-H with tpchgen-cli."""
 
 import math
 import os
+import shutil
+import subprocess
+import sysconfig
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -33,6 +37,12 @@ def generate(bench: Bench, name: str, query: str, rows: float, options: str) -> 
         os.rename(file.name, path)
         os.sync()
     return path
+
+
+def make_tpch(folder: Path, form: str, scale: float, tables: Iterable[str]) -> None:
+    program = shutil.which("tpchgen-cli") or Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
+    options = ["-s", str(scale), "--tables", ",".join(tables), "--output-dir", str(folder)]
+    subprocess.run([program, form, *options], check=True)
 
 
 def shuffled(number: str, count: int) -> str:

@@ -1,14 +1,11 @@
 """Jobs on typed tables as whole local commands, beside DuckDB on all cores with the columns' types given."""
 
 import os
-import shutil
 import statistics
-import subprocess
-import sysconfig
 from pathlib import Path
 
 from benchmarks.beside_duckdb import AS_WRITTEN, JOBS, Case, chain, compare_files, csv_source, job
-from benchmarks.generated import generate, repeated
+from benchmarks.generated import generate, make_tpch, repeated
 from benchmarks.measuring import Bench, conclude
 
 _EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -164,9 +161,7 @@ def _tpch_table(bench: Bench, name: str) -> tuple[Path, str]:
 def _tpch_file(bench: Bench, name: str, form: str, scale: int) -> Path:
     path = bench.workload.folder / f"tpch-{bench.scale}" / f"{name}.{form}"
     if not path.exists():
-        program = shutil.which("tpchgen-cli") or Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
-        options = ["-s", str(scale * bench.scale), "--tables", name, "--output-dir", str(path.parent)]
-        subprocess.run([program, form, *options], check=True)
+        make_tpch(path.parent, form, scale * bench.scale, [name])
         os.sync()
     return path
 
